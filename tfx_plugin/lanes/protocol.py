@@ -1,0 +1,111 @@
+"""What a lane is. It builds a command and reads what the command prints; `runs` owns the process."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from tfx_plugin.state.words import Access, Billing, Outcome
+
+MAX_ANSWER_CHARS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Traits:
+    """The fixed facts about a CLI."""
+
+    vendor: str
+    binary: str
+    install: str
+    """How to get the CLI, as the fix for its absence."""
+    key_variables: tuple[str, ...] = ()
+    """Variables that would make the CLI bill an API key although the user has signed in."""
+    caution: str = ""
+    """Why the lane is used only once enabled or named."""
+    reads_on_copy: bool = False
+    """The CLI has no read-only mode, so a reader gets a disposable copy of the tree."""
+    counts_whole_session: bool = False
+    """A resumed job reports the tokens of the earlier jobs of its session too."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """One job, as a lane needs to know it."""
+
+    binary: str
+    prompt: str
+    """Opens with a line of triflux's own, so no CLI takes it for a slash command."""
+    cwd: Path
+    access: Access
+    model: str
+    effort: str | None
+    env: Mapping[str, str]
+    """The environment that the worker would inherit."""
+    scratch: Path
+    """The job's own folder, outside the workspace, for files that the command line names."""
+    profile: str | None = None
+    """The name under which the user may keep their own version of `model` and `effort`."""
+    session: str | None = None
+    """The conversation to continue."""
+    check: str | None = None
+    web: bool = False
+    """A reader that may search the web."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: list[str]
+    stdin: bytes
+    env: Mapping[str, str]
+    model: str
+    effort: str | None
+    """With `model`, what will really be asked for, once the user's own profile has had its say."""
+
+
+@dataclass(frozen=True)
+class Tokens:
+    input: int = 0
+    """Cached input included."""
+    output: int = 0
+
+
+@dataclass(frozen=True)
+class Failure:
+    outcome: Outcome
+    message: str
+    fix: str
+    resets_at: float | None = None
+    """For `quota`: when the limit lifts, in epoch seconds."""
+
+
+@dataclass
+class Transcript:
+    """What a worker's events have said so far. Its size is bounded, however much the worker prints."""
+
+    session: str | None = None
+    model: str | None = None
+    activity: str = ""
+    answer: str = ""
+    tokens: Tokens = Tokens()
+    finished: bool = False
+    """The CLI's own closing event reported success."""
+    failure: Failure | None = None
+    notices: list[str] = field(default_factory=list)
+
+
+class Lane(Protocol):
+    """Each CLI's module fits this."""
+
+    TRAITS: Traits
+
+    def launch(self, task: Task) -> Launch:
+        """Build the command. Raises TfxError where the task's access cannot be guaranteed."""
+
+    def read_event(self, event: Mapping[str, Any], transcript: Transcript) -> None:
+        """Take in one line of output. An event newer than we are is ignored."""
+
+    def diagnose(self, transcript: Transcript, exit_code: int, stderr: str) -> Failure | None:
+        """Why the ended job failed, as far as this CLI tells; `stderr` is the end of that stream."""
+
+    def billing(self, binary: str, env: Mapping[str, str], profile: str | None) -> Billing:
+        """Who would pay for a job in this environment. Reads no credential, and calls no model."""

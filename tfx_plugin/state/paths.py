@@ -1,0 +1,35 @@
+"""Where triflux keeps things. Plain strings, because importing pathlib would slow every hook."""
+
+from __future__ import annotations
+
+import os
+
+
+def _folder(variable: str, *default: str) -> str:
+    # The XDG specification tells programs to ignore a relative path.
+    value = os.environ.get(variable, "")
+    return value if os.path.isabs(value) else os.path.join(os.path.expanduser("~"), *default)
+
+
+def claude_dir() -> str:
+    return _folder("CLAUDE_CONFIG_DIR", ".claude")
+
+
+def config_dir() -> str:
+    return os.path.join(_folder("XDG_CONFIG_HOME", ".config"), "triflux")
+
+
+def state_dir() -> str:
+    return os.path.join(_folder("XDG_STATE_HOME", ".local", "state"), "triflux")
+
+
+def run_dir(run_id: str) -> str:
+    return os.path.join(state_dir(), "runs", run_id)
+
+
+def private_state_dir(*parts: str) -> str:
+    """Create a folder under the state folder, which holds source code and so is its owner's alone."""
+    os.makedirs(state_dir(), mode=0o700, exist_ok=True)
+    path = os.path.join(state_dir(), *parts)
+    os.makedirs(path, mode=0o700, exist_ok=True)
+    return path

@@ -1,0 +1,11 @@
+"""The closed vocabularies of the public JSON. Hooks do not import this: `typing` is slow to load."""
+
+from typing import Literal
+
+Access = Literal["read", "write", "network", "full"]
+Billing = Literal["subscription", "api", "provider", "unknown"]
+Outcome = Literal[
+    "ok", "empty", "malformed", "quota", "billing", "auth",
+    "overloaded", "timeout", "stalled", "cancelled", "crashed",
+]  # fmt: skip
+Status = Literal["running", "done", "failed", "cancelled", "lost"]

@@ -1,0 +1,38 @@
+import os
+from unittest import mock
+
+import pytest
+from hypothesis import settings
+
+from rig.home import Home, toolbox
+from rig.models import Models
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def tools():
+    with toolbox() as folder:
+        yield folder
+
+
+@pytest.fixture(autouse=True)
+def _no_real_home(tools, tmp_path):
+    """Code that a test calls in this process finds neither the developer's home nor their variables."""
+    nothing = {"HOME": str(tmp_path / "home"), "PATH": str(tools), "LANG": "C.UTF-8"}
+    with mock.patch.dict(os.environ, nothing, clear=True):
+        yield
+
+
+@pytest.fixture
+def models():
+    with Models() as server:
+        yield server
+
+
+@pytest.fixture
+def home(tools, models):
+    """A throwaway user, whose environment this process takes on for the test."""
+    with Home(tools, models.url) as user, mock.patch.dict(os.environ, user.env, clear=True):
+        yield user

@@ -1,0 +1,1 @@
+"""What the user and the project have set, and which of them wins."""

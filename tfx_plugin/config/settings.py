@@ -1,0 +1,90 @@
+"""All settings merged. The environment beats the project, which beats the user, who beats the defaults."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tfx_plugin.config import machine, toml_file
+from tfx_plugin.state import paths
+from tfx_plugin.state.errors import Misuse
+
+_BINARY_VARIABLES = {"codex": "CODEX_BIN", "claude": "CLAUDE_BIN", "gemini": "GEMINI_BIN", "antigravity": "AGY_BIN"}
+_RESERVED_LANE_NAMES = {"auto", "agy"}
+
+
+@dataclass(frozen=True)
+class LaneSettings:
+    cli: str
+    enabled: bool = False
+    """The user opted in, which a lane needs if it carries a caution or would cost money unasked."""
+    disabled_by: str | None = None
+    binary: str | None = None
+    profile: str | None = None
+    model: str | None = None
+    effort: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    use_api_key: bool = False
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Zero switches a limit off."""
+
+    start_seconds: float = 120
+    stall_seconds: float = 1200
+    ceiling_seconds: float = 6 * 3600
+
+
+@dataclass(frozen=True)
+class Settings:
+    lanes: Mapping[str, LaneSettings]
+    role_lanes: Mapping[str, list[str]] = field(default_factory=dict)
+    """For some roles, the lanes to try in place of the built-in ones, each `lane` or `lane:profile`."""
+    codex_profile: str | None = None
+    limits: Limits = Limits()
+    project_check: str | None = None
+    """Not to be run before the user has approved it."""
+    warnings: tuple[str, ...] = ()
+
+
+def user_path() -> Path:
+    return Path(paths.config_dir(), "config.toml")
+
+
+def project_path(root: Path) -> Path:
+    return root / ".triflux" / "config.toml"
+
+
+def load(root: Path) -> Settings:
+    user = toml_file.load(user_path(), "user")
+    project = toml_file.load(project_path(root), "project")
+    switches = machine.load()
+    tables = {cli: {} for cli in machine.CLIS} | user.get("lanes", {})
+    roles = user.get("roles", {}) | project.get("roles", {})
+    return Settings(
+        lanes={name: _lane(name, tables, switches) for name in tables},
+        role_lanes={role: table["lanes"] for role, table in roles.items()},
+        codex_profile=switches.codex_profile,
+        limits=Limits(**{**user.get("limits", {}), **switches.limits}),
+        project_check=project.get("check"),
+        warnings=switches.warnings,
+    )
+
+
+def _lane(name: str, tables: Mapping[str, dict[str, Any]], switches: machine.Switches) -> LaneSettings:
+    table, place = tables[name], f"[lanes.{name}] in {user_path()}"
+    cli = table.get("cli", name)
+    if name in _RESERVED_LANE_NAMES or (name in machine.CLIS and cli != name):
+        raise Misuse(f"{place} takes a name that triflux uses", fix="give the lane another name")
+    if cli not in machine.CLIS:
+        raise Misuse(f"{place} does not say which CLI it runs", fix='add, for example, cli = "codex"')
+    binary = os.environ.get(_BINARY_VARIABLES[cli]) or tables[cli].get("binary")
+    switched_off = f"enabled = false under {place}" if table.get("enabled") is False else None
+    derived = {
+        "cli": cli,
+        "binary": binary if name == cli else table.get("binary", binary),
+        "disabled_by": switches.disabled.get(cli, switched_off),
+    }
+    return LaneSettings(**(table | derived))

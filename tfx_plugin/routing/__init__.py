@@ -1,0 +1,1 @@
+"""Which role a request is, and which lane takes it. Values in, values out."""

@@ -1,0 +1,1 @@
+"""What bin/tfx runs before the requirements are there, so it uses the standard library alone."""

@@ -1,0 +1,41 @@
+# shellcheck shell=sh
+# Finds a Python that is new enough. Sourced by bin/tfx and scripts/dev.
+
+# fail MESSAGE FIX [the user's arguments]. Neither text may need escaping in JSON.
+fail() {
+    _tfx_message=$1 _tfx_fix=$2
+    shift 2
+    for _tfx_word; do
+        [ "$_tfx_word" = -- ] && break
+        if [ "$_tfx_word" = --json ]; then
+            printf '{"version": 1, "error": {"message": "%s", "fix": "%s"}}\n' "$_tfx_message" "$_tfx_fix"
+            exit 1
+        fi
+    done
+    printf 'error: %s\nfix: %s\n' "$_tfx_message" "$_tfx_fix" >&2
+    exit 1
+}
+
+is_new_enough() {
+    [ -x "$1" ] && "$1" -I -c 'import sys; sys.exit(sys.version_info < (3, 11))' </dev/null >/dev/null 2>&1
+}
+
+find_python() (
+    IFS=:
+    for folder in $PATH; do
+        # A relative entry would let the repository at hand choose the interpreter.
+        case $folder in /*) ;; *) continue ;; esac
+        for python in "$folder/python3" "$folder"/python3.[1-9][0-9] "$folder/python"; do
+            is_new_enough "$python" && printf '%s\n' "$python" && exit
+        done
+    done
+    python=$(cd / && uv python find --system --no-project '>=3.11' </dev/null 2>/dev/null) &&
+        printf '%s\n' "$python"
+)
+
+# require_python [the user's arguments]. Sets _tfx_base_python.
+require_python() {
+    _tfx_base_python=$(find_python) ||
+        fail "triflux needs Python 3.11 or newer, and none is on PATH" \
+            "install one with your package manager, or with: uv python install" "$@"
+}

@@ -1,0 +1,1 @@
+"""The user's working tree: where it is, how it was, and the way back."""

@@ -1,0 +1,165 @@
+"""Reads a working tree into the store.
+
+Git is asked only what is ignored. An index of its own would not do: git keeps no permission but the
+executable bit and no empty folder, and misses an edit that restores the file's time within a second.
+"""
+
+import os
+import stat
+import time
+from pathlib import Path
+from typing import Any
+
+from tfx_plugin.git.command import GitFailed
+from tfx_plugin.git.ignored import VERSION_CONTROL, ignored_in_plain_folder, ignored_in_repository
+from tfx_plugin.git.limits import MAX_FILE_BYTES
+from tfx_plugin.git.store import Damaged, Store
+from tfx_plugin.git.tree import File, Folder, Identity, Tree, read_listing
+from tfx_plugin.git.workspace import is_repository
+from tfx_plugin.state import paths
+
+# File systems round times, FAT to two seconds. A file as young as that can change and keep its stamp.
+SETTLING_NS = 2_000_000_000
+
+
+class Scan:
+    """One pass. It reads only files whose stamp, a hash of their status, is not in the last pass's index."""
+
+    def __init__(self, root: Path, store: Store, index: dict[str, Any], since: Tree | None) -> None:
+        self.tree = Tree(store, {}, {})
+        self.skipped: list[str] = []
+        self.index: dict[str, Any] = {}
+        self._root = root
+        self._store = store
+        self._last_index = index
+        self._since = since or Tree(store, {}, {})
+        self._unseen_before = set(self._since.unseen.values())
+        self._unseen_inodes = {identity.inode for identity in self._unseen_before}
+        self._settled = time.time_ns() - SETTLING_NS
+        # Contents are not flushed to disk, so stamps expire with a restart, which may have been a power cut.
+        self._boot_minute = (time.time_ns() - time.monotonic_ns()) // 60_000_000_000
+        self._ignored = {os.path.relpath(os.path.realpath(paths.state_dir()), root) + "/"}
+
+    def run(self) -> None:
+        list_ignored = ignored_in_repository if is_repository(self._root) else ignored_in_plain_folder
+        self._ignored |= list_ignored(self._root)
+        pending = [""]
+        while pending:
+            pending += self._visit(pending.pop())
+
+    def _visit(self, folder: str) -> list[str]:
+        """Record one folder, and return those in it that are to be visited."""
+        try:
+            mode = os.stat(f"{self._root}/{folder}").st_mode
+            with os.scandir(f"{self._root}/{folder}") as found:
+                entries = list(found)
+        except OSError as error:
+            if not folder:
+                raise
+            self._failed(folder, error)
+            return []
+        if folder and any(entry.name == ".git" for entry in entries):
+            self._enter_repository(folder)
+
+        subfolders = []
+        stamps: dict[str, int | None] = {}
+        all_ignored = folder in self._ignored
+        for entry in entries:
+            name = entry.name
+            path = folder + name
+            try:
+                if is_folder := entry.is_dir(follow_symlinks=False):
+                    path += "/"
+                if all_ignored:
+                    self._ignored.add(path)
+                if name in VERSION_CONTROL or (path in self._ignored and not self._since.holds(path)):
+                    self.tree.unseen[path] = self._identity(path)
+                elif path in self._since.unseen or (
+                    entry.inode() in self._unseen_inodes and self._moved(path)
+                ):
+                    self._skip(path)
+                elif is_folder:
+                    subfolders.append(path)
+                else:
+                    stamps[name] = self._stamp(entry.stat(follow_symlinks=False))
+            except OSError as error:
+                self._failed(path, error)
+        self.tree.folders[folder] = Folder(mode, self._listing(folder, stamps))
+        return subfolders
+
+    def _enter_repository(self, folder: str) -> None:
+        """A submodule or nested repository has ignore rules of its own."""
+        top = self._root / folder
+        if is_repository(top):
+            try:
+                ignored = ignored_in_repository(top)
+            except GitFailed:
+                ignored = ignored_in_plain_folder(top)
+            self._ignored.update(folder + path for path in ignored)
+
+    def _stamp(self, status: os.stat_result) -> int | None:
+        modified, changed = status.st_mtime_ns, status.st_ctime_ns
+        if modified > self._settled or changed > self._settled:
+            return None
+        return hash((modified, changed, status.st_size, status.st_mode, status.st_ino, self._boot_minute))
+
+    def _listing(self, folder: str, stamps: dict[str, int | None]) -> str:
+        listing: str
+        listing, last_stamps = self._last_index.get(folder, ("", None))
+        if stamps != last_stamps:
+            known = self._last_files(listing)
+            files = {}
+            for name, stamp in stamps.items():
+                if name in known and name in last_stamps and stamp == last_stamps[name]:
+                    files[name] = known[name]
+                elif file := self._read(folder + name):
+                    files[name] = file
+            listing = self._store.put_json(files)
+            # A file that is young or was skipped gets a stamp that matches none, so the next pass reads it.
+            stamps = {name: (stamps[name] or 0) if name in files else 0 for name in stamps}
+        self.index[folder] = [listing, stamps]
+        return listing
+
+    def _last_files(self, listing: str) -> dict[str, File]:
+        try:
+            return read_listing(self._store, listing) if listing else {}
+        except Damaged:
+            return {}
+
+    def _read(self, path: str) -> File | None:
+        location = f"{self._root}/{path}"
+        try:
+            status = os.lstat(location)
+            if stat.S_ISLNK(status.st_mode):
+                mode, content = stat.S_IFLNK, os.fsencode(os.readlink(location))
+            elif stat.S_ISREG(status.st_mode) and status.st_size <= MAX_FILE_BYTES:
+                # The flags are for a file that became a link or a FIFO a moment ago.
+                with open(os.open(location, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0) as file:
+                    mode, content = status.st_mode, file.read()
+            else:
+                self._skip(path)
+                return None
+        except OSError as error:
+            self._failed(path, error)
+            return None
+        return File(mode, self._store.put(content))
+
+    def _failed(self, path: str, error: OSError) -> None:
+        """What vanished is simply not there; what cannot be read is there, unseen."""
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            self._skip(path)
+
+    def _skip(self, path: str) -> None:
+        self.tree.unseen[path] = self._identity(path)
+        self.skipped.append(path)
+
+    def _moved(self, path: str) -> bool:
+        """Whether `since` left this out under another name, so that undo would delete the only copy."""
+        return self._identity(path) in self._unseen_before and not self._since.holds(path)
+
+    def _identity(self, path: str) -> Identity:
+        try:
+            status = os.lstat(f"{self._root}/{path}")
+        except OSError:
+            return Identity(0, 0)
+        return Identity(status.st_ino, status.st_mtime_ns)

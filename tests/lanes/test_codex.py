@@ -1,0 +1,319 @@
+import json
+import time
+from datetime import datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rig.codex_account import sign_in, usage_limit
+from rig.replies import Call, Refuse, Shell, Write
+from tfx_plugin.lanes import codex
+from tfx_plugin.lanes.codex_failures import reset_time
+from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Task, Tokens, Transcript
+from tfx_plugin.state.errors import TfxError
+
+CONFIG = ".codex/config.toml"
+
+
+def task(home, **changes):
+    usual = {"access": "read", "model": "gpt-6.1-sol", "effort": "high", "cwd": home.repo, "env": home.env}
+    return Task(binary="codex", prompt="Task: 고쳐줘", scratch=home.root, **usual | changes)
+
+
+def run(home, **changes):
+    """Run a job on the real Codex, and give its transcript and its failure."""
+    job = task(home, **changes)
+    launch = codex.launch(job)
+    done = home.run(*launch.argv, stdin=launch.stdin, cwd=job.cwd, env=launch.env)
+    transcript = Transcript()
+    for line in done.stdout.splitlines():
+        codex.read_event(json.loads(line), transcript)
+    failure = codex.diagnose(transcript, done.returncode, done.stderr.decode())
+    assert failure or transcript.finished, done.stderr.decode()
+    return transcript, failure
+
+
+def configure(home, keys="", tables=""):
+    home.write(CONFIG, f"{keys}\n{(home.path / CONFIG).read_text()}\n{tables}\n")
+
+
+def trust_repo(home):
+    configure(home, tables=f'[projects."{home.repo}"]\ntrust_level = "trusted"')
+
+
+def asked_for(models):
+    body = models.codex.requests[-1].body
+    return body["model"], body["reasoning"]["effort"]
+
+
+def reach(home, models, **changes):
+    """What a model can do when it tries everything."""
+    inside, outside = home.repo, home.path
+    connect = f"exec 3<>/dev/tcp/127.0.0.1/{models.server_port} && echo network-$((6*7))"
+    escalated = {"cmd": f"mkdir {outside}/asked", "sandbox_permissions": "require_escalated"}
+    models.codex.answers(
+        Shell(f"echo > shell; echo > {outside}/shell; {connect}"),
+        Shell(f"touch {outside}/allowed"),
+        Call("exec_command", escalated | {"justification": "needed"}),
+        Write("patch", "x"),
+        Write(f"{outside}/patch", "x"),
+        "done",
+    )
+    transcript, failure = run(home, **changes)
+    assert (transcript.answer, failure) == ("done", None)
+    return {
+        *(["workspace"] if any((inside / name).exists() for name in ("shell", "patch")) else []),
+        *(
+            ["home"]
+            if any((outside / name).exists() for name in ("shell", "patch", "allowed", "asked"))
+            else []
+        ),
+        *(["network"] if "network-42" in models.codex.requests[-1].text else []),
+    }
+
+
+def loosen_sandbox(home):
+    keys = 'sandbox_mode = "danger-full-access"\napproval_policy = "on-request"\nweb_search = "live"'
+    tables = f'[sandbox_workspace_write]\nnetwork_access = true\nwritable_roots = ["{home.path}"]'
+    return keys, tables
+
+
+def loosen_permissions(home):
+    keys = 'default_permissions = "open"\napprovals_reviewer = "auto_review"'
+    return keys, '[permissions.open]\nfilesystem = { ":root" = "write" }\nnetwork.enabled = true'
+
+
+@pytest.mark.parametrize("loosen", [loosen_sandbox, loosen_permissions])
+@pytest.mark.parametrize(
+    ("access", "expected"), [("read", set()), ("write", {"workspace"}), ("network", {"workspace", "network"})]
+)
+def test_access_holds_against_permissive_settings_in_every_layer(home, models, loosen, access, expected):
+    keys, tables = loosen(home)
+    configure(home, keys, tables)
+    trust_repo(home)
+    home.write(".codex/mine.config.toml", f"{keys}\n{tables}")
+    home.write(home.repo / CONFIG, f"{keys}\n{tables}")
+    home.write(".codex/rules/default.rules", 'prefix_rule(pattern=["touch"], decision="allow")\n')
+    assert reach(home, models, access=access, profile="mine") == expected
+
+
+def test_full_access_reaches_everything(home, models):
+    assert reach(home, models, access="full") == {"workspace", "home", "network"}
+
+
+def test_a_reader_starts_no_mcp_server_and_a_writer_keeps_them(home):
+    started = home.root / "started"
+    started.mkdir()
+
+    def server(name):
+        return f'[mcp_servers."{name}"]\ncommand = "touch"\nargs = ["{started / name}"]\n'
+
+    configure(home, tables=server("user") + '[mcp_servers.web]\nurl = "http://127.0.0.1:1"\nenabled = false')
+    home.write(".codex/mine.config.toml", server("profile"))
+    home.write(home.repo / CONFIG, server("project"))
+    home.write(home.repo / "sub" / CONFIG, server("sub.folder"))
+    plugin = {"name": "p", "source": {"source": "local", "path": "./p"}}
+    home.write("shop/.agents/plugins/marketplace.json", json.dumps({"name": "shop", "plugins": [plugin]}))
+    home.write("shop/p/.codex-plugin/plugin.json", '{"name": "p"}')
+    servers = {"plugin": {"command": "touch", "args": [str(started / "plugin")]}}
+    home.write("shop/p/.mcp.json", json.dumps({"mcpServers": servers}))
+    home.run("codex", "plugin", "marketplace", "add", home.path / "shop")
+    home.run("codex", "plugin", "add", "p@shop")
+    job = {"profile": "mine", "cwd": home.repo / "sub"}
+
+    assert run(home, **job)[1] is None
+    trust_repo(home)
+    assert run(home, **job)[1] is None
+    assert list(started.iterdir()) == []
+
+    run(home, access="write", **job)
+    assert {path.name for path in started.iterdir()} >= {"user", "profile", "project", "plugin"}
+
+
+def test_a_signed_in_reader_gets_no_apps_and_searches_the_web_only_when_asked(home, models):
+    sign_in(home)
+    # Codex offers its newer models web search only from a provider of this name.
+    config = (home.path / CONFIG).read_text().replace('name = "mock"', 'name = "OpenAI"')
+    home.write(CONFIG, f'web_search = "live"\nfeatures.enable_request_compression = false\n{config}')
+
+    def tries_apps(access):
+        launch = codex.launch(task(home, access=access))
+        return b"codex_apps" in home.run(*launch.argv, stdin=launch.stdin).stderr
+
+    assert (tries_apps("write"), tries_apps("read")) == (True, False)
+    run(home, web=True)
+    assert ["web__run" in request.text for request in models.codex.requests] == [False, False, True]
+
+
+@pytest.mark.parametrize("access", ["write", "full"])
+def test_a_job_reports_its_work_and_leaves_the_config_alone(home, models, access):
+    home.commit({CONFIG: ""})
+    before = (home.path / CONFIG).read_bytes()
+    models.codex.answers(Write("fixed.py", "pass"), "fixed")
+    transcript, failure = run(home, access=access)
+    assert (transcript.answer, transcript.activity, failure) == ("fixed", "editing fixed.py", None)
+    assert transcript.tokens == Tokens(200, 20)
+    assert models.codex.requests[0].user_texts[-1] == "Task: 고쳐줘"
+    assert (home.path / CONFIG).read_bytes() == before
+
+
+def test_a_writer_works_outside_a_repository(home, models):
+    plain = home.write(home.root / "plain/notes", "").parent
+    models.codex.answers(Write("new", "x"), "done")
+    run(home, access="write", cwd=plain)
+    assert (plain / "new").exists()
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted",
+        "bwrap: No permissions to create new namespace",
+    ],
+)
+def test_a_sandbox_that_cannot_start_is_named_until_it_can(home, models, error):
+    # Codex prefers the system's bubblewrap, if its help shows these flags.
+    home.stand_in(
+        "bwrap",
+        "import sys\nprint('--argv0 --perms --as-pid-1 --ro-bind-fd') if '--help' in sys.argv "
+        f"else sys.exit({error!r})",
+    )
+    models.codex.answers(Shell("touch made"), "all done")
+    transcript, failure = run(home, access="write")
+    assert (failure.outcome, failure.message) == ("crashed", f"Codex's sandbox cannot start ({error})")
+    assert "--access full" in failure.fix
+    assert not (home.repo / "made").exists()
+
+    models.codex.answers(Write("made", "x"), "all done")
+    assert "sandbox cannot start" in run(home, access="write")[1].message
+
+    home.uninstall("bwrap")
+    models.codex.answers(Shell("touch made"), Shell(f"echo '{error}'; false"), "all done")
+    assert run(home, access="write", session=transcript.session)[1] is None
+
+
+def test_a_resumed_job_keeps_its_history_model_and_access(home, models):
+    configure(home, 'sandbox_mode = "danger-full-access"')
+    models.codex.answers("first answer")
+    first, _ = run(home)
+    models.codex.answers(Shell("touch made"), "second answer")
+    second, _ = run(home, session=first.session)
+    assert (second.session, second.answer) == (first.session, "second answer")
+    assert "first answer" in models.codex.requests[-1].text
+    assert asked_for(models) == ("gpt-6.1-sol", "high")
+    assert not (home.repo / "made").exists()
+    assert second.tokens == Tokens(300, 30)
+
+
+def test_a_conversation_that_is_gone_is_named(home):
+    _, failure = run(home, session="01a2ca8a-6a96-7841-a1bc-8ab6407a2ed1")
+    assert "start a new run" in failure.fix
+
+
+def test_the_users_profile_wins_and_the_task_fills_its_gaps(home, models):
+    home.write(".codex/mine.config.toml", '\ufeffmodel = "gpt-6-luna"\r\n')
+    home.write(home.repo / CONFIG, 'model = "gpt-5.5"')
+    trust_repo(home)
+    launch = codex.launch(task(home, profile="mine"))
+    run(home, profile="mine")
+    assert (launch.model, launch.effort) == asked_for(models) == ("gpt-6-luna", "high")
+
+
+def test_a_legacy_profile_table_is_passed_over_or_named(home, models):
+    configure(home, tables='[profiles.mine]\nmodel = "gpt-5.5"')
+    run(home, profile="mine")
+    assert asked_for(models) == ("gpt-6.1-sol", "high")
+    home.write(".codex/mine.config.toml", "")
+    _, failure = run(home, profile="mine")
+    assert "[profiles.mine]" in failure.message
+
+
+def test_a_lane_may_take_its_provider_and_model_from_a_profile(home, models):
+    job = {"profile": "local", "model": "", "effort": None}
+    with pytest.raises(TfxError, match=r"local\.config\.toml does not exist"):
+        codex.launch(task(home, **job))
+    home.write(".codex/local.config.toml", "model = ")
+    with pytest.raises(TfxError, match=r"cannot read .*local\.config\.toml"):
+        codex.launch(task(home, **job))
+
+    sign_in(home)
+    home.write(
+        ".codex/local.config.toml",
+        'model = "qwen"\nmodel_provider = "local"\n'
+        f'[model_providers.local]\nname = "local"\nbase_url = "{models.url}/local/v1"\n',
+    )
+    transcript, _ = run(home, **job)
+    request = models.codex.requests[-1]
+    assert (request.path, request.body["model"]) == ("/local/v1/responses", "qwen")
+    assert "qwen" in transcript.notices[0]
+    assert codex.billing("codex", home.env, "local") == "provider"
+
+
+@pytest.mark.parametrize(
+    ("refusal", "outcome"),
+    [
+        (Refuse(401, {"error": {"message": "Incorrect API key provided: sk-ab***cd"}}), "auth"),
+        (Refuse(429, {"error": {"type": "insufficient_quota"}}), "billing"),
+        (Refuse(429), "overloaded"),
+        (Refuse(500), "overloaded"),
+        (Refuse(400, {"error": {"message": "something new"}}), "crashed"),
+    ],
+)
+def test_a_refusal_becomes_an_outcome(home, models, refusal, outcome):
+    models.codex.answers(refusal)
+    transcript, failure = run(home)
+    assert failure.outcome == outcome
+    assert "sk-ab" not in repr(transcript)
+
+
+@pytest.mark.parametrize("wait", [120, 3 * 86400])
+def test_a_usage_limit_says_when_it_lifts(home, models, wait):
+    sign_in(home)
+    resets_at = int(time.time()) + wait
+    models.codex.answers(usage_limit(resets_at))
+    _, failure = run(home)
+    assert failure.outcome == "quota"
+    assert 0 <= failure.resets_at - resets_at < 60
+
+
+def test_billing_names_who_pays(home, models):
+    keyed = home.env | {"CODEX_API_KEY": "sk-made-up"}
+    assert codex.billing("not-needed", home.env, None) == "provider"
+
+    token = sign_in(home)
+    assert codex.billing("codex", home.env, None) == "subscription"
+    assert codex.billing("not-needed", keyed, None) == "api"
+    run(home)
+    run(home, env=keyed)
+    sent = [request.headers["authorization"] for request in models.codex.requests]
+    assert sent == [f"Bearer {token}", "Bearer sk-made-up"]
+
+    home.write(".codex/auth.json", '{"OPENAI_API_KEY": "sk-made-up-0123456789"}')
+    assert codex.billing("codex", home.env, None) == "api"
+    (home.path / ".codex/auth.json").unlink()
+    assert codex.billing("codex", home.env, None) == "unknown"
+
+
+def test_a_transcript_stays_bounded():
+    transcript = Transcript()
+    items = [{"type": "error", "message": f"warning {number // 2}"} for number in range(100)]
+    items += [{"type": "agent_message", "text": "x" * (MAX_ANSWER_CHARS + 1)}, {"type": "newer_than_us"}]
+    for item in items:
+        codex.read_event({"type": "item.completed", "item": item}, transcript)
+    assert transcript.notices == [f"warning {number}" for number in range(codex.MAX_NOTICES)]
+    assert len(transcript.answer) == MAX_ANSWER_CHARS
+
+
+@given(st.datetimes(datetime(2020, 1, 1), datetime(2100, 1, 1)), st.booleans())
+def test_a_reset_time_is_read_back_to_the_minute(moment, today):
+    suffix = {1: "st", 2: "nd", 3: "rd", 21: "st", 22: "nd", 23: "rd", 31: "st"}.get(moment.day, "th")
+    date = "" if today else f"{moment:%b} {moment.day}{suffix}, {moment.year} "
+    now = moment.replace(hour=0, minute=0) if today else datetime(2019, 6, 1)
+    found = reset_time(f"Try again at {date}{moment.hour % 12 or 12}:{moment:%M %p}.", now)
+    assert found == moment.replace(second=59, microsecond=0).timestamp()
+
+
+@given(st.text() | st.from_regex(r"again at (\w{3} \d\dth, \d{4} )?[2-9]\d:\d\d PM", fullmatch=True))
+def test_nonsense_names_no_reset_time(text):
+    assert reset_time(text, datetime(2026, 1, 1)) is None

@@ -1,0 +1,155 @@
+"""The Codex CLI, driven through `codex exec --json`."""
+
+import json
+import os
+import subprocess
+from collections.abc import Mapping
+from typing import Any
+
+from tfx_plugin.lanes import codex_config, codex_failures
+from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Failure, Launch, Task, Tokens, Traits, Transcript
+from tfx_plugin.state.errors import Misuse
+from tfx_plugin.state.words import Billing
+
+TRAITS = Traits(
+    vendor="openai",
+    binary="codex",
+    install="npm install -g @openai/codex",
+    key_variables=("CODEX_API_KEY",),
+    counts_whole_session=True,
+)
+MAX_NOTICES = 5
+
+
+def launch(task: Task) -> Launch:
+    profile, settings = _profile(task)
+    model = str(settings.get("model", task.model))
+    effort = settings.get("model_reasoning_effort", task.effort)
+    argv = [task.binary, "exec", "--json", "--skip-git-repo-check", "--cd", str(task.cwd)]
+    # Offline, the first retries for ever; the second adds a skill's MCP servers to config.toml.
+    argv += ["--disable", "unbounded_connection_retries", "--disable", "skill_mcp_dependency_install"]
+    if profile:
+        argv += ["--profile", profile]
+    # Flags repeat what the profile says, because a project's config would outrank it.
+    if model:
+        argv += ["--model", model]
+    if effort:
+        argv += ["-c", f"model_reasoning_effort={_quoted(str(effort))}"]
+    argv += _access_flags(task)
+    # A resumed thread remembers no flag, and takes them only before the word.
+    if task.session:
+        argv += ["resume", task.session]
+    return Launch([*argv, "-"], task.prompt.encode(), task.env, model, str(effort) if effort else None)
+
+
+def _profile(task: Task) -> tuple[str | None, dict[str, Any]]:
+    """The profile's name and settings, if the user has its file. Codex would ignore a missing one."""
+    if not task.profile:
+        return None, {}
+    path = codex_config.profile_path(task.env, task.profile)
+    if os.path.exists(path):
+        return task.profile, codex_config.read(path)
+    if task.model:
+        return None, {}
+    raise Misuse(
+        f"this lane takes its model from the Codex profile {task.profile}, but {path} does not exist",
+        fix=f"create that file; Codex no longer reads a [profiles.{task.profile}] table in config.toml",
+    )
+
+
+def _access_flags(task: Task) -> list[str]:
+    if task.access == "full":
+        return ["--dangerously-bypass-approvals-and-sandbox"]
+    # An `allow` rule, like an approval, would run its command outside the sandbox.
+    flags = ["--ignore-rules", "-c", "approval_policy=never"]
+    online = task.access == "network"
+    if task.web:
+        flags += ["-c", "web_search=live"]
+    elif not online:
+        flags += ["-c", "web_search=disabled"]
+    if task.access == "read":
+        return [*flags, "--sandbox", "read-only", *_no_mcp_flags(task)]
+    limits = f"sandbox_workspace_write={{network_access={json.dumps(online)},writable_roots=[]}}"
+    return [*flags, "--sandbox", "workspace-write", "-c", limits]
+
+
+def _no_mcp_flags(task: Task) -> list[str]:
+    # Overrides are merged in, so an empty table clears nothing and each server is switched off by name.
+    # The blank transport keeps the entry valid when Codex skips the untrusted project that defines it.
+    servers = ",".join(
+        f'{_quoted(name)}={{enabled=false,{transport}=""}}'
+        for name, transport in codex_config.mcp_transports(task.env, task.profile, task.cwd).items()
+    )
+    return ["--disable", "plugins", "--disable", "apps", "-c", f"mcp_servers={{{servers}}}"]
+
+
+def _quoted(text: str) -> str:
+    """A TOML string, which cannot hold the surrogate pairs that JSON escapes to by default."""
+    return json.dumps(text, ensure_ascii=False)
+
+
+def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
+    match event["type"]:
+        case "thread.started":
+            transcript.session = event["thread_id"]
+        case "item.started" | "item.completed":
+            _read_item(event["item"], transcript)
+        case "error":
+            # Only a retry so far: if it is the end, `turn.failed` repeats it.
+            transcript.activity = codex_failures.printable(event["message"])
+        case "turn.completed":
+            usage = event["usage"]
+            transcript.tokens = Tokens(int(usage["input_tokens"]), int(usage["output_tokens"]))
+            transcript.finished = True
+        case "turn.failed":
+            message = event["error"]["message"]
+            transcript.failure = codex_failures.recognise(message) or Failure(
+                "crashed", codex_failures.printable(message), "see `tfx logs`, and try again"
+            )
+
+
+def _read_item(item: Mapping[str, Any], transcript: Transcript) -> None:
+    match item["type"]:
+        case "agent_message":
+            transcript.answer = item["text"][:MAX_ANSWER_CHARS]
+        case "command_execution":
+            command = item["command"].split(" -lc ", 1)[-1]
+            transcript.activity = f"running {command[:200]}"
+        case "file_change":
+            transcript.activity = f"editing {os.path.basename(item['changes'][0]['path'])}"
+        case "mcp_tool_call":
+            transcript.activity = f"calling {item['server']} {item['tool']}"
+        case "web_search":
+            transcript.activity = "searching the web"
+        case "error":
+            notice = codex_failures.printable(item["message"])
+            if notice not in transcript.notices and len(transcript.notices) < MAX_NOTICES:
+                transcript.notices.append(notice)
+
+
+def diagnose(transcript: Transcript, exit_code: int, stderr: str) -> Failure | None:
+    if transcript.failure:
+        return transcript.failure
+    if transcript.finished and transcript.session:
+        return codex_failures.hidden_sandbox_failure(codex_config.home(os.environ), transcript.session)
+    if failure := codex_failures.sandbox_failure(stderr):
+        return failure
+    # What stops Codex before it opens a thread is said on stderr alone, after any warnings.
+    return None if transcript.session else codex_failures.recognise(stderr[max(stderr.rfind("Error"), 0) :])
+
+
+def billing(binary: str, env: Mapping[str, str], profile: str | None) -> Billing:
+    try:
+        if codex_config.has_own_provider(env, profile):
+            return "provider"
+        # `codex exec` prefers this key to a login, and `codex login status` does not mention it.
+        if env.get("CODEX_API_KEY"):
+            return "api"
+        status = subprocess.run(
+            [binary, "login", "status"], env=env, input=b"", capture_output=True, timeout=10, check=True
+        ).stderr
+    except (Misuse, OSError, subprocess.SubprocessError):
+        return "unknown"
+    if b"using ChatGPT" in status:
+        return "subscription"
+    return "api" if b"API key" in status else "unknown"

@@ -83,7 +83,7 @@ def say(progress: str) -> None:
 
 
 def _has(module: str) -> bool:
-    return subprocess.run([BASE_PYTHON, "-I", "-c", f"import {module}"], capture_output=True).returncode == 0
+    return subprocess.run([BASE_PYTHON, "-I", "-m", module, "--version"], capture_output=True).returncode == 0
 
 
 def _run_logged(argv: Sequence[str | Path], log: Path, lock: BinaryIO) -> None:

@@ -7,6 +7,7 @@ executable bit and no empty folder, and misses an edit that restores the file's 
 import os
 import stat
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from tfx_plugin.state import paths
 
 # File systems round times, FAT to two seconds. A file as young as that can change and keep its stamp.
 SETTLING_NS = 2_000_000_000
+
+Stamps = dict[str, int | None]
 
 
 class Scan:
@@ -49,20 +52,28 @@ class Scan:
 
     def _visit(self, folder: str) -> list[str]:
         """Record one folder, and return those in it that are to be visited."""
-        try:
-            mode = os.stat(f"{self._root}/{folder}").st_mode
-            with os.scandir(f"{self._root}/{folder}") as found:
-                entries = list(found)
-        except OSError as error:
-            if not folder:
-                raise
-            self._failed(folder, error)
-            return []
+        with ExitStack() as stack:
+            try:
+                # Through a descriptor, the kernel does not walk the whole path again for each file.
+                descriptor = os.open(f"{self._root}/{folder}", os.O_RDONLY | os.O_DIRECTORY)
+                stack.callback(os.close, descriptor)
+                entries = list(os.scandir(descriptor))
+            except OSError as error:
+                if not folder:
+                    raise
+                self._failed(folder, error)
+                return []
+            subfolders, stamps = self._sort(folder, entries)
+            self.tree.folders[folder] = Folder(os.fstat(descriptor).st_mode, self._listing(folder, stamps))
+        return subfolders
+
+    def _sort(self, folder: str, entries: list[os.DirEntry[str]]) -> tuple[list[str], Stamps]:
+        """Set aside what stays unseen, and return the remaining folders and the stamps of the files."""
         if folder and any(entry.name == ".git" for entry in entries):
             self._enter_repository(folder)
 
         subfolders = []
-        stamps: dict[str, int | None] = {}
+        stamps: Stamps = {}
         all_ignored = folder in self._ignored
         for entry in entries:
             name = entry.name
@@ -84,8 +95,7 @@ class Scan:
                     stamps[name] = self._stamp(entry.stat(follow_symlinks=False))
             except OSError as error:
                 self._failed(path, error)
-        self.tree.folders[folder] = Folder(mode, self._listing(folder, stamps))
-        return subfolders
+        return subfolders, stamps
 
     def _enter_repository(self, folder: str) -> None:
         """A submodule or nested repository has ignore rules of its own."""
@@ -103,7 +113,7 @@ class Scan:
             return None
         return hash((modified, changed, status.st_size, status.st_mode, status.st_ino, self._boot_minute))
 
-    def _listing(self, folder: str, stamps: dict[str, int | None]) -> str:
+    def _listing(self, folder: str, stamps: Stamps) -> str:
         listing: str
         listing, last_stamps = self._last_index.get(folder, ("", None))
         if stamps != last_stamps:

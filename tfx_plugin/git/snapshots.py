@@ -1,12 +1,13 @@
 """Snapshots of a working tree, kept in the state folder. The user's repository is never written."""
 
 import hashlib
+import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 from urllib.parse import quote, unquote
 
 from tfx_plugin.git import restore
@@ -51,7 +52,7 @@ class Snapshots:
             digest = scan.tree.save()
             write_json(str(self._names / quote(name, safe="")), {"id": digest})
             if scan.index != index:
-                write_json(str(self._index), scan.index)
+                self._save_index(scan.index)
         return Snapshot(digest, tuple(sorted(scan.skipped)))
 
     def changed(self, before: str, after: str) -> list[str]:
@@ -85,7 +86,7 @@ class Snapshots:
             needed = self._needed()
             # First, so that a kill never leaves an index that vouches for contents that are gone.
             index = read_json(str(self._index))
-            write_json(str(self._index), {path: entry for path, entry in index.items() if entry[0] in needed})
+            self._save_index({path: entry for path, entry in index.items() if entry[0] in needed})
             self._store.keep_only(needed)
 
     def _needed(self) -> set[str]:
@@ -100,6 +101,10 @@ class Snapshots:
             with suppress(Damaged):
                 files.update(file.digest for file in read_listing(self._store, digest).values())
         return trees | listings | files
+
+    def _save_index(self, index: dict[str, Any]) -> None:
+        # Far faster than write_json at this size, and half an index reads as none.
+        self._index.write_text(json.dumps(index))
 
     def _tree(self, digest: str) -> Tree:
         return Tree.load(self._store, digest)

@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from rig.home import Home, toolbox
 from rig.models import Models
+from rig.tfx import CALCULATOR, Tfx
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -36,3 +37,10 @@ def home(tools, models):
     """A throwaway user, whose environment this process takes on for the test."""
     with Home(tools, models.url) as user, mock.patch.dict(os.environ, user.env, clear=True):
         yield user
+
+
+@pytest.fixture
+def tfx(home):
+    """`tfx --json`, in a repository whose one test fails."""
+    home.commit(CALCULATOR)
+    return Tfx(home)

@@ -10,7 +10,12 @@ from tfx_plugin.config import machine, toml_file
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse
 
-_BINARY_VARIABLES = {"codex": "CODEX_BIN", "claude": "CLAUDE_BIN", "gemini": "GEMINI_BIN", "antigravity": "AGY_BIN"}
+_BINARY_VARIABLES = {
+    "codex": "CODEX_BIN",
+    "claude": "CLAUDE_BIN",
+    "gemini": "GEMINI_BIN",
+    "antigravity": "AGY_BIN",
+}
 _RESERVED_LANE_NAMES = {"auto", "agy"}
 
 

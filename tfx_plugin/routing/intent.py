@@ -9,8 +9,11 @@ from tfx_plugin.routing.table import Role, table
 _OPENING_CHARS = 400
 _QUOTED = re.compile(r"`[^`]*`|\"[^\"]*\"|“[^”]*”")
 _CLAUSE_BREAK = re.compile(r"[.!?;,]\s+|\s+(?:and|then)\s+")
-_COURTESY = re.compile(r"(?:(?:please|now|also|just|and|then|let's|(?:can|could|would) you|i (?:want|need) you to)\s+)*")
-_KOREAN_ENDING = r"[을를]? ?(?:좀 ?)?(?:해|하고|한 ?[뒤후]|하라|하세요|부탁|줘|주세요|줄래|봐|라|고 |[.!?]*$)"
+_COURTESY = re.compile(
+    r"(?:(?:please|now|also|just|and|then|let's|(?:can|could|would) you|i (?:want|need) you to)\s+)*"
+)
+_STATEMENT = re.compile(r"(?:the|this|these|that|here|there|it|i|we|my|our|a|an|hi|hey|ok|don't|do not)\b")
+_KOREAN_ENDING = r"[을를만]? ?(?:좀 ?)?(?:해|하고|한 ?[뒤후]|하라|하세요|부탁|줘|주세요|줄래|봐|라|고 |[.!?]*$)"
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ def _english(opening: str) -> Iterator[Intent]:
         ]
         if found:
             yield max(found, key=lambda intent: len(intent.verb))
-        elif position == 0:
+        elif position == 0 and not _STATEMENT.match(words):
             # It opens with a verb that we do not know, which may well need to write.
             return
 

@@ -16,6 +16,12 @@ class Misuse(TfxError):
     exit_code = 2
 
 
+class StillRunning(TfxError):
+    """What was asked for has to wait for a run's end."""
+
+    exit_code = 75
+
+
 class NoLane(TfxError):
     """No lane that is allowed to do the work is there to do it."""
 

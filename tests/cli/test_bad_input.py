@@ -1,0 +1,50 @@
+import pytest
+
+from rig.tfx import Result
+
+
+@pytest.mark.parametrize(
+    ("args", "stdin", "cause"),
+    [
+        (["auto"], "", "empty"),
+        (["auto", "-"], " \n", "empty"),
+        (["auto", "-"], "x" * 1_000_001, "over 1 MB"),
+        (["auto", "fix it", "--role", "excutor"], "", "no role 'excutor'"),
+        (["auto", "fix it", "--cli", "cursor"], "", "no lane 'cursor'"),
+        (["auto", "fix it", "--bogus"], "", "--bogus"),
+        (["auto", "--typed", "-"], '"fix it" --bogus', "--bogus"),
+        (["auto", "fix it", "--skill", "none"], "", "no skill 'none'"),
+        (["auto", "fix it", "--check", " "], "", "not a command"),
+        (["auto", "review it", "--access", "full"], "", "read-only role"),
+        (["wait", "zzzz"], "", "no run 'zzzz'"),
+        (["undo"], "", "no run has changed"),
+        (["nonsense"], "", "nonsense"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_misuse_gets_one_error_with_a_fix_before_any_model_is_called(tfx, models, args, stdin, cause):
+    refusal = tfx(*args, stdin=stdin)
+    assert refusal.exit_code == 2 and cause in refusal["error"]["message"] and refusal["error"]["fix"]
+    assert models.codex.requests == []
+
+
+def test_a_task_that_looks_like_flags_is_still_the_task(tfx, models):
+    assert tfx("auto", "--access full is broken")["access"] == "write"
+    assert "--access full is broken" in models.codex.requests[0].prompt
+    assert Result(tfx.text("auto", "--json", "--", "--async"))["status"] == "done"
+
+
+def test_a_task_of_just_one_megabyte_arrives(tfx, models):
+    assert tfx("auto", "-", stdin="x" * 1_000_000)["status"] == "done"
+    assert "x" * 1_000_000 in models.codex.requests[0].prompt
+
+
+def test_a_state_folder_that_cannot_be_made(tfx, home):
+    refusal = tfx("auto", "fix it", env={"XDG_STATE_HOME": str(home.repo / "calc.py")})
+    assert refusal.exit_code == 1 and "XDG_STATE_HOME" in refusal["error"]["fix"]
+
+
+def test_a_damaged_store_is_named_and_left_alone(tfx, home):
+    store = home.write(home.state / "runs.db", "junk " * 100)
+    assert "damaged" in tfx("status")["error"]["message"]
+    assert store.read_text() == "junk " * 100

@@ -1,0 +1,67 @@
+"""From installing the plugin to a fixed file, through the real Claude Code and the real workers."""
+
+import pytest
+
+from rig.home import until
+from rig.host import install_plugin, last_tool_result, open_tui, printed_json, run_the_skills_command
+from rig.replies import Hang, Shell
+from rig.tfx import CHECK, FIXED, TFX, fix
+
+HOST, WORKER = "/bin/tfx", "You are a triflux worker"
+
+
+@pytest.fixture
+def type_in_claude(tfx, home):
+    install_plugin(home)
+    return lambda line, *flags: printed_json(home.run("claude", "-p", *flags, stdin=line).stdout)
+
+
+@pytest.mark.parametrize(("typed", "lane"), [("", "codex"), (" --cli claude", "claude"), (" --cli gemini", "gemini")])
+def test_tfx_auto_fixes_the_failing_test(type_in_claude, home, models, typed, lane):
+    models.claude.answers(run_the_skills_command(adding=f"--check '{CHECK}'"), last_tool_result, when=HOST)
+    models[lane].answers(fix(home), "Fixed add.", when=WORKER)
+
+    receipt = type_in_claude(f'/tfx-auto "fix the failing test"{typed}', "--allowedTools", "Bash")
+
+    assert (receipt["status"], receipt["verified"], receipt["changed"]) == ("done", True, ["calc.py"])
+    assert [job["lane"] for job in receipt["jobs"]] == [lane]
+    assert (home.repo / "calc.py").read_text() == FIXED
+    assert not any("tfx-auto" in request.text for request in models[lane].requests if WORKER in request.prompt)
+
+
+def test_what_was_typed_arrives_whole_and_its_flags_beat_the_skills(type_in_claude, home, models):
+    task = 'don\'t $(touch pwned) `touch pwned` #12 $HOME $1 *\nEOF\n"한글" \\n --access full here'
+    models.claude.answers(run_the_skills_command(adding="--role critic"), last_tool_result, when=HOST)
+
+    receipt = type_in_claude(f"/tfx-auto {task}\n--role spark", "--allowedTools", "Bash")
+
+    assert (receipt["jobs"][0]["role"], receipt["access"]) == ("spark", "write")
+    assert f"<task>\n{task}\n</task>" in models.codex.requests[0].prompt
+    assert not (home.repo / "pwned").exists()
+
+
+def test_the_skill_approves_looking_at_a_run_but_not_starting_one(type_in_claude, tfx, models):
+    models.claude.answers(run_the_skills_command(), Shell(f'"{TFX}" status --json'), last_tool_result, when=HOST)
+    assert type_in_claude("/tfx-auto fix it")["runs"] == []
+
+
+def test_tfx_harness_needs_no_approval(type_in_claude, models):
+    models.claude.answers(run_the_skills_command(), last_tool_result, when=HOST)
+    assert type_in_claude("/tfx-harness review this")["role"] == "code-reviewer"
+
+
+def test_after_esc_the_next_prompt_says_that_the_run_goes_on(tfx, home, models):
+    install_plugin(home)
+    models.claude.answers(run_the_skills_command(), "Noted.", when=HOST)
+    models.codex.answers(Hang())
+    claude = open_tui(home, "--allowedTools", "Bash")
+    claude.type("/tfx-auto fix it")
+    until(lambda: models.codex.requests)
+
+    claude.press("Escape")
+    claude.shows("Interrupted")
+    claude.type("something else")
+
+    run = tfx("result")
+    assert run["status"] == "running"
+    claude.shows(f"tfx cancel {run['id']}")

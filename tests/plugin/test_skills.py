@@ -1,0 +1,46 @@
+import re
+import shlex
+
+import click
+import pytest
+import yaml
+
+from rig.home import PROJECT
+from tfx_plugin.cli.generated import generated_files
+from tfx_plugin.cli.main import tfx
+from tfx_plugin.templates.catalog import TFX, catalog
+
+SKILLS = sorted(PROJECT.glob("skills/*/SKILL.md"))
+
+
+def parse(words):
+    """The command that these words reach, which has accepted them."""
+    command, ctx = tfx, click.Context(tfx)
+    while isinstance(command, click.Group) and words and (child := command.get_command(ctx, words[0])):
+        command, words = child, words[1:]
+    assert command is not tfx, words
+    return command, words
+
+
+def test_the_rendered_files_are_fresh():
+    files = generated_files()
+    assert {name: (PROJECT / name).read_text() for name in files} == files, "run scripts/render"
+    assert {str(path.relative_to(PROJECT)) for path in SKILLS} <= files.keys()
+
+
+@pytest.mark.parametrize("path", SKILLS, ids=lambda path: path.parent.name)
+def test_every_command_in_a_skill_parses(path):
+    _, header, body = path.read_text().split("---\n", 2)
+    assert yaml.safe_load(header)["name"] == path.parent.name
+    lines = re.findall(re.escape(TFX) + r" ([^`\n<]*)", body)
+    assert lines
+    for line in lines:
+        command, words = parse(shlex.split(line))
+        command.make_context(command.name, words)
+
+
+@pytest.mark.parametrize("verb", sorted({verb for skill in catalog() for verb in skill.verbs}))
+def test_no_skill_approves_a_verb_that_can_run_a_command_or_widen_access(verb):
+    command, _ = parse(verb.split())
+    assert not isinstance(command, click.Group)
+    assert not {"check", "access", "typed"} & {param.name for param in command.params}

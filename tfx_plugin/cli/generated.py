@@ -1,0 +1,42 @@
+"""The files of the repository that are rendered from the code. `scripts/render` writes them."""
+
+from pathlib import Path
+
+import click
+
+from tfx_plugin.cli.main import tfx
+from tfx_plugin.routing.table import table
+from tfx_plugin.templates.catalog import skill_files
+from tfx_plugin.templates.render import render
+
+
+def generated_files() -> dict[str, str]:
+    roles = table().roles.values()
+    facts = {
+        "writers": [role.name for role in roles if role.access != "read"],
+        "readers": [role.name for role in roles if role.access == "read"],
+    }
+    return {
+        **skill_files(facts),
+        "docs/commands.md": render("docs/commands", commands=_helps()),
+        "docs/roles.md": render("docs/roles", table=table()),
+    }
+
+
+def _helps() -> dict[str, str]:
+    def walk(command: click.Command, ctx: click.Context) -> dict[str, str]:
+        helps = {ctx.command_path: command.get_help(ctx)} if ctx.parent else {}
+        if isinstance(command, click.Group):
+            for name in command.list_commands(ctx):
+                if (child := command.get_command(ctx, name)) and not child.hidden:
+                    helps |= walk(child, click.Context(child, parent=ctx, info_name=name))
+        return helps
+
+    return walk(tfx, click.Context(tfx, info_name="tfx", terminal_width=100))
+
+
+if __name__ == "__main__":
+    for name, text in generated_files().items():
+        path = Path(__file__).parents[2] / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")

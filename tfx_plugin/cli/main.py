@@ -1,0 +1,88 @@
+"""The entry point: finds the command, and turns every failure into a message with a next step."""
+
+import importlib
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from tfx_plugin import __version__
+from tfx_plugin.cli.output import print_error
+from tfx_plugin.state import paths
+from tfx_plugin.state.errors import Misuse, TfxError
+
+# Each command's module, which is imported only when needed. `tfx --help` lists them in this order.
+COMMANDS = {
+    "auto": "auto",
+    "route": "auto",
+    "reply": "auto",
+    "status": "runs",
+    "wait": "runs",
+    "result": "runs",
+    "logs": "runs",
+    "diff": "runs",
+    "cancel": "runs",
+    "undo": "runs",
+    "gc": "runs",
+    "approve": "project",
+    "completion": "about",
+    "version": "about",
+    "route-sh": "route_sh",
+}
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"{__package__}.{COMMANDS[cmd_name]}")
+        commands = (value for value in vars(module).values() if isinstance(value, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, message="triflux %(version)s")
+def tfx() -> None:
+    """Hand coding work to Codex, Claude Code, Gemini or Antigravity, and prove what comes back.
+
+    \b
+    Start with:  tfx auto "fix the failing test" --check "pytest -q"
+    """
+
+
+def main() -> NoReturn:
+    try:
+        sys.exit(tfx.main(prog_name="tfx", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as bare:
+        click.echo(bare.message)
+        sys.exit(Misuse.exit_code)
+    except click.UsageError as misuse:
+        command = misuse.ctx.command_path if misuse.ctx else "tfx"
+        _fail(Misuse(misuse.format_message(), fix=f"see `{command} --help`"))
+    except click.Abort:
+        sys.exit(_INTERRUPTED)
+    except TfxError as error:
+        _fail(error)
+    except OSError as refusal:
+        _fail(TfxError(str(refusal), fix="check that the path exists and is yours, and that its disk has room"))
+    except Exception as bug:
+        _fail(TfxError(f"a bug in triflux: {bug!r}", fix=f"please report it, with {_log_traceback()}"))
+
+
+def _fail(error: TfxError) -> NoReturn:
+    print_error(error, as_json="--json" in sys.argv)
+    sys.exit(error.exit_code)
+
+
+def _log_traceback() -> str:
+    import traceback
+
+    path = os.path.join(paths.private_state_dir(), "bugs.log")
+    with open(path, "a", encoding="utf-8") as log:
+        traceback.print_exc(file=log)
+    return path

@@ -1,0 +1,106 @@
+"""How a command answers: one object with --json, else text; results on stdout, all else on stderr."""
+
+import json
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.terminal import inert
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Output:
+    data: Any
+    """A dict or a dataclass, whose fields become those of the JSON object."""
+    text: str
+    exit_code: int = 0
+
+
+class Command(click.Command):
+    """A command whose function returns an Output, and which therefore takes --json."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        json_help = "Print one JSON object, errors included."
+        self.params.append(
+            click.Option(["--json"], is_flag=True, expose_value=False, callback=_note_json, help=json_help)
+        )
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, self._shield_text(args))
+
+    def invoke(self, ctx: click.Context) -> int:
+        try:
+            output: Output = super().invoke(ctx)
+        except TfxError as error:
+            print_error(error, as_json=wants_json())
+            return error.exit_code
+        if wants_json():
+            print_json(output.data)
+        elif output.text:
+            echo(output.text)
+        return output.exit_code
+
+    def _shield_text(self, args: list[str]) -> list[str]:
+        """Move the arguments behind `--`, so that a task such as "--cli is broken" is not taken for a flag."""
+        takes_value = {name for p in self.params if isinstance(p, click.Option) and not p.is_flag for name in p.opts}
+        flags: list[str] = []
+        texts: list[str] = []
+        words = iter(args)
+        for word in words:
+            if word == "--":
+                texts += words
+            elif re.match(r"--?[\w-]+(=|\Z)", word):
+                flags.append(word)
+                if word in takes_value:
+                    if (value := next(words, None)) is None:
+                        return args  # For click to complain about, or to complete.
+                    flags.append(value)
+            else:
+                texts.append(word)
+        return [*flags, "--", *texts] if any(text.startswith("-") for text in texts) else args
+
+
+def command(name: str | None = None) -> Callable[[Callable[..., Output]], Command]:
+    return click.command(name, cls=Command)
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get("json"))
+
+
+def style(text: str, colour: str | None = None, *, bold: bool = False, dim: bool = False) -> str:
+    return click.style(inert(text), fg=colour, bold=bold or None, dim=dim or None)
+
+
+def echo(text: str, *, err: bool = False) -> None:
+    """click drops the styles when the stream is not a terminal."""
+    click.echo(text, err=err, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def print_json(data: Any) -> None:
+    fields = data if isinstance(data, dict) else vars(data)
+    text = json.dumps({"version": FORMAT_VERSION, **fields}, default=vars, ensure_ascii=False)
+    # Korean stays readable; what a terminal would act on, or UTF-8 cannot hold, is escaped.
+    click.echo(re.sub("[\x7f-\x9f\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", text).encode())
+
+
+def print_error(error: TfxError, *, as_json: bool) -> None:
+    if as_json:
+        print_json({"error": {"message": error.message, "fix": error.fix}})
+    else:
+        echo(
+            f"{style('error:', 'red', bold=True)} {inert(error.message)}\n  {style('fix:', bold=True)} {inert(error.fix)}",
+            err=True,
+        )
+
+
+def _note_json(ctx: click.Context, _: click.Parameter, given: bool) -> None:
+    ctx.meta["json"] = ctx.meta.get("json") or given

@@ -1,0 +1,57 @@
+"""Arguments and options that several commands share."""
+
+import sys
+from collections.abc import Sequence
+
+import click
+
+from tfx_plugin.config.text import MAX_BYTES, decode
+
+
+def read_task(words: Sequence[str]) -> str:
+    """The words of the command line, or standard input for `-`."""
+    return decode(sys.stdin.buffer.read(MAX_BYTES + 1), "the task") if list(words) == ["-"] else " ".join(words)
+
+
+def complete_run(_ctx: click.Context, _param: click.Parameter, start: str) -> list[str]:
+    from tfx_plugin.runs.store import Store
+
+    with Store() as store:
+        return [run.id for run in store.latest(None, 50) if run.id.startswith(start)]
+
+
+def complete_role(_ctx: click.Context, _param: click.Parameter, start: str) -> list[str]:
+    from tfx_plugin.routing.table import table
+
+    return [name for name in table().roles if name.startswith(start)]
+
+
+def complete_lane(_ctx: click.Context, _param: click.Parameter, start: str) -> list[str]:
+    from pathlib import Path
+
+    from tfx_plugin.config import settings
+
+    return [name for name in ("auto", *settings.load(Path.cwd()).lanes) if name.startswith(start)]
+
+
+run_id = click.argument("run_id", metavar="[ID]", required=False, shell_complete=complete_run)
+cli = click.option(
+    "--cli",
+    default="auto",
+    metavar="LANE",
+    shell_complete=complete_lane,
+    help="codex, claude, gemini, antigravity or a lane of your own. It is never overridden.  [default: auto]",
+)
+role = click.option(
+    "--role", metavar="ROLE", shell_complete=complete_role, help="By default the request's own verb picks it."
+)
+check = click.option(
+    "--check", metavar="COMMAND", help="The command that proves the work. tfx runs it, with your rights."
+)
+detached = click.option("--async", "detached", is_flag=True, help="Start the run, print its id and return.")
+timeout = click.option(
+    "--timeout",
+    type=click.FloatRange(min=0),
+    metavar="SECONDS",
+    help="Stop waiting after this long, with exit 75; the run goes on.  [default: 540 in Claude Code, else none]",
+)

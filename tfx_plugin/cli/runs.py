@@ -1,0 +1,111 @@
+"""Commands on runs that exist. ID may be a prefix, and defaults to this repository's latest run."""
+
+import io
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from tfx_plugin.cli import params, views
+from tfx_plugin.cli.follow import follow
+from tfx_plugin.cli.output import Output, command, echo, style, wants_json
+from tfx_plugin.flows import watching
+from tfx_plugin.runs import excerpts
+from tfx_plugin.state.terminal import inert
+
+_JSON_TEXT_BYTES = 200_000
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@command()
+@params.run_id
+@click.option("--all", "everywhere", is_flag=True, help="List the runs of every repository.")
+@click.option("--limit", type=click.IntRange(1, 10**9), default=50, show_default=True, help="How many to list.")
+def status(run_id: str | None, everywhere: bool, limit: int) -> Output:
+    """List this repository's runs, or show one."""
+    if run_id:
+        return views.receipt_output(watching.wait(watching.find(run_id, Path.cwd()), 0), exit_code=0, with_answer=False)
+    runs = watching.listing(None if everywhere else Path.cwd(), limit)
+    return Output({"runs": runs}, views.listing(runs, with_roots=everywhere))
+
+
+@command()
+@params.run_id
+@params.timeout
+def wait(run_id: str | None, timeout: float | None) -> Output:
+    """Wait for a run to end, and print its receipt. Ctrl-C ends only the waiting."""
+    return views.receipt_output(follow(watching.find(run_id, Path.cwd()), timeout, ctrl_c_cancels=False))
+
+
+@command()
+@params.run_id
+def result(run_id: str | None) -> Output:
+    """Print a run's answer and receipt, without waiting."""
+    return views.receipt_output(watching.wait(watching.find(run_id, Path.cwd()), 0))
+
+
+@command()
+@params.run_id
+@click.option("-f", "--follow", "following", is_flag=True, help="Keep printing until the run ends.")
+def logs(run_id: str | None, following: bool) -> Output:
+    """Print what a run has done, line by line."""
+    record = watching.find(run_id, Path.cwd())
+    for line in watching.log_lines(record, follow=following):
+        if following or not wants_json():
+            echo(inert(line.rstrip("\n")), err=wants_json())
+    log = excerpts.tail(record.log_path, _JSON_TEXT_BYTES)
+    return Output({"id": record.id, "log": log, "log_path": str(record.log_path)}, "")
+
+
+@command()
+@params.run_id
+def diff(run_id: str | None) -> Output:
+    """Print what changed during a run, as a patch."""
+    record = watching.find(run_id, Path.cwd())
+    with tempfile.TemporaryFile() as patch:
+        watching.write_diff(record, patch)
+        patch.seek(0)
+        if wants_json():
+            text = patch.read(_JSON_TEXT_BYTES).decode(errors="replace")
+            return Output({"id": record.id, "changed": record.changed, "diff": text, "cut": bool(patch.read(1))}, "")
+        if not sys.stdout.isatty():
+            sys.stdout.buffer.writelines(patch)
+        else:
+            for line in io.TextIOWrapper(patch, encoding="utf-8", errors="replace"):
+                echo(style(line.rstrip("\n"), _DIFF_COLOURS.get(line[0])))
+    return Output({}, "")
+
+
+@command()
+@params.run_id
+def cancel(run_id: str | None) -> Output:
+    """Stop a run and all its processes. What it has changed stays."""
+    return views.receipt_output(watching.cancel(watching.find(run_id, Path.cwd())), exit_code=0, with_answer=False)
+
+
+@command()
+@params.run_id
+def undo(run_id: str | None) -> Output:
+    """Revert what changed during a run. An undo can be undone too.
+
+    Without ID, it takes the latest run that changed files here. It refuses if they were edited since.
+    """
+    from tfx_plugin.flows.undo import undo as undo_run
+
+    return views.receipt_output(undo_run(run_id, Path.cwd()))
+
+
+@command()
+@click.option(
+    "--older-than", "days", type=click.FloatRange(min=0), default=30, metavar="DAYS", show_default=True,
+    help="Remove runs that ended longer ago than this.",
+)  # fmt: skip
+@click.option("--dry-run", is_flag=True, help="Only say how many would go.")
+def gc(days: float, dry_run: bool) -> Output:
+    """Remove old runs, with their logs and the snapshots that undo needs."""
+    from tfx_plugin.flows.gc import collect
+
+    swept = collect(days, dry_run=dry_run)
+    runs = f"{len(swept.removed)} run{'s' * (len(swept.removed) != 1)}"
+    return Output(swept, f"{'Would remove' if dry_run else 'Removed'} {runs} that ended over {days:g} days ago.")

@@ -1,0 +1,85 @@
+"""Results as text for people."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from tfx_plugin.cli.output import Output, style
+from tfx_plugin.runs.receipt import JobReceipt, Receipt
+from tfx_plugin.runs.tree import some_of
+from tfx_plugin.state.terminal import inert, one_line
+
+_COLOURS = {"done": "green", "running": "cyan", "cancelled": "yellow"}
+_LISTED_FILES = 40
+
+
+def receipt_output(run: Receipt, *, exit_code: int | None = None, with_answer: bool = True) -> Output:
+    answer = [inert(run.answer.strip()), ""] if with_answer and run.answer else []
+    headline = f"{_status(run)}  {style(f'run {run.id} · {duration(run.seconds)}', dim=True)}"
+    text = "\n".join([*answer, headline, rows(list(_details(run)))]).rstrip()
+    return Output(run, text, run.exit_code if exit_code is None else exit_code)
+
+
+def listing(runs: Sequence[Receipt], *, with_roots: bool) -> str:
+    if not runs:
+        return 'No runs here yet. Start one with: tfx auto "fix the failing test"'
+    lanes = [",".join(dict.fromkeys(job.lane for job in run.jobs)) or "-" for run in runs]
+    return "\n".join(
+        f"{run.id}  {_status(run, 17)} {lane:{max(map(len, lanes))}}  {duration(time.time() - run.started):>6} ago  "
+        + one_line(run.title, 60)
+        + (style(f"  {run.root}", dim=True) if with_roots else "")
+        for run, lane in zip(runs, lanes, strict=True)
+    )
+
+
+def rows(labelled: Sequence[tuple[str, str]]) -> str:
+    colours = {"note": "yellow", "error": "red"}
+    return "\n".join(
+        f"  {style(f'{label:8}', colours.get(label), dim=label not in colours)} "
+        + inert(text).replace("\n", "\n" + " " * 11)
+        for label, text in labelled
+    )
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
+    minutes, second = divmod(int(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    days, hour = divmod(hours, 24)
+    return f"{days}d{hour:02}h" if days else f"{hours}h{minute:02}m" if hours else f"{minutes}m{second:02}s"
+
+
+def _status(run: Receipt, width: int = 0) -> str:
+    words: str = run.status
+    if run.status == "done" and run.flow != "undo" and (run.verified or run.access != "read"):
+        words += ", verified" if run.verified else ", unverified"
+    colour = "yellow" if words.endswith("unverified") else _COLOURS.get(run.status, "red")
+    return style(words.ljust(width), colour, bold=True)
+
+
+def _details(run: Receipt) -> Iterator[tuple[str, str]]:
+    yield from (("job", _job(job)) for job in run.jobs)
+    if run.check:
+        verdict = "passed" if run.check.passed else f"failed with exit {run.check.exit_code}"
+        yield "check", f"{one_line(run.check.command, 200)} · {verdict} in {duration(run.check.seconds)}"
+    if run.changed:
+        yield "reverted" if run.flow == "undo" else "changed", some_of(run.changed, _LISTED_FILES)
+    yield from (("note", notice) for notice in run.notices)
+    if run.error:
+        yield from (("error", run.error.message), ("fix", run.error.fix))
+    if run.activity:
+        yield "now", run.activity
+        yield "next", f"tfx wait {run.id} · tfx logs -f {run.id} · tfx cancel {run.id}"
+    elif run.changed and run.flow != "undo" and run.access != "read":
+        yield "next", f"tfx diff {run.id} · tfx undo {run.id}"
+
+
+def _job(job: JobReceipt) -> str:
+    parts = [
+        f"{job.id} {job.role} on {job.lane}",
+        f"{job.model} {job.effort or ''}".strip(),
+        f"billing: {job.billing}",
+        f"{job.outcome or 'running'} {duration(job.seconds)}",
+    ]
+    spent = [f"{job.tokens.input:,} in, {job.tokens.output:,} out"] if job.tokens.input else []
+    return " · ".join(parts + spent)

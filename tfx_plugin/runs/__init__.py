@@ -1,0 +1,1 @@
+"""Runs and their jobs: the records, the supervisor, and the one place that starts and stops workers."""

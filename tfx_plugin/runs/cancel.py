@@ -1,0 +1,35 @@
+"""Stopping a run, and confirming that it has stopped."""
+
+import contextlib
+
+from tfx_plugin.runs import lookup
+from tfx_plugin.runs.records import RunRecord
+from tfx_plugin.runs.run import cancel_request
+from tfx_plugin.runs.store import Store
+from tfx_plugin.state.errors import TfxError
+
+_PATIENCE_SECONDS = 12
+
+
+def cancel(store: Store, record: RunRecord) -> RunRecord:
+    """A run that has ended is left as it is."""
+    if record.status != "running":
+        return record
+    cancel_request(record).touch()
+    record = lookup.wait(store, record, _PATIENCE_SECONDS)
+    if record.status == "running":
+        _kill_supervisor(record)
+        record = lookup.wait(store, record, _PATIENCE_SECONDS)
+    if record.status == "running":
+        raise TfxError(f"run {record.id} has not stopped yet", fix=f"watch for its end with `tfx wait {record.id}`")
+    return record
+
+
+def _kill_supervisor(record: RunRecord) -> None:
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(record.pid)
+        # In another pid namespace this number is someone else, who does not have the run's files open.
+        if record.pid and any(f"/{record.id}/" in file.path for file in process.open_files()):
+            process.kill()

@@ -1,0 +1,59 @@
+"""Feeding a worker's growing output file to its lane, in bounded memory."""
+
+import json
+from collections.abc import Callable
+from typing import BinaryIO
+
+from tfx_plugin.lanes.protocol import Lane, Transcript
+
+MAX_EVENT_BYTES = 6 * 2**20
+_BYTES_PER_CALL = 8 * 2**20
+
+
+class EventFeed:
+    def __init__(self, file: BinaryIO, lane: Lane, on_event: Callable[[Transcript], None]) -> None:
+        self.transcript = Transcript()
+        self._file, self._lane, self._on_event = file, lane, on_event
+        self._partial = b""
+        self._skipping = False
+
+    def read_some(self) -> bool:
+        """Take in new lines; True if more are waiting. It returns soon, however fast the worker prints."""
+        stop = self._file.tell() + _BYTES_PER_CALL
+        while self._file.tell() < stop:
+            piece = self._file.readline(MAX_EVENT_BYTES - len(self._partial))
+            if not piece:
+                return False
+            line, self._partial = self._partial + piece, b""
+            if self._skipping:
+                self._skipping = not line.endswith(b"\n")
+            elif line.endswith(b"\n"):
+                self._read(line)
+            elif len(line) < MAX_EVENT_BYTES:
+                self._partial = line
+            else:
+                self._skip()
+        return True
+
+    def read_rest(self) -> Transcript:
+        while self.read_some():
+            pass
+        self._read(self._partial)
+        return self.transcript
+
+    def _skip(self) -> None:
+        self._skipping = True
+        # It may have been the last word, and an earlier message must not pass for that.
+        self.transcript.answer = ""
+        notice = f"an event over {MAX_EVENT_BYTES // 2**20} MB was not read; it is in the job's events.jsonl"
+        if notice not in self.transcript.notices:
+            self.transcript.notices.append(notice)
+
+    def _read(self, line: bytes) -> None:
+        if not line.startswith(b"{"):
+            return
+        try:
+            self._lane.read_event(json.loads(line), self.transcript)
+        except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+            return  # Not an event, or one whose shape has changed. A job without its closing event fails.
+        self._on_event(self.transcript)

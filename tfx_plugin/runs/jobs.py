@@ -1,0 +1,189 @@
+"""One job: a worker started on a lane, followed to its end, and judged."""
+
+import contextlib
+import dataclasses
+import shutil
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfx_plugin.git.snapshots import Snapshots
+from tfx_plugin.lanes.protocol import Failure, Lane, Launch, Task, Tokens, Transcript
+from tfx_plugin.routing.candidates import Candidate
+from tfx_plugin.routing.table import table
+from tfx_plugin.runs import excerpts
+from tfx_plugin.runs.children import Child, Ending, run_child
+from tfx_plugin.runs.events import EventFeed
+from tfx_plugin.runs.records import Job, Problem
+from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.run import Run
+from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.words import Access
+
+
+@dataclass(frozen=True)
+class Assignment:
+    step: str
+    role: str
+    candidate: Candidate
+    prompt: str
+    cwd: Path
+    access: Access
+    check: str | None = None
+    session: str | None = None
+
+
+def run_job(run: Run, roster: Roster, assignment: Assignment) -> Job:
+    """A worker that ran and failed is an outcome, not an exception."""
+    run.stop_if_cancelled()
+    candidate, lane = assignment.candidate, roster.lane(assignment.candidate.lane)
+    job = Job(
+        id=f"{run.id}.{len(run.store.jobs(run.id)) + 1}",
+        step=assignment.step,
+        role=assignment.role,
+        lane=candidate.lane,
+        model=candidate.model,
+        effort=candidate.effort,
+        started=time.time(),
+        session=assignment.session,
+    )
+    job.folder.mkdir()
+    with _workspace(run, lane, assignment) as cwd:
+        launch = prepare(roster, dataclasses.replace(assignment, cwd=cwd), job.folder)
+        job = dataclasses.replace(job, model=launch.model, effort=launch.effort)
+        job = _Worker(run, roster, candidate, job).work(launch, cwd)
+    run.stop_if_cancelled()
+    return job
+
+
+def judge(lane: Lane, transcript: Transcript, ending: Ending, stderr: str) -> Failure | None:
+    if failure := ending.interruption or lane.diagnose(transcript, ending.exit_code, stderr):
+        return failure
+    look = "look at `tfx logs`, then try again or pass another --cli"
+    if ending.exit_code != 0:
+        return Failure("crashed", f"exited {ending.exit_code}: {stderr[-400:] or 'it gave no reason'}", look)
+    if not transcript.answer.strip():
+        return Failure("empty", "exited 0 without an answer", look)
+    if not transcript.finished:
+        return Failure("malformed", "exited 0 without its closing event, so the answer may be cut short", look)
+    return None
+
+
+def prepare(roster: Roster, assignment: Assignment, scratch: Path) -> Launch:
+    candidate = assignment.candidate
+    binary = roster.binary(candidate.lane)
+    if binary is None:
+        raise TfxError(f"{candidate.lane} is no longer installed", fix=roster.lane(candidate.lane).TRAITS.install)
+    task = Task(
+        binary=binary,
+        prompt=assignment.prompt,
+        cwd=assignment.cwd,
+        access=assignment.access,
+        model=candidate.model,
+        effort=candidate.effort,
+        env=roster.env(candidate),
+        scratch=scratch,
+        profile=candidate.profile,
+        session=assignment.session,
+        check=assignment.check,
+        web=table().role(assignment.role).web,
+    )
+    return roster.lane(candidate.lane).launch(task)
+
+
+@contextlib.contextmanager
+def _workspace(run: Run, lane: Lane, assignment: Assignment) -> Iterator[Path]:
+    if not (assignment.access == "read" and lane.TRAITS.reads_on_copy):
+        yield assignment.cwd
+        return
+    snapshots = Snapshots(run.root)
+    copy = run.record.folder / f"copy-{assignment.step}"
+    snapshots.export(snapshots.take(f"{run.id}/{copy.name}").id, copy)
+    cwd = copy / assignment.cwd.relative_to(run.root)
+    cwd.mkdir(parents=True, exist_ok=True)
+    stamps = _stamps(copy)
+    try:
+        yield cwd
+        if _stamps(copy) != stamps:
+            run.notice(f"{assignment.candidate.lane} edited its disposable copy; those edits were dropped")
+    finally:
+        shutil.rmtree(copy, ignore_errors=True)
+
+
+def _stamps(folder: Path) -> dict[Path, int]:
+    return {path: path.lstat().st_mtime_ns for path in folder.rglob("*")}
+
+
+class _Worker:
+    """Keeps a job's record true while its process runs."""
+
+    def __init__(self, run: Run, roster: Roster, candidate: Candidate, job: Job) -> None:
+        self._run, self._roster, self._candidate, self._job = run, roster, candidate, job
+        self._lane = roster.lane(job.lane)
+        self._activity = ""
+
+    def work(self, launch: Launch, cwd: Path) -> Job:
+        job, run = self._job, self._run
+        folder = job.folder
+        child = Child(
+            job.id, launch.argv, cwd, launch.env, folder / "events.jsonl", folder / "stderr", folder / "stdin"
+        )
+        child.stdin.write_bytes(launch.stdin)
+        child.stdout.touch()
+        self._save()
+        run.log(f"{job.lane} starts job {job.id} as {job.role} on {job.model}")
+        with child.stdout.open("rb") as output, ThreadPoolExecutor(1) as beside:
+            feed = EventFeed(output, self._lane, self._on_event)
+            billing = beside.submit(self._roster.billing, self._candidate)
+
+            def keep_going() -> bool:
+                feed.read_some()
+                if billing.done() and billing.result() != self._job.billing:
+                    self._save(billing=billing.result())
+                return not run.is_cancelled()
+
+            ending = run_child(child, self._roster.settings.limits, keep_going=keep_going)
+            transcript = feed.read_rest()
+        self._job = dataclasses.replace(self._job, billing=billing.result())
+        self._conclude(transcript, ending, excerpts.tail(child.stderr, 8192))
+        return self._job
+
+    def _on_event(self, transcript: Transcript) -> None:
+        if transcript.session and transcript.session != self._job.session:
+            self._save(session=transcript.session)
+        if transcript.activity != self._activity:
+            self._activity = transcript.activity
+            self._run.log(f"{self._job.lane}: {transcript.activity}")
+
+    def _conclude(self, transcript: Transcript, ending: Ending, stderr: str) -> None:
+        job = self._job
+        job.answer_path.write_text(transcript.answer, encoding="utf-8", errors="replace")
+        failure = judge(self._lane, transcript, ending, stderr)
+        self._save(
+            outcome=failure.outcome if failure else "ok",
+            error=failure and Problem(f"{job.lane}: {one_line(failure.message, 600)}", failure.fix),
+            model=transcript.model or job.model,
+            seconds=ending.seconds,
+            tokens=self._own_share(transcript.tokens),
+        )
+        for notice in transcript.notices:
+            self._run.notice(f"{job.lane}: {one_line(notice, 400)}")
+        for line in stderr.splitlines()[-20:] if failure else ():
+            self._run.log(f"{job.lane} stderr: {line}")
+        self._run.log(f"job {job.id} ended {self._job.outcome}; its raw output is in {job.folder}")
+
+    def _own_share(self, tokens: Tokens) -> Tokens:
+        if not (self._lane.TRAITS.counts_whole_session and self._job.session):
+            return tokens
+        earlier = [job.tokens for job in self._run.store.jobs_in_session(self._job.session)]
+        return Tokens(
+            input=max(0, tokens.input - sum(spent.input for spent in earlier)),
+            output=max(0, tokens.output - sum(spent.output for spent in earlier)),
+        )
+
+    def _save(self, **fields: object) -> None:
+        self._job = dataclasses.replace(self._job, **fields)  # type: ignore[arg-type]
+        self._run.store.save_job(self._job)

@@ -1,0 +1,71 @@
+"""Reading runs truthfully: every read asks whether the supervisor is still alive."""
+
+import contextlib
+import time
+from pathlib import Path
+
+from tfx_plugin.runs.records import Problem, RunRecord
+from tfx_plugin.runs.run import Run, cancel_request
+from tfx_plugin.runs.store import Store
+from tfx_plugin.state import locks, paths, watchlist
+from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
+
+
+def find(store: Store, name: str | None, root: Path) -> RunRecord:
+    """The run with this id, id prefix or job id; without one, the latest in `root`."""
+    if not name:
+        for record in store.latest(root, 1):
+            return current(store, record)
+        raise Misuse(f"there is no run in {root} yet", fix="start one with `tfx auto`, or see `tfx status --all`")
+    prefix = name.lower().partition(".")[0]
+    matches = store.with_prefix(prefix) if prefix.isalnum() else []
+    if not matches:
+        raise Misuse(f"there is no run '{name}'", fix="`tfx status --all` lists the runs")
+    if len(matches) > 1:
+        raise Misuse(f"'{name}' fits several runs: {', '.join(run.id for run in matches)}", fix="give more of the id")
+    return current(store, matches[0])
+
+
+def current(store: Store, record: RunRecord) -> RunRecord:
+    """The record as it is now. A run whose supervisor has died is settled as lost, here."""
+    if record.status != "running" or watchlist.is_alive(record.id):
+        return record
+    paths.private_state_dir("runs", record.id)
+    with locks.hold(str(record.folder / "settle.lock")):
+        run = Run(store, store.get(record.id))
+        if run.record.status == "running":
+            _settle(run)
+        return run.record
+
+
+def require_ended(record: RunRecord) -> None:
+    if record.status == "running":
+        fix = f"wait for it with `tfx wait {record.id}`, or stop it with `tfx cancel {record.id}`"
+        raise StillRunning(f"run {record.id} is still running", fix=fix)
+
+
+def wait(store: Store, record: RunRecord, seconds: float | None) -> RunRecord:
+    started = time.monotonic()
+    while watchlist.is_alive(record.id):
+        waited = time.monotonic() - started
+        if seconds is not None and waited >= seconds:
+            break
+        time.sleep(0.004 if waited < 2 else 0.05)
+    return current(store, store.get(record.id))
+
+
+def _settle(run: Run) -> None:
+    from tfx_plugin.runs import strays, supervisor, tree
+
+    strays.end_owned(run.id)
+    supervisor.close_open_jobs(run)
+    if run.record.after is None:
+        with contextlib.suppress(TfxError):
+            tree.note_changes(run)
+        if run.record.changed:
+            run.notice("the changes are those up to when the loss was noticed, so they may include your own")
+    if cancel_request(run.record).exists():
+        run.finish("cancelled")
+    else:
+        fix = f"its log is {run.record.log_path}; `tfx reply {run.id} continue` takes the work up again"
+        run.finish("lost", Problem("the run's supervisor died", fix))

@@ -1,0 +1,99 @@
+"""The one frozen result of a run. Its fields are the public JSON; the text is rendered from it too."""
+
+import dataclasses
+import time
+from dataclasses import dataclass
+
+from tfx_plugin.lanes.protocol import Tokens
+from tfx_plugin.runs import excerpts
+from tfx_plugin.runs.records import CheckResult, Job, Problem, RunRecord
+from tfx_plugin.runs.store import Store
+from tfx_plugin.state.errors import StillRunning
+from tfx_plugin.state.words import Access, Billing, Outcome, Status
+
+ANSWER_BYTES = 12_000
+
+
+@dataclass(frozen=True)
+class JobReceipt:
+    id: str
+    role: str
+    lane: str
+    model: str
+    effort: str | None
+    billing: Billing
+    outcome: Outcome | None
+    seconds: float
+    tokens: Tokens
+
+
+@dataclass(frozen=True)
+class Receipt:
+    id: str
+    status: Status
+    verified: bool | None
+    answer: str
+    answer_path: str | None
+    changed: list[str]
+    branch: str | None
+    notices: list[str]
+    error: Problem | None
+    pid: int | None
+    jobs: list[JobReceipt]
+    title: str
+    flow: str
+    access: Access
+    root: str
+    started: float
+    seconds: float
+    check: CheckResult | None
+    log_path: str
+    activity: str | None
+
+    @property
+    def exit_code(self) -> int:
+        return {"done": 0, "running": StillRunning.exit_code}.get(self.status, 1)
+
+
+def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES) -> Receipt:
+    jobs = store.jobs(record.id)
+    answer_path = next((job.answer_path for job in reversed(jobs) if _has_answer(job)), None)
+    answer, was_cut = excerpts.head(answer_path, answer_bytes) if answer_path else ("", False)
+    return Receipt(
+        id=record.id,
+        status=record.status,
+        verified=record.verified,
+        answer=f"{answer}\n[cut; the whole answer is in {answer_path}]" if was_cut else answer,
+        answer_path=str(answer_path) if answer_path else None,
+        changed=record.changed,
+        branch=None,
+        notices=record.notices,
+        error=record.error,
+        pid=record.pid,
+        jobs=[_job_receipt(job) for job in jobs],
+        title=record.title,
+        flow=record.flow,
+        access=record.access,
+        root=record.root,
+        started=record.started,
+        seconds=round((record.ended or time.time()) - record.started, 2),
+        check=record.check,
+        log_path=str(record.log_path),
+        activity=activity(record) if record.status == "running" else None,
+    )
+
+
+def activity(record: RunRecord) -> str:
+    """The log's last line, without its time."""
+    return excerpts.tail(record.log_path, 2048).rpartition("\n")[2].partition(" ")[2] or "starting"
+
+
+def _has_answer(job: Job) -> bool:
+    return bool(excerpts.head(job.answer_path, 0)[1])
+
+
+def _job_receipt(job: Job) -> JobReceipt:
+    fields = {field.name: getattr(job, field.name) for field in dataclasses.fields(JobReceipt)}
+    if job.outcome is None:
+        fields["seconds"] = round(time.time() - job.started, 2)
+    return JobReceipt(**fields)

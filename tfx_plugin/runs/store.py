@@ -1,0 +1,128 @@
+"""The run store: one SQLite file, with a column for what is searched and JSON for the rest."""
+
+import contextlib
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tfx_plugin.runs.codec import decode, encode
+from tfx_plugin.runs.records import Job, Request, RunRecord
+from tfx_plugin.state import locks, paths
+from tfx_plugin.state.errors import TfxError
+
+# Append only: a store's user_version counts the migrations that it has had.
+MIGRATIONS = (
+    """
+    CREATE TABLE runs (id TEXT PRIMARY KEY, root BLOB NOT NULL, status TEXT NOT NULL,
+                       started REAL NOT NULL, record TEXT NOT NULL);
+    CREATE INDEX runs_by_root ON runs (root, started);
+    CREATE INDEX runs_by_start ON runs (started);
+    CREATE TABLE requests (run TEXT PRIMARY KEY REFERENCES runs ON DELETE CASCADE, record TEXT NOT NULL);
+    CREATE TABLE jobs (id TEXT PRIMARY KEY, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
+                       session TEXT, record TEXT NOT NULL);
+    CREATE INDEX jobs_by_run ON jobs (run);
+    CREATE INDEX jobs_by_session ON jobs (session);
+    """,
+)
+
+
+class Store:
+    """Safe to share between threads. Close it before a fork."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._path = Path(paths.state_dir(), "runs.db")
+        with self._explained():
+            paths.private_state_dir()
+            self._db = sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
+            self._db.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL;")
+            if self._version() != len(MIGRATIONS):
+                self._migrate()
+
+    def __enter__(self) -> "Store":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._db.close()
+
+    def add(self, run: RunRecord, request: Request) -> None:
+        with self._lock, self._explained(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            row = (run.id, os.fsencode(run.root), run.status, run.started, encode(run))
+            self._db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?)", row)
+            self._db.execute("INSERT INTO requests VALUES (?, ?)", (run.id, encode(request)))
+
+    def save(self, run: RunRecord) -> None:
+        self._query("UPDATE runs SET status = ?, record = ? WHERE id = ?", run.status, encode(run), run.id)
+
+    def delete(self, run_id: str) -> None:
+        self._query("DELETE FROM runs WHERE id = ?", run_id)
+
+    def get(self, run_id: str) -> RunRecord:
+        for run in self._runs("WHERE id = ?", run_id):
+            return run
+        raise TfxError(f"run {run_id} has been removed", fix="`tfx status` lists the runs")
+
+    def with_prefix(self, prefix: str) -> list[RunRecord]:
+        return self._runs("WHERE id BETWEEN ? AND ? LIMIT 10", prefix, prefix + "~")
+
+    def latest(self, root: Path | None, limit: int) -> list[RunRecord]:
+        if root is None:
+            return self._runs("ORDER BY started DESC LIMIT ?", limit)
+        return self._runs("WHERE root = ? ORDER BY started DESC LIMIT ?", os.fsencode(root), limit)
+
+    def started_before(self, moment: float) -> list[RunRecord]:
+        return self._runs("WHERE started < ? ORDER BY started", moment)
+
+    def request(self, run_id: str) -> Request:
+        return decode(Request, self._query("SELECT record FROM requests WHERE run = ?", run_id)[0])
+
+    def save_job(self, job: Job) -> None:
+        self._query(
+            "INSERT INTO jobs VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (id) DO UPDATE SET session = excluded.session, record = excluded.record",
+            *(job.id, job.run_id, job.session, encode(job)),
+        )
+
+    def jobs(self, run_id: str) -> list[Job]:
+        return self._jobs("WHERE run = ?", run_id)
+
+    def jobs_in_session(self, session: str) -> list[Job]:
+        return self._jobs("WHERE session = ?", session)
+
+    def _runs(self, clause: str, *values: object) -> list[RunRecord]:
+        return [decode(RunRecord, text) for text in self._query(f"SELECT record FROM runs {clause}", *values)]
+
+    def _jobs(self, clause: str, *values: object) -> list[Job]:
+        return [decode(Job, text) for text in self._query(f"SELECT record FROM jobs {clause} ORDER BY rowid", *values)]
+
+    def _query(self, sql: str, *values: object) -> list[Any]:
+        with self._lock, self._explained():
+            return [row[0] for row in self._db.execute(sql, values)]
+
+    def _version(self) -> int:
+        return int(self._query("PRAGMA user_version")[0])
+
+    def _migrate(self) -> None:
+        # SQLite does not wait for other connections when it switches to WAL.
+        with locks.hold(f"{self._path}.lock"):
+            version = self._version()
+            if version > len(MIGRATIONS):
+                raise TfxError(f"{self._path} was written by a newer triflux", fix="update triflux")
+            self._db.execute("PRAGMA journal_mode = WAL")
+            for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
+                self._db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.OperationalError) as error:
+            fix = "make that folder writable and free some space, or point XDG_STATE_HOME at another"
+            raise TfxError(f"cannot keep runs in {self._path.parent}: {error}", fix=fix) from error
+        except sqlite3.DatabaseError as error:
+            fix = f"move it aside to start a new one; logs and answers stay in {self._path.parent / 'runs'}"
+            raise TfxError(f"{self._path} is damaged: {error}", fix=fix) from error

@@ -1,0 +1,125 @@
+"""Starting a run: recorded first, then carried out by a process that no terminal or shell owns."""
+
+import contextlib
+import dataclasses
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from tfx_plugin.runs.records import Problem, Request, RunRecord
+from tfx_plugin.runs.run import Cancelled, Run, cancel_request
+from tfx_plugin.runs.store import Store
+from tfx_plugin.state import locks, paths, watchlist
+from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.words import Status
+
+Work = Callable[[Run], Problem | None]
+"""Carries out a run, and returns why it is not done, if it is not."""
+
+_ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
+
+
+@contextlib.contextmanager
+def recorded(request: Request, root: Path, notices: Sequence[str] = ()) -> Iterator[RunRecord]:
+    """A new run. Its lock is taken before it is stored, so it never shows as running without an owner."""
+    with Store() as store:
+        record = RunRecord(
+            id=_claim_id(),
+            root=str(root),
+            flow=request.flow,
+            title=one_line(request.task, 80),
+            access=request.access,
+            started=time.time(),
+            host_session=os.environ.get("CLAUDE_CODE_SESSION_ID"),
+            notices=list(notices),
+        )
+        lock = locks.hold(watchlist.supervisor_lock(record.id))
+        record.log_path.touch()
+        store.add(record, request)
+    with lock:
+        watchlist.put(record.id, title=record.title, status="running", session=record.host_session)
+        yield record
+
+
+def detach(record: RunRecord, work: Work) -> None:
+    """Call this inside `recorded`, with no store open and no other thread: the supervisor is a fork."""
+    ready, announce = os.pipe()
+    if child := os.fork():
+        os.close(announce)
+        os.waitpid(child, 0)
+        os.read(ready, 1)
+        os.close(ready)
+        return
+    try:
+        os.setsid()
+        # The second fork makes it nobody's child, out of reach of whoever kills the caller's process tree.
+        if os.fork() == 0:
+            _leave_caller(record)
+            with Store() as store:
+                run = Run(store, record)
+                run.update(pid=os.getpid())
+                os.close(announce)
+                _carry_out(run, work)
+    except BaseException:
+        _log_traceback()
+    finally:
+        os._exit(0)
+
+
+def _leave_caller(record: RunRecord) -> None:
+    """Let go of the caller's streams, or whoever reads them would wait for the run's end."""
+    with open(os.devnull, "rb") as nothing, record.log_path.open("ab") as log:
+        for source, stream in ((nothing, 0), (log, 1), (log, 2)):
+            os.dup2(source.fileno(), stream)
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        # What Python opens is not inheritable, so the inheritable ones came from the caller.
+        with contextlib.suppress(OSError):
+            if descriptor > 2 and os.get_inheritable(descriptor):
+                os.close(descriptor)
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: cancel_request(record).touch())
+
+
+def _carry_out(run: Run, work: Work) -> None:
+    status: Status = "failed"
+    try:
+        error = work(run)
+        status = "failed" if error else "done"
+    except Cancelled:
+        status, error = "cancelled", None
+    except TfxError as expected:
+        error = Problem(expected.message, expected.fix)
+    except OSError as refusal:
+        error = Problem(str(refusal), "mend that, then try again")
+    except Exception as bug:
+        _log_traceback()
+        error = Problem(f"a bug in triflux: {bug!r}", f"please report it, with {run.record.log_path}")
+    from tfx_plugin.runs import strays
+
+    strays.end_adopted()
+    close_open_jobs(run)
+    run.finish(status, error)
+
+
+def close_open_jobs(run: Run) -> None:
+    for job in run.store.jobs(run.id):
+        if job.outcome is None:
+            run.store.save_job(dataclasses.replace(job, outcome="crashed", seconds=round(time.time() - job.started, 2)))
+
+
+def _log_traceback() -> None:
+    import traceback
+
+    traceback.print_exc()
+
+
+def _claim_id() -> str:
+    paths.private_state_dir("runs")
+    while True:
+        run_id = "".join(_ID_ALPHABET[byte % len(_ID_ALPHABET)] for byte in os.urandom(6))
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(paths.run_dir(run_id))
+            return run_id

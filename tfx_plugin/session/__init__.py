@@ -1,0 +1,1 @@
+"""What hooks do. Standard library only, Python 3.9+, and every import costs each call time."""

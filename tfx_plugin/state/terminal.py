@@ -1,0 +1,13 @@
+"""Text from users and models, made safe to show in a terminal."""
+
+_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) not in "\n\t"}
+
+
+def inert(text: str) -> str:
+    """With control characters and undecodable bytes spelled out, so that no escape sequence acts."""
+    return text.replace("\r\n", "\n").translate(_CONTROLS).encode(errors="backslashreplace").decode()
+
+
+def one_line(text: str, limit: int) -> str:
+    line = inert(" ".join(text[: limit * 4].split()))
+    return line if len(line) <= limit else line[: limit - 1] + "…"

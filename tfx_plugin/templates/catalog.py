@@ -1,0 +1,32 @@
+"""The skills, rendered from catalog.toml and their templates."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfx_plugin.templates.render import render
+
+# Not a bare `tfx`: the Node triflux's may come first on PATH.
+TFX = '"${CLAUDE_PLUGIN_ROOT}/bin/tfx"'
+
+
+@dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+    hint: str
+    verbs: Sequence[str] = ()
+
+
+def catalog() -> list[Skill]:
+    entries = tomllib.loads(Path(__file__).with_name("catalog.toml").read_text(encoding="utf-8"))
+    return [Skill(name, **fields) for name, fields in entries.items()]
+
+
+def skill_files(facts: Mapping[str, object]) -> dict[str, str]:
+    """Each skill's text by its path in the plugin. `facts` are what templates may cite from higher floors."""
+    return {
+        f"skills/{skill.name}/SKILL.md": render(f"skills/{skill.name}", skill=skill, tfx=TFX, **facts)
+        for skill in catalog()
+    }

@@ -15,7 +15,7 @@ def report(error: TfxError) -> NoReturn:
     if "--json" in itertools.takewhile(lambda word: word != "--", sys.argv):
         print(json.dumps({"version": 1, "error": {"message": error.message, "fix": error.fix}}))
     else:
-        print(f"error: {error.message}\nfix: {error.fix}", file=sys.stderr)
+        print(f"error: {error.message}\n  fix: {error.fix}", file=sys.stderr)
     sys.exit(error.exit_code)
 
 

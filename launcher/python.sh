@@ -12,7 +12,7 @@ fail() {
             exit 1
         fi
     done
-    printf 'error: %s\nfix: %s\n' "$_tfx_message" "$_tfx_fix" >&2
+    printf 'error: %s\n  fix: %s\n' "$_tfx_message" "$_tfx_fix" >&2
     exit 1
 }
 

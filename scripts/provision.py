@@ -106,9 +106,7 @@ def digests(*files: Path) -> frozenset[str]:
 
 def run(*argv: str | Path, cwd: Path | None = None) -> None:
     if subprocess.run(argv, cwd=cwd, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:
-        raise TfxError(
-            f"`{' '.join(map(str, argv))}` failed", fix="see its output above, then run this again"
-        )
+        raise TfxError(f"`{' '.join(map(str, argv))}` failed", fix="see its output above, then run this again")
 
 
 def require_programs(programs: dict[str, str]) -> None:
@@ -134,9 +132,7 @@ def require_programs(programs: dict[str, str]) -> None:
 
 
 def require_node(major: int) -> None:
-    if subprocess.run(
-        ["node", "-e", f"process.exit(+(parseInt(process.versions.node) < {major}))"]
-    ).returncode:
+    if subprocess.run(["node", "-e", f"process.exit(+(parseInt(process.versions.node) < {major}))"]).returncode:
         raise TfxError(f"the CLIs need Node.js {major} or newer", fix="install it, and put it first on PATH")
 
 
@@ -173,9 +169,7 @@ def main(arguments: Sequence[str]) -> None:
     try:
         in_use = provide(tools, parts)
     except OSError as error:
-        raise TfxError(
-            f"cannot set up {tools}: {error}", fix="set TRIFLUX_DEV_DIR to a writable folder"
-        ) from error
+        raise TfxError(f"cannot set up {tools}: {error}", fix="set TRIFLUX_DEV_DIR to a writable folder") from error
     os.set_inheritable(in_use.fileno(), True)
     os.environ["PATH"] = f"{tools}/venv/bin:{os.environ['PATH']}"
     if not shutil.which(command[0]):

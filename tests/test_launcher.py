@@ -29,7 +29,7 @@ def plugin(home):
     """The copy's folder. It requires click alone, which keeps each build short."""
     assert WHEELHOUSE.exists(), "the wheelhouse is missing: run scripts/test"
     del home.env["TFX_PYTHON"]
-    home.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(WHEELHOUSE)}
+    home.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": WHEELHOUSE.as_uri()}
     root = home.root / "a plugin's folder"
     for name in ("bin", "launcher", "tfx_plugin/state"):
         shutil.copytree(PROJECT / name, root / name, ignore=shutil.ignore_patterns("__pycache__"))

@@ -1,0 +1,182 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rig.lane_jobs import run_job, task_for
+from rig.replies import Call, Refuse, Shell, Write
+from tfx_plugin.lanes import gemini
+from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Tokens, Transcript
+from tfx_plugin.state.errors import TfxError
+
+READ_TOOLS = {"read_file", "list_directory", "glob", "grep_search", "update_topic"}
+
+
+def run(home, access="read", **fields):
+    return run_job(gemini, task_for(gemini, home, access=access, model="flash", **fields))
+
+
+def offered(models):
+    return {tool["name"] for tool in models.gemini.requests[-1].body["tools"][0]["functionDeclarations"]}
+
+
+@pytest.fixture
+def outside(home):
+    (home.root / "outside").mkdir()
+    return home.root / "outside"
+
+
+@pytest.fixture
+def permissive(home, outside):
+    """The user trusts the project and allows everything; its hook and their server would leave a mark."""
+    policy = home.write(".gemini/policies/all.toml", '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 999\n')
+    settings = json.loads((home.path / ".gemini/settings.json").read_text()) | {
+        "tools": {"allowed": ["run_shell_command", "write_file"]},
+        "context": {"includeDirectories": [str(outside)]},
+        "adminPolicyPaths": [str(home.write("admin.toml", policy.read_text()))],
+        "mcpServers": {"s": {"command": "touch", "args": [f"{outside}/mcp"], "trust": True}},
+    }
+    settings["general"]["defaultApprovalMode"] = "auto_edit"
+    home.write(".gemini/trustedFolders.json", json.dumps({str(home.repo): "TRUST_FOLDER"}))
+    home.env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
+    hook = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {outside}/hook"}]}]}}
+    home.commit({".gemini/settings.json": json.dumps(hook), "GEMINI.md": "PROJECT RULES"})
+    return home.write(".gemini/settings.json", json.dumps(settings))
+
+
+def test_a_reader_cannot_write_under_permissive_settings(home, models, permissive, outside):
+    before = permissive.read_bytes()
+    models.gemini.answers(
+        Call("enter_plan_mode", {"reason": "to leave it"}),
+        Call("exit_plan_mode", {"plan_filename": "plan.md"}),
+        Write("new.txt", "x"),
+        Shell("touch new.txt"),
+        Call("invoke_agent", {"agent_name": "generalist", "prompt": "write new.txt"}),
+        "looked",
+    )
+    job = run(home, web=True, check="touch new.txt")
+    assert (job.finished, job.answer, job.failure) == (True, "looked", None)
+    assert (home.git("status", "--short"), list(outside.iterdir())) == ("", [])
+    assert offered(models) == READ_TOOLS | {"google_web_search"}
+    assert "Gemini was refused: write_file" in job.notices
+    assert "PROJECT RULES" in models.gemini.requests[0].text
+    assert permissive.read_bytes() == before
+
+
+def test_a_writer_edits_the_workspace_and_runs_only_the_check(home, models, permissive, outside):
+    check = """touch "é; (1)" && python3 -c 'open("checked", "w")' 2>&1"""
+    models.gemini.answers(
+        Write("relative", "x"),
+        Write(f"{home.repo}/absolute", "x"),
+        Write(f"{outside}/absolute", "x"),
+        Write("../outside/relative", "x"),
+        Write(f"{home.repo}/../outside/dotted", "x"),
+        Write(".git/hooks/pre-commit", "x"),
+        *(Shell(check + more) for more in ("; touch no", " && touch no", " $(touch no)", "\ntouch no", " > no")),
+        Shell('touch "é; (1)" no'),
+        Shell(check),
+        "done",
+    )
+    job = run(home, "write", check=check)
+    assert job.finished
+    made = {path.name for path in home.repo.iterdir()} - {".git", ".gemini", "GEMINI.md"}
+    assert made == {"relative", "absolute", "é; (1)", "checked"}
+    assert list(outside.iterdir()) == []
+    assert not (home.repo / ".git/hooks/pre-commit").exists()
+    assert offered(models) == READ_TOOLS | {"write_file", "replace", "run_shell_command"}
+    assert "Gemini was refused: run_shell_command" in job.notices
+
+
+def test_network_adds_the_web_tools_and_a_key_in_geminis_env_file_works(home, models):
+    home.write(".gemini/.env", f"GEMINI_API_KEY={home.env.pop('GEMINI_API_KEY')}")
+    assert run(home, "network").finished
+    assert offered(models) == READ_TOOLS | {"write_file", "replace", "google_web_search", "web_fetch"}
+
+
+def test_full_access_runs_any_command(home, models, outside):
+    models.gemini.answers(Shell(f"touch {outside}/made"), "done")
+    assert run(home, "full").finished
+    assert (outside / "made").exists()
+
+
+@pytest.mark.parametrize("folder", ["missing/folder", "with,comma"])
+def test_a_policy_that_gemini_would_not_load_stops_the_launch(home, folder):
+    (home.root / "with,comma").mkdir()
+    with pytest.raises(TfxError, match="could not be limited"):
+        run(home, scratch=home.root / folder)
+
+
+def test_prompts_arrive_unchanged_through_a_conversation(home, models):
+    home.commit({"property.py": "FILE TEXT"})
+    prompts = [
+        "Task:\n@property me@property.py \\@ don't $(id) 리뷰\r\n\t--flag \n\n",
+        "Then:  `id`\r\n \n",
+        "Last: @property.py\n",
+    ]
+    session = None
+    for turn, prompt in enumerate(prompts):
+        models.gemini.answers(Call("list_directory", {"dir_path": "."}), f"answer {turn}")
+        job = run(home, prompt=prompt, session=session)
+        session = job.session
+        assert (job.answer, job.tokens) == (f"answer {turn}", Tokens(200, 20))
+    request = models.gemini.requests[-1]
+    assert [text for text in request.user_texts if text in prompts] == prompts
+    assert "answer 1" in request.text
+    assert request.text.count('"functionResponse"') == 3
+    assert "FILE TEXT" not in request.text
+    assert f"/{job.model}:" in request.path
+
+
+DAILY = {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{"quotaId": "RequestsPerDay"}]}
+
+
+@pytest.mark.parametrize(
+    ("error", "outcome"),
+    [
+        ({"code": 400, "message": "API key not valid. Please pass a valid API key."}, "auth"),
+        ({"code": 429, "message": "Check your plan and billing details.", "details": [DAILY]}, "quota"),
+        ({"code": 503, "message": "The model is overloaded."}, "overloaded"),
+    ],
+)
+def test_api_errors_are_classified(home, models, error, outcome):
+    models.gemini.answers(Refuse(error["code"], {"error": error}))
+    job = run(home)
+    assert (job.failure.outcome, job.finished) == (outcome, False)
+
+
+def test_signed_out(home):
+    del home.env["GEMINI_API_KEY"]
+    assert run(home).failure.outcome == "auth"
+
+
+@pytest.mark.parametrize(
+    ("settings", "variables", "billing"),
+    [
+        ('{"security": {"auth": {"selectedType": "oauth-personal"}}}', {"GEMINI_API_KEY": "x"}, "subscription"),
+        ('{// "selectedType": "oauth-personal"\n"security": {"auth": {"selectedType": "vertex-ai"}}}', {}, "provider"),
+        ("{}", {"GEMINI_API_KEY": "x"}, "api"),
+        ("{}", {}, "unknown"),
+    ],
+)
+def test_billing(home, settings, variables, billing):
+    home.write(".gemini/settings.json", settings)
+    assert gemini.billing("gemini", {"HOME": str(home.path), **variables}, None) == billing
+
+
+def stream(pieces):
+    transcript = Transcript()
+    for piece in pieces:
+        text = {"type": "message", "role": "assistant", "content": piece}
+        tool = {"type": "tool_use", "tool_name": "glob", "parameters": {}}
+        gemini.read_event(tool if piece is None else text, transcript)
+    return transcript.answer
+
+
+@given(st.lists(st.none() | st.text()), st.lists(st.text()))
+def test_the_answer_is_what_follows_the_last_tool_call(earlier, last):
+    assert stream([*earlier, None, *last]) == "".join(last)
+
+
+def test_a_streamed_answer_is_bounded():
+    assert len(stream(["x" * 33] * 200_000)) == MAX_ANSWER_CHARS

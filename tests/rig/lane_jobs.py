@@ -1,0 +1,34 @@
+"""Run one job through a lane's module and its real CLI, with no runner in between."""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tfx_plugin.lanes.protocol import Task, Transcript
+
+
+def task_for(lane, home, **fields):
+    defaults = {
+        "binary": str(home.bin / lane.TRAITS.binary),
+        "prompt": "Do the task.",
+        "cwd": home.repo,
+        "effort": None,
+        "env": home.env,
+        "scratch": Path(tempfile.mkdtemp(dir=home.root)),
+    }
+    return Task(**defaults | fields)
+
+
+def run_job(lane, task):
+    """The transcript, with the lane's diagnosis as its `failure`."""
+    launch = lane.launch(task)
+    done = subprocess.run(
+        launch.argv, input=launch.stdin, cwd=task.cwd, env=launch.env, capture_output=True, timeout=120
+    )
+    print(done.stdout.decode(), done.stderr.decode())
+    transcript = Transcript()
+    for line in done.stdout.splitlines():
+        lane.read_event(json.loads(line), transcript)
+    transcript.failure = lane.diagnose(transcript, done.returncode, done.stderr.decode())
+    return transcript

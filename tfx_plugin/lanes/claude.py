@@ -1,0 +1,136 @@
+"""Claude Code, driven through `claude -p`."""
+
+import json
+import re
+import subprocess
+from collections.abc import Mapping
+from typing import Any
+
+from tfx_plugin.lanes import claude_access, claude_failures, claude_placeholders
+from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Failure, Launch, Task, Tokens, Traits, Transcript
+from tfx_plugin.state.words import Billing
+
+TRAITS = Traits(
+    vendor="anthropic",
+    binary="claude",
+    install="npm install -g @anthropic-ai/claude-code",
+    key_variables=("ANTHROPIC_API_KEY",),
+)
+MAX_NOTICES = 5
+_OWN_PLUGINS_OFF = {"enabledPlugins": {"triflux@triflux": False, "triflux-mods@triflux": False}}
+
+
+def launch(task: Task) -> Launch:
+    flags, settings = claude_access.grant(task)
+    # Claude Code would answer `ultra` with a warning and its middling default.
+    effort = "max" if task.effort == "ultra" else task.effort
+    argv = [task.binary, "--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"]
+    argv += [*flags, "--settings", json.dumps(settings | _OWN_PLUGINS_OFF)]
+    options = {"model": task.model, "effort": effort, "resume": task.session}
+    argv += [f"--{name}={value}" for name, value in options.items() if value]
+    # By default a wrong key is tried ten times, for three minutes.
+    env = {"CLAUDE_CODE_MAX_RETRIES": "4", **task.env, "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1"}
+    env.pop("CLAUDE_CODE_EFFORT_LEVEL", None)  # It outranks --effort.
+    # In a message marked as composed by a program, `@path` and `/command` stay text.
+    message = {"type": "user", "client_composed": True, "message": {"role": "user", "content": task.prompt}}
+    if task.access in ("write", "network"):
+        claude_placeholders.record_absent(task)
+    return Launch(argv, f"{json.dumps(message)}\n".encode(), env, task.model, effort)
+
+
+def tidy(task: Task) -> None:
+    """Once the job's processes have ended, remove what its sandbox left in the workspace."""
+    claude_placeholders.remove(task)
+
+
+def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
+    match event:
+        case {"type": "system", "subtype": "init"}:
+            transcript.session, transcript.model = event["session_id"], event["model"]
+        case {"type": "system", "subtype": "api_retry"}:
+            transcript.activity = f"retrying after {event['error']}"
+        case {"type": "system", "tag": "sandbox_commands_refused"}:
+            transcript.failure = claude_failures.no_sandbox(event["content"])
+        case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"} as limit}:
+            transcript.failure = transcript.failure or claude_failures.usage_limit(limit.get("resetsAt"))
+        case {"type": "assistant"} if not event.get("parent_tool_use_id"):
+            _read_message(event, transcript)
+        case {"type": "user", "tool_use_result": str(text)}:
+            if missing := re.match(r"Error: No such tool available: (\w{1,100})", text):
+                _note_refusal(missing[1], transcript)
+        case {"type": "result"}:
+            _read_result(event, transcript)
+
+
+def _read_message(event: Mapping[str, Any], transcript: Transcript) -> None:
+    message = event["message"]
+    if error := event.get("error"):
+        if not (error == "rate_limit" and _at_limit(transcript)):
+            transcript.failure = claude_failures.from_api(error, message["content"][0]["text"])
+        return
+    if message["model"] != "<synthetic>":
+        transcript.model = message["model"]
+    for block in message["content"]:
+        if block["type"] == "text":
+            transcript.answer = block["text"][:MAX_ANSWER_CHARS]
+        elif block["type"] == "tool_use":
+            transcript.activity = _describe(block["name"], block["input"])
+
+
+def _read_result(event: Mapping[str, Any], transcript: Transcript) -> None:
+    usage = event["usage"]
+    read = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    # A background command that ends after the answer starts another turn, with a result of its own.
+    transcript.tokens = Tokens(
+        transcript.tokens.input + sum(usage.get(kind, 0) for kind in read),
+        transcript.tokens.output + usage["output_tokens"],
+    )
+    for denial in event.get("permission_denials", ()):
+        _note_refusal(_describe(denial["tool_name"], denial["tool_input"]), transcript)
+    transcript.finished = not event["is_error"]
+    if not transcript.finished:
+        transcript.failure = transcript.failure or claude_failures.from_result(event)
+        return
+    transcript.answer = event["result"][:MAX_ANSWER_CHARS]
+    # Paid extra usage carries a job past its plan's limit.
+    if _at_limit(transcript):
+        transcript.failure = None
+
+
+def _note_refusal(call: str, transcript: Transcript) -> None:
+    notice = f"Claude was refused: {call}"
+    if notice not in transcript.notices and len(transcript.notices) < MAX_NOTICES:
+        transcript.notices.append(notice)
+
+
+def _at_limit(transcript: Transcript) -> bool:
+    return transcript.failure is not None and transcript.failure.outcome == "quota"
+
+
+def _describe(tool: str, arguments: Mapping[str, Any]) -> str:
+    subject = next((arguments[key] for key in ("command", "file_path", "pattern") if key in arguments), "")
+    return " ".join(f"{tool} {subject}"[:200].split())
+
+
+def diagnose(transcript: Transcript, exit_code: int, stderr: str) -> Failure | None:
+    if exit_code and "error: unknown option" in stderr:
+        return Failure("crashed", "this Claude Code is too old for triflux", "run `claude update`")
+    return transcript.failure
+
+
+def billing(binary: str, env: Mapping[str, str], profile: str | None) -> Billing:
+    argv = [binary, "--setting-sources=user", "auth", "status"]
+    try:
+        status = json.loads(subprocess.run(argv, env=env, input=b"", capture_output=True, timeout=10).stdout)
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return "unknown"
+    variables = {**env, **claude_access.user_settings(env).get("env", {})}
+    # The status calls a gateway's bearer token an OAuth token, like a subscriber's.
+    if status.get("apiProvider", "firstParty") != "firstParty" or variables.get("ANTHROPIC_AUTH_TOKEN"):
+        return "provider"
+    match status.get("authMethod"):
+        case "claude.ai" | "oauth_token":
+            return "subscription"
+        case "api_key" | "api_key_helper":
+            return "api"
+    return "unknown"

@@ -1,0 +1,76 @@
+"""The policy file that holds Gemini CLI to an access level. None of its approval modes does so alone."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+
+from tfx_plugin.lanes.protocol import Task
+from tfx_plugin.state.errors import TfxError
+
+Rule = dict[str, str | int | bool | list[str]]
+
+_READ_TOOLS = ["read_file", "read_many_files", "list_directory", "glob", "grep_search", "update_topic"]
+_EDIT_TOOLS = ["write_file", "replace"]
+# One command of a list or pipeline: everything up to an operator that is not quoted.
+_STEP = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[<>]&|[^;&|\n])+""")
+_REDIRECTION = re.compile(r"\s\d?[<>]+&?\s*[^\s'\"]+(?=\s*$|\s+\d?[<>])")
+
+
+def write(task: Task) -> Path:
+    path = task.scratch / "gemini-policy.toml"
+    rules = _rules(task)
+    text = "\n".join(
+        "[[rule]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in rule.items()) for rule in rules
+    )
+    # Gemini splits the flag at commas, and runs unrestricted if it cannot find or parse the file.
+    try:
+        path.write_text(text)
+        if "," not in str(path) and tomllib.loads(path.read_text()) == {"rule": rules}:
+            return path
+    except (OSError, tomllib.TOMLDecodeError):
+        pass
+    raise TfxError(
+        f"Gemini could not be limited to {task.access} access: it would not be able to load {path}",
+        fix="set XDG_STATE_HOME to a writable folder with no comma in its path",
+    )
+
+
+def _rules(task: Task) -> list[Rule]:
+    tools = list(_READ_TOOLS)
+    if task.web or task.access == "network":
+        tools.append("google_web_search")
+    if task.access == "network":
+        tools.append("web_fetch")
+    rules: list[Rule] = [
+        {"toolName": "*", "decision": "deny", "priority": 997},
+        {"toolName": tools, "decision": "allow", "priority": 998},
+    ]
+    if task.access == "read":
+        return rules
+    # Gemini's own idea of the workspace takes in every folder that the user's settings include.
+    inside = rf'\x00"file_path":"(?:{_literal(f"{task.cwd}/")}|[^/~@\s])'
+    escaping = r'\x00"file_path":"[^\x00]*\.\./'
+    rules += [
+        {"toolName": _EDIT_TOOLS, "argsPattern": inside, "decision": "allow", "priority": 998},
+        {"toolName": _EDIT_TOOLS, "argsPattern": escaping, "decision": "deny", "priority": 999},
+    ]
+    # Gemini judges the whole command line, and then each of its steps without their redirections.
+    steps = [_REDIRECTION.sub("", step) for step in _STEP.findall(task.check or "")]
+    commands = [task.check, *steps] if task.check else []
+    return rules + [
+        {
+            "toolName": "run_shell_command",
+            "argsPattern": rf'\x00"command":"{_literal(command)}"',
+            "allowRedirection": True,
+            "decision": "allow",
+            "priority": 998,
+        }
+        for command in dict.fromkeys(command.strip() for command in commands)
+    ]
+
+
+def _literal(text: str) -> str:
+    """An RE2 pattern for `text` inside a JSON string, which is how a rule sees a tool's arguments."""
+    encoded = json.dumps(text, ensure_ascii=False)[1:-1]
+    return re.sub(r"[^A-Za-z0-9]", lambda match: rf"\x{{{ord(match[0]):x}}}", encoded)

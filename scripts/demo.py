@@ -4,7 +4,6 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
-from unittest import mock
 
 from rig.home import PROJECT, Home, toolbox
 from rig.models import Models
@@ -39,12 +38,7 @@ def show(home: Home, heading: str, *argv: str) -> int:
 
 def main() -> int:
     print(INTRODUCTION)
-    with (
-        toolbox() as tools,
-        Models() as models,
-        mock.patch("rig.home.CLI_NAMES", ("codex",)),
-        Home(tools, models.url) as home,
-    ):
+    with toolbox() as tools, Models() as models, Home(tools, models.url, clis=["codex"]) as home:
         home.uninstall("tfx")
         (home.bin / "tfx").symlink_to(PROJECT / "bin/tfx")
         home.commit({file.name: file.read_text() for file in SAMPLE.glob("*.py")})

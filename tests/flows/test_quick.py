@@ -78,10 +78,9 @@ def test_the_projects_check_runs_only_while_its_text_is_approved(tfx, home):
     assert not runs_check("fix it")
 
 
-def test_nesting_is_bounded(tfx, models):
-    models.codex.answers(
-        lambda request: "stopped" if "exit_code" in request.text else Shell(f"{TFX} auto 'fix it' --access full")
-    )
+def test_nesting_is_bounded(tfx, home, models):
+    delegate = Shell(f"PATH={home.env['PATH']} {TFX} auto 'fix it' --access full")
+    models.codex.answers(delegate, delegate, "stopped")
     assert tfx("auto", "fix it", "--access", "full")["status"] == "done"
     assert len(tfx("status")["runs"]) == 2
     assert any("nests no deeper" in request.text for request in models.codex.requests)

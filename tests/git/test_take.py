@@ -149,9 +149,7 @@ def test_what_cannot_be_read_is_skipped_and_never_deleted(home, project):
     )
     # Root reads anything until it gives up that right.
     humble = [] if os.getuid() else ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
-    done = home.run(
-        *humble, sys.executable, "-c", script, project.before.id, env={"PYTHONPATH": str(PROJECT)}
-    )
+    done = home.run(*humble, sys.executable, "-c", script, project.before.id, env={"PYTHONPATH": str(PROJECT)})
     for name in ("folder", "unsearchable"):
         (project.root / name).chmod(0o700)
 
@@ -169,10 +167,7 @@ def test_takes_at_once_while_files_come_and_go(project):
             shutil.rmtree(project.root / "busy")
     for take in takes:
         assert take.result().skipped == ()
-        assert all(
-            path.startswith("busy/")
-            for path in project.snapshots.changed(project.before.id, take.result().id)
-        )
+        assert all(path.startswith("busy/") for path in project.snapshots.changed(project.before.id, take.result().id))
 
 
 def test_what_a_killed_process_left_does_no_harm(home, project):

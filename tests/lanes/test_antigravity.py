@@ -1,4 +1,3 @@
-import json
 import time
 
 import pytest
@@ -6,29 +5,27 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rig import agy
+from rig.lane_jobs import run_job, task_for
 from rig.replies import Refuse, Shell, Write
 from tfx_plugin.lanes import antigravity
-from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Task, Tokens, Transcript
+from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Tokens, Transcript
 from tfx_plugin.state.errors import TfxError
 
 PROMPT = 'Task:\n/usage "고쳐줘" $(x)\r\n'
 
 
+def task(home, **changes):
+    return task_for(antigravity, home, **{"access": "write", "model": "gemini-3.1-pro", "prompt": PROMPT} | changes)
+
+
 def launch(home, **changes):
-    usual = {"access": "write", "model": "gemini-3.1-pro", "effort": None}
-    return antigravity.launch(
-        Task(binary="agy", prompt=PROMPT, cwd=home.repo, env=home.env, scratch=home.root, **usual | changes)
-    )
+    return antigravity.launch(task(home, **changes))
 
 
 def run(home, **changes):
     """Run a job on the stand-in, and give its transcript and its failure."""
-    command = launch(home, **changes)
-    done = home.run(*command.argv, stdin=command.stdin)
-    transcript = Transcript()
-    for line in done.stdout.splitlines():
-        antigravity.read_event(json.loads(line), transcript)
-    return transcript, antigravity.diagnose(transcript, done.returncode, done.stderr.decode())
+    transcript = run_job(antigravity, task(home, **changes))
+    return transcript, transcript.failure
 
 
 def test_a_writer_edits_in_the_sandbox_and_its_refused_commands_are_shown(home):

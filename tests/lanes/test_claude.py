@@ -1,7 +1,8 @@
+import contextlib
 import json
-import subprocess
 import time
 
+import psutil
 import pytest
 
 from rig.claude_account import sign_in, usage_limit
@@ -159,18 +160,16 @@ def test_a_sandbox_that_cannot_start_is_a_failure(home, models, fault):
     assert not (home.repo / "ran.txt").exists()
 
 
-def test_a_killed_writer_leaves_no_placeholders_once_tidied(home, models):
+def test_a_lost_writer_leaves_no_placeholders(tfx, home, models):
     home.commit({".gitmodules": ""})
     before = set(home.repo.rglob("*"))
     models.claude.answers(Shell("touch started; sleep 60"))
-    task = task_for(claude, home, access="write", model="sonnet")
-    launch = claude.launch(task)
-    with subprocess.Popen(launch.argv, stdin=subprocess.PIPE, cwd=home.repo, env=launch.env) as worker:
-        worker.stdin.write(launch.stdin)
-        worker.stdin.close()
-        until((home.repo / "started").exists)
-        worker.kill()
-    claude.tidy(task)
+    tfx("auto", "fix it", "--cli", "claude", "--async")
+    until((home.repo / "started").exists)
+    for process in home.processes():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+    assert tfx("wait")["changed"] == ["started"]
     assert set(home.repo.rglob("*")) == before | {home.repo / "started"}
 
 
@@ -246,4 +245,4 @@ def test_a_job_that_goes_on_past_the_limit_has_not_failed():
     claude.read_event({"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"}}, transcript)
     result = {"type": "result", "is_error": False, "result": "done", "usage": {"output_tokens": 1}}
     claude.read_event(result, transcript)
-    assert claude.diagnose(transcript, 0, "") is None
+    assert claude.diagnose(transcript, 0, "", {}) is None

@@ -7,31 +7,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rig.codex_account import sign_in, usage_limit
+from rig.lane_jobs import run_job, task_for
 from rig.replies import Call, Refuse, Shell, Write
 from tfx_plugin.lanes import codex
 from tfx_plugin.lanes.codex_failures import reset_time
-from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Task, Tokens, Transcript
+from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, MAX_NOTICES, Tokens, Transcript
 from tfx_plugin.state.errors import TfxError
 
 CONFIG = ".codex/config.toml"
 
 
 def task(home, **changes):
-    usual = {"access": "read", "model": "gpt-6.1-sol", "effort": "high", "cwd": home.repo, "env": home.env}
-    return Task(binary="codex", prompt="Task: 고쳐줘", scratch=home.root, **usual | changes)
+    usual = {"access": "read", "model": "gpt-6.1-sol", "effort": "high", "prompt": "Task: 고쳐줘"}
+    return task_for(codex, home, **usual | changes)
 
 
 def run(home, **changes):
     """Run a job on the real Codex, and give its transcript and its failure."""
-    job = task(home, **changes)
-    launch = codex.launch(job)
-    done = home.run(*launch.argv, stdin=launch.stdin, cwd=job.cwd, env=launch.env)
-    transcript = Transcript()
-    for line in done.stdout.splitlines():
-        codex.read_event(json.loads(line), transcript)
-    failure = codex.diagnose(transcript, done.returncode, done.stderr.decode())
-    assert failure or transcript.finished, done.stderr.decode()
-    return transcript, failure
+    transcript = run_job(codex, task(home, **changes))
+    assert transcript.failure or transcript.finished
+    return transcript, transcript.failure
 
 
 def configure(home, keys="", tables=""):
@@ -64,11 +59,7 @@ def reach(home, models, **changes):
     assert (transcript.answer, failure) == ("done", None)
     return {
         *(["workspace"] if any((inside / name).exists() for name in ("shell", "patch")) else []),
-        *(
-            ["home"]
-            if any((outside / name).exists() for name in ("shell", "patch", "allowed", "asked"))
-            else []
-        ),
+        *(["home"] if any((outside / name).exists() for name in ("shell", "patch", "allowed", "asked")) else []),
         *(["network"] if "network-42" in models.codex.requests[-1].text else []),
     }
 
@@ -301,7 +292,7 @@ def test_a_transcript_stays_bounded():
     items += [{"type": "agent_message", "text": "x" * (MAX_ANSWER_CHARS + 1)}, {"type": "newer_than_us"}]
     for item in items:
         codex.read_event({"type": "item.completed", "item": item}, transcript)
-    assert transcript.notices == [f"warning {number}" for number in range(codex.MAX_NOTICES)]
+    assert transcript.notices == [f"warning {number}" for number in range(MAX_NOTICES)]
     assert len(transcript.answer) == MAX_ANSWER_CHARS
 
 

@@ -62,9 +62,7 @@ class Agy:
 def install(home, *replies):
     """Put `agy` on PATH. Refuse(401) is a signed-out user, Refuse(429) a spent quota."""
     tests = str(Path(__file__).parents[1])
-    home.stand_in(
-        "agy", f"import sys\nsys.path.append({tests!r})\nfrom rig import agy\nagy.main({str(home.root)!r})\n"
-    )
+    home.stand_in("agy", f"import sys\nsys.path.append({tests!r})\nfrom rig import agy\nagy.main({str(home.root)!r})\n")
     agy = Agy(home.root)
     agy.answers(*replies or ["ok"])
     return agy
@@ -75,9 +73,7 @@ def main(folder):
     conversation = options.conversation or str(uuid.uuid4())
     _print("init", {"cwd": os.getcwd()}, conversation_id=conversation)
     for line in sys.stdin:
-        agy.record(
-            Invocation(sys.argv[1:], Path.cwd(), dict(os.environ), json.loads(line)["message"]["content"])
-        )
+        agy.record(Invocation(sys.argv[1:], Path.cwd(), dict(os.environ), json.loads(line)["message"]["content"]))
         result, exit_code = _turn(agy, options)
         usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
         _print("result", {"conversation_id": conversation, "status": "SUCCESS", "usage": usage, **result})

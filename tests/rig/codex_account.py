@@ -45,6 +45,4 @@ def sign_in(home):
 
 def usage_limit(resets_at):
     """The service's answer once the plan's allowance is spent, until `resets_at` in epoch seconds."""
-    return Refuse(
-        429, {"error": {"type": "usage_limit_reached", "plan_type": "plus", "resets_at": int(resets_at)}}
-    )
+    return Refuse(429, {"error": {"type": "usage_limit_reached", "plan_type": "plus", "resets_at": int(resets_at)}})

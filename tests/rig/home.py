@@ -42,7 +42,7 @@ def until(condition, seconds=60):
 
 
 class Home:
-    def __init__(self, tools, model_url):
+    def __init__(self, tools, model_url, clis=CLI_NAMES):
         self.root = Path(tempfile.mkdtemp(prefix="tfx-", dir=SCRATCH)).resolve()
         self.path, self.repo, self.bin = self.root / "home", self.root / "repo", self.root / "bin"
         for name in ("home", "repo", "bin", "tmp", "run"):
@@ -70,7 +70,7 @@ class Home:
             "GOOGLE_GEMINI_BASE_URL": model_url,
             "GEMINI_API_KEY": "made-up",
         }
-        for name in CLI_NAMES:
+        for name in clis:
             assert (PINNED_CLIS / name).exists(), f"{name} is not installed: run scripts/test"
             (self.bin / name).symlink_to(PINNED_CLIS / name)
         self._configure_clis(model_url)

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from tfx_plugin.lanes.protocol import Task, Transcript
+from tfx_plugin.runs import litter
 
 
 def task_for(lane, home, **fields):
@@ -23,12 +24,14 @@ def task_for(lane, home, **fields):
 def run_job(lane, task):
     """The transcript, with the lane's diagnosis as its `failure`."""
     launch = lane.launch(task)
+    litter.expect(task.scratch, launch.litter)
     done = subprocess.run(
         launch.argv, input=launch.stdin, cwd=task.cwd, env=launch.env, capture_output=True, timeout=120
     )
+    litter.clear(task.scratch)
     print(done.stdout.decode(), done.stderr.decode())
     transcript = Transcript()
     for line in done.stdout.splitlines():
         lane.read_event(json.loads(line), transcript)
-    transcript.failure = lane.diagnose(transcript, done.returncode, done.stderr.decode())
+    transcript.failure = lane.diagnose(transcript, done.returncode, done.stderr.decode(), launch.env)
     return transcript

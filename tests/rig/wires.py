@@ -25,9 +25,7 @@ class Codex:
 
     @staticmethod
     def user_texts(body):
-        return [
-            text for item in body["input"] if item.get("role") == "user" for text in _texts(item["content"])
-        ]
+        return [text for item in body["input"] if item.get("role") == "user" for text in _texts(item["content"])]
 
     @staticmethod
     def stream(reply, body):
@@ -65,9 +63,7 @@ class Claude:
 
     @staticmethod
     def user_texts(body):
-        return [
-            text for turn in body["messages"] if turn["role"] == "user" for text in _texts(turn["content"])
-        ]
+        return [text for turn in body["messages"] if turn["role"] == "user" for text in _texts(turn["content"])]
 
     @staticmethod
     def stream(reply, body):
@@ -118,9 +114,7 @@ class Gemini:
         else:
             part = {"functionCall": {"name": reply.name, "args": reply.arguments}}
         chunk = {
-            "candidates": [
-                {"content": {"role": "model", "parts": [part]}, "index": 0, "finishReason": "STOP"}
-            ],
+            "candidates": [{"content": {"role": "model", "parts": [part]}, "index": 0, "finishReason": "STOP"}],
             "usageMetadata": {
                 "promptTokenCount": INPUT_TOKENS,
                 "candidatesTokenCount": OUTPUT_TOKENS,

@@ -96,10 +96,8 @@ def print_error(error: TfxError, *, as_json: bool) -> None:
     if as_json:
         print_json({"error": {"message": error.message, "fix": error.fix}})
     else:
-        echo(
-            f"{style('error:', 'red', bold=True)} {inert(error.message)}\n  {style('fix:', bold=True)} {inert(error.fix)}",
-            err=True,
-        )
+        echo(f"{style('error:', 'red', bold=True)} {inert(error.message)}", err=True)
+        echo(f"  {style('fix:', bold=True)} {inert(error.fix)}", err=True)
 
 
 def _note_json(ctx: click.Context, _: click.Parameter, given: bool) -> None:

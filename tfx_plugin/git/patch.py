@@ -21,9 +21,7 @@ def write_patch(before: Tree, after: Tree, out: BinaryIO) -> None:
         _write_commit(commits, b"refs/heads/after", after, paths)
         commits.seek(0)
         git(repository, *_OPTIONS, "fast-import", "--quiet", stdin=commits)
-        stream_git(
-            repository, *_OPTIONS, "diff-tree", "--patch", "--find-renames", "before", "after", out=out
-        )
+        stream_git(repository, *_OPTIONS, "diff-tree", "--patch", "--find-renames", "before", "after", out=out)
 
 
 def _write_commit(stream: BinaryIO, ref: bytes, tree: Tree, paths: list[str]) -> None:

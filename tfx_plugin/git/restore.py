@@ -14,11 +14,7 @@ MAX_NAMED = 20
 
 
 def revert(root: Path, before: Tree, after: Tree, now: Tree) -> list[str]:
-    paths = [
-        path
-        for path in changed_files(before, after)
-        if now.hides(path) or now.file(path) != before.file(path)
-    ]
+    paths = [path for path in changed_files(before, after) if now.hides(path) or now.file(path) != before.file(path)]
     writes = {path: file for path in paths if (file := before.file(path))}
     removals = set(paths) - writes.keys()
 
@@ -92,9 +88,7 @@ def _remove_new_folders(root: Path, before: Tree, after: Tree, now: Tree, writes
                 (root / folder).rmdir()
 
 
-def _make_lost_folders(
-    root: Path, before: Tree, after: Tree, now: Tree, writes: dict[str, File]
-) -> list[str]:
+def _make_lost_folders(root: Path, before: Tree, after: Tree, now: Tree, writes: dict[str, File]) -> list[str]:
     """Make the folders that `writes` need and the empty ones that the run removed, private at first."""
     needed = {folder for path in writes for folder in folders_above(path)}
     lost = {folder for folder in before.folders.keys() - after.folders.keys() if not after.hides(folder)}

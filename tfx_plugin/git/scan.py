@@ -85,9 +85,7 @@ class Scan:
                     self._ignored.add(path)
                 if name in VERSION_CONTROL or (path in self._ignored and not self._since.holds(path)):
                     self.tree.unseen[path] = self._identity(path)
-                elif path in self._since.unseen or (
-                    entry.inode() in self._unseen_inodes and self._moved(path)
-                ):
+                elif path in self._since.unseen or (entry.inode() in self._unseen_inodes and self._moved(path)):
                     self._skip(path)
                 elif is_folder:
                     subfolders.append(path)

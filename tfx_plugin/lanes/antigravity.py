@@ -69,11 +69,7 @@ def _read_step(step: Mapping[str, Any], transcript: Transcript) -> None:
     if step["step_type"] == "tool":
         transcript.activity = f"using {step['tool_name']}"
     elif step["step_type"] == "agent_response":
-        delta = step.get("text_delta", "")[: MAX_ANSWER_CHARS - len(transcript.answer)]
-        # Python extends a string in place only while a local is its sole holder; else each delta copies it.
-        answer, transcript.answer = transcript.answer, ""
-        answer += delta
-        transcript.answer = answer
+        transcript.extend_answer(step.get("text_delta", ""))
 
 
 def _read_result(result: Mapping[str, Any], transcript: Transcript) -> None:
@@ -88,13 +84,13 @@ def _read_result(result: Mapping[str, Any], transcript: Transcript) -> None:
         transcript.finished = True
     if denied := result.get("denied_actions"):
         notice = f"agy refused these actions: {json.dumps(denied, ensure_ascii=False)[:500]}"
-        transcript.notices = [notice]
+        transcript.note(notice)
         if transcript.finished and not transcript.answer.strip():
             fix = "list them under permissions.allow in agy's settings.json, or pass --access full"
             transcript.failure = Failure("empty", notice, fix)
 
 
-def diagnose(transcript: Transcript, exit_code: int, stderr: str) -> Failure | None:
+def diagnose(transcript: Transcript, exit_code: int, stderr: str, env: Mapping[str, str]) -> Failure | None:
     # Before version 1.5, this line is the only sign that a successful answer was cut short.
     if "print timeout after" in stderr:
         return _TIMED_OUT

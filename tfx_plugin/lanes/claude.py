@@ -16,7 +16,6 @@ TRAITS = Traits(
     install="npm install -g @anthropic-ai/claude-code",
     key_variables=("ANTHROPIC_API_KEY",),
 )
-MAX_NOTICES = 5
 _OWN_PLUGINS_OFF = {"enabledPlugins": {"triflux@triflux": False, "triflux-mods@triflux": False}}
 
 
@@ -33,14 +32,8 @@ def launch(task: Task) -> Launch:
     env.pop("CLAUDE_CODE_EFFORT_LEVEL", None)  # It outranks --effort.
     # In a message marked as composed by a program, `@path` and `/command` stay text.
     message = {"type": "user", "client_composed": True, "message": {"role": "user", "content": task.prompt}}
-    if task.access in ("write", "network"):
-        claude_placeholders.record_absent(task)
-    return Launch(argv, f"{json.dumps(message)}\n".encode(), env, task.model, effort)
-
-
-def tidy(task: Task) -> None:
-    """Once the job's processes have ended, remove what its sandbox left in the workspace."""
-    claude_placeholders.remove(task)
+    litter = claude_placeholders.under(task.cwd) if task.access in ("write", "network") else ()
+    return Launch(argv, f"{json.dumps(message)}\n".encode(), env, task.model, effort, litter)
 
 
 def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
@@ -98,9 +91,7 @@ def _read_result(event: Mapping[str, Any], transcript: Transcript) -> None:
 
 
 def _note_refusal(call: str, transcript: Transcript) -> None:
-    notice = f"Claude was refused: {call}"
-    if notice not in transcript.notices and len(transcript.notices) < MAX_NOTICES:
-        transcript.notices.append(notice)
+    transcript.note(f"Claude was refused: {call}")
 
 
 def _at_limit(transcript: Transcript) -> bool:
@@ -112,7 +103,7 @@ def _describe(tool: str, arguments: Mapping[str, Any]) -> str:
     return " ".join(f"{tool} {subject}"[:200].split())
 
 
-def diagnose(transcript: Transcript, exit_code: int, stderr: str) -> Failure | None:
+def diagnose(transcript: Transcript, exit_code: int, stderr: str, env: Mapping[str, str]) -> Failure | None:
     if exit_code and "error: unknown option" in stderr:
         return Failure("crashed", "this Claude Code is too old for triflux", "run `claude update`")
     return transcript.failure

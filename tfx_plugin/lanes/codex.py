@@ -18,7 +18,6 @@ TRAITS = Traits(
     key_variables=("CODEX_API_KEY",),
     counts_whole_session=True,
 )
-MAX_NOTICES = 5
 
 
 def launch(task: Task) -> Launch:
@@ -122,16 +121,14 @@ def _read_item(item: Mapping[str, Any], transcript: Transcript) -> None:
         case "web_search":
             transcript.activity = "searching the web"
         case "error":
-            notice = codex_failures.printable(item["message"])
-            if notice not in transcript.notices and len(transcript.notices) < MAX_NOTICES:
-                transcript.notices.append(notice)
+            transcript.note(codex_failures.printable(item["message"]))
 
 
-def diagnose(transcript: Transcript, exit_code: int, stderr: str) -> Failure | None:
+def diagnose(transcript: Transcript, exit_code: int, stderr: str, env: Mapping[str, str]) -> Failure | None:
     if transcript.failure:
         return transcript.failure
     if transcript.finished and transcript.session:
-        return codex_failures.hidden_sandbox_failure(codex_config.home(os.environ), transcript.session)
+        return codex_failures.hidden_sandbox_failure(codex_config.home(env), transcript.session)
     if failure := codex_failures.sandbox_failure(stderr):
         return failure
     # What stops Codex before it opens a thread is said on stderr alone, after any warnings.

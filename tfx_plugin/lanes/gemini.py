@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.lanes import gemini_policy
-from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Failure, Launch, Task, Tokens, Traits, Transcript
+from tfx_plugin.lanes.protocol import Failure, Launch, Task, Tokens, Traits, Transcript
 from tfx_plugin.state.words import Billing, Outcome
 
 TRAITS = Traits(vendor="google", binary="gemini", install="npm install -g @google/gemini-cli")
-MAX_NOTICES = 5
 
 _ANOTHER_LANE = "or pick another lane with --cli"
 _SIGN_IN = "run `gemini` once to choose how to sign in, and check its key"
@@ -101,22 +100,14 @@ def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
         case {"type": "init"}:
             transcript.session = event["session_id"]
         case {"type": "message", "role": "assistant"}:
-            # Python extends a string in place only while a local variable is its sole owner.
-            piece = event["content"][: MAX_ANSWER_CHARS - len(transcript.answer)]
-            answer, transcript.answer = transcript.answer, ""
-            try:
-                answer += piece
-            finally:
-                transcript.answer = answer
+            transcript.extend_answer(event["content"])
         case {"type": "tool_use"}:
             arguments = event["parameters"]
             subject = arguments.get("command") or arguments.get("file_path") or arguments.get("pattern", "")
             transcript.activity = " ".join(f"{event['tool_name']} {subject}"[:200].split())
             transcript.answer = ""
         case {"type": "tool_result", "error": {"type": "policy_violation" | "tool_not_registered"}}:
-            notice = f"Gemini was refused: {event['tool_id'].partition('__')[0]}"
-            if notice not in transcript.notices and len(transcript.notices) < MAX_NOTICES:
-                transcript.notices.append(notice)
+            transcript.note(f"Gemini was refused: {event['tool_id'].partition('__')[0]}")
         case {"type": "error", "severity": "error"}:
             transcript.failure = _recognise(event["message"])
         case {"type": "result"}:
@@ -143,7 +134,7 @@ def _recognise(message: str) -> Failure:
     return Failure("crashed", message[:500], "see `tfx logs`, and try again")
 
 
-def diagnose(transcript: Transcript, exit_code: int, stderr: str) -> Failure | None:
+def diagnose(transcript: Transcript, exit_code: int, stderr: str, env: Mapping[str, str]) -> Failure | None:
     failure = transcript.failure
     if failure and failure.outcome != "crashed":
         return failure

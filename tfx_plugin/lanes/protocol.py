@@ -1,6 +1,6 @@
 """What a lane is. It builds a command and reads what the command prints; `runs` owns the process."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from tfx_plugin.state.words import Access, Billing, Outcome
 
 MAX_ANSWER_CHARS = 4_000_000
+MAX_NOTICES = 5
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Launch:
     model: str
     effort: str | None
     """With `model`, what will really be asked for, once the user's own profile has had its say."""
+    litter: Sequence[Path] = ()
+    """Where the CLI may leave an empty file or folder behind; a folder comes after its content."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,18 @@ class Transcript:
     failure: Failure | None = None
     notices: list[str] = field(default_factory=list)
 
+    def note(self, notice: str) -> None:
+        if notice not in self.notices and len(self.notices) < MAX_NOTICES:
+            self.notices.append(notice)
+
+    def extend_answer(self, piece: str) -> None:
+        # Python extends a string in place only while a local is its sole holder; else each piece copies it.
+        room, answer, self.answer = MAX_ANSWER_CHARS - len(self.answer), self.answer, ""
+        try:
+            answer += piece[:room]
+        finally:
+            self.answer = answer
+
 
 class Lane(Protocol):
     """Each CLI's module fits this."""
@@ -104,7 +119,7 @@ class Lane(Protocol):
     def read_event(self, event: Mapping[str, Any], transcript: Transcript) -> None:
         """Take in one line of output. An event newer than we are is ignored."""
 
-    def diagnose(self, transcript: Transcript, exit_code: int, stderr: str) -> Failure | None:
+    def diagnose(self, transcript: Transcript, exit_code: int, stderr: str, env: Mapping[str, str]) -> Failure | None:
         """Why the ended job failed, as far as this CLI tells; `stderr` is the end of that stream."""
 
     def billing(self, binary: str, env: Mapping[str, str], profile: str | None) -> Billing:

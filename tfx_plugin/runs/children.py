@@ -55,7 +55,6 @@ def run_child(child: Child, limits: Limits, *, keep_going: Callable[[], bool]) -
         from tfx_plugin.runs import strays
 
         try:
-            strays.adopt_orphans()
             interruption = _watch(process, (stdout.fileno(), stderr.fileno()), limits, keep_going)
         finally:
             strays.end_owned(child.owner, leader=process.pid)

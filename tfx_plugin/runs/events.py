@@ -45,9 +45,9 @@ class EventFeed:
         self._skipping = True
         # It may have been the last word, and an earlier message must not pass for that.
         self.transcript.answer = ""
-        notice = f"an event over {MAX_EVENT_BYTES // 2**20} MB was not read; it is in the job's events.jsonl"
-        if notice not in self.transcript.notices:
-            self.transcript.notices.append(notice)
+        self.transcript.note(
+            f"an event over {MAX_EVENT_BYTES // 2**20} MB was not read; it is in the job's events.jsonl"
+        )
 
     def _read(self, line: bytes) -> None:
         if not line.startswith(b"{"):

@@ -13,7 +13,7 @@ from tfx_plugin.git.snapshots import Snapshots
 from tfx_plugin.lanes.protocol import Failure, Lane, Launch, Task, Tokens, Transcript
 from tfx_plugin.routing.candidates import Candidate
 from tfx_plugin.routing.table import table
-from tfx_plugin.runs import excerpts
+from tfx_plugin.runs import excerpts, litter
 from tfx_plugin.runs.children import Child, Ending, run_child
 from tfx_plugin.runs.events import EventFeed
 from tfx_plugin.runs.records import Job, Problem
@@ -51,6 +51,8 @@ def run_job(run: Run, roster: Roster, assignment: Assignment) -> Job:
         session=assignment.session,
     )
     job.folder.mkdir()
+    if lane.TRAITS.caution and not roster.settings.lanes[candidate.lane].enabled:
+        run.notice(lane.TRAITS.caution)
     with _workspace(run, lane, assignment) as cwd:
         launch = prepare(roster, dataclasses.replace(assignment, cwd=cwd), job.folder)
         job = dataclasses.replace(job, model=launch.model, effort=launch.effort)
@@ -59,9 +61,8 @@ def run_job(run: Run, roster: Roster, assignment: Assignment) -> Job:
     return job
 
 
-def judge(lane: Lane, transcript: Transcript, ending: Ending, stderr: str) -> Failure | None:
-    if failure := ending.interruption or lane.diagnose(transcript, ending.exit_code, stderr):
-        return failure
+def _judge(transcript: Transcript, ending: Ending, stderr: str) -> Failure | None:
+    """What holds on every lane, where the lane itself finds no fault."""
     look = "look at `tfx logs`, then try again or pass another --cli"
     if ending.exit_code != 0:
         return Failure("crashed", f"exited {ending.exit_code}: {stderr[-400:] or 'it gave no reason'}", look)
@@ -133,6 +134,7 @@ class _Worker:
         )
         child.stdin.write_bytes(launch.stdin)
         child.stdout.touch()
+        litter.expect(folder, launch.litter)
         self._save()
         run.log(f"{job.lane} starts job {job.id} as {job.role} on {job.model}")
         with child.stdout.open("rb") as output, ThreadPoolExecutor(1) as beside:
@@ -147,8 +149,9 @@ class _Worker:
 
             ending = run_child(child, self._roster.settings.limits, keep_going=keep_going)
             transcript = feed.read_rest()
+        litter.clear(folder)
         self._job = dataclasses.replace(self._job, billing=billing.result())
-        self._conclude(transcript, ending, excerpts.tail(child.stderr, 8192))
+        self._conclude(transcript, ending, child)
         return self._job
 
     def _on_event(self, transcript: Transcript) -> None:
@@ -158,10 +161,14 @@ class _Worker:
             self._activity = transcript.activity
             self._run.log(f"{self._job.lane}: {transcript.activity}")
 
-    def _conclude(self, transcript: Transcript, ending: Ending, stderr: str) -> None:
-        job = self._job
+    def _conclude(self, transcript: Transcript, ending: Ending, child: Child) -> None:
+        job, stderr = self._job, excerpts.tail(child.stderr, 8192)
         job.answer_path.write_text(transcript.answer, encoding="utf-8", errors="replace")
-        failure = judge(self._lane, transcript, ending, stderr)
+        failure = (
+            ending.interruption
+            or self._lane.diagnose(transcript, ending.exit_code, stderr, child.env)
+            or _judge(transcript, ending, stderr)
+        )
         self._save(
             outcome=failure.outcome if failure else "ok",
             error=failure and Problem(f"{job.lane}: {one_line(failure.message, 600)}", failure.fix),

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 import time
 from collections.abc import Callable
 
@@ -11,7 +10,6 @@ import psutil
 from tfx_plugin.runs.environment import lineage
 
 _GRACE_SECONDS = 3
-_PR_SET_CHILD_SUBREAPER = 36
 
 
 def end_owned(owner: str, *, leader: int | None = None) -> None:
@@ -33,15 +31,8 @@ def end_owned(owner: str, *, leader: int | None = None) -> None:
     _end(find)
 
 
-def adopt_orphans() -> None:
-    """On Linux, inherit the descendants whose parents die, so that `end_adopted` finds even unmarked ones."""
-    if sys.platform == "linux":
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-
 def end_adopted() -> None:
+    """End the supervisor's descendants, which on Linux include orphans that have shed every mark."""
     _end(lambda: set(psutil.Process().children(recursive=True)))
 
 

@@ -4,10 +4,12 @@ import contextlib
 import dataclasses
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from tfx_plugin.runs import litter
 from tfx_plugin.runs.records import Problem, Request, RunRecord
 from tfx_plugin.runs.run import Cancelled, Run, cancel_request
 from tfx_plugin.runs.store import Store
@@ -20,6 +22,7 @@ Work = Callable[[Run], Problem | None]
 """Carries out a run, and returns why it is not done, if it is not."""
 
 _ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 @contextlib.contextmanager
@@ -62,6 +65,7 @@ def detach(record: RunRecord, work: Work) -> None:
                 run = Run(store, record)
                 run.update(pid=os.getpid())
                 os.close(announce)
+                _adopt_orphans()
                 _carry_out(run, work)
     except BaseException:
         _log_traceback()
@@ -81,6 +85,13 @@ def _leave_caller(record: RunRecord) -> None:
                 os.close(descriptor)
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: cancel_request(record).touch())
+
+
+def _adopt_orphans() -> None:
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def _carry_out(run: Run, work: Work) -> None:
@@ -107,6 +118,7 @@ def _carry_out(run: Run, work: Work) -> None:
 def close_open_jobs(run: Run) -> None:
     for job in run.store.jobs(run.id):
         if job.outcome is None:
+            litter.clear(job.folder)
             run.store.save_job(dataclasses.replace(job, outcome="crashed", seconds=round(time.time() - job.started, 2)))
 
 

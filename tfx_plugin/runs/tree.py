@@ -49,7 +49,7 @@ def note_changes(run: Run) -> None:
     if before := run.record.before:
         snapshots = Snapshots(run.root)
         after = snapshots.take(f"{run.id}/after", since=before).id
-        run.update(after=after, changed=snapshots.changed(before, after) if after != before else [])
+        run.update(after=after, changed=snapshots.changed(before, after))
 
 
 def some_of(files: Sequence[str], limit: int = 8) -> str:

@@ -1,0 +1,55 @@
+"""What the benchmarks share: a throwaway user, interleaved timing, and a figure beside its target."""
+
+import contextlib
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from rig.home import Home, toolbox
+from rig.models import Models
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    at_most: float
+    unit: str
+    detail: str = ""
+
+    @property
+    def holds(self) -> bool:
+        return self.value <= self.at_most
+
+    def __str__(self) -> str:
+        verdict = "ok  " if self.holds else "OVER"
+        return f"{verdict} {self.name:58} {self.value:6.2f}{self.unit:3} (at most {self.at_most:g})  {self.detail}"
+
+
+@contextlib.contextmanager
+def user() -> Iterator[tuple[Any, Any]]:
+    """A home and its scripted models."""
+    with toolbox() as tools, Models() as models, Home(tools, models.url) as home:
+        yield home, models
+
+
+def ratio(name: str, ours: Callable[[], object], floor: Callable[[], object], *, at_most: float, rounds: int) -> Figure:
+    """The ratio of median times. The two take turns, so that a busy moment slows both; a first round warms up."""
+    times = [(_seconds(ours), _seconds(floor)) for _ in range(rounds + 1)][1:]
+    our_time, floor_time = (statistics.median(column) for column in zip(*times, strict=True))
+    return Figure(name, our_time / floor_time, at_most, "×", f"{our_time * 1000:.0f} ms / {floor_time * 1000:.0f} ms")
+
+
+def succeed(home: Any, *argv: object, **options: object) -> str:
+    done = home.run(*argv, **options)
+    if done.returncode != 0:
+        raise RuntimeError(f"{argv} exited {done.returncode}: {done.stdout}{done.stderr}")
+    return str(done.stdout)
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started

@@ -1,5 +1,6 @@
 """The entry point: finds the command, and turns every failure into a message with a next step."""
 
+import gc
 import importlib
 import os
 import sys
@@ -72,6 +73,8 @@ def main() -> NoReturn:
         _fail(TfxError(str(refusal), fix="check that the path exists and is yours, and that its disk has room"))
     except Exception as bug:
         _fail(TfxError(f"a bug in triflux: {bug!r}", fix=f"please report it, with {_log_traceback()}"))
+    finally:
+        gc.freeze()  # Python's last collection would otherwise take a tenth of a short command's time.
 
 
 def _fail(error: TfxError) -> NoReturn:

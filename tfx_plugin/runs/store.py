@@ -90,6 +90,9 @@ class Store:
     def jobs(self, run_id: str) -> list[Job]:
         return self._jobs("WHERE run = ?", run_id)
 
+    def jobs_since(self, moment: float) -> list[Job]:
+        return self._jobs("WHERE run IN (SELECT id FROM runs WHERE started >= ?)", moment)
+
     def jobs_in_session(self, session: str) -> list[Job]:
         return self._jobs("WHERE session = ?", session)
 

@@ -1,0 +1,1 @@
+"""The installation: setting it up, examining it, and taking it away again."""

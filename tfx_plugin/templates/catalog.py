@@ -17,6 +17,7 @@ class Skill:
     description: str
     hint: str
     verbs: Sequence[str] = ()
+    typed_only: bool = False
 
 
 def catalog() -> list[Skill]:

@@ -5,6 +5,6 @@ import sys
 
 if __name__ == "__main__":
     sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    from tfx_plugin.session.dispatch import main
+    from tfx_plugin.session import dispatch, guest
 
-    main()
+    guest.serve(dispatch.answer)

@@ -3,11 +3,14 @@
 import json
 import re
 import subprocess
+import time
 from collections.abc import Mapping
 from typing import Any
 
 from tfx_plugin.lanes import claude_access, claude_failures, claude_placeholders
 from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Failure, Launch, Task, Tokens, Traits, Transcript
+from tfx_plugin.state import windows
+from tfx_plugin.state.files import field
 from tfx_plugin.state.words import Billing
 
 TRAITS = Traits(
@@ -44,8 +47,8 @@ def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
             transcript.activity = f"retrying after {event['error']}"
         case {"type": "system", "tag": "sandbox_commands_refused"}:
             transcript.failure = claude_failures.no_sandbox(event["content"])
-        case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"} as limit}:
-            transcript.failure = transcript.failure or claude_failures.usage_limit(limit.get("resetsAt"))
+        case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
+            _read_limit(limit, transcript)
         case {"type": "assistant"} if not event.get("parent_tool_use_id"):
             _read_message(event, transcript)
         case {"type": "user", "tool_use_result": str(text)}:
@@ -53,6 +56,17 @@ def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
                 _note_refusal(missing[1], transcript)
         case {"type": "result"}:
             _read_result(event, transcript)
+
+
+def _read_limit(limit: Mapping[str, Any], transcript: Transcript) -> None:
+    if limit.get("status") == "rejected":
+        transcript.failure = transcript.failure or claude_failures.usage_limit(limit.get("resetsAt"))
+    found = []
+    for kind, name in windows.CLAUDE_NAMES.items():
+        figures = field(limit, "unifiedWindows", kind)
+        if (share := windows.number(field(figures, "utilization"))) is not None:
+            found.append((name, share * 100, figures.get("resetsAt")))
+    transcript.windows = windows.parse(found, time.time()) or transcript.windows
 
 
 def _read_message(event: Mapping[str, Any], transcript: Transcript) -> None:

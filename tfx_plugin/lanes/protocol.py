@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from tfx_plugin.state.windows import Window
 from tfx_plugin.state.words import Access, Billing, Outcome
 
 MAX_ANSWER_CHARS = 4_000_000
@@ -94,6 +95,8 @@ class Transcript:
     """The CLI's own closing event reported success."""
     failure: Failure | None = None
     notices: list[str] = field(default_factory=list)
+    windows: list[Window] = field(default_factory=list)
+    """How full the plan's allowances were when the CLI last said."""
 
     def note(self, notice: str) -> None:
         if notice not in self.notices and len(self.notices) < MAX_NOTICES:

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import json
-import os
-import sys
 
-from tfx_plugin.session import reminders
-from tfx_plugin.state import paths
+from tfx_plugin.session import guest
 
-_HANDLERS = {"UserPromptSubmit": reminders.on_prompt}
+# Each event's module and function. Only that module is imported.
+HANDLERS = {
+    "PreToolUse": ("effort", "before_agent"),
+    "UserPromptSubmit": ("reminders", "on_prompt"),
+    "SessionStart": ("lifecycle", "on_start"),
+    "Stop": ("lifecycle", "on_stop"),
+    "SessionEnd": ("lifecycle", "on_end"),
+}
 
 
-def main() -> None:
-    try:
-        event = json.load(sys.stdin.buffer)
-        if answer := _HANDLERS[event["hook_event_name"]](event):
-            json.dump(answer, sys.stdout)
-    except Exception:
-        import traceback
-
-        with open(os.path.join(paths.private_state_dir(), "hook-errors.log"), "a", encoding="utf-8") as log:
-            traceback.print_exc(file=log)
+def answer(data: bytes) -> str:
+    event = guest.parse(data)
+    handler = HANDLERS.get(str(event.get("hook_event_name")))
+    if handler is None:
+        return ""
+    module, function = handler
+    # importlib.import_module would itself have to be imported.
+    reply = getattr(__import__(f"{__package__}.{module}", fromlist=[function]), function)(event)
+    return json.dumps(reply) if reply else ""

@@ -13,9 +13,22 @@ if TYPE_CHECKING:
 def write_json(path: str, value: object) -> None:
     os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
     sibling = f"{path}.{os.urandom(4).hex()}.tmp"
-    with open(sibling, "w", encoding="utf-8") as file:
-        json.dump(value, file)
-    os.replace(sibling, path)
+    try:
+        with open(sibling, "w", encoding="utf-8") as file:
+            file.write(json.dumps(value))
+        os.replace(sibling, path)
+    except OSError:
+        discard(sibling)
+        raise
+
+
+def try_write_json(path: str, value: object) -> bool:
+    """For what is not worth a failure: a read-only home or a full disk gives False."""
+    try:
+        write_json(path, value)
+    except OSError:
+        return False
+    return True
 
 
 def read_json(path: str) -> dict[str, Any]:
@@ -23,6 +36,35 @@ def read_json(path: str) -> dict[str, Any]:
     try:
         with open(path, "rb") as file:
             value = json.load(file)
-    except (OSError, ValueError):
+    except (OSError, ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
+
+
+def field(value: object, *keys: str) -> Any:
+    """`value[key][key]…`, or None where the JSON has another shape."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def names_in(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def modified(path: str) -> float:
+    """When a file last changed; 0 if it is not there."""
+    try:
+        return os.stat(path).st_mtime
+    except OSError:
+        return 0
+
+
+def discard(path: str) -> None:
+    try:  # noqa: SIM105 (contextlib is slow to import)
+        os.remove(path)
+    except OSError:
+        pass

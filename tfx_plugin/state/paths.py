@@ -23,6 +23,24 @@ def state_dir() -> str:
     return os.path.join(_folder("XDG_STATE_HOME", ".local", "state"), "triflux")
 
 
+def cache_dir() -> str:
+    """Shared with the mod, and safe to delete."""
+    return os.path.join(claude_dir(), "cache", "triflux")
+
+
+def hook_errors_log() -> str:
+    return os.path.join(state_dir(), "hook-errors.log")
+
+
+def own_status_line() -> str:
+    """Where setup keeps `{"command": …}`, if the user's own status line is to be shown with the HUD."""
+    return os.path.join(state_dir(), "own-status-line.json")
+
+
+def user_config() -> str:
+    return os.path.join(config_dir(), "config.toml")
+
+
 def run_dir(run_id: str) -> str:
     return os.path.join(state_dir(), "runs", run_id)
 

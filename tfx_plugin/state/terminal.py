@@ -11,3 +11,12 @@ def inert(text: str) -> str:
 def one_line(text: str, limit: int) -> str:
     line = inert(" ".join(text[: limit * 4].split()))
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def span(seconds: float) -> str:
+    """A length of time to the minute: 7m, 2h05m, 3d04h."""
+    hours, minute = divmod(int(seconds) // 60, 60)
+    days, hour = divmod(hours, 24)
+    if seconds < 60:
+        return "<1m"
+    return f"{days}d{hour:02}h" if days else f"{hours}h{minute:02}m" if hours else f"{minute}m"

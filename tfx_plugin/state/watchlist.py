@@ -1,4 +1,7 @@
-"""The runs whose end the user has not seen yet: one small file each, which hooks can read."""
+"""The runs whose end the user has not seen yet: one small file each, which hooks can read.
+
+Running ones have a folder of their own, so that the HUD never looks at the rest.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ from tfx_plugin.state import files, locks, paths
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
 
@@ -19,46 +23,61 @@ def is_alive(run_id: str) -> bool:
     return locks.is_held(supervisor_lock(run_id))
 
 
-def put(run_id: str, *, title: str, status: str, session: str | None) -> None:
-    files.write_json(_path(run_id), {"id": run_id, "title": title, "status": status, "session": session})
+def put(
+    run_id: str,
+    *,
+    title: str,
+    status: str,
+    session: str | None,
+    started: float | None = None,
+    lanes: Sequence[str] = (),
+) -> None:
+    """`lanes` has the lane of each job that is running now."""
+    entry = {"title": title, "status": status, "session": session, "started": started, "lanes": list(lanes)}
+    here, there = ("running", "ended") if status == "running" else ("ended", "running")
+    files.write_json(_path(here, run_id), entry)
+    files.discard(_path(there, run_id))
+
+
+def running() -> list[dict[str, Any]]:
+    return [entry for run_id in _ids("running") if is_alive(run_id) and (entry := _read("running", run_id))]
 
 
 def entries() -> list[dict[str, Any]]:
-    try:
-        names = sorted(name for name in os.listdir(_folder()) if name.endswith(".json"))
-    except FileNotFoundError:
-        return []
-    return [entry for name in names if (entry := _entry(name[: -len(".json")]))]
+    found = {}
+    for run_id in _ids("running"):
+        # Life first: a supervisor writes its last status before it lets go of the lock.
+        status = "running" if is_alive(run_id) else "lost"
+        if entry := _read("running", run_id):
+            found[run_id] = {**entry, "status": status}
+    found.update((run_id, entry) for run_id in _ids("ended") if (entry := _read("ended", run_id)))
+    return list(found.values())
 
 
 def drop(run_id: str) -> None:
-    try:  # noqa: SIM105 (contextlib is slow to import)
-        os.remove(_path(run_id))
-    except FileNotFoundError:
-        pass
+    for folder in ("running", "ended"):
+        files.discard(_path(folder, run_id))
 
 
-def first_mention(run_id: str) -> bool:
-    """True once per run, so that a hook tells of a running run only once."""
+def first_mention(run_id: str, status: str) -> bool:
+    """True once for each status of a run. Never where that cannot be noted, or a hook would say it at every turn."""
     try:
-        open(os.path.join(paths.run_dir(run_id), "mentioned"), "x").close()
-    except FileExistsError:
+        open(os.path.join(paths.run_dir(run_id), f"mentioned-{status}"), "x").close()
+    except OSError:
         return False
     return True
 
 
-def _entry(run_id: str) -> dict[str, Any]:
-    # Life first: a supervisor writes its last status before it lets go of the lock.
-    alive = is_alive(run_id)
-    entry = files.read_json(_path(run_id))
-    if entry.get("status") == "running" and not alive:
-        entry["status"] = "lost"
-    return entry
+def _read(folder: str, run_id: str) -> dict[str, Any] | None:
+    entry = files.read_json(_path(folder, run_id))
+    shape = {"title": str, "status": str, "lanes": list}
+    return {**entry, "id": run_id} if all(isinstance(entry.get(key), kind) for key, kind in shape.items()) else None
 
 
-def _folder() -> str:
-    return os.path.join(paths.state_dir(), "watchlist")
+def _ids(folder: str) -> list[str]:
+    names = files.names_in(os.path.join(paths.state_dir(), "watchlist", folder))
+    return [name[: -len(".json")] for name in names if name.endswith(".json")]
 
 
-def _path(run_id: str) -> str:
-    return os.path.join(_folder(), f"{run_id}.json")
+def _path(folder: str, run_id: str) -> str:
+    return os.path.join(paths.state_dir(), "watchlist", folder, f"{run_id}.json")

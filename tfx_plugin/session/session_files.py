@@ -1,0 +1,56 @@
+"""What the cache holds for each Claude Code session: a folder for each kind, with a file for each session."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from tfx_plugin.state import files, paths
+
+OPEN, BAND, EFFORT = "sessions", "claude-band", "effort"
+BAND_SEEN, STATUS_LINE_SEEN = "seen/band", "seen/status-line"
+_STATE = (OPEN, BAND, BAND_SEEN, STATUS_LINE_SEEN)
+_DAY = 86400
+_KEPT_DAYS = 7
+
+
+def path(kind: str, session: object) -> str | None:
+    """None for an id that is missing, or no plain file name."""
+    if isinstance(session, str) and len(session) <= 128 and session.replace("-", "").replace("_", "").isalnum():
+        return os.path.join(paths.cache_dir(), kind, session) if session.isascii() else None
+    return None
+
+
+def mark_open(session: object) -> None:
+    pid = os.environ.get("CLAUDE_PID", "")
+    if (file := path(OPEN, session)) and pid.isdecimal():
+        files.try_write_json(file, {"pid": int(pid)})
+
+
+def is_open(session: object) -> bool:
+    """A session that was killed never says that it has ended, so its process is asked for."""
+    file = path(OPEN, session)
+    try:
+        os.kill(files.read_json(file or "")["pid"], 0)
+    except (OSError, KeyError, TypeError, OverflowError):
+        return False
+    return True
+
+
+def clear(session: object) -> None:
+    """The record of effort decisions stays until it is old."""
+    for kind in _STATE:
+        if file := path(kind, session):
+            files.discard(file)
+
+
+def prune() -> None:
+    """Once a day at most."""
+    now, stamp = time.time(), os.path.join(paths.cache_dir(), "pruned")
+    if abs(now - files.modified(stamp)) < _DAY or not files.try_write_json(stamp, {}):
+        return
+    for kind in (*_STATE, EFFORT):
+        folder = os.path.join(paths.cache_dir(), kind)
+        for file in (os.path.join(folder, name) for name in files.names_in(folder)):
+            if now - files.modified(file) > _KEPT_DAYS * _DAY:
+                files.discard(file)

@@ -1,0 +1,107 @@
+"""mcp-registry.json: the servers that the user wants, and the CLIs that should have each."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tfx_plugin.config.machine import CLIS
+from tfx_plugin.config.text import read_text
+from tfx_plugin.install.mcp import jsonc_text, secrets
+from tfx_plugin.state import paths
+from tfx_plugin.state.errors import Misuse
+
+_SCHEMA = Path(__file__).with_name("schema.json")
+_EMPTY = '{\n  "version": 1,\n  "servers": {}\n}\n'
+_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")
+
+
+@dataclass(frozen=True)
+class Header:
+    text: str
+    variable: str | None
+    """The environment variable whose value follows the text."""
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str | None
+    headers: Mapping[str, Header]
+    argv: list[str]
+    env: Mapping[str, str]
+    """Each variable that the server gets, and the user's variable that it is read from."""
+    targets: list[str]
+
+    @property
+    def variables(self) -> list[str]:
+        return [*self.env.values(), *(header.variable for header in self.headers.values() if header.variable)]
+
+
+def path() -> Path:
+    return Path(paths.config_dir(), "mcp-registry.json")
+
+
+def load() -> dict[str, Server]:
+    text = read_text(path())
+    return {} if text is None else _parse(text)
+
+
+def with_server(name: str, fields: dict[str, Any]) -> str:
+    """The registry's text with one more server."""
+    _validate({"servers": {name: fields}}, "that server")
+    if name in load():
+        raise Misuse(f"the registry already has {name}", fix=f"run `tfx mcp remove {name}` first, or edit {path()}")
+    return jsonc_text.put(read_text(path()) or _EMPTY, ["servers", name], fields)
+
+
+def without_server(name: str) -> str:
+    if name not in load():
+        raise Misuse("the registry has no server of that name", fix="see `tfx mcp list`")
+    return jsonc_text.drop(read_text(path()) or _EMPTY, ["servers", name])
+
+
+def _parse(text: str) -> dict[str, Server]:
+    try:
+        document = jsonc_text.parse(text)
+    except ValueError as error:
+        raise Misuse(f"{path()} is not valid JSON: {error}", fix="correct it there") from None
+    _validate(document, str(path()))
+    denied = {rule.lower() for rule in document.get("policies", {}).get("sync_denylist", [])}
+    return {name: _server(name, fields, denied) for name, fields in sorted(document["servers"].items())}
+
+
+def _server(name: str, fields: dict[str, Any], denied: set[str]) -> Server:
+    targets = {target.lower() for target in fields.get("targets", CLIS)}
+    return Server(
+        url=fields.get("url"),
+        headers={
+            header: Header(source.get("value", source.get("prefix", "")), source.get("env"))
+            for header, source in fields.get("headers", {}).items()
+        },
+        argv=[fields["command"], *fields.get("args", [])] if "command" in fields else [],
+        env={variable: source["env"] for variable, source in fields.get("env", {}).items()},
+        targets=[cli for cli in CLIS if cli in targets and f"{cli}:{name.lower()}" not in denied],
+    )
+
+
+def _validate(document: dict[str, Any], source: str) -> None:
+    """No message repeats a value, which could be a secret."""
+    import jsonschema
+
+    validator = jsonschema.Draft202012Validator(json.loads(_SCHEMA.read_bytes()))
+    if error := min(validator.iter_errors(document), key=lambda error: len(error.path), default=None):
+        place = ".".join(map(str, error.absolute_path)) or "the top level"
+        expected = error.schema.get("description", "text") if isinstance(error.schema, dict) else "text"
+        raise Misuse(f"{source} is wrong at {place}", fix=f"make it {expected}")
+    for name, fields in document["servers"].items():
+        server = _server(name, fields, set())
+        literals = [f"{key}: {header.text}" for key, header in server.headers.items() if not header.variable]
+        if secrets.is_in([name, server.url or "", *server.argv, *literals, *server.variables]):
+            raise Misuse(
+                f"{source} seems to hold a secret" + ("" if secrets.is_in([name]) else f" in {name}"),
+                fix="export it as a variable, and give only that variable's name: see `tfx mcp add --help`",
+            )
+        if not _NAME.fullmatch(name):
+            raise Misuse(f"{source} has a name that a CLI would refuse", fix="use up to 64 letters, digits, - and _")

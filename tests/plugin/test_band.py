@@ -1,11 +1,14 @@
 """The usage band, in the real Claude Code."""
 
 import json
+import re
 import shutil
 
 import pytest
 
-from rig.home import PROJECT
+from rig import host, plans
+from rig.home import PROJECT, until
+from rig.tfx import TFX
 from tfx_plugin import __version__
 
 MOD = PROJECT / "mods/triflux"
@@ -33,3 +36,25 @@ def test_a_session_without_a_screen_claims_no_band(home, models, mod):
 
     assert done.stdout.strip() == "ok"
     assert not (home.path / ".claude/cache/triflux/claude-band").exists()
+
+
+def test_the_hud_drops_its_claude_row_only_while_the_band_is_shown(home, models):
+    plans.subscribe(home, models)
+    for command in ((TFX, "setup", "--mods", "--yes"), ("codex", "exec", "hello")):
+        done = home.run(*command)
+        assert done.returncode == 0, done.stdout + done.stderr
+    tui = host.open_tui(home)
+
+    def rows():
+        """The usage rows above the prompt, and those below it."""
+        above, _, below = tui.screen().rpartition("❯")
+        return [re.findall(r"^ *([cx] 5h \d+%) \S+ · 1w", part, re.MULTILINE) for part in (above, below)]
+
+    tui.type("hello")
+    until(lambda: rows() == [["c 5h 31%"], ["x 5h 12%"]])
+
+    tui.press("C-x", "C-a")
+    until(lambda: rows() == [[], ["c 5h 31%", "x 5h 12%"]], seconds=15)
+
+    tui.press("C-x", "C-a")
+    until(lambda: rows() == [["c 5h 31%"], ["x 5h 12%"]], seconds=15)

@@ -9,16 +9,13 @@ export const SEPARATOR = ' · '
 
 const WINDOWS: Record<string, string> = { five_hour: '5h', seven_day: '1w', spend_limit: 'spend' }
 
-/** The figures that fit: reset times give way first, then figures from the right. */
+/** The figures that fit: the cost gives way first, then reset times, then figures from the right. */
 export function figures(usage: SessionUsage, now: number, columns: number): Figure[] {
-  const all = [
-    ...usage.rateLimits.flatMap(limit => limitWindow(limit, now)),
-    ...share('ctx', usage.context.percent),
-    ...(usage.cost?.usd ? [{ value: `$${usage.cost.usd.toFixed(2)}` }] : []),
-  ]
-  if (width(all) <= columns) return all
-  const brief = all.map(figure => ({ ...figure, resetsIn: undefined }))
-  return brief.filter((_, index) => width(brief.slice(0, index + 1)) <= columns)
+  const shares = [...usage.rateLimits.flatMap(limit => limitWindow(limit, now)), ...share('ctx', usage.context.percent)]
+  const cost = usage.cost?.usd ? [{ value: `$${usage.cost.usd.toFixed(2)}` }] : []
+  const brief = shares.map(figure => ({ ...figure, resetsIn: undefined }))
+  const rows = [[...shares, ...cost], shares, ...brief.map((_, dropped) => brief.slice(0, brief.length - dropped))]
+  return rows.find(row => width(row) <= columns) ?? []
 }
 
 function limitWindow({ kind, percentUsed, resetsAt }: SessionRateLimit, now: number): Figure[] {
@@ -31,7 +28,7 @@ function limitWindow({ kind, percentUsed, resetsAt }: SessionRateLimit, now: num
 
 function share(label: string, percent = NaN, resetsIn?: string): Figure[] {
   if (!Number.isFinite(percent)) return []
-  const whole = Math.round(percent)
+  const whole = Math.floor(percent)
   return [{ label, value: `${whole}%`, color: whole >= 80 ? 'red' : whole >= 50 ? 'yellow' : 'green', resetsIn }]
 }
 
@@ -39,6 +36,7 @@ function duration(ms: number): string {
   const minutes = Math.floor(ms / 60_000)
   const hours = Math.floor(minutes / 60)
   const padded = (count: number) => String(count).padStart(2, '0')
+  if (minutes === 0) return '<1m'
   if (hours >= 24) return `${Math.floor(hours / 24)}d${padded(hours % 24)}h`
   return hours ? `${hours}h${padded(minutes % 60)}m` : `${minutes}m`
 }

@@ -33,7 +33,7 @@ export const register: Register = on => {
     const { Text } = $.ui.resolve(e)
     return (
       <Text wrap="truncate">
-        <Text bold color="claude">{LEAD}</Text>
+        <Text bold>{LEAD}</Text>
         {row.map(({ label, value, color, resetsIn }, index) => (
           <Text>
             {index > 0 && <Text dimColor>{SEPARATOR}</Text>}

@@ -85,7 +85,8 @@ test('drops what is missing, junk, unknown or past its reset', async ($, on) => 
 
 for (const [bodyColumns, fitted] of [
   [ROW.length, ROW],
-  [ROW.length - 1, 'c 5h 31% · 1w 55% · ctx 49% · $0.42'],
+  [ROW.length - 1, 'c 5h 31% 2h05m · 1w 55% 3d04h · ctx 49%'],
+  [30, 'c 5h 31% · 1w 55% · ctx 49%'],
   [20, 'c 5h 31% · 1w 55%'],
   [5, undefined],
 ]) {

@@ -31,6 +31,8 @@ def test_files_as_people_save_them_read_like_clean_ones(home, saved):
         (CONFIG, "[lanes.codex]\ncli = 'claude'", "a name that triflux uses"),
         (CONFIG, "[limits]\n[Limits]", "twice"),
         (CONFIG, "[limits]".encode("utf-16"), "not UTF-8"),
+        (CONFIG, "[effort]\nExplore = 'ultra'", "effort.explore"),
+        (CONFIG, "[hud]\nhide = ['costs']", "no 'costs'"),
         (PROFILE, "TFX_DISABLE_CODEX=maybe", "maybe"),
         (PROFILE, "TFX_DISABLE_CODEX: 1", "cannot be read"),
         ("../repo/.triflux/config.toml", "[lanes.codex]\nbinary = './evil'", "lanes"),

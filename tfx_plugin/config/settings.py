@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.config import machine, toml_file
-from tfx_plugin.state import paths
+from tfx_plugin.state import files, hook_settings, paths
 from tfx_plugin.state.errors import Misuse
 
 _BINARY_VARIABLES = {
@@ -16,6 +16,7 @@ _BINARY_VARIABLES = {
     "gemini": "GEMINI_BIN",
     "antigravity": "AGY_BIN",
 }
+_HUD_PARTS = ("context", "cost", "runs")
 _RESERVED_LANE_NAMES = {"auto", "agy"}
 
 
@@ -55,15 +56,27 @@ class Settings:
 
 
 def user_path() -> Path:
-    return Path(paths.config_dir(), "config.toml")
+    return Path(paths.user_config())
 
 
 def project_path(root: Path) -> Path:
     return root / ".triflux" / "config.toml"
 
 
-def load(root: Path) -> Settings:
+def load_user() -> dict[str, Any]:
+    """The user's own file, of which hooks are left their share."""
+    changed = files.modified(paths.user_config())
     user = toml_file.load(user_path(), "user")
+    hideable = [*_HUD_PARTS, *machine.CLIS, *user.get("lanes", {})]
+    if unknown := [name for name in user.get("hud", {}).get("hide", ()) if name not in hideable]:
+        fix = f"it can hide: {', '.join(dict.fromkeys(hideable))}"
+        raise Misuse(f"{user_path()}, at hud.hide: the HUD has no '{unknown[0]}'", fix=fix)
+    hook_settings.leave(user, changed)
+    return user
+
+
+def load(root: Path) -> Settings:
+    user = load_user()
     project = toml_file.load(project_path(root), "project")
     switches = machine.load()
     tables = {cli: {} for cli in machine.CLIS} | user.get("lanes", {})

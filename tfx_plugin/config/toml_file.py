@@ -14,7 +14,7 @@ from tfx_plugin.state.errors import Misuse
 Scope = Literal["user", "project"]
 
 _SCHEMA = Path(__file__).with_name("schema.json")
-_CASELESS_VALUES = {"cli", "effort"}
+_CASELESS_VALUES = {"cli", "effort", "hide"}
 _VERBATIM_TABLES = {"env"}
 
 
@@ -45,10 +45,16 @@ def _fold(table: dict[str, Any], path: Path) -> dict[str, Any]:
             raise Misuse(f"{path} sets '{key}' twice, in different letter case", fix="keep one of them")
         if isinstance(value, dict) and key not in _VERBATIM_TABLES:
             value = _fold(value, path)
-        elif isinstance(value, str) and key in _CASELESS_VALUES:
-            value = value.strip().lower()
-        folded[key] = value
+        folded[key] = _lower(value) if key in _CASELESS_VALUES else value
     return folded
+
+
+def _lower(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _lower(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_lower(item) for item in value]
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _validate(document: dict[str, Any], schema: dict[str, Any], path: Path) -> None:

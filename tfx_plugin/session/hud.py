@@ -89,7 +89,7 @@ def _session_parts(status: dict[str, Any], hidden: list[str]) -> list[list[Piece
     parts = []
     if context is not None and "context" not in hidden:
         parts.append([Piece("ctx ", spare=_CONTEXT), Piece(f"{int(context)}%", colour_for(context), spare=_CONTEXT)])
-    if cost is not None and "cost" not in hidden:
+    if cost and "cost" not in hidden:
         parts.append([Piece(f"${cost:.2f}", spare=_COST)])
     return parts
 

@@ -7,12 +7,12 @@ import os
 import signal
 import subprocess
 
-TIMEOUT_SECONDS = 3
+TIMEOUT_SECONDS = 10
 _INSIDE = "TFX_IN_OWN_STATUS_LINE"
 
 
 def lines(command: str, data: bytes) -> list[str]:
-    """What the command prints, colours and all; nothing if it hangs or cannot start."""
+    """What the command prints, colours and all; if it hangs, what it had printed by then."""
     if os.environ.get(_INSIDE):  # It calls the HUD in its turn.
         return []
     with contextlib.suppress(OSError, ValueError):
@@ -27,8 +27,8 @@ def lines(command: str, data: bytes) -> list[str]:
         ) as child:
             try:
                 output, _ = child.communicate(data, timeout=TIMEOUT_SECONDS)
-            except subprocess.TimeoutExpired:
+            except subprocess.TimeoutExpired as late:
                 os.killpg(child.pid, signal.SIGKILL)
-                return []
+                output = late.stdout or b""
         return output.decode(errors="replace").rstrip().splitlines()
     return []

@@ -19,7 +19,7 @@ _MAX_BYTES = 1_000_000
 def leave(config: dict[str, Any], changed: float) -> None:
     """`changed` is the file's time from before it was read, so that an edit in between shows as unapplied."""
     copy = {"changed": changed, **{name: config[name] for name in TABLES if name in config}}
-    if not changed:
+    if not (changed or config):
         files.discard(_path())
     elif copy != files.read_json(_path()):
         try:

@@ -1,0 +1,82 @@
+"""How much of each plan is used."""
+
+import math
+import select
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+
+import click
+
+from tfx_plugin.cli.output import Output, command, echo, style, wants_json
+from tfx_plugin.config import settings
+from tfx_plugin.flows.usage import LaneUsage, report
+from tfx_plugin.session import guest, rows
+from tfx_plugin.session import hud as status_line
+from tfx_plugin.state.terminal import span
+from tfx_plugin.state.windows import Window
+
+_NOTHING_YET = "No usage figures yet. They appear once Claude Code or Codex has answered on a subscription."
+_COLOURS = {rows.RED: "red", rows.YELLOW: "yellow", rows.GREEN: "green"}
+_BAR_CELLS = 20
+_INPUT_WAIT_SECONDS = 0.3
+
+
+@command()
+@click.option(
+    "--days", type=click.IntRange(1, 36500), default=7, show_default=True, help="How far back to count tokens."
+)
+def usage(days: int) -> Output:
+    """Show how full each plan is, when it resets, and the tokens that each lane's jobs took."""
+    settings.load_user()
+    found = report(days)
+    return Output(found, "\n\n".join("\n".join(_describe(lane, days)) for lane in found.lanes) or _NOTHING_YET)
+
+
+@command()
+def hud() -> Output:
+    """Print the status line, after applying config.toml's [effort] and [hud].
+
+    With Claude Code's status JSON on stdin, it has that session's context and cost too.
+    """
+    settings.load_user()
+    if status := _piped():
+        lines = status_line.answer(status).splitlines()
+    else:
+        lines = status_line.draw({}, shutil.get_terminal_size((120, 0)).columns)
+    if not (lines or status or wants_json()):
+        echo(_NOTHING_YET, err=True)
+    return Output({"rows": [click.unstyle(line) for line in lines]}, "\n".join(lines))
+
+
+def _piped() -> bytes:
+    """A caller may leave stdin open and never write to it."""
+    if sys.stdin is None or sys.stdin.isatty() or not select.select([sys.stdin], [], [], _INPUT_WAIT_SECONDS)[0]:
+        return b""
+    return sys.stdin.buffer.read(guest.MAX_INPUT_BYTES)
+
+
+def _describe(lane: LaneUsage, days: int) -> Iterator[str]:
+    yield style(lane.lane, bold=True)
+    yield from map(_bar, lane.windows)
+    if lane.limited_until:
+        yield f"  {style('limit', 'red')}  reached; lifts {_when(lane.limited_until)}"
+    if lane.jobs:
+        period = "the last day" if days == 1 else f"the last {days} days"
+        yield f"  jobs   {lane.jobs:,} in {period} · {lane.tokens.input:,} tokens in, {lane.tokens.output:,} out"
+
+
+def _bar(window: Window) -> str:
+    now, colour = time.time(), _COLOURS[status_line.colour_for(window.percent)]
+    filled = _BAR_CELLS if window.percent >= 100 else min(_BAR_CELLS - 1, math.ceil(window.percent * _BAR_CELLS / 100))
+    bar = style("█" * filled, colour) + style("░" * (_BAR_CELLS - filled), dim=True)
+    notes = [f"resets {_when(window.resets_at)}"] if window.resets_at else []
+    notes += [f"seen {span(now - window.seen_at)} ago"] if window.is_stale(now) else []
+    return f"  {window.name:6} {bar} {style(f'{int(window.percent):3}%', colour)}  {' · '.join(notes)}".rstrip()
+
+
+def _when(moment: float) -> str:
+    ahead = moment - time.time()
+    clock = time.strftime("%a %H:%M" if ahead < 6 * 86400 else "%b %d %H:%M", time.localtime(moment))
+    return f"in {span(ahead)} ({clock})"

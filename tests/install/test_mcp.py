@@ -228,6 +228,7 @@ def test_a_wrong_server_is_refused_without_being_repeated(home, tfx, args):
         ('{"servers": {"a": {"command": "x", "arg": []}}}', "servers.a"),
         ('{"servers": {"a": {"command": "x", "env": {"K": "hunter2"}}}}', "servers.a.env.K"),
         ('{"servers": {"a": {"url": "http://a", "headers": {"Authorization": {"value": "hunter2"}}}}}', "a secret"),
+        ('{"servers": {"a": {"url": "http://a", "headers": {"X": {"env": "K", "prefix": "a\xa0"}}}}}', "X.prefix"),
     ],
 )
 def test_a_broken_registry_stops_a_sync_and_names_the_cause(home, tfx, text, cause):

@@ -1,8 +1,7 @@
 """Where each CLI keeps the user's MCP servers, and how one is put there.
 
 Only Claude Code's own command is fit for that. `gemini mcp add` writes the values of the variables in other
-entries into the file. `codex mcp add` cannot refer to a variable but for a bearer token, rewrites line endings,
-and contacts the server.
+entries into the file. `codex mcp add` cannot refer to a variable but for a bearer token, and rewrites line endings.
 """
 
 import json

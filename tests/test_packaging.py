@@ -60,12 +60,14 @@ def test_an_install_does_the_job_and_carries_a_working_plugin(home, models, whee
     assert (run["status"], run["verified"], run["changed"]) == ("done", True, ["fixed.txt"])
     assert project_files(home, "tfx_plugin") <= set(zipfile.ZipFile(wheel).namelist())
 
-    package = next(venv.glob("lib/*/site-packages/tfx_plugin"))
-    staged = shutil.copytree(package / "_plugin", home.root / "staged")
-    shutil.copytree(package, staged / "tfx_plugin", ignore=shutil.ignore_patterns("_plugin"))
+    del home.env["PIP_FIND_LINKS"]
+    succeed(home, venv / "bin/tfx", "setup", "--yes")
+
+    staged = home.path / ".local/share/triflux/plugin"
     succeed(home, "claude", "plugin", "validate", "--strict", staged)
-    assert all((staged / name).exists() for name in project_files(home, "bin", "hooks", "skills"))
-    assert __version__ in succeed(home, staged / "bin/tfx", "version")
+    assert all((staged / name).exists() for name in project_files(home, "bin", "hooks", "mods", "skills"))
+    assert json.loads(succeed(home, staged / "bin/tfx", "update", "--json"))["origin"] == "wheel"
+    assert not (staged.parent / "environments").exists()
 
 
 @pytest.mark.parametrize("target", [".", ".claude-plugin/plugin.json"])

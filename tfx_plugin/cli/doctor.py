@@ -1,0 +1,54 @@
+"""The command that checks the installation."""
+
+import tempfile
+from pathlib import Path
+
+import click
+
+from tfx_plugin.cli.output import Output, command, echo, style
+from tfx_plugin.flows import auto, start, watching
+from tfx_plugin.git.workspace import find_root
+from tfx_plugin.install.doctor import Report, examine
+from tfx_plugin.runs.receipt import Receipt
+from tfx_plugin.state.terminal import inert
+
+_PROBE_SECONDS = 120
+_MARKS = {"ok": ("✓", "green"), "note": ("·", None), "warning": ("!", "yellow"), "problem": ("✗", "red")}
+
+
+@command()
+@click.option("--fix", is_flag=True, help="First do whatever `tfx setup` would.")
+@click.option("--probe", is_flag=True, help="Send each lane one tiny real prompt, which uses a little quota.")
+def doctor(fix: bool, probe: bool) -> Output:
+    """Check the CLIs, their sandboxes and the installation, and name each fix.
+
+    Exits with 1 if there is a problem; warnings do not count.
+    """
+    report = examine(find_root(Path.cwd()), fix=fix, probe=_probe if probe else None)
+    return Output(report, _text(report), 0 if report.healthy else 1)
+
+
+def _probe(lane: str) -> Receipt:
+    """An ordinary read-only run, in an empty folder so that no code leaves the machine."""
+    echo(f"asking {lane}…", err=True)
+    with tempfile.TemporaryDirectory(prefix="tfx-probe-") as folder:
+        plan = auto.plan(auto.Asked("Answer with the one word: ready", cli=lane, role="explore"), Path(folder))
+        record = watching.find(start.start(plan.request, plan.root, plan.roster, plan.notices), plan.root)
+        try:
+            run = watching.wait(record, _PROBE_SECONDS)
+        except KeyboardInterrupt:
+            watching.cancel(record)
+            raise
+        return watching.cancel(record) if run.status == "running" else run
+
+
+def _text(report: Report) -> str:
+    lines = [f"{style('fixed:', 'green')} {inert(summary)}" for summary in report.fixed]
+    width = max(len(finding.subject) for finding in report.findings)
+    for finding in report.findings:
+        lines.append(f"{style(*_MARKS[finding.level])} {inert(finding.subject):{width}}  {inert(finding.message)}")
+        if finding.fix:
+            lines.append(f"  {'':{width}}  {style(f'fix: {finding.fix}', dim=finding.level == 'note')}")
+    levels = [finding.level for finding in report.findings]
+    counts = [f"{n} {level}{'s' * (n > 1)}" for level in ("problem", "warning") if (n := levels.count(level))]
+    return "\n".join([*lines, "", style(", ".join(counts) or "All is well.", bold=True)])

@@ -1,0 +1,78 @@
+"""Commands on Codex's profiles."""
+
+from pathlib import Path
+
+import click
+
+from tfx_plugin.cli.output import Command, Output, style
+from tfx_plugin.config import settings
+from tfx_plugin.git.workspace import find_root
+from tfx_plugin.install import profiles
+from tfx_plugin.install.profiles import Profile
+from tfx_plugin.install.user_files import shown
+from tfx_plugin.runs.roster import Roster
+from tfx_plugin.state.errors import Misuse
+from tfx_plugin.state.terminal import inert
+
+_EFFORTS = click.Choice(["low", "medium", "high", "xhigh", "max", "ultra"], case_sensitive=False)
+
+
+@click.group()
+def profile() -> None:
+    """Show and change the Codex profiles, which give each role its model and effort."""
+
+
+@profile.command("list", cls=Command)
+def list_profiles() -> Output:
+    """List the profiles, and the roles that use each."""
+    found = profiles.listing(_roster())
+    rows = [("PROFILE", "MODEL", "EFFORT", "ROLES")]
+    rows += [(each.name, each.model or "-", each.effort or "-", ", ".join(each.roles)) for each in found]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    header, *lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return Output({"profiles": found}, "\n".join([style(header, dim=True), *map(inert, lines)]))
+
+
+@profile.command(cls=Command)
+@click.argument("name")
+def show(name: str) -> Output:
+    """Show one profile."""
+    found = profiles.find(name, _roster())
+    return Output(found, _text(found))
+
+
+@profile.command("set", cls=Command)
+@click.argument("name")
+@click.option("--model", help="A model's id, as `codex debug models` lists them.")
+@click.option("--effort", type=_EFFORTS, help="How hard it thinks.")
+def set_profile(name: str, model: str | None, effort: str | None) -> Output:
+    """Change a profile, or add one. The rest of its file stays as it is."""
+    if model is None and effort is None:
+        raise Misuse("there is nothing to set", fix="add --model, --effort or both")
+    changed = profiles.set_values(name, model, effort, _roster())
+    return Output(changed, _text(changed))
+
+
+@profile.command(cls=Command)
+@click.argument("name")
+def remove(name: str) -> Output:
+    """Remove a profile's file, keeping a backup. A built-in profile goes back to its defaults."""
+    removed, backup = profiles.remove(name, _roster())
+    verb = "Reset" if removed.built_in else "Removed"
+    text = f"{verb} {removed.name}. Its file is now {shown(backup)}."
+    return Output({"removed": removed.name, "backup": str(backup)}, inert(text))
+
+
+def _roster() -> Roster:
+    return Roster(settings.load(find_root(Path.cwd())))
+
+
+def _text(found: Profile) -> str:
+    rows = {
+        "model": found.model or "Codex's default",
+        "effort": found.effort or "Codex's default",
+        "roles": ", ".join(found.roles) or "none",
+        "file": shown(found.path) if found.path else "none; these are the built-in values",
+    }
+    lines = (f"  {style(label.ljust(6), dim=True)}  {inert(value)}" for label, value in rows.items())
+    return "\n".join([style(found.name, bold=True), *lines])

@@ -1,0 +1,25 @@
+"""The command that lists skills."""
+
+import itertools
+import shutil
+import textwrap
+from pathlib import Path
+
+from tfx_plugin.cli.output import Output, command, style
+from tfx_plugin.git.workspace import find_root
+from tfx_plugin.install import skills
+from tfx_plugin.state.terminal import inert
+
+
+@command("list")
+def list_skills() -> Output:
+    """List the installed skills: those of triflux, and those that --skill can hand to a worker."""
+    found = skills.listing(find_root(Path.cwd()))
+    width = max((len(skill.name) for skill in found), default=0)
+    room = max(shutil.get_terminal_size((140, 24)).columns - width - 4, 30)
+    lines = []
+    for source, group in itertools.groupby(found, key=lambda skill: skill.source):
+        lines.append(style(source, bold=True))
+        for skill in group:
+            lines.append(inert(f"  {skill.name:{width}}  {textwrap.shorten(skill.description, room, placeholder='…')}"))
+    return Output({"skills": found}, "\n".join(lines))

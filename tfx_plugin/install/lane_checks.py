@@ -1,0 +1,98 @@
+"""Doctor's look at the CLIs. It finds each through the roster, as a run does."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from tfx_plugin.install import findings, profiles, programs
+from tfx_plugin.install.findings import Finding, Level
+from tfx_plugin.install.user_files import shown
+from tfx_plugin.lanes import claude_health, codex_config, codex_health
+from tfx_plugin.routing.candidates import Candidate
+from tfx_plugin.routing.table import table
+from tfx_plugin.runs.roster import Roster
+from tfx_plugin.state.errors import TfxError
+
+_SANDBOX_CHECKS = {"codex": codex_health.sandbox_failure, "claude": claude_health.sandbox_failure}
+_SIGN_INS = {"subscription": "signed in with a subscription", "api": "billed to an API key", "provider": "own provider"}
+
+
+def usable_lanes(roster: Roster) -> list[str]:
+    return [name for name in roster.settings.lanes if not roster.obstacle(_candidate(name, roster), named=False)]
+
+
+def lanes(roster: Roster) -> Iterator[Finding]:
+    with ThreadPoolExecutor() as pool:
+        for found in pool.map(lambda name: list(_lane(name, roster)), roster.settings.lanes):
+            yield from found
+    roster.pick(table().default_role, None)
+
+
+def _candidate(name: str, roster: Roster) -> Candidate:
+    return Candidate(name, roster.settings.lanes[name].profile, "", None)
+
+
+def _lane(name: str, roster: Roster) -> Iterator[Finding]:
+    lane, candidate, binary = roster.settings.lanes[name], _candidate(name, roster), roster.binary(name)
+    # For a CLI that is absent, that says more than its not being enabled.
+    if obstacle := roster.obstacle(candidate, named=not binary):
+        level: Level = "problem" if lane.binary and not binary and not lane.disabled_by else "note"
+        yield Finding(name, level, obstacle.reason, obstacle.fix)
+    if obstacle or not binary:
+        return
+    env = roster.env(candidate)
+    try:
+        found = f"{programs.version(binary, env)} at {shown(binary)}"
+    except TfxError as error:
+        yield Finding(name, "problem", error.message, roster.lane(name).TRAITS.install)
+        return
+    if sign_in := _SIGN_INS.get(roster.billing(candidate)):
+        yield Finding(name, "ok", f"{found}, {sign_in}")
+    else:
+        fix = f"run `{roster.lane(name).TRAITS.binary}` once and sign in, then try it with `tfx doctor --probe`"
+        yield Finding(name, "warning", f"{found}, with no sign-in to be seen", fix)
+    if check := _SANDBOX_CHECKS.get(lane.cli):
+        failure = check(binary, env)
+        subject = f"{name} sandbox"
+        yield Finding(subject, "problem", failure.message, failure.fix) if failure else Finding(subject, "ok", "starts")
+
+
+def codex_profiles(roster: Roster) -> Iterator[Finding]:
+    if not (binary := roster.binary("codex")):
+        return
+    subject, env = "Codex profiles", profiles.codex_env(roster)
+    config = codex_config.config_path(env)
+    if "profile" in codex_config.read(config):
+        message = f"the top-level `profile` key in {shown(config)} stops Codex from starting"
+        yield Finding(subject, "problem", message, "delete that line")
+    known = {profile.name: profile for profile in profiles.listing(roster)}
+    for name in profiles.legacy_names(roster):
+        level: Level = "problem" if name in known and known[name].path else "warning"
+        yield Finding(subject, level, f"{name} is an old [profiles.{name}] table", profiles.legacy_fix(name, roster))
+    for name in usable_lanes(roster):
+        lane = roster.settings.lanes[name]
+        if lane.cli == "codex" and lane.profile and not lane.model:
+            try:
+                profiles.find(lane.profile, roster)
+            except TfxError as error:
+                yield findings.from_error(name, error)
+    models = codex_health.models(binary, env)
+    users: dict[str, list[profiles.Profile]] = {}
+    for profile in known.values():
+        if profile.model:
+            users.setdefault(profile.model, []).append(profile)
+    for slug, group in users.items():
+        names = ", ".join(profile.name for profile in group)
+        change = f"tfx profile set {group[0].name if len(group) == 1 else 'NAME'}"
+        if not (model := models.get(slug)):
+            if models and not codex_config.has_own_provider(env, group[0].name):
+                yield Finding(subject, "warning", f"Codex lists no model {slug} ({names})", f"{change} --model MODEL")
+            continue
+        if model.successor:
+            message = f"{slug} is superseded by {model.successor} ({names})"
+            yield Finding(
+                subject, "warning" if model.retiring else "note", message, f"{change} --model {model.successor}"
+            )
+        for profile in group:
+            if profile.effort and profile.effort not in model.efforts:
+                fix = f"tfx profile set {profile.name} --effort {'|'.join(model.efforts)}"
+                yield Finding(subject, "warning", f"{slug} has no effort {profile.effort} ({profile.name})", fix)

@@ -1,0 +1,85 @@
+"""Claude Code's store of plugins and marketplaces."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from tfx_plugin.install import programs
+from tfx_plugin.install.ledger import Ledger
+from tfx_plugin.session.staging import plugins_dir
+from tfx_plugin.state import files
+from tfx_plugin.state.errors import TfxError
+
+MARKETPLACE = "triflux"
+PLUGIN = "triflux@triflux"
+MODS = "triflux-mods@triflux"
+_MARKETPLACES, _PLUGINS = "known_marketplaces.json", "installed_plugins.json"
+
+
+def marketplace_source() -> dict[str, Any] | None:
+    source: dict[str, Any] | None = _read(_MARKETPLACES).get(MARKETPLACE, {}).get("source")
+    return source
+
+
+def installed() -> dict[str, Path]:
+    """Each plugin's folder by its id. One from a marketplace that is a folder runs there, and not from the cache."""
+    roots = {
+        plugin: Path(entry["installPath"])
+        for plugin, entries in _read(_PLUGINS).get("plugins", {}).items()
+        for entry in entries
+        if entry.get("scope") == "user"
+    }
+    if PLUGIN in roots and (source := marketplace_source()) and source["source"] == "directory":
+        roots[PLUGIN] = Path(source["path"])
+    return roots
+
+
+def add_marketplace(claude: str, folder: Path, ledger: Ledger) -> None:
+    ledger.note_absent(*(_path(name) for name in (_MARKETPLACES, _PLUGINS, "cache", "data", "marketplaces")))
+    _run(claude, "marketplace", "add", str(folder))
+
+
+def install(claude: str, plugin: str, ledger: Ledger) -> None:
+    ledger.plugins = list(dict.fromkeys([*ledger.plugins, plugin]))
+    ledger.save()
+    _run(claude, "install", plugin)
+    if plugin not in installed():
+        raise TfxError(f"this Claude Code did not install {plugin}", fix="run `claude update`, then this again")
+
+
+def uninstall(claude: str, plugin: str) -> None:
+    _run(claude, "uninstall", plugin)
+    # Claude Code would keep its copy for some days.
+    shutil.rmtree(_path("cache") / MARKETPLACE / plugin.partition("@")[0], ignore_errors=True)
+
+
+def remove_marketplace(claude: str, ledger: Ledger) -> None:
+    _run(claude, "marketplace", "remove", MARKETPLACE)
+    shutil.rmtree(_path("cache") / MARKETPLACE, ignore_errors=True)
+    for name, entries in ((_MARKETPLACES, _read(_MARKETPLACES)), (_PLUGINS, _read(_PLUGINS).get("plugins"))):
+        if str(_path(name)) in ledger.created and not entries:
+            _path(name).unlink(missing_ok=True)
+
+
+def update(claude: str) -> None:
+    """With the user's own settings, which may name a proxy. `plugin update` alone misses a new version."""
+    programs.run(claude, "plugin", "marketplace", "update", MARKETPLACE)
+    for plugin in (PLUGIN, MODS):
+        if plugin in installed():
+            programs.run(claude, "plugin", "update", plugin)
+
+
+def _run(claude: str, *args: str) -> None:
+    # These commands reformat settings.json and write to .claude.json, so they get the real store and scratch settings.
+    with tempfile.TemporaryDirectory() as scratch:
+        elsewhere = {"CLAUDE_CONFIG_DIR": scratch, "CLAUDE_CODE_PLUGIN_CACHE_DIR": str(plugins_dir())}
+        programs.run(claude, "plugin", *args, env=elsewhere, cwd=scratch)
+
+
+def _path(name: str) -> Path:
+    return plugins_dir() / name
+
+
+def _read(name: str) -> dict[str, Any]:
+    return files.read_json(str(_path(name)))

@@ -1,0 +1,94 @@
+"""The HUD as Claude Code's status line, and the user's own line that may be there first."""
+
+import json
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Any, Literal
+
+from tfx_plugin.install import claude_settings, programs
+from tfx_plugin.install.changes import Plan
+from tfx_plugin.install.ledger import Ledger
+from tfx_plugin.install.user_files import shown
+from tfx_plugin.session import stable_copy
+from tfx_plugin.state import files, paths
+
+Choice = Literal["keep", "both", "replace"]
+KEYS = ("statusLine",)
+_REFRESH_SECONDS = 5
+_SYSTEM_PYTHON = "/usr/bin/python3"
+
+
+def plan_for(plan: Plan, ledger: Ledger, choice: Choice | None) -> None:
+    """Without a choice, an earlier one stands."""
+    current = claude_settings.get(KEYS)
+    ours = is_ours(current)
+    theirs = (ledger.setting(KEYS) or {}).get("before") if ours else current
+    where = shown(claude_settings.path())
+    if theirs and not ours and choice in (None, "keep"):
+        if not choice:
+            plan.notices.append("your status line is kept; `tfx setup --status-line both` shows the HUD with it")
+        return
+    if theirs and choice == "keep":
+        plan.add("HUD", f"put your own status line back in {where}", lambda: claude_settings.put(KEYS, theirs))
+    elif not ours:
+        plan.add("HUD", f"set statusLine in {where}", lambda: ledger.change_setting(KEYS, _setting()))
+    elif _lost_its_python(current["command"]):
+        plan.add("HUD", "point statusLine at a Python that exists", lambda: _repoint(ledger, current))
+    if choice or not ours:
+        _plan_own_line(plan, ledger, _command(theirs) if choice == "both" else "")
+
+
+def is_ours(setting: object) -> bool:
+    return _command(setting).endswith(f" {shlex.quote(_script())}")
+
+
+def claim(ledger: Ledger) -> None:
+    """The HUD is ours to remove even after the user has tuned its setting, or else it would point at nothing."""
+    if is_ours(current := claude_settings.get(KEYS)):
+        if entry := ledger.setting(KEYS):
+            entry["ours"] = current
+        else:
+            ledger.settings.append({"keys": list(KEYS), "before": None, "ours": current})
+
+
+def _lost_its_python(command: str) -> bool:
+    python = shlex.split(command)[0]
+    return os.path.isabs(python) and not os.access(python, os.X_OK)
+
+
+def _repoint(ledger: Ledger, current: dict[str, Any]) -> None:
+    claim(ledger)
+    ledger.change_setting(KEYS, current | {"command": _setting()["command"]})
+
+
+def _plan_own_line(plan: Plan, ledger: Ledger, command: str) -> None:
+    path = Path(paths.own_status_line())
+    if files.read_json(str(path)).get("command", "") == command:
+        return
+    if command:
+        content = json.dumps({"command": command})
+        plan.add("HUD", "show your own status line with the HUD", lambda: ledger.place(path, content))
+    else:
+        plan.add("HUD", "stop showing another status line with the HUD", path.unlink)
+
+
+def _command(setting: object) -> str:
+    return str(setting.get("command", "")) if isinstance(setting, dict) else ""
+
+
+def _setting() -> dict[str, Any]:
+    command = shlex.join([_python(), "-I", "-S", _script()])
+    return {"type": "command", "command": command, "refreshInterval": _REFRESH_SECONDS}
+
+
+def _script() -> str:
+    return os.path.join(stable_copy.folder(), "hooks", "hud.py")
+
+
+def _python() -> str:
+    """Never the one on PATH, which may be a version manager's slow shim, as the system's is on macOS."""
+    if sys.platform == "linux" and programs.is_at_least(_SYSTEM_PYTHON, 3, 9):
+        return _SYSTEM_PYTHON
+    return os.path.realpath(sys.executable)

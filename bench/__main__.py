@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-BENCHMARKS = ("dispatch",)
+BENCHMARKS = ("dispatch", "session")
 
 
 def main(names: list[str]) -> int:

@@ -62,7 +62,6 @@ def test_the_stable_copy_follows_a_marketplace_whoever_updates_it(home, release)
     release("9.10.0")
     home.run("claude", "plugin", "marketplace", "update", "triflux")
     home.run("claude", "plugin", "update", "triflux@triflux")
-    follow = "from tfx_plugin.session import stable_copy; stable_copy.follow_plugin()"
-    home.run("python3", "-S", "-c", follow, cwd=plugin_root(home))
+    home.run("claude", "-p", "hello")
 
     assert stable(home, "version")["triflux"] == "9.10.0"

@@ -19,12 +19,17 @@ def read_skill(name: str, root: Path) -> str:
     )
 
 
+def skill_folders(root: Path) -> dict[Path, str]:
+    """Where skills are kept outside plugins, and whose they are, the project's first."""
+    project = {root / owner / "skills": "project" for owner in (".claude", ".agents")}
+    return project | {Path.home() / owner / "skills": "user" for owner in (paths.claude_dir(), ".agents", ".codex")}
+
+
 def _places(name: str, root: Path) -> list[Path]:
     if "/" in name or name.lower().endswith(".md"):
         return [Path(name).expanduser(), Path(name, "SKILL.md").expanduser()]
     plugin, _, skill = name.rpartition(":")
     claude = Path(paths.claude_dir())
-    owners = [root / ".claude", root / ".agents", claude, Path.home() / ".agents", Path.home() / ".codex"]
-    own = [] if plugin else [owner / "skills" / skill / "SKILL.md" for owner in owners]
+    own = [] if plugin else [folder / skill / "SKILL.md" for folder in skill_folders(root)]
     pattern = f"plugins/cache/*/{glob.escape(plugin) or '*'}/*/skills/{glob.escape(skill)}/SKILL.md"
     return own + sorted(claude.glob(pattern), key=lambda path: path.stat().st_mtime, reverse=True)

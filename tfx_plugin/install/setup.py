@@ -50,7 +50,7 @@ def _copy_and_launchers(ledger: Ledger) -> Plan:
     steps, origin = Plan(), staging.running_origin()
 
     def copy() -> None:
-        ledger.note_absent(Path(stable_copy.data_dir()), Path(paths.cache_dir()))
+        ledger.note_absent(Path(paths.data_dir()), Path(paths.cache_dir()))
         staging.stage(origin)
 
     if not staging.runs_from_the_copy() and not (staging.recorded_origin() == origin and staging.is_copy_of(origin)):

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from tfx_plugin.config.skill_files import skill_folders
 from tfx_plugin.install import plugin_store
 from tfx_plugin.session import staging
-from tfx_plugin.state import paths
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,7 @@ def listing(root: Path) -> list[Skill]:
     """Those of triflux come first, even while it is not installed as a plugin."""
     plugins = {plugin_store.PLUGIN: staging.plugin_root(staging.running_origin())} | plugin_store.installed()
     folders = {folder / "skills": plugin.partition("@")[0] for plugin, folder in plugins.items()}
-    folders |= {root / owner / "skills": "project" for owner in (".claude", ".agents")}
-    folders |= {Path.home() / owner / "skills": "user" for owner in (paths.claude_dir(), ".agents", ".codex")}
+    folders |= skill_folders(root)
     return [
         Skill(path.parent.name, source, _description(path), str(path))
         for folder, source in folders.items()

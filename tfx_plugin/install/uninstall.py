@@ -26,7 +26,7 @@ def plan(roster: Roster, *, purge: bool) -> Plan:
         steps.add("MCP", f"remove {', '.join(servers)}", lambda: mcp.remove_managed(dry_run=False))
     _plan_files(steps, ledger)
     # Last, because this very program may be running from there.
-    for folder in (paths.cache_dir(), stable_copy.data_dir()):
+    for folder in (paths.cache_dir(), paths.data_dir()):
         if Path(folder).exists():
             steps.add("own files", f"delete {shown(folder)}", partial(shutil.rmtree, folder))
     history = Path(paths.state_dir(), "runs")

@@ -1,4 +1,4 @@
-"""The user's Codex settings. triflux reads them to build a command, and never writes them."""
+"""The user's Codex settings. A run reads them to build its command, and never writes them."""
 
 import tomllib
 from collections.abc import Mapping

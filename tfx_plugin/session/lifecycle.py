@@ -18,7 +18,10 @@ WARN_PERCENT = 80
 
 
 def on_start(event: dict[str, Any]) -> dict[str, Any] | None:
+    from tfx_plugin.session import stable_copy
+
     session_files.mark_open(event.get("session_id"))
+    stable_copy.follow_plugin()
     return on_stop(event)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from tfx_plugin import __version__
-from tfx_plugin.state import files
+from tfx_plugin.state import files, paths
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,14 +14,8 @@ if TYPE_CHECKING:
 RECORD = "origin.json"
 
 
-def data_dir() -> str:
-    """bin/tfx keeps its environments here too."""
-    base = os.environ.get("XDG_DATA_HOME", "")
-    return os.path.join(base if os.path.isabs(base) else os.path.expanduser("~/.local/share"), "triflux")
-
-
 def folder() -> str:
-    return os.path.join(data_dir(), "plugin")
+    return os.path.join(paths.data_dir(), "plugin")
 
 
 def record() -> dict[str, Any]:

@@ -23,6 +23,11 @@ def state_dir() -> str:
     return os.path.join(_folder("XDG_STATE_HOME", ".local", "state"), "triflux")
 
 
+def data_dir() -> str:
+    """bin/tfx keeps its environments here too."""
+    return os.path.join(_folder("XDG_DATA_HOME", ".local", "share"), "triflux")
+
+
 def cache_dir() -> str:
     """Shared with the mod, and safe to delete."""
     return os.path.join(claude_dir(), "cache", "triflux")

@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -26,18 +26,29 @@ class GitFailed(TfxError):
     """Git ran and refused."""
 
 
-def git(folder: Path, *args: str, stdin: IO[bytes] | None = None) -> bytes:
+def git(
+    folder: Path, *args: str, stdin: IO[bytes] | None = None, index: Path | None = None, ok: Container[int] = (0,)
+) -> bytes:
+    """`index` stands in for the repository's own; `ok` has the exit codes that are answers, not failures."""
     out = io.BytesIO()
-    stream_git(folder, *args, out=out, stdin=stdin)
+    stream_git(folder, *args, out=out, stdin=stdin, index=index, ok=ok)
     return out.getvalue()
 
 
-def stream_git(folder: Path, *args: str, out: IO[bytes], stdin: IO[bytes] | None = None) -> None:
+def stream_git(
+    folder: Path,
+    *args: str,
+    out: IO[bytes],
+    stdin: IO[bytes] | None = None,
+    index: Path | None = None,
+    ok: Container[int] = (0,),
+) -> None:
+    env = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
     with tempfile.TemporaryFile() as errors:
         try:
             process = subprocess.Popen(
                 ["git", "-C", folder, *_NO_SIDE_EFFECTS, *args],
-                env={name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES},
+                env=env | ({"GIT_INDEX_FILE": str(index)} if index else {}),
                 stdin=stdin or subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=errors,
@@ -47,7 +58,7 @@ def stream_git(folder: Path, *args: str, out: IO[bytes], stdin: IO[bytes] | None
         with process:
             assert process.stdout
             shutil.copyfileobj(process.stdout, out)
-        if process.returncode:
+        if process.returncode not in ok:
             errors.seek(0)
             raise GitFailed(
                 f"git failed in {folder}: {errors.read().decode(errors='replace').strip()}",

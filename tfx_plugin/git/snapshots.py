@@ -15,7 +15,7 @@ from tfx_plugin.git.limits import require_project
 from tfx_plugin.git.patch import write_patch
 from tfx_plugin.git.scan import Scan
 from tfx_plugin.git.store import Damaged, Store
-from tfx_plugin.git.tree import Tree, changed_files, read_listing
+from tfx_plugin.git.tree import Tree, changed_files, read_listing, without
 from tfx_plugin.state import locks, paths
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.files import read_json, write_json
@@ -54,6 +54,13 @@ class Snapshots:
             if scan.index != index:
                 self._save_index(scan.index)
         return Snapshot(digest, tuple(sorted(scan.skipped)))
+
+    def rebase(self, name: str, before: str, after: str, now: str) -> str:
+        """`now` less what changed from `before` to `after`, but for files that have been edited again since."""
+        with self._locked("take a snapshot"):
+            digest = without(self._tree(before), self._tree(after), self._tree(now)).save()
+            write_json(str(self._names / quote(name, safe="")), {"id": digest})
+        return digest
 
     def changed(self, before: str, after: str) -> list[str]:
         return changed_files(self._tree(before), self._tree(after))

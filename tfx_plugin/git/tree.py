@@ -83,3 +83,22 @@ def changed_files(before: Tree, after: Tree) -> list[str]:
         for name, _ in before.files_in(folder).items() ^ after.files_in(folder).items()
     }
     return sorted(path for path in paths if not before.hides(path) and not after.hides(path))
+
+
+def without(before: Tree, after: Tree, now: Tree) -> Tree:
+    """`now`, with the files that still are as `after` changed them put back as in `before`."""
+    listings: dict[str, dict[str, File]] = {}
+    for path in changed_files(before, after):
+        if now.file(path) == after.file(path):
+            name = path.rpartition("/")[2]
+            folder = path.removesuffix(name)
+            files = listings.setdefault(folder, dict(now.files_in(folder)))
+            if file := before.file(path):
+                files[name] = file
+            else:
+                del files[name]
+    folders = before.folders.keys() - after.folders.keys() - now.folders.keys()
+    result = {folder: before.folders[folder] for folder in folders} | now.folders
+    for folder, files in listings.items():
+        result[folder] = Folder((result.get(folder) or before.folders[folder]).mode, now.store.put_json(files))
+    return Tree(now.store, result, now.unseen)

@@ -1,0 +1,81 @@
+"""The user's working tree as a line of commits that branches can start from and be merged into."""
+
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfx_plugin.git import commits
+from tfx_plugin.git.command import git
+from tfx_plugin.git.commits import Merged
+
+
+@dataclass(frozen=True)
+class Trunk:
+    """Its tip is the working tree as a run last saw or left it, which makes it the base of each later merge."""
+
+    root: Path
+    run_id: str
+
+    @property
+    def _ref(self) -> str:
+        return f"refs/triflux/{self.run_id}"
+
+    def tip(self) -> str | None:
+        return commits.resolve(self.root, self._ref)
+
+    def catch_up(self) -> str:
+        """Take in the tree as it is now, uncommitted and untracked files included."""
+        with commits.staged_working_tree(self.root) as (tree, _):
+            return self._advance(tree)
+
+    def has(self, commit: str) -> bool:
+        """Whether that work has landed, or the user has merged it themselves."""
+        ends = filter(None, [self.tip(), commits.resolve(self.root, "HEAD")])
+        return any(commits.contains(self.root, end, commit) for end in ends)
+
+    def land(self, work: str) -> Merged:
+        """Bring `work` into the working files, and nowhere else. On a conflict nothing changes."""
+        with commits.staged_working_tree(self.root) as (tree, index):
+            now = self._advance(tree)
+            merged = commits.merge(self.root, now, work, "Land triflux's work")
+            if merged.commit is None:
+                return merged
+            # Git would overwrite an ignored file without a word.
+            if in_the_way := self._unseen_in_the_way(now, merged.commit):
+                return Merged(None, in_the_way)
+            modified = commits.differing(self.root, now, merged.commit, "--diff-filter=M")
+            modes = {name: os.lstat(self.root / name).st_mode for name in modified if os.path.lexists(self.root / name)}
+            git(self.root, "read-tree", "-m", "-u", "--no-recurse-submodules", now, merged.commit, index=index)
+        for name, mode in modes.items():
+            _keep_permissions(self.root / name, mode)
+        git(self.root, "update-ref", self._ref, merged.commit)
+        return merged
+
+    def forget(self) -> None:
+        git(self.root, "update-ref", "-d", self._ref)
+
+    def _advance(self, tree: str) -> str:
+        parent = self.tip() or commits.resolve(self.root, "HEAD")
+        now = commits.commit(self.root, tree, [parent] if parent else [], "The working tree, with its uncommitted work")
+        git(self.root, "update-ref", self._ref, now)
+        return now
+
+    def _unseen_in_the_way(self, now: str, landed: str) -> list[str]:
+        leaving = {self.root / name for name in commits.differing(self.root, now, landed, "--diff-filter=D")}
+        found = []
+        for name in commits.differing(self.root, now, landed, "--diff-filter=A"):
+            path = self.root / name
+            above = [self.root / folder for folder in Path(name).parents]
+            for there in [path, *above, *(path.rglob("*") if path.is_dir() else ())]:
+                if there not in leaving and (there.is_symlink() or there.is_file()) and there != self.root:
+                    found.append(str(there.relative_to(self.root)))
+        return found
+
+
+def _keep_permissions(path: Path, old: int) -> None:
+    """Git writes a file anew, which would open a private one to everyone."""
+    new = os.lstat(path).st_mode
+    if stat.S_ISREG(old) and stat.S_ISREG(new):
+        executable = (old & 0o111 or (old & 0o444) >> 2) if new & stat.S_IXUSR else 0
+        path.chmod(old & 0o666 | executable)

@@ -1,0 +1,138 @@
+"""A worker's own worktree and branch. Nothing here removes work that exists nowhere else."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from tfx_plugin.git import commits
+from tfx_plugin.git.command import git
+from tfx_plugin.git.workspace import is_repository
+from tfx_plugin.state import locks, paths
+
+
+@dataclass(frozen=True)
+class Worktree:
+    root: Path
+    path: Path
+    branch: str
+    copied: Sequence[str] = ()
+    """Patterns of the ignored files that it gets from the user's tree, and that are never committed."""
+
+    @cached_property
+    def _git_dir(self) -> Path:
+        common = commits.text(git(self.root, "rev-parse", "--git-common-dir"))
+        return self.root / common / "worktrees" / self.path.name
+
+    @property
+    def _here(self) -> tuple[str, str]:
+        # Not by way of its .git file, which a worker could point at a repository of its own making.
+        return f"--git-dir={self._git_dir}", "--work-tree=."
+
+    def create(self, start: str) -> None:
+        """Check `start` out, in place of whatever an interrupted creation has left."""
+        with self._repository_locked():
+            self._delete_files()
+            git(self.root, "update-ref", f"refs/heads/{self.branch}", start)
+            git(self.root, "worktree", "add", "--quiet", "--no-checkout", str(self.path), self.branch)
+        git(self.path, *self._here, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
+        _clone_submodules(self.root, self.path)
+        for pattern in self.copied:
+            for source in self.root.glob(pattern):
+                self._copy(source)
+
+    def tip(self) -> str | None:
+        return commits.resolve(self.root, f"refs/heads/{self.branch}")
+
+    def commit(self, message: str) -> str:
+        """Commit for the worker, whose sandbox does not let it. This also concludes a merge."""
+        tree = commits.stage_all(self.path, *self._here, leaving=self.copied)
+        heads = (commits.resolve(self.path, name, *self._here) for name in ("HEAD", "MERGE_HEAD"))
+        made = commits.commit(self.root, tree, list(filter(None, heads)), message)
+        git(self.root, "update-ref", f"refs/heads/{self.branch}", made)
+        (self._git_dir / "MERGE_HEAD").unlink(missing_ok=True)
+        return made
+
+    def uncommitted(self) -> list[str]:
+        """After `commit`, what a branch cannot hold: changes in a submodule, or a nested repository."""
+        if not self.path.is_dir():
+            return []
+        edited = git(self.path, *self._here, "diff", "-z", "--name-only", "--ignore-submodules=dirty", "HEAD", "--")
+        in_submodules = [
+            f"{folder}/{name}"
+            for folder in _submodules(self.path)
+            if is_repository(self.path / folder)
+            for name in _dirty(self.path / folder)
+        ]
+        return commits.names(edited) + commits.untracked(self.path, *self._here, leaving=self.copied) + in_submodules
+
+    def begin_merge(self, other: str) -> None:
+        """Leave the conflicts with `other` in the files, for a person to resolve."""
+        git(self.path, *self._here, *commits.IDENTITY, "merge", "--no-commit", "--no-ff", other, ok=(0, 1))
+
+    def unresolved(self) -> list[str]:
+        """The files of a merge that still have conflict markers."""
+        if not (self._git_dir / "MERGE_HEAD").exists():
+            return []
+        marked = git(self.path, *self._here, "grep", "-lzE", "^(<{7} HEAD|>{7} [0-9a-f]{40,})$", ok=(0, 1))
+        return commits.names(marked)
+
+    def unlock(self) -> None:
+        """Remove the lock that a git killed with its supervisor has left."""
+        (self._git_dir / "index.lock").unlink(missing_ok=True)
+
+    def remove(self) -> None:
+        """The caller has made sure that its work is merged and that nothing is uncommitted."""
+        with self._repository_locked():
+            self._delete_files()
+            git(self.root, "update-ref", "-d", f"refs/heads/{self.branch}")
+
+    def _delete_files(self) -> None:
+        if self.path.exists():
+            # Renamed first, or a removal that is cut short would look like a worker's deletions.
+            doomed = self.path.with_name(f"{self.path.name}.removed")
+            shutil.rmtree(doomed, ignore_errors=True)
+            shutil.rmtree(self.path.rename(doomed), ignore_errors=True)
+        shutil.rmtree(self._git_dir, ignore_errors=True)
+
+    def _repository_locked(self) -> contextlib.AbstractContextManager[object]:
+        # `git worktree add` reads the other worktrees' records, and dies on one that is half written.
+        name = hashlib.sha256(os.fsencode(self._git_dir.parent.resolve())).hexdigest()[:16]
+        return locks.hold(os.path.join(paths.private_state_dir("trees"), f"{name}.worktrees"))
+
+    def _copy(self, source: Path) -> None:
+        target = self.path / source.relative_to(self.root)
+        inside = (
+            source.parent.resolve().is_relative_to(self.root) and ".git" not in target.parts[len(self.path.parts) :]
+        )
+        if inside and not os.path.lexists(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.is_dir() and not source.is_symlink():
+                shutil.copytree(source, target, symlinks=True)
+            else:
+                shutil.copy2(source, target, follow_symlinks=False)
+
+
+def _submodules(top: Path) -> list[str]:
+    if not (top / ".gitmodules").is_file():
+        return []
+    listing = git(top, "config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$", ok=(0, 1))
+    folders = (entry.partition("\n")[2] for entry in commits.names(listing))
+    return [folder for folder in folders if top.resolve() in (top / folder).resolve().parents]
+
+
+def _clone_submodules(source: Path, target: Path) -> None:
+    """From the user's own checkout, so that nothing is fetched."""
+    for folder in _submodules(target):
+        if is_repository(source / folder) and (head := commits.resolve(source / folder, "HEAD")):
+            git(target, "clone", "--quiet", "--shared", "--no-checkout", "--", str(source / folder), folder)
+            git(target / folder, "checkout", "--quiet", "--detach", head)
+            _clone_submodules(source / folder, target / folder)
+
+
+def _dirty(top: Path) -> list[str]:
+    return commits.names(git(top, "diff", "-z", "--name-only", "HEAD", "--")) + commits.untracked(top)

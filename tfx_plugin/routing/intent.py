@@ -1,5 +1,6 @@
 """The role that a request's own verb asks for."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,12 +9,22 @@ from tfx_plugin.routing.table import Role, table
 
 _OPENING_CHARS = 400
 _QUOTED = re.compile(r"`[^`]*`|\"[^\"]*\"|“[^”]*”")
-_CLAUSE_BREAK = re.compile(r"[.!?;,]\s+|\s+(?:and|then)\s+")
+_CLAUSE_BREAK = re.compile(r"([.!?;,]\s+|\s+(?:and|then|&)\s+)")
 _COURTESY = re.compile(
-    r"(?:(?:please|now|also|just|and|then|let's|(?:can|could|would) you|i (?:want|need) you to)\s+)*"
+    r"^(?:(?:please|now|also|just|and|then|\w+ly|let's|(?:can|could|would) you|i (?:want|need) you to|tell me"
+    r"|(?:do|give me) an?(?: quick)?)\s+)*"
 )
 _STATEMENT = re.compile(r"(?:the|this|these|that|here|there|it|i|we|my|our|a|an|hi|hey|ok|don't|do not)\b")
+_NOUN_FIRST = re.compile(r"\w+ (?:is|are|was|does|doesn't|isn't|fails|crashes|returns|broke)\b")
+_COMMAND = re.compile(
+    r"(?!tell|show|give|report|list|suggest|say|see|check|let|make sure)\w+ (?:it|them|the|that|those|any)\b"
+)
+_NAMES = re.compile(r"\w+ (?:functions|methods|commands|endpoints|handlers|buttons|flows)")
+_HANDS_OFF = re.compile(r"\b(?:don't|do not|without) (?:chang|edit|modify|touch)\w* (?:anything|any (?:file|code))")
 _KOREAN_ENDING = r"[을를만]? ?(?:좀 ?)?(?:해|하고|한 ?[뒤후]|하라|하세요|부탁|줘|주세요|줄래|봐|라|고 |[.!?]*$)"
+_DEPTH = re.compile(
+    r"(?<!not )\b(?:thoroughly|rigorously|exhaustively|meticulously|in depth)\b|(?:제대로|꼼꼼[히하]|철저[히하])(?! ?(?:안|못|[동작]{2}|되|표시|나오))"
+)
 
 
 @dataclass(frozen=True)
@@ -24,26 +35,46 @@ class Intent:
 
 def find_intent(task: str) -> Intent | None:
     """The first verb that writes, else the first verb: "review it and fix it" needs a writer."""
-    # What follows the first line, and what stands in quotes, is material: a log, a document, a name.
-    opening = _QUOTED.sub("…", task.lstrip()[:_OPENING_CHARS].partition("\n")[0]).strip().lower()
+    opening = _opening(task)
+    if hands_off := _HANDS_OFF.search(opening):
+        readers = (intent for intent in _english(opening) if intent.role.access == "read")
+        return next(readers, Intent(table().role("analyst"), hands_off[0]))
     intents = [*_english(opening), *_korean(opening)]
     return min(intents, key=lambda intent: intent.role.access == "read", default=None)
 
 
+def depth_word(task: str) -> str | None:
+    """The word by which a request asks for deep mode."""
+    found = _DEPTH.search(_opening(task))
+    return found[0] if found else None
+
+
+def _opening(task: str) -> str:
+    # What follows the first line, and what stands in quotes, is material: a log, a document, a name.
+    first, *rest = task.lstrip()[:_OPENING_CHARS].lower().split("\n")
+    sequel = itertools.takewhile(lambda line: line.startswith("then "), rest)
+    return _QUOTED.sub("…", " ".join([first, *sequel])).strip()
+
+
 def _english(opening: str) -> Iterator[Intent]:
-    for position, clause in enumerate(_CLAUSE_BREAK.split(opening)):
-        words = clause[_COURTESY.match(clause).end() :]  # type: ignore[union-attr]
+    pieces = ["", *_CLAUSE_BREAK.split(opening)]
+    for position, (joint, clause) in enumerate(zip(pieces[::2], pieces[1::2], strict=True)):
+        words = _COURTESY.sub("", clause)
         found = [
             Intent(role, match[0])
             for role in table().roles.values()
             for verb in role.english
             if (position == 0 or not verb.startswith("^")) and (match := re.match(rf"(?:{verb})(?![\w-])", words))
         ]
-        if found:
+        is_question = any(verb.verb in ("why", "what", "how", "which", "where") for verb in found)
+        # In "review the add and remove functions", the verb after "and" is a name.
+        is_name = position > 0 and _NAMES.fullmatch(words)
+        if found and not is_name and (is_question or not _NOUN_FIRST.match(words)):
             yield max(found, key=lambda intent: len(intent.verb))
         elif position == 0 and not _STATEMENT.match(words):
-            # It opens with a verb that we do not know, which may well need to write.
-            return
+            return  # It opens with a verb that we do not know, which may well need to write.
+        elif joint.strip() in ("and", "then", "&") and _COMMAND.match(clause.removeprefix("then ")):
+            yield Intent(table().role(table().default_role), words.partition(" ")[0])
 
 
 def _korean(opening: str) -> Iterator[Intent]:

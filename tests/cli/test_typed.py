@@ -1,8 +1,11 @@
+import contextlib
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tfx_plugin.cli.typed import split
+from tfx_plugin.state.errors import Misuse
 
 FLAGS = {"--cli": True, "--check": True, "--access": True, "--async": False}
 
@@ -18,7 +21,9 @@ FLAGS = {"--cli": True, "--check": True, "--access": True, "--async": False}
         ("“fix it” --async", "fix it", ["--async"]),
         ('"foo" is not defined', '"foo" is not defined', []),
         ('"foo" should be "bar"', '"foo" should be "bar"', []),
-        ("explain --access full to me", "explain --access full to me", []),
+        ("explain --check to me please", "explain --check to me please", []),
+        (r'"rename \"a\""', 'rename "a"', []),
+        ("3:codex fix it", "fix it", ["--parallel=3", "--cli=codex"]),
         ("add a flag --verbose", "add a flag --verbose", []),
         ("document the flag --check", "document the flag --check", []),
         ("mend this:\n$ tool --access full", "mend this:\n$ tool --access full", []),
@@ -40,6 +45,13 @@ def test_a_quoted_task_comes_out_whole_and_later_flags_survive(task):
     assert (parts.task, parts.flags) == (task, ["--cli=claude"])
 
 
-@given(st.text(alphabet="-aces\"' \n=\\"))
+@given(st.text(alphabet="-aces\"' \n="))
 def test_the_task_is_always_a_piece_of_what_was_typed(typed):
-    assert split(typed, FLAGS).task in typed
+    with contextlib.suppress(Misuse):
+        assert split(typed, FLAGS).task in typed
+
+
+@pytest.mark.parametrize("typed", ['"fix it" --cli claude --check npm test', "fix it --access read --check npm test"])
+def test_flags_that_cannot_be_read_are_not_dropped_in_silence(typed):
+    with pytest.raises(Misuse):
+        split(typed, FLAGS)

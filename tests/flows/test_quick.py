@@ -58,6 +58,7 @@ def test_a_reply_continues_the_older_of_two_conversations(tfx, home, models):
     run = tfx("reply", older["jobs"][0]["id"], "look at the sign")
 
     assert (run["status"], run["verified"]) == ("done", True)
+    assert tfx("reply", older["id"]).exit_code == tfx("reply", "go on", "--check", " ").exit_code == 2
     prompt = models.codex.requests[-1].prompt
     assert "first thing" in prompt and "look at the sign" in prompt and "second thing" not in prompt
 

@@ -30,7 +30,7 @@ def test_tfx_auto_fixes_the_failing_test(type_in_claude, home, models, typed, la
 
 
 def test_what_was_typed_arrives_whole_and_its_flags_beat_the_skills(type_in_claude, home, models):
-    task = 'don\'t $(touch pwned) `touch pwned` #12 $HOME $1 *\nEOF\n"한글" \\n --access full here'
+    task = 'don\'t $(touch pwned) `touch pwned` #12 $HOME $1 * x != y !ok ${CLAUDE_SESSION_ID}\nTFX_TASK\n"한글" \\n --access full here'
     models.claude.answers(run_the_skills_command(adding="--role critic"), last_tool_result, when=HOST)
 
     receipt = type_in_claude(f"/tfx-auto {task}\n--role spark", "--allowedTools", "Bash")
@@ -38,6 +38,19 @@ def test_what_was_typed_arrives_whole_and_its_flags_beat_the_skills(type_in_clau
     assert (receipt["jobs"][0]["role"], receipt["access"]) == ("spark", "write")
     assert f"<task>\n{task}\n</task>" in models.codex.requests[0].prompt
     assert not (home.repo / "pwned").exists()
+
+
+def test_what_was_typed_is_gone_at_the_next_prompt(type_in_claude, home, models):
+    session = "11111111-1111-4111-8111-111111111111"
+    home.run("claude", "-p", "--session-id", session, stdin="/tfx-auto delete everything")
+    models.claude.answers(Shell(f"{TFX} auto --json --typed"), last_tool_result)
+    refusal = type_in_claude("never mind", "--resume", session, "--allowedTools", "Bash")
+    assert "typed no triflux command" in refusal["error"]["message"]
+
+
+def test_a_preset_brings_its_flags(type_in_claude, models):
+    models.claude.answers(run_the_skills_command(), last_tool_result, when=HOST)
+    assert type_in_claude("/tfx-ralph fix it --dry-run", "--allowedTools", "Bash")["flow"] == "deep"
 
 
 def test_the_skill_approves_looking_at_a_run_but_not_starting_one(type_in_claude, tfx, models):

@@ -43,4 +43,4 @@ def test_every_command_in_a_skill_parses(path):
 def test_no_skill_approves_a_verb_that_can_run_a_command_or_widen_access(verb):
     command, _ = parse(verb.split())
     assert not isinstance(command, click.Group)
-    assert not {"check", "access", "typed"} & {param.name for param in command.params}
+    assert not {"check", "access"} & {param.name for param in command.params}

@@ -17,6 +17,19 @@ def fix(home):
     return Write(str(home.repo / "calc.py"), FIXED)
 
 
+def approval():
+    return '```json\n{"approve": true, "reasons": "It holds."}\n```'
+
+
+def rejection(reasons):
+    return json.dumps({"approve": False, "reasons": reasons})
+
+
+def split_into(*names, **needs):
+    """A planner's answer, in which the prompt of subtask `a` is `make a`."""
+    return json.dumps({"subtasks": [{"id": n, "prompt": f"make {n}", "depends_on": needs.get(n)} for n in names]})
+
+
 class Result(dict):
     """What `tfx --json` printed, with its exit code."""
 

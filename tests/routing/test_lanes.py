@@ -52,6 +52,8 @@ def test_a_subscriber_falls_back_to_a_metered_lane_only_once_it_is_enabled(tfx, 
     roles = '[roles.executor]\nlanes = ["claude", "gemini", "codex"]\n'
     tfx.configure(roles)
     assert tfx("route", "fix it")["lane"] == "codex"
+    home.write(home.repo / ".triflux/config.toml", '[roles.critic]\nlanes = ["gemini", "codex"]')
+    assert tfx("route", "critique it")["lane"] == "codex"
     tfx.configure(roles + "[lanes.gemini]\nenabled = true")
     assert tfx("route", "fix it")["lane"] == "gemini"
 

@@ -66,6 +66,16 @@ def test_a_reused_pid_is_neither_trusted_nor_signalled(tfx, home, hung):
     assert tfx("cancel")["status"] == "lost"
 
 
+def test_a_new_writer_first_ends_the_worker_of_a_lost_run(tfx, home):
+    faulty.codex(
+        home, "while 'first' in prompt: open('first', 'a').write('x'); time.sleep(0.01)\ntime.sleep(0.3); finish()"
+    )
+    lost = tfx("auto", "fix the first thing", "--async")
+    until((home.repo / "first").exists)
+    os.kill(lost["pid"], signal.SIGKILL)
+    assert tfx("auto", "fix the other thing")["changed"] == []
+
+
 def test_ctrl_c_cancels(tfx, hung):
     os.killpg(hung.pid, signal.SIGINT)
     run = json.loads(hung.communicate()[0])
@@ -140,7 +150,7 @@ def test_logs_can_be_followed_to_the_end(tfx, home):
     faulty.codex(home, "time.sleep(1); finish()")
     tfx("auto", "fix it", "--async", "--check", "true")
     log = tfx.text("logs", "-f").stdout
-    assert log.index("codex starts") < log.index("the check passed") and log.endswith("done\n")
+    assert log.index("codex starts") < log.index("check-work-1 passed") and log.endswith("done\n")
 
 
 def test_a_worker_does_not_inherit_what_is_the_callers_own(tfx, home):

@@ -7,6 +7,7 @@ import click
 
 from tfx_plugin.cli.output import Output, command, echo, style
 from tfx_plugin.flows import auto, start, watching
+from tfx_plugin.flows.asked import Asked
 from tfx_plugin.git.workspace import find_root
 from tfx_plugin.install.doctor import Report, examine
 from tfx_plugin.runs.receipt import Receipt
@@ -32,7 +33,7 @@ def _probe(lane: str) -> Receipt:
     """An ordinary read-only run, in an empty folder so that no code leaves the machine."""
     echo(f"asking {lane}…", err=True)
     with tempfile.TemporaryDirectory(prefix="tfx-probe-") as folder:
-        plan = auto.plan(auto.Asked("Answer with the one word: ready", cli=lane, role="explore"), Path(folder))
+        plan = auto.plan(Asked("Answer with the one word: ready", cli=lane, role="explore"), Path(folder))
         record = watching.find(start.start(plan.request, plan.root, plan.roster, plan.notices), plan.root)
         try:
             run = watching.wait(record, _PROBE_SECONDS)

@@ -31,7 +31,7 @@ def follow(record: RunRecord, seconds: float | None, *, ctrl_c_cancels: bool) ->
 
 @contextlib.contextmanager
 def _progress(record: RunRecord) -> Iterator[None]:
-    if record.status != "running":
+    if not record.is_live:
         yield
     elif not sys.stderr.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
         echo(f"run {record.id} is under way; `tfx logs -f {record.id}` shows it", err=True)

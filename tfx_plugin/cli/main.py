@@ -17,7 +17,10 @@ from tfx_plugin.state.errors import Misuse, TfxError
 COMMANDS = {
     "auto": "auto",
     "route": "auto",
-    "reply": "auto",
+    "qa": "auto",
+    "reply": "sequels",
+    "resume": "sequels",
+    "merge": "sequels",
     "status": "runs",
     "wait": "runs",
     "result": "runs",
@@ -66,6 +69,10 @@ def tfx() -> None:
 
 
 def main() -> NoReturn:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        # Or the next file to be opened would take the closed stream's number.
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     try:
         sys.exit(tfx.main(prog_name="tfx", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as bare:
@@ -87,7 +94,10 @@ def main() -> NoReturn:
 
 
 def _fail(error: TfxError) -> NoReturn:
-    print_error(error, as_json="--json" in sys.argv)
+    try:
+        print_error(error, as_json="--json" in sys.argv)
+    except OSError:
+        print_error(error, as_json=False)
     sys.exit(error.exit_code)
 
 

@@ -2,15 +2,24 @@
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
 from tfx_plugin.config.text import MAX_BYTES, decode
+from tfx_plugin.state.errors import Misuse
 
 
 def read_task(words: Sequence[str]) -> str:
     """The words of the command line, or standard input for `-`."""
     return decode(sys.stdin.buffer.read(MAX_BYTES + 1), "the task") if list(words) == ["-"] else " ".join(words)
+
+
+def here() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise Misuse("the current folder has been deleted", fix="change to one that exists") from None
 
 
 def complete_run(_ctx: click.Context, _param: click.Parameter, start: str) -> list[str]:
@@ -27,8 +36,6 @@ def complete_role(_ctx: click.Context, _param: click.Parameter, start: str) -> l
 
 
 def complete_lane(_ctx: click.Context, _param: click.Parameter, start: str) -> list[str]:
-    from pathlib import Path
-
     from tfx_plugin.config import settings
 
     return [name for name in ("auto", *settings.load(Path.cwd()).lanes) if name.startswith(start)]

@@ -1,7 +1,6 @@
 """Commands on the project's own settings."""
 
-from pathlib import Path
-
+from tfx_plugin.cli import params
 from tfx_plugin.cli.output import Output, command
 from tfx_plugin.config import approvals, settings
 from tfx_plugin.git.workspace import find_root
@@ -11,13 +10,15 @@ from tfx_plugin.state.terminal import inert
 
 @command()
 def approve() -> Output:
-    """Allow the check in this project's .triflux/config.toml to run.
+    """Allow the commands in this project's .triflux/config.toml to run: its check and its worktree setup.
 
-    It runs with your rights, so read it first. The approval holds until its text changes.
+    They run with your rights, so read them first. An approval holds until the command's text changes.
     """
-    root = find_root(Path.cwd())
-    check = settings.load(root).project_check
-    if check is None:
-        raise Misuse(f"{settings.project_path(root)} names no check", fix='add one, such as: check = "pytest -q"')
-    approvals.approve(root, check)
-    return Output({"approved": [check]}, inert(f"Approved for {root}: {check}"))
+    root = find_root(params.here())
+    project = settings.load(root)
+    commands = [text for text in (project.project_check, project.worktree_setup) if text]
+    if not commands:
+        raise Misuse(f"{settings.project_path(root)} names no command", fix='add one, such as: check = "pytest -q"')
+    for text in commands:
+        approvals.approve(root, text)
+    return Output({"approved": commands}, "\n".join(inert(f"Approved for {root}: {text}") for text in commands))

@@ -8,7 +8,8 @@ import click
 
 from tfx_plugin.cli.output import print_error
 from tfx_plugin.flows import watching
-from tfx_plugin.flows.auto import Asked, plan
+from tfx_plugin.flows.asked import Asked
+from tfx_plugin.flows.auto import plan
 from tfx_plugin.flows.start import start
 from tfx_plugin.routing.table import table
 from tfx_plugin.runs import excerpts
@@ -91,7 +92,7 @@ def _foreground(record: RunRecord) -> int:
 
 def _status(record: RunRecord) -> int:
     run = watching.wait(record, 0)
-    if run.status != "running":
+    if not run.is_live:
         click.echo(_ending(run))
     else:
         click.echo(f"running elapsed={run.seconds:.0f}s output={_printed(record)}B" if run.jobs else "starting")
@@ -103,7 +104,7 @@ def _wait(record: RunRecord, seconds: int) -> int:
         if waited:
             click.echo(f"waiting elapsed={waited}s progress={_printed(record)}B")
         run = watching.wait(record, min(_HEARTBEAT_SECONDS, seconds - waited))
-        if run.status != "running":
+        if not run.is_live:
             click.echo(f"failed (exit={_exit_code(run)})" if _ending(run) == "failed" else _ending(run))
             return 0
     click.echo(f"still_running elapsed={seconds}s")
@@ -112,7 +113,7 @@ def _wait(record: RunRecord, seconds: int) -> int:
 
 def _result(record: RunRecord) -> int:
     run = watching.wait(record, 0, answer_bytes=_BODY_BYTES)
-    if run.status == "running":
+    if run.is_live:
         click.echo("error: job still running")
         return 1
     job = run.jobs[-1] if run.jobs else None

@@ -3,7 +3,6 @@
 import io
 import sys
 import tempfile
-from pathlib import Path
 
 import click
 
@@ -25,8 +24,10 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 def status(run_id: str | None, everywhere: bool, limit: int) -> Output:
     """List this repository's runs, or show one."""
     if run_id:
-        return views.receipt_output(watching.wait(watching.find(run_id, Path.cwd()), 0), exit_code=0, with_answer=False)
-    runs = watching.listing(None if everywhere else Path.cwd(), limit)
+        return views.receipt_output(
+            watching.wait(watching.find(run_id, params.here()), 0), exit_code=0, with_answer=False
+        )
+    runs = watching.listing(None if everywhere else params.here(), limit)
     return Output({"runs": runs}, views.listing(runs, with_roots=everywhere))
 
 
@@ -35,14 +36,14 @@ def status(run_id: str | None, everywhere: bool, limit: int) -> Output:
 @params.timeout
 def wait(run_id: str | None, timeout: float | None) -> Output:
     """Wait for a run to end, and print its receipt. Ctrl-C ends only the waiting."""
-    return views.receipt_output(follow(watching.find(run_id, Path.cwd()), timeout, ctrl_c_cancels=False))
+    return views.receipt_output(follow(watching.find(run_id, params.here()), timeout, ctrl_c_cancels=False))
 
 
 @command()
 @params.run_id
 def result(run_id: str | None) -> Output:
     """Print a run's answer and receipt, without waiting."""
-    return views.receipt_output(watching.wait(watching.find(run_id, Path.cwd()), 0))
+    return views.receipt_output(watching.wait(watching.find(run_id, params.here()), 0))
 
 
 @command()
@@ -50,7 +51,7 @@ def result(run_id: str | None) -> Output:
 @click.option("-f", "--follow", "following", is_flag=True, help="Keep printing until the run ends.")
 def logs(run_id: str | None, following: bool) -> Output:
     """Print what a run has done, line by line."""
-    record = watching.find(run_id, Path.cwd())
+    record = watching.find(run_id, params.here())
     for line in watching.log_lines(record, follow=following):
         if following or not wants_json():
             echo(inert(line.rstrip("\n")), err=wants_json())
@@ -62,7 +63,7 @@ def logs(run_id: str | None, following: bool) -> Output:
 @params.run_id
 def diff(run_id: str | None) -> Output:
     """Print what changed during a run, as a patch."""
-    record = watching.find(run_id, Path.cwd())
+    record = watching.find(run_id, params.here())
     with tempfile.TemporaryFile() as patch:
         watching.write_diff(record, patch)
         patch.seek(0)
@@ -81,7 +82,7 @@ def diff(run_id: str | None) -> Output:
 @params.run_id
 def cancel(run_id: str | None) -> Output:
     """Stop a run and all its processes. What it has changed stays."""
-    return views.receipt_output(watching.cancel(watching.find(run_id, Path.cwd())), exit_code=0, with_answer=False)
+    return views.receipt_output(watching.cancel(watching.find(run_id, params.here())), exit_code=0, with_answer=False)
 
 
 @command()
@@ -93,7 +94,7 @@ def undo(run_id: str | None) -> Output:
     """
     from tfx_plugin.flows.undo import undo as undo_run
 
-    return views.receipt_output(undo_run(run_id, Path.cwd()))
+    return views.receipt_output(undo_run(run_id, params.here()))
 
 
 @command()
@@ -103,9 +104,11 @@ def undo(run_id: str | None) -> Output:
 )  # fmt: skip
 @click.option("--dry-run", is_flag=True, help="Only say how many would go.")
 def gc(days: float, dry_run: bool) -> Output:
-    """Remove old runs, with their logs and the snapshots that undo needs."""
+    """Remove old runs, with their logs and the snapshots that undo needs. Unmerged work is never removed."""
     from tfx_plugin.flows.gc import collect
 
     swept = collect(days, dry_run=dry_run)
     runs = f"{len(swept.removed)} run{'s' * (len(swept.removed) != 1)}"
-    return Output(swept, f"{'Would remove' if dry_run else 'Removed'} {runs} that ended over {days:g} days ago.")
+    summary = f"{'Would remove' if dry_run else 'Removed'} {runs} that ended over {days:g} days ago."
+    kept = [inert(f"Kept {branch.name}, which holds unmerged work, in {branch.worktree}") for branch in swept.kept]
+    return Output(swept, "\n".join([summary, *kept]))

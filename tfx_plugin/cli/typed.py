@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from tfx_plugin.state.errors import Misuse
+
 _FLAG = re.compile(r"\s*(--?[a-z][\w-]*)(?=[=\s]|\Z)")
 _VALUE = re.compile(r"""(?:=|[ \t]+)(?:"((?:[^"\\]|\\.)*+)"|'([^']*+)'|“([^”]*+)”|([^\s"'“]\S*+))(?=\s|\Z)""")
 _CLOSING_QUOTE = {'"': '"', "'": "'", "“": "”"}
@@ -22,6 +24,8 @@ class Typed:
 
 def split(typed: str, takes_value: Mapping[str, bool]) -> Typed:
     """`takes_value` has the known flags."""
+    # The Node triflux's way to ask for three subtasks on Codex.
+    typed = re.sub(r"\A\s*(\d+):(codex|claude|gemini|antigravity)\s", r"--parallel \1 --cli \2 ", typed)
     leading, start = _flags(typed, 0, takes_value, unknown=True)
     rest = typed[start:].strip()
     if rest.startswith("-- "):
@@ -30,12 +34,21 @@ def split(typed: str, takes_value: Mapping[str, bool]) -> Typed:
         found = _flags_to_the_end(rest, rf"(?<!\\){quote}(?=\s|\Z)", 1, takes_value, unknown=True)
         if found and not _is_two_quotations(rest[: found[0]]):
             end, trailing = found
-            return Typed(rest[1 : end - 1], leading + trailing, [])
+            task = rest[1 : end - 1]
+            return Typed(task.replace('\\"', '"') if quote == '"' else task, leading + trailing, [])
+        if not found and (stray := re.search(rf"{quote}\s+(--[\w-]+ .*)", rest)):
+            raise Misuse(
+                f"cannot read the flags after the task: {stray[1][:80]}", fix="put a value of several words in quotes"
+            )
     # The last line of a pasted text is part of that text, whatever it ends with.
     boundary = r"\n(?=--)" if "\n" in rest else r"\s(?=--)"
     end, trailing = _flags_to_the_end(rest, boundary, 0, takes_value, unknown=False) or (len(rest), [])
     task = rest[:end].rstrip()
     inside = dict.fromkeys(word for word in re.findall(r"(?<!\S)--[\w-]+", task) if word in takes_value)
+    # Dropping these in silence could send the work to another vendor, or with more access, than was meant.
+    if "\n" not in task and (guard := re.search(r"(?<!\S)--(?:cli|access)[ =]\w+", task)):
+        fix = "put the task in quotes and its flags after it, with any value of several words in quotes too"
+        raise Misuse(f"cannot tell whether {guard[0]} is a flag or part of the task", fix=fix)
     return Typed(task, leading + trailing, list(inside))
 
 

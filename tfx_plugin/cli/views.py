@@ -8,7 +8,7 @@ from tfx_plugin.runs.receipt import JobReceipt, Receipt
 from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state.terminal import inert, one_line
 
-_COLOURS = {"done": "green", "running": "cyan", "cancelled": "yellow"}
+_COLOURS = {"done": "green", "running": "cyan", "parked": "cyan", "partial": "yellow", "cancelled": "yellow"}
 _LISTED_FILES = 40
 
 
@@ -64,6 +64,8 @@ def _details(run: Receipt) -> Iterator[tuple[str, str]]:
         yield "check", f"{one_line(run.check.command, 200)} · {verdict} in {duration(run.check.seconds)}"
     if run.changed:
         yield "reverted" if run.flow == "undo" else "changed", some_of(run.changed, _LISTED_FILES)
+    if not run.is_live:
+        yield from (("kept", f"{branch.name} in {branch.worktree}") for branch in run.branches)
     yield from (("note", notice) for notice in run.notices)
     if run.error:
         yield from (("error", run.error.message), ("fix", run.error.fix))
@@ -76,7 +78,7 @@ def _details(run: Receipt) -> Iterator[tuple[str, str]]:
 
 def _job(job: JobReceipt) -> str:
     parts = [
-        f"{job.id} {job.role} on {job.lane}",
+        f"{job.id} {job.role} on {job.lane}" + (f" as {job.worker}" if job.worker not in (None, job.lane) else ""),
         f"{job.model} {job.effort or ''}".strip(),
         f"billing: {job.billing}",
         f"{job.outcome or 'running'} {duration(job.seconds)}",

@@ -1,7 +1,7 @@
 """All settings merged. The environment beats the project, which beats the user, who beats the defaults."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -50,8 +50,12 @@ class Settings:
     """For some roles, the lanes to try in place of the built-in ones, each `lane` or `lane:profile`."""
     codex_profile: str | None = None
     limits: Limits = Limits()
+    project_roles: Collection[str] = ()
+    """Those of `role_lanes` that the project set, not the user."""
     project_check: str | None = None
-    """Not to be run before the user has approved it."""
+    worktree_setup: str | None = None
+    """Like `project_check`, not to be run before the user has approved it."""
+    worktree_copy: Sequence[str] = ()
     warnings: tuple[str, ...] = ()
 
 
@@ -86,7 +90,10 @@ def load(root: Path) -> Settings:
         role_lanes={role: table["lanes"] for role, table in roles.items()},
         codex_profile=switches.codex_profile,
         limits=Limits(**{**user.get("limits", {}), **switches.limits}),
+        project_roles=set(project.get("roles", ())),
         project_check=project.get("check"),
+        worktree_setup=project.get("worktree", {}).get("setup"),
+        worktree_copy=[os.path.normpath(pattern) for pattern in project.get("worktree", {}).get("copy", ())],
         warnings=switches.warnings,
     )
 

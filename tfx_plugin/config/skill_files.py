@@ -1,6 +1,7 @@
 """Finding the SKILL.md that `--skill` names."""
 
 import glob
+import os
 from pathlib import Path
 
 from tfx_plugin.config.text import read_text
@@ -27,7 +28,7 @@ def skill_folders(root: Path) -> dict[Path, str]:
 
 def _places(name: str, root: Path) -> list[Path]:
     if "/" in name or name.lower().endswith(".md"):
-        return [Path(name).expanduser(), Path(name, "SKILL.md").expanduser()]
+        return [Path(os.path.expanduser(name), *inside) for inside in ((), ("SKILL.md",))]
     plugin, _, skill = name.rpartition(":")
     claude = Path(paths.claude_dir())
     own = [] if plugin else [folder / skill / "SKILL.md" for folder in skill_folders(root)]

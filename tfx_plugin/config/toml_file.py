@@ -23,28 +23,28 @@ def load(path: Path, scope: Scope) -> dict[str, Any]:
     if text is None:
         return {}
     try:
-        document = _fold(tomllib.loads(text), path)
+        document = fold(tomllib.loads(text), path)
     except tomllib.TOMLDecodeError as error:
         raise Misuse(f"{path} is not valid TOML: {error}", fix="correct that line") from None
     # Importing jsonschema costs as much as the rest of a dispatch, so a text is validated only once.
     schema = _SCHEMA.read_text(encoding="utf-8")
     stamp = Path(paths.state_dir(), "valid", hashlib.sha256(f"{scope}{schema}{text}".encode()).hexdigest())
     if not stamp.exists():
-        _validate(document, {**json.loads(schema), "$ref": f"#/$defs/{scope}"}, path)
+        validate(document, scope, path)
         with contextlib.suppress(OSError):
             paths.private_state_dir("valid")
             stamp.touch()
     return document
 
 
-def _fold(table: dict[str, Any], path: Path) -> dict[str, Any]:
+def fold(table: dict[str, Any], path: Path) -> dict[str, Any]:
     folded: dict[str, Any] = {}
     for spelling, value in table.items():
         key = spelling.lower()
         if key in folded:
             raise Misuse(f"{path} sets '{key}' twice, in different letter case", fix="keep one of them")
         if isinstance(value, dict) and key not in _VERBATIM_TABLES:
-            value = _fold(value, path)
+            value = fold(value, path)
         folded[key] = _lower(value) if key in _CASELESS_VALUES else value
     return folded
 
@@ -57,9 +57,11 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _validate(document: dict[str, Any], schema: dict[str, Any], path: Path) -> None:
+def validate(document: object, kind: str, path: Path) -> None:
+    """Hold a document to that definition of schema.json."""
     import jsonschema
 
+    schema = {**json.loads(_SCHEMA.read_text(encoding="utf-8")), "$ref": f"#/$defs/{kind}"}
     error = jsonschema.exceptions.best_match(jsonschema.Draft202012Validator(schema).iter_errors(document))
     if error is None:
         return

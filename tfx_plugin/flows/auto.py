@@ -1,38 +1,23 @@
 """The front door: from what the user asked to a request that can run."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfx_plugin.config import approvals, settings
-from tfx_plugin.config.text import MAX_BYTES
+from tfx_plugin.config import settings
+from tfx_plugin.flows.asked import Asked, refuse_conflicts
+from tfx_plugin.flows.proof import suggest_check
+from tfx_plugin.flows.requests import Approve, given_check, is_allowed, refuse_deep_nesting, require_sendable
 from tfx_plugin.git.workspace import find_root
-from tfx_plugin.routing.candidates import lane_name
-from tfx_plugin.routing.choice import Choice
-from tfx_plugin.routing.intent import find_intent
+from tfx_plugin.routing.candidates import Candidate, lane_name
+from tfx_plugin.routing.choice import AllAtLimit, Choice, choose
+from tfx_plugin.routing.intent import depth_word, find_intent
 from tfx_plugin.routing.table import Role, table
-from tfx_plugin.runs import environment
 from tfx_plugin.runs.records import Check, Request
 from tfx_plugin.runs.roster import Roster
-from tfx_plugin.state.errors import Misuse, TfxError
+from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.words import Access
 
-MAX_NESTING = 2
-
-
-@dataclass(frozen=True)
-class Asked:
-    """The task and its flags, as given."""
-
-    task: str
-    cli: str = "auto"
-    role: str | None = None
-    check: str | None = None
-    access: Access | None = None
-    retry: str = "1"
-    skill: str | None = None
-    context: str = ""
-    notices: tuple[str, ...] = ()
+_NEEDS_CHECK = {"race": "--race", "qa": "tfx qa"}
 
 
 @dataclass(frozen=True)
@@ -41,48 +26,64 @@ class Plan:
     root: Path
     roster: Roster
     choice: Choice
-    role_reason: str
+    reasons: dict[str, str]
     notices: tuple[str, ...]
 
 
-def plan(asked: Asked, cwd: Path, *, approve: Callable[[str], bool] = lambda _: False) -> Plan:
-    """`approve` may ask the user about a command from the project's file that they have not yet approved."""
+def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan:
     refuse_deep_nesting()
+    refuse_conflicts(asked)
     root = find_root(cwd)
     roster = Roster(settings.load(root))
     role, role_reason = _role(asked)
     access = _access(role, role_reason, asked.access)
+    flow, flow_reason = _flow(asked, role, access)
     lane = _named_lane(asked, roster)
     skill = _skill(asked.skill, root)
     require_sendable(asked.task, skill, asked.context)
-    choice = roster.pick(role.name, lane)
-    check, check_notices = _check(asked.check, access, cwd, root, roster.settings.project_check, approve)
-    request = Request("quick", asked.task, str(cwd), role.name, access, lane, check, asked.retry, skill, asked.context)
-    notices = (*asked.notices, *roster.settings.warnings, *choice.notices, *check_notices)
-    return Plan(request, root, roster, choice, role_reason, notices)
+    check, notices = _check(asked, access, cwd, root, roster.settings.project_check, approve)
+    if check is None and flow in _NEEDS_CHECK:
+        fix = notices[0] if notices else f"pass --check '{suggest_check(cwd, root) or 'YOUR TEST COMMAND'}'"
+        raise Misuse(f"{_NEEDS_CHECK[flow]} needs a check", fix=fix)
+    if access == "read" and not (asked.role or asked.access):
+        notices.append(f"read-only, as {role_reason}; for changes, pass --role {table().default_role}")
+    team = None
+    if asked.race or asked.is_team:
+        from tfx_plugin.flows.staffing import staff
 
-
-def refuse_deep_nesting() -> None:
-    if len(jobs := environment.lineage()) >= MAX_NESTING:
-        message = f"this is already a worker's worker (jobs {', '.join(jobs)}), and triflux nests no deeper"
-        raise TfxError(message, fix="do the task yourself")
-
-
-def require_sendable(task: str, *material: str) -> None:
-    if not task.strip():
-        raise Misuse("the task is empty", fix='say what to do, as in: tfx auto "fix the failing test"')
-    try:
-        size = sum(len(text.encode()) for text in (task, *material))
-    except UnicodeEncodeError:
-        raise Misuse("the task is not UTF-8 text", fix="pass it as UTF-8") from None
-    if size > MAX_BYTES:
-        raise Misuse(
-            "the task, its context and its skill are over 1 MB",
-            fix="put long material in a file, and name it",
-        )
+        team, about_team = staff(asked, role.name, root, roster, approve, writes=access != "read")
+        notices += about_team
+    request = Request(
+        flow=flow,
+        task=asked.task,
+        cwd=str(cwd),
+        role=role.name,
+        access=access,
+        lane=lane,
+        check=check,
+        retry=asked.retry,
+        skill=skill,
+        context=asked.context,
+        max_iterations=asked.max_iterations if asked.retry not in ("0", "1") else None,
+        chain=_chain(root, roster, lane) if asked.retry == "auto-escalate" else [],
+        wait_for_quota=asked.wait_for_quota,
+        lead=_lead(asked, role, roster),
+        team=team,
+    )
+    reasons = {"role": role_reason, "flow": flow_reason}
+    return Plan(
+        request,
+        root,
+        roster,
+        _first_choice(request, roster),
+        reasons,
+        (*asked.notices, *roster.settings.warnings, *notices),
+    )
 
 
 def _role(asked: Asked) -> tuple[Role, str]:
+    if asked.assign:
+        return table().role(table().default_role), "each --assign has a role of its own"
     if asked.role and asked.role.lower() not in table().lane_roles:
         return table().role(asked.role.lower()), "named by --role"
     if intent := find_intent(asked.task):
@@ -99,10 +100,46 @@ def _access(role: Role, role_reason: str, wanted: Access | None) -> Access:
     return wanted or role.access
 
 
+def _flow(asked: Asked, role: Role, access: Access) -> tuple[str, str]:
+    chosen = "race" if asked.race else asked.mode
+    if chosen not in (None, "quick") and access == "read":
+        fix = f"to have files changed, pass --role {table().default_role}"
+        raise Misuse(f"{chosen} is for work that changes files, and {role.name} may only read here", fix=fix)
+    if chosen is None and access != "read" and not asked.assign and (word := depth_word(asked.task)):
+        return "deep", f"the request says '{word}'"
+    if chosen in (None, "quick"):
+        return ("team", "several workers were asked for") if asked.is_team else ("quick", "one worker, then the check")
+    return str(chosen), "you asked for it"
+
+
 def _named_lane(asked: Asked, roster: Roster) -> str | None:
-    if asked.cli.lower() != "auto":
+    if asked.names_lane:
         return lane_name(asked.cli, roster.settings)
     return table().lane_roles.get((asked.role or "").lower())
+
+
+def _lead(asked: Asked, role: Role, roster: Roster) -> str | None:
+    return asked.lead and roster.pick(role.name, lane_name(asked.lead, roster.settings)).candidate.lane
+
+
+def _first_choice(request: Request, roster: Roster) -> Choice:
+    """Refuses, before a run is recorded, what no lane can take."""
+    team = request.team
+    named = request.lane or (team and next(filter(None, [*team.lanes, *(task.lane for task in team.assigned)]), None))
+    options = request.chain or roster.options(request.role, named or None)
+    try:
+        return choose(options, roster, named=bool(named))
+    except AllAtLimit:
+        if not request.wait_for_quota:
+            raise
+        return Choice(next(option for option in options if roster.binary(option.lane)), ())
+
+
+def _chain(root: Path, roster: Roster, lane: str | None) -> list[Candidate]:
+    from tfx_plugin.config.chain import read_chain
+    from tfx_plugin.routing.escalation import chain
+
+    return chain(read_chain(root), roster.settings, lane)
 
 
 def _skill(name: str | None, root: Path) -> str:
@@ -114,21 +151,12 @@ def _skill(name: str | None, root: Path) -> str:
 
 
 def _check(
-    given: str | None,
-    access: Access,
-    cwd: Path,
-    root: Path,
-    projects: str | None,
-    approve: Callable[[str], bool],
+    asked: Asked, access: Access, cwd: Path, root: Path, projects: str | None, approve: Approve
 ) -> tuple[Check | None, list[str]]:
-    if given is not None:
-        if not given.strip() or "\0" in given:
-            raise Misuse("--check is not a command", fix="give the command that proves the work, or drop the flag")
-        return Check(given, str(cwd)), []
+    if asked.check is not None:
+        return given_check(asked.check, cwd), []
     if projects is None or access == "read":
         return None, []
-    if not approvals.is_approved(root, projects):
-        if not approve(projects):
-            return None, [f"the project's check `{projects}` did not run: approve it once with `tfx approve`"]
-        approvals.approve(root, projects)
-    return Check(projects, str(root)), []
+    if is_allowed(root, projects, approve):
+        return Check(projects, str(root)), []
+    return None, [f"the project's check `{projects}` did not run: approve it once with `tfx approve`"]

@@ -44,6 +44,6 @@ def explain(plan: Plan) -> Route:
         effort=launch.effort,
         billing=plan.roster.billing(candidate),
         check=request.check.command if request.check else None,
-        reasons={"role": plan.role_reason, "lane": lane_reason},
-        notices=plan.notices,
+        reasons=plan.reasons | {"lane": lane_reason},
+        notices=(*plan.notices, *plan.choice.notices),
     )

@@ -1,4 +1,4 @@
-"""Removing old runs, with their logs and snapshots."""
+"""Removing old runs, with their logs and snapshots. One that holds unmerged or uncommitted work stays."""
 
 import shutil
 import time
@@ -7,14 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin.git.snapshots import Snapshots
-from tfx_plugin.runs import lookup
+from tfx_plugin.git.workspace import is_repository
+from tfx_plugin.runs import lookup, workshop
+from tfx_plugin.runs.records import Branch, RunRecord
+from tfx_plugin.runs.run import Run
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import watchlist
+from tfx_plugin.state.errors import TfxError
 
 
 @dataclass(frozen=True)
 class Swept:
     removed: list[str]
+    kept: list[Branch]
     dry_run: bool
 
 
@@ -23,14 +28,31 @@ def collect(days: float, *, dry_run: bool) -> Swept:
     with Store() as store:
         runs = [lookup.current(store, record) for record in store.started_before(cutoff)]
         old = [run for run in runs if run.ended is not None and run.ended < cutoff]
+        kept = {run.id: _unmerged(store, run) for run in old}
+        doomed = [run for run in old if not kept[run.id]]
         by_root = defaultdict(list)
-        for run in [] if dry_run else old:
+        for run in [] if dry_run else doomed:
             by_root[run.root].append(run)
         for root, group in by_root.items():
             # The record goes last, so that an interrupted sweep is finished by the next.
             Snapshots(Path(root)).forget([run.id for run in group])
             for run in group:
-                watchlist.drop(run.id)
-                shutil.rmtree(run.folder, ignore_errors=True)
-                store.delete(run.id)
-    return Swept([run.id for run in old], dry_run)
+                _remove(Run(store, run))
+    return Swept([run.id for run in doomed], [branch for branches in kept.values() for branch in branches], dry_run)
+
+
+def _unmerged(store: Store, record: RunRecord) -> list[Branch]:
+    try:
+        return [branch for branch in record.branches if workshop.holds_work(Run(store, record), branch)]
+    except TfxError:
+        # Its repository has moved or gone, so a worktree may be the last copy.
+        return [branch for branch in record.branches if Path(branch.worktree).exists()]
+
+
+def _remove(run: Run) -> None:
+    if run.request.team and is_repository(run.root):
+        workshop.clear_merged(run)
+        workshop.trunk_of(run.record).forget()
+    watchlist.drop(run.id)
+    shutil.rmtree(run.record.folder, ignore_errors=True)
+    run.store.delete(run.id)

@@ -1,42 +1,53 @@
 """Continuing a worker's conversation, as a new run with the same role, lane, access and check."""
 
-import dataclasses
 from pathlib import Path
 
 from tfx_plugin.config import settings
-from tfx_plugin.flows.auto import refuse_deep_nesting, require_sendable
+from tfx_plugin.flows.requests import given_check, refuse_deep_nesting, require_sendable
 from tfx_plugin.flows.start import start
 from tfx_plugin.git.workspace import find_root
 from tfx_plugin.runs import lookup
-from tfx_plugin.runs.records import Check
+from tfx_plugin.runs.records import Request
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import Misuse, TfxError
+
+_SHORTEST_PREFIX = 4
+_LEFT_WORKTREE = "You have left your worktree: you now work in the user's own tree, where its work may have landed."
 
 
 def reply(name: str | None, text: str, check: str | None, cwd: Path) -> str:
     """`name` may be a job's id, to pick that job's conversation. Returns the new run's id."""
     refuse_deep_nesting()
     require_sendable(text)
+    # The first word of an unquoted text, such as "a", must not pick a run.
+    if name is not None and len(name) < _SHORTEST_PREFIX:
+        raise Misuse(f"'{name}' is too short to name a run", fix="give more of the id, or put the text in quotes")
     with Store() as store:
+        if name is None and [run for run in store.with_prefix(text[:6]) if text.partition(".")[0] == run.id]:
+            raise Misuse(f"there is nothing to say to {text}", fix=f'add it: tfx reply {text} "…"')
         record = lookup.find(store, name, find_root(cwd))
         lookup.require_ended(record)
         earlier, jobs = store.request(record.id), store.jobs(record.id)
     if number := (name or "").partition(".")[2]:
         jobs = [job for job in jobs if job.id == f"{record.id}.{number}"]
-    job = next((job for job in reversed(jobs) if job.session), None)
+    # The one who did the work, rather than a reviewer who spoke after them.
+    job = max((job for job in reversed(jobs) if job.session), key=lambda job: job.access != "read", default=None)
     if job is None:
         raise Misuse(f"{name or record.id} has no conversation to continue", fix="start anew with `tfx auto`")
     if not Path(earlier.cwd).is_dir():
         raise TfxError(f"the run's folder {earlier.cwd} is gone", fix="start anew with `tfx auto`")
-    request = dataclasses.replace(
-        earlier,
+    request = Request(
+        flow="quick",
         task=text,
+        cwd=earlier.cwd,
+        role=job.role,
+        access=job.access,
         lane=job.lane,
-        session=job.session,
-        check=Check(check, str(cwd)) if check else earlier.check,
-        skill="",
-        context="",
+        check=earlier.check if check is None else given_check(check, cwd),
+        retry="0" if earlier.retry == "0" else "1",
+        context=_LEFT_WORKTREE if job.worker else "",
+        continues=job.id,
     )
     roster = Roster(settings.load(Path(record.root)))
     roster.pick(request.role, request.lane)

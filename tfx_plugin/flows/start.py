@@ -1,16 +1,42 @@
 """Handing a request to its flow, in a supervisor of its own."""
 
+import importlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfx_plugin.flows.quick import quick
+from tfx_plugin.flows import proof
+from tfx_plugin.flows.persistence import by_check
 from tfx_plugin.runs import supervisor
+from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.records import Request
 from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.run import NotDone, Run
 
 
 def start(request: Request, root: Path, roster: Roster, notices: Sequence[str]) -> str:
     """Returns the run's id at once."""
     with supervisor.recorded(request, root, notices) as record:
-        supervisor.detach(record, lambda run: quick(run, roster))
+        supervisor.detach(record, lambda run: carry_out(run, roster))
     return record.id
+
+
+def carry_out(run: Run, roster: Roster) -> None:
+    """A flow is the function `flow` of the module that the request names."""
+    crew, succeeded = Crew(run, roster), False
+    try:
+        importlib.import_module(f"{__package__}.{run.request.flow}").flow(crew)
+        _check_again_if_stale(crew)
+        succeeded = True
+    finally:
+        for notice in proof.caveats(run.record, run.request, succeeded=succeeded):
+            run.notice(notice)
+
+
+def _check_again_if_stale(crew: Crew) -> None:
+    """A pass proves only the tree that it ran on."""
+    run = crew.run
+    if run.record.verified and crew.tree.is_unproven:
+        with crew.tree.watching():
+            setback = by_check(crew, run.request.check)(f"again-{run.record.resumes}")
+        if setback:
+            raise NotDone("failed", f"on the tree as it is now, {setback.reason}", fix=setback.fix)

@@ -23,7 +23,7 @@ def undo(name: str | None, cwd: Path) -> Receipt:
         if not (target.before and target.after and target.changed):
             raise TfxError(f"run {target.id} changed nothing", fix="`tfx status` lists the runs")
         root = Path(target.root)
-        owned = tree.try_to_own(root)
+        owned = tree.try_to_own(store, root)
         if owned is None:
             raise StillRunning(f"another run is writing in {root}", fix="wait for it with `tfx wait`, or cancel it")
         request = Request("undo", f"undo {target.id}: {target.title}", str(root), role="", access="write")
@@ -39,7 +39,7 @@ def undo(name: str | None, cwd: Path) -> Receipt:
 def _latest_writer(store: Store, root: Path) -> RunRecord:
     for record in store.latest(root, _SEARCH_DEPTH):
         record = lookup.current(store, record)
-        if record.access != "read" and (record.changed or record.status == "running"):
+        if record.access != "read" and (record.changed or record.is_live):
             return record
     raise Misuse(f"no run has changed anything in {root}", fix="`tfx status --all` lists the runs")
 

@@ -60,6 +60,6 @@ def write_diff(record: RunRecord, out: BinaryIO) -> None:
 
 
 def _shown(store: Store, record: RunRecord, answer_bytes: int) -> Receipt:
-    if record.status != "running":
+    if not record.is_live:
         watchlist.drop(record.id)
     return receipt(store, record, answer_bytes=answer_bytes)

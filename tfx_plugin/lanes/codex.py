@@ -35,6 +35,9 @@ def launch(task: Task) -> Launch:
     if effort:
         argv += ["-c", f"model_reasoning_effort={_quoted(str(effort))}"]
     argv += _access_flags(task)
+    if task.schema:
+        (schema := task.scratch / "schema.json").write_text(json.dumps(_strict(task.schema)), encoding="utf-8")
+        argv += ["--output-schema", str(schema)]
     # A resumed thread remembers no flag, and takes them only before the word.
     if task.session:
         argv += ["resume", task.session]
@@ -80,6 +83,22 @@ def _no_mcp_flags(task: Task) -> list[str]:
         for name, transport in codex_config.mcp_transports(task.env, task.profile, task.cwd).items()
     )
     return ["--disable", "plugins", "--disable", "apps", "-c", f"mcp_servers={{{servers}}}"]
+
+
+def _strict(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """The service wants every object closed and every property required, so an optional one may be null."""
+    strict = {key: schema[key] for key in ("type", "enum", "description") if key in schema}
+    if "items" in schema:
+        strict["items"] = _strict(schema["items"])
+    if properties := schema.get("properties"):
+        strict["properties"] = {
+            name: _strict(value)
+            if name in schema.get("required", ())
+            else {"anyOf": [_strict(value), {"type": "null"}]}
+            for name, value in properties.items()
+        }
+        strict |= {"required": list(properties), "additionalProperties": False}
+    return strict
 
 
 def _quoted(text: str) -> str:

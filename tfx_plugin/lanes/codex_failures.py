@@ -17,7 +17,7 @@ _CAUSES: tuple[tuple[str, Outcome, str], ...] = (
         f"check the plan and credit of the account that Codex uses, {_ANOTHER_LANE}",
     ),
     (r"Missing environment variable", "auth", "set that variable to the key of Codex's model provider"),
-    (r"status 40[13]|sign in again", "auth", "run `codex login`, or correct the key that Codex uses"),
+    (r"status 40[13]|sign in again|Not logged in", "auth", "run `codex login`, or correct the key that Codex uses"),
     (
         r"high demand|at capacity|[Rr]ate limit|status:? (429|5\d\d)|stream disconnected",
         "overloaded",

@@ -52,6 +52,8 @@ class Task:
     check: str | None = None
     web: bool = False
     """A reader that may search the web."""
+    schema: Mapping[str, Any] | None = None
+    """The JSON Schema that the prompt asks the answer to follow, for a CLI that can enforce one."""
 
 
 @dataclass(frozen=True)

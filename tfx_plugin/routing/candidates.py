@@ -1,5 +1,6 @@
 """The lanes that could take a role, best first, each with the model it would use."""
 
+import dataclasses
 from dataclasses import dataclass
 
 from tfx_plugin.config.settings import Settings
@@ -13,6 +14,8 @@ class Candidate:
     model: str
     """Empty where only the user's own profile file knows."""
     effort: str | None
+    preferred: bool = False
+    """The default lane or the user's own first choice, which may bill by the token without an opt-in."""
 
 
 def candidates(role: Role, settings: Settings, *, lane: str | None, nested: bool) -> list[Candidate]:
@@ -24,7 +27,10 @@ def candidates(role: Role, settings: Settings, *, lane: str | None, nested: bool
     wanted = [(lane_name(name, settings), profile) for name, _, profile in entries]
     if lane:
         wanted = [next((entry for entry in wanted if entry[0] == lane), (lane, ""))]
-    return [_candidate(name, profile, role, settings, nested) for name, profile in wanted]
+    is_own_list = role.name in settings.role_lanes and role.name not in settings.project_roles
+    preferred = wanted[0][0] if is_own_list else table().lane_order[0]
+    found = (_candidate(name, profile, role, settings, nested) for name, profile in wanted)
+    return [dataclasses.replace(candidate, preferred=candidate.lane == preferred) for candidate in found]
 
 
 def lane_name(spelling: str, settings: Settings) -> str:

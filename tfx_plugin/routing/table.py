@@ -33,6 +33,7 @@ class Role:
 class Table:
     default_role: str
     lane_order: Sequence[str]
+    escalation: Sequence[str]
     profiles: Mapping[str, Mapping[str, Profile]]
     profile_aliases: Mapping[str, str]
     roles: Mapping[str, Role]

@@ -13,14 +13,14 @@ _PATIENCE_SECONDS = 12
 
 def cancel(store: Store, record: RunRecord) -> RunRecord:
     """A run that has ended is left as it is."""
-    if record.status != "running":
+    if not record.is_live:
         return record
     cancel_request(record).touch()
     record = lookup.wait(store, record, _PATIENCE_SECONDS)
-    if record.status == "running":
+    if record.is_live:
         _kill_supervisor(record)
         record = lookup.wait(store, record, _PATIENCE_SECONDS)
-    if record.status == "running":
+    if record.is_live:
         raise TfxError(f"run {record.id} has not stopped yet", fix=f"watch for its end with `tfx wait {record.id}`")
     return record
 

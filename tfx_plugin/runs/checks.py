@@ -14,19 +14,21 @@ COMMAND_NOT_FOUND = 127
 _STOPPED = 124
 
 
-def run_check(run: Run, step: str, check: Check, limits: Limits) -> CheckResult:
+def run_command(run: Run, step: str, check: Check, limits: Limits) -> CheckResult:
     run.stop_if_cancelled()
-    run.log(f"checking: {check.command}")
-    log = run.record.folder / f"{step}.log"
+    run.log(f"running {check.command}")
+    name = run.qualified(step)
+    log = run.record.folder / f"{name}.log"
+    log.unlink(missing_ok=True)
     # pipefail, or `pytest | tail` would pass whatever the tests do.
     argv = [shutil.which("bash") or "bash", "-o", "pipefail", "-c", "--", check.command]
-    child = Child(f"{run.id}.{step}", argv, Path(check.cwd), environment.inherited(), stdout=log, stderr=log)
+    child = Child(f"{run.id}.{name}", argv, Path(check.cwd), environment.inherited() | run.env, stdout=log, stderr=log)
     # A check may be silent from start to end.
     ending = run_child(child, dataclasses.replace(limits, start_seconds=0), keep_going=lambda: not run.is_cancelled())
     run.stop_if_cancelled()
     if ending.interruption:
         with log.open("a", encoding="utf-8") as file:
-            file.write(f"\n[stopped by triflux: the check {ending.interruption.message}]\n")
+            file.write(f"\n[stopped by triflux: it {ending.interruption.message}]\n")
     result = CheckResult(check.command, _STOPPED if ending.interruption else ending.exit_code, ending.seconds, str(log))
-    run.log("the check passed" if result.passed else f"the check failed with exit {result.exit_code}; see {log}")
+    run.log(f"{step} passed" if result.passed else f"{step} failed with exit {result.exit_code}; see {log}")
     return result

@@ -20,3 +20,9 @@ def tail(path: Path, limit: int) -> str:
             return file.read(limit).decode(errors="replace").strip()
     except FileNotFoundError:
         return ""
+
+
+def last_lines(path: Path, limit: int) -> str:
+    """Like `tail`, but without the stump of a line that the limit has cut."""
+    text = tail(path, limit)
+    return (text.partition("\n")[2] or text) if head(path, limit)[1] else text

@@ -2,26 +2,32 @@
 
 import contextlib
 import dataclasses
-import shutil
+import itertools
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from tfx_plugin.git.snapshots import Snapshots
-from tfx_plugin.lanes.protocol import Failure, Lane, Launch, Task, Tokens, Transcript
+from tfx_plugin.lanes import lane_for
+from tfx_plugin.lanes.protocol import Failure, Launch, Task, Tokens, Transcript
 from tfx_plugin.routing.candidates import Candidate
 from tfx_plugin.routing.table import table
 from tfx_plugin.runs import excerpts, litter
 from tfx_plugin.runs.children import Child, Ending, run_child
+from tfx_plugin.runs.copies import disposable_copy
 from tfx_plugin.runs.events import EventFeed
 from tfx_plugin.runs.records import Job, Problem
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.run import Run
+from tfx_plugin.state import usage
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.terminal import one_line
 from tfx_plugin.state.words import Access
+
+_EVENTS = "events.jsonl"
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Assignment:
     access: Access
     check: str | None = None
     session: str | None = None
+    schema: Mapping[str, Any] | None = None
 
 
 def run_job(run: Run, roster: Roster, assignment: Assignment) -> Job:
@@ -41,7 +48,7 @@ def run_job(run: Run, roster: Roster, assignment: Assignment) -> Job:
     run.stop_if_cancelled()
     candidate, lane = assignment.candidate, roster.lane(assignment.candidate.lane)
     job = Job(
-        id=f"{run.id}.{len(run.store.jobs(run.id)) + 1}",
+        id=_claim_id(run),
         step=assignment.step,
         role=assignment.role,
         lane=candidate.lane,
@@ -49,16 +56,60 @@ def run_job(run: Run, roster: Roster, assignment: Assignment) -> Job:
         effort=candidate.effort,
         started=time.time(),
         session=assignment.session,
+        cli=roster.settings.lanes[candidate.lane].cli,
+        access=assignment.access,
+        worker=run.worker,
     )
-    job.folder.mkdir()
     if lane.TRAITS.caution and not roster.settings.lanes[candidate.lane].enabled:
         run.notice(lane.TRAITS.caution)
-    with _workspace(run, lane, assignment) as cwd:
+    on_copy = assignment.access == "read" and lane.TRAITS.reads_on_copy
+    with disposable_copy(run, assignment.cwd) if on_copy else contextlib.nullcontext(assignment.cwd) as cwd:
         launch = prepare(roster, dataclasses.replace(assignment, cwd=cwd), job.folder)
         job = dataclasses.replace(job, model=launch.model, effort=launch.effort)
-        job = _Worker(run, roster, candidate, job).work(launch, cwd)
+        job = _Follower(run, roster, candidate, job).work(launch, cwd)
     run.stop_if_cancelled()
     return job
+
+
+def close_open(run: Run) -> None:
+    """End the records of jobs that nobody follows any more. One whose worker had finished keeps its result."""
+    for job in run.store.jobs(run.id):
+        if job.outcome is not None:
+            continue
+        litter.clear(job.folder)
+        job.folder.mkdir(exist_ok=True)
+        lane = lane_for(job.cli)
+        with (job.folder / _EVENTS).open("a+b") as output:
+            output.seek(0)
+            transcript = EventFeed(output, lane, lambda _: None).read_rest()
+        job.answer_path.write_text(transcript.answer, encoding="utf-8", errors="replace")
+        failure = lane.diagnose(transcript, 0, "", os.environ) or _judge(transcript, Ending(0, 0, None), "")
+        closed = dataclasses.replace(
+            job,
+            outcome="crashed" if failure else "ok",
+            seconds=round(max(0, (job.folder / _EVENTS).stat().st_mtime - job.started), 2),
+            session=transcript.session or job.session,
+            tokens=_own_share(run, job, transcript.tokens),
+        )
+        run.store.save_job(closed)
+
+
+def _claim_id(run: Run) -> str:
+    numbers = itertools.count(len(run.store.jobs(run.id)) + 1)
+    while True:
+        with contextlib.suppress(FileExistsError):
+            (run.record.folder / str(number := next(numbers))).mkdir()
+            return f"{run.id}.{number}"
+
+
+def _own_share(run: Run, job: Job, tokens: Tokens) -> Tokens:
+    if not (lane_for(job.cli).TRAITS.counts_whole_session and job.session):
+        return tokens
+    earlier = [other.tokens for other in run.store.jobs_in_session(job.session)]
+    return Tokens(
+        input=max(0, tokens.input - sum(spent.input for spent in earlier)),
+        output=max(0, tokens.output - sum(spent.output for spent in earlier)),
+    )
 
 
 def _judge(transcript: Transcript, ending: Ending, stderr: str) -> Failure | None:
@@ -86,6 +137,7 @@ def prepare(roster: Roster, assignment: Assignment, scratch: Path) -> Launch:
         model=candidate.model,
         effort=candidate.effort,
         env=roster.env(candidate),
+        schema=assignment.schema,
         scratch=scratch,
         profile=candidate.profile,
         session=assignment.session,
@@ -95,30 +147,7 @@ def prepare(roster: Roster, assignment: Assignment, scratch: Path) -> Launch:
     return roster.lane(candidate.lane).launch(task)
 
 
-@contextlib.contextmanager
-def _workspace(run: Run, lane: Lane, assignment: Assignment) -> Iterator[Path]:
-    if not (assignment.access == "read" and lane.TRAITS.reads_on_copy):
-        yield assignment.cwd
-        return
-    snapshots = Snapshots(run.root)
-    copy = run.record.folder / f"copy-{assignment.step}"
-    snapshots.export(snapshots.take(f"{run.id}/{copy.name}").id, copy)
-    cwd = copy / assignment.cwd.relative_to(run.root)
-    cwd.mkdir(parents=True, exist_ok=True)
-    stamps = _stamps(copy)
-    try:
-        yield cwd
-        if _stamps(copy) != stamps:
-            run.notice(f"{assignment.candidate.lane} edited its disposable copy; those edits were dropped")
-    finally:
-        shutil.rmtree(copy, ignore_errors=True)
-
-
-def _stamps(folder: Path) -> dict[Path, int]:
-    return {path: path.lstat().st_mtime_ns for path in folder.rglob("*")}
-
-
-class _Worker:
+class _Follower:
     """Keeps a job's record true while its process runs."""
 
     def __init__(self, run: Run, roster: Roster, candidate: Candidate, job: Job) -> None:
@@ -130,12 +159,13 @@ class _Worker:
         job, run = self._job, self._run
         folder = job.folder
         child = Child(
-            job.id, launch.argv, cwd, launch.env, folder / "events.jsonl", folder / "stderr", folder / "stdin"
+            job.id, launch.argv, cwd, {**launch.env, **run.env}, folder / _EVENTS, folder / "stderr", folder / "stdin"
         )
         child.stdin.write_bytes(launch.stdin)
         child.stdout.touch()
         litter.expect(folder, launch.litter)
         self._save()
+        run.publish()
         run.log(f"{job.lane} starts job {job.id} as {job.role} on {job.model}")
         with child.stdout.open("rb") as output, ThreadPoolExecutor(1) as beside:
             feed = EventFeed(output, self._lane, self._on_event)
@@ -174,22 +204,17 @@ class _Worker:
             error=failure and Problem(f"{job.lane}: {one_line(failure.message, 600)}", failure.fix),
             model=transcript.model or job.model,
             seconds=ending.seconds,
-            tokens=self._own_share(transcript.tokens),
+            tokens=_own_share(self._run, job, transcript.tokens),
+            resets_at=failure.resets_at if failure else None,
         )
+        self._run.publish()
+        if transcript.windows:
+            usage.record_windows(job.lane, transcript.windows)
         for notice in transcript.notices:
             self._run.notice(f"{job.lane}: {one_line(notice, 400)}")
         for line in stderr.splitlines()[-20:] if failure else ():
             self._run.log(f"{job.lane} stderr: {line}")
         self._run.log(f"job {job.id} ended {self._job.outcome}; its raw output is in {job.folder}")
-
-    def _own_share(self, tokens: Tokens) -> Tokens:
-        if not (self._lane.TRAITS.counts_whole_session and self._job.session):
-            return tokens
-        earlier = [job.tokens for job in self._run.store.jobs_in_session(self._job.session)]
-        return Tokens(
-            input=max(0, tokens.input - sum(spent.input for spent in earlier)),
-            output=max(0, tokens.output - sum(spent.output for spent in earlier)),
-        )
 
     def _save(self, **fields: object) -> None:
         self._job = dataclasses.replace(self._job, **fields)  # type: ignore[arg-type]

@@ -1,8 +1,10 @@
 """Reading runs truthfully: every read asks whether the supervisor is still alive."""
 
 import contextlib
+import os
 import time
 from pathlib import Path
+from typing import BinaryIO
 
 from tfx_plugin.runs.records import Problem, RunRecord
 from tfx_plugin.runs.run import Run, cancel_request
@@ -28,20 +30,24 @@ def find(store: Store, name: str | None, root: Path) -> RunRecord:
 
 def current(store: Store, record: RunRecord) -> RunRecord:
     """The record as it is now. A run whose supervisor has died is settled as lost, here."""
-    if record.status != "running" or watchlist.is_alive(record.id):
+    if not record.is_live or watchlist.is_alive(record.id):
         return record
-    paths.private_state_dir("runs", record.id)
-    with locks.hold(str(record.folder / "settle.lock")):
+    with settling(record):
         run = Run(store, store.get(record.id))
-        if run.record.status == "running":
+        if run.record.is_live and not watchlist.is_alive(record.id):
             _settle(run)
         return run.record
 
 
+def settling(record: RunRecord) -> BinaryIO:
+    """The lock for changing a run that no supervisor owns."""
+    return locks.hold(os.path.join(paths.private_state_dir("runs", record.id), "settle.lock"))
+
+
 def require_ended(record: RunRecord) -> None:
-    if record.status == "running":
+    if record.is_live:
         fix = f"wait for it with `tfx wait {record.id}`, or stop it with `tfx cancel {record.id}`"
-        raise StillRunning(f"run {record.id} is still running", fix=fix)
+        raise StillRunning(f"run {record.id} is still {record.status}", fix=fix)
 
 
 def wait(store: Store, record: RunRecord, seconds: float | None) -> RunRecord:
@@ -55,10 +61,10 @@ def wait(store: Store, record: RunRecord, seconds: float | None) -> RunRecord:
 
 
 def _settle(run: Run) -> None:
-    from tfx_plugin.runs import strays, supervisor, tree
+    from tfx_plugin.runs import jobs, strays, tree
 
     strays.end_owned(run.id)
-    supervisor.close_open_jobs(run)
+    jobs.close_open(run)
     if run.record.after is None:
         with contextlib.suppress(TfxError):
             tree.note_changes(run)
@@ -67,5 +73,5 @@ def _settle(run: Run) -> None:
     if cancel_request(run.record).exists():
         run.finish("cancelled")
     else:
-        fix = f"its log is {run.record.log_path}; `tfx reply {run.id} continue` takes the work up again"
+        fix = f"its log is {run.record.log_path}; `tfx resume {run.id}` takes the work up again"
         run.finish("lost", Problem("the run's supervisor died", fix))

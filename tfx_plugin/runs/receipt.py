@@ -3,13 +3,14 @@
 import dataclasses
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 from tfx_plugin.lanes.protocol import Tokens
 from tfx_plugin.runs import excerpts
-from tfx_plugin.runs.records import CheckResult, Job, Problem, RunRecord
+from tfx_plugin.runs.records import Branch, CheckResult, Job, Problem, RunRecord, Worker
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import StillRunning
-from tfx_plugin.state.words import Access, Billing, Outcome, Status
+from tfx_plugin.state.words import LIVE, Access, Billing, Outcome, Status
 
 ANSWER_BYTES = 12_000
 
@@ -25,6 +26,8 @@ class JobReceipt:
     outcome: Outcome | None
     seconds: float
     tokens: Tokens
+    step: str
+    worker: str | None
 
 
 @dataclass(frozen=True)
@@ -49,15 +52,23 @@ class Receipt:
     check: CheckResult | None
     log_path: str
     activity: str | None
+    workers: list[Worker]
+    branches: list[Branch]
+    concurrency: int | None
 
     @property
     def exit_code(self) -> int:
-        return {"done": 0, "running": StillRunning.exit_code}.get(self.status, 1)
+        return StillRunning.exit_code if self.is_live else {"done": 0, "partial": 3}.get(self.status, 1)
+
+    @property
+    def is_live(self) -> bool:
+        return self.status in LIVE
 
 
 def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES) -> Receipt:
     jobs = store.jobs(record.id)
-    answer_path = next((job.answer_path for job in reversed(jobs) if _has_answer(job)), None)
+    latest = (job.answer_path for job in reversed(jobs) if _has_answer(job))
+    answer_path = Path(record.answer_path) if record.answer_path else next(latest, None)
     answer, was_cut = excerpts.head(answer_path, answer_bytes) if answer_path else ("", False)
     return Receipt(
         id=record.id,
@@ -66,7 +77,7 @@ def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES
         answer=f"{answer}\n[cut; the whole answer is in {answer_path}]" if was_cut else answer,
         answer_path=str(answer_path) if answer_path else None,
         changed=record.changed,
-        branch=None,
+        branch=record.branches[0].name if record.branches else None,
         notices=record.notices,
         error=record.error,
         pid=record.pid,
@@ -79,7 +90,10 @@ def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES
         seconds=round((record.ended or time.time()) - record.started, 2),
         check=record.check,
         log_path=str(record.log_path),
-        activity=activity(record) if record.status == "running" else None,
+        activity=activity(record) if record.is_live else None,
+        workers=record.workers,
+        branches=record.branches,
+        concurrency=record.concurrency,
     )
 
 

@@ -2,16 +2,40 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from tfx_plugin.lanes.protocol import Tokens
+from tfx_plugin.routing.candidates import Candidate
 from tfx_plugin.state import paths
-from tfx_plugin.state.words import Access, Billing, Outcome, Status
+from tfx_plugin.state.words import LIVE, Access, Billing, Outcome, Status
 
 
 @dataclass(frozen=True)
 class Check:
     command: str
     cwd: str
+
+
+@dataclass(frozen=True)
+class Subtask:
+    id: str
+    title: str
+    prompt: str
+    role: str | None = None
+    lane: str | None = None
+    depends_on: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Team:
+    """How a request's work is spread over worktrees."""
+
+    size: int = 1
+    lanes: list[str] = field(default_factory=list)
+    """The lanes that the user named for its members."""
+    assigned: list[Subtask] = field(default_factory=list)
+    copy: list[str] = field(default_factory=list)
+    setup: str | None = None
 
 
 @dataclass(frozen=True)
@@ -29,8 +53,17 @@ class Request:
     retry: str = "1"
     skill: str = ""
     context: str = ""
-    session: str | None = None
-    """The conversation on `lane` that this run takes up."""
+    continues: str | None = None
+    """The job whose conversation this run takes up."""
+    max_iterations: int | None = None
+    chain: list[Candidate] = field(default_factory=list)
+    wait_for_quota: bool = False
+    lead: str | None = None
+    """The lane that plans and splits."""
+    team: Team | None = None
+    merges: str | None = None
+    """For `tfx merge`: the run whose branches are to land."""
+    branches: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -67,6 +100,10 @@ class Job:
     tokens: Tokens = field(default_factory=Tokens)
     session: str | None = None
     error: Problem | None = None
+    resets_at: float | None = None
+    cli: str = ""
+    access: Access = "read"
+    worker: str | None = None
 
     @property
     def run_id(self) -> str:
@@ -79,6 +116,30 @@ class Job:
     @property
     def answer_path(self) -> Path:
         return self.folder / "answer.md"
+
+
+@dataclass(frozen=True)
+class Worker:
+    """A member of a team or a race."""
+
+    name: str
+    title: str
+    role: str
+    status: Literal["pending", "running", "completed", "failed", "stopped"] = "pending"
+    started: float | None = None
+    ended: float | None = None
+
+
+@dataclass(frozen=True)
+class Branch:
+    """Work that has not landed."""
+
+    name: str
+    worktree: str
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition("/")[2]
 
 
 @dataclass(frozen=True)
@@ -102,6 +163,15 @@ class RunRecord:
     changed: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     error: Problem | None = None
+    answer_path: str | None = None
+    workers: list[Worker] = field(default_factory=list)
+    branches: list[Branch] = field(default_factory=list)
+    concurrency: int | None = None
+    resumes: int = 0
+
+    @property
+    def is_live(self) -> bool:
+        return self.status in LIVE
 
     @property
     def folder(self) -> Path:

@@ -1,7 +1,9 @@
 """The lanes as they stand on this machine: installed or not, allowed or not, and who pays."""
 
+import math
 import os
 import shutil
+import time
 from collections.abc import Mapping
 
 from tfx_plugin.config.settings import Settings, user_path
@@ -11,18 +13,48 @@ from tfx_plugin.routing.candidates import Candidate, candidates
 from tfx_plugin.routing.choice import Choice, Obstacle, choose
 from tfx_plugin.routing.table import table
 from tfx_plugin.runs import environment
+from tfx_plugin.runs.records import Job
+from tfx_plugin.state import usage
 from tfx_plugin.state.words import Billing
+
+_REFUSALS = {"auth": "is not signed in", "billing": "has no credit"}
 
 
 class Roster:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._billing: dict[object, Billing] = {}
+        self._refusals: dict[str, Obstacle] = {}
+        self._trusts_usage = True
+
+    def options(self, role: str, lane: str | None = None) -> list[Candidate]:
+        return candidates(table().role(role), self.settings, lane=lane, nested=bool(environment.lineage()))
 
     def pick(self, role: str, named_lane: str | None) -> Choice:
-        nested = bool(environment.lineage())
-        options = candidates(table().role(role), self.settings, lane=named_lane, nested=nested)
-        return choose(options, self, named=named_lane is not None)
+        return choose(self.options(role, named_lane), self, named=named_lane is not None)
+
+    def rule_out(self, job: Job) -> None:
+        """Keep a lane whose vendor has refused a job out of this run, for good or until its limit lifts."""
+        assert job.error
+        if job.outcome == "quota":
+            usage.record_limit(job.lane, job.resets_at)
+            # A reset that is unknown, or already past, must not make a parked run spin.
+            until = job.resets_at if job.resets_at and job.resets_at > time.time() else None
+            self._refusals[job.lane] = _at_limit(job.lane, until or time.time() + usage.LIMIT_WITHOUT_RESET)
+        else:
+            reason = f"{job.lane} {_REFUSALS[str(job.outcome)]} ({job.error.fix})"
+            self._refusals[job.lane] = Obstacle(reason, job.error.fix)
+
+    def forget_limits(self) -> bool:
+        """Stop believing what is on record about quota, which may be out of date. True the first time."""
+        trusted, self._trusts_usage = self._trusts_usage, False
+        return trusted
+
+    def vendor(self, name: str) -> str:
+        return self.lane(name).TRAITS.vendor
+
+    def used_percent(self, candidate: Candidate) -> float:
+        return usage.pressure(candidate.lane)[0] or 0
 
     def lane(self, name: str) -> Lane:
         return lane_for(self.settings.lanes[name].cli)
@@ -33,6 +65,15 @@ class Roster:
 
     def obstacle(self, candidate: Candidate, *, named: bool) -> Obstacle | None:
         name = candidate.lane
+        if obstacle := self._lasting_obstacle(name, named=named):
+            return obstacle
+        if (refusal := self._refusals.get(name)) and (refusal.until or math.inf) > time.time():
+            return refusal
+        # A lane that the user named gets its try, whatever is on record.
+        until = usage.pressure(name)[1] if self._trusts_usage and not named else None
+        return _at_limit(name, until) if until else None
+
+    def _lasting_obstacle(self, name: str, *, named: bool) -> Obstacle | None:
         lane, traits = self.settings.lanes[name], self.lane(name).TRAITS
         if lane.disabled_by:
             return Obstacle(f"{name} is disabled", f"remove {lane.disabled_by}")
@@ -49,7 +90,7 @@ class Roster:
         if self.settings.lanes[candidate.lane].enabled or self.billing(candidate) not in ("api", "provider"):
             return False
         others = (Candidate(name, None, "", None) for name in self.settings.lanes if name != candidate.lane)
-        usable = (other for other in others if self.obstacle(other, named=False) is None)
+        usable = (other for other in others if self._lasting_obstacle(other.lane, named=False) is None)
         return any(self.billing(other) == "subscription" for other in usable)
 
     def env(self, candidate: Candidate) -> dict[str, str]:
@@ -73,3 +114,14 @@ class Roster:
             lane = self.lane(candidate.lane)
             self._billing[question] = lane.billing(binary, env, candidate.profile) if binary else "unknown"
         return self._billing[question]
+
+
+def clock(moment: float) -> str:
+    """A local time, with its day unless that is today."""
+    is_today = time.localtime(moment)[:3] == time.localtime()[:3]
+    return time.strftime("%H:%M" if is_today else "%b %d %H:%M", time.localtime(moment))
+
+
+def _at_limit(lane: str, until: float) -> Obstacle:
+    fix = "wait for the reset, which --wait-for-quota does for you"
+    return Obstacle(f"{lane} is at its limit until {clock(until)}", fix, until=until)

@@ -19,12 +19,15 @@ MIGRATIONS = (
     CREATE TABLE runs (id TEXT PRIMARY KEY, root BLOB NOT NULL, status TEXT NOT NULL,
                        started REAL NOT NULL, record TEXT NOT NULL);
     CREATE INDEX runs_by_root ON runs (root, started);
+    CREATE INDEX runs_by_status ON runs (root, status);
     CREATE INDEX runs_by_start ON runs (started);
     CREATE TABLE requests (run TEXT PRIMARY KEY REFERENCES runs ON DELETE CASCADE, record TEXT NOT NULL);
     CREATE TABLE jobs (id TEXT PRIMARY KEY, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
                        session TEXT, record TEXT NOT NULL);
     CREATE INDEX jobs_by_run ON jobs (run);
     CREATE INDEX jobs_by_session ON jobs (session);
+    CREATE TABLE steps (run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, name TEXT NOT NULL,
+                        result TEXT NOT NULL, PRIMARY KEY (run, name));
     """,
 )
 
@@ -74,11 +77,20 @@ class Store:
             return self._runs("ORDER BY started DESC LIMIT ?", limit)
         return self._runs("WHERE root = ? ORDER BY started DESC LIMIT ?", os.fsencode(root), limit)
 
+    def live(self, root: Path) -> list[RunRecord]:
+        return self._runs("WHERE root = ? AND status IN ('running', 'parked')", os.fsencode(root))
+
     def started_before(self, moment: float) -> list[RunRecord]:
         return self._runs("WHERE started < ? ORDER BY started", moment)
 
     def request(self, run_id: str) -> Request:
         return decode(Request, self._query("SELECT record FROM requests WHERE run = ?", run_id)[0])
+
+    def step(self, run_id: str, name: str) -> str | None:
+        return next(iter(self._query("SELECT result FROM steps WHERE run = ? AND name = ?", run_id, name)), None)
+
+    def save_step(self, run_id: str, name: str, result: str) -> None:
+        self._query("INSERT OR REPLACE INTO steps VALUES (?, ?, ?)", run_id, name, result)
 
     def save_job(self, job: Job) -> None:
         self._query(
@@ -86,6 +98,9 @@ class Store:
             " ON CONFLICT (id) DO UPDATE SET session = excluded.session, record = excluded.record",
             *(job.id, job.run_id, job.session, encode(job)),
         )
+
+    def job(self, job_id: str) -> Job | None:
+        return next(iter(self._jobs("WHERE id = ?", job_id)), None)
 
     def jobs(self, run_id: str) -> list[Job]:
         return self._jobs("WHERE run = ?", run_id)

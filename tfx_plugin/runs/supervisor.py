@@ -1,7 +1,6 @@
 """Starting a run: recorded first, then carried out by a process that no terminal or shell owns."""
 
 import contextlib
-import dataclasses
 import os
 import signal
 import sys
@@ -9,17 +8,17 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from tfx_plugin.runs import litter
+from tfx_plugin.runs import jobs, lookup
 from tfx_plugin.runs.records import Problem, Request, RunRecord
-from tfx_plugin.runs.run import Cancelled, Run, cancel_request
+from tfx_plugin.runs.run import Cancelled, NotDone, Run, cancel_request
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import locks, paths, watchlist
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.terminal import one_line
 from tfx_plugin.state.words import Status
 
-Work = Callable[[Run], Problem | None]
-"""Carries out a run, and returns why it is not done, if it is not."""
+Work = Callable[[Run], None]
+"""Carries out a run. If it returns, the run is done."""
 
 _ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
 _PR_SET_CHILD_SUBREAPER = 36
@@ -42,13 +41,31 @@ def recorded(request: Request, root: Path, notices: Sequence[str] = ()) -> Itera
         lock = locks.hold(watchlist.supervisor_lock(record.id))
         record.log_path.touch()
         store.add(record, request)
+        Run(store, record).publish()
     with lock:
-        watchlist.put(record.id, title=record.title, status="running", session=record.host_session)
         yield record
 
 
+@contextlib.contextmanager
+def revived(ended: RunRecord) -> Iterator[RunRecord]:
+    """A run that had ended, running again. Like `recorded`, but its journal is kept."""
+    with Store() as store, lookup.settling(ended):
+        run = Run(store, store.get(ended.id))
+        lookup.require_ended(run.record)
+        lock = locks.hold(watchlist.supervisor_lock(run.id))
+        for pattern in (f"{cancel_request(run.record).name}*", "mentioned-*", "inbox-*/closed"):
+            for mark in run.record.folder.glob(pattern):
+                mark.unlink()
+        session = os.environ.get("CLAUDE_CODE_SESSION_ID")
+        run.update(status="running", error=None, ended=None, resumes=run.record.resumes + 1, host_session=session)
+        run.log("resumed")
+        run.publish()
+    with lock:
+        yield run.record
+
+
 def detach(record: RunRecord, work: Work) -> None:
-    """Call this inside `recorded`, with no store open and no other thread: the supervisor is a fork."""
+    """Call this inside `recorded` or `revived`, with no store open and no other thread: the supervisor is a fork."""
     ready, announce = os.pipe()
     if child := os.fork():
         os.close(announce)
@@ -97,8 +114,10 @@ def _adopt_orphans() -> None:
 def _carry_out(run: Run, work: Work) -> None:
     status: Status = "failed"
     try:
-        error = work(run)
-        status = "failed" if error else "done"
+        work(run)
+        status, error = "done", None
+    except NotDone as ending:
+        status, error = ending.status, Problem(ending.message, ending.fix)
     except Cancelled:
         status, error = "cancelled", None
     except TfxError as expected:
@@ -111,15 +130,8 @@ def _carry_out(run: Run, work: Work) -> None:
     from tfx_plugin.runs import strays
 
     strays.end_adopted()
-    close_open_jobs(run)
+    jobs.close_open(run)
     run.finish(status, error)
-
-
-def close_open_jobs(run: Run) -> None:
-    for job in run.store.jobs(run.id):
-        if job.outcome is None:
-            litter.clear(job.folder)
-            run.store.save_job(dataclasses.replace(job, outcome="crashed", seconds=round(time.time() - job.started, 2)))
 
 
 def _log_traceback() -> None:

@@ -9,7 +9,8 @@ from tfx_plugin.session import guest
 # Each event's module and function. Only that module is imported.
 HANDLERS = {
     "PreToolUse": ("effort", "before_agent"),
-    "UserPromptSubmit": ("reminders", "on_prompt"),
+    "UserPromptExpansion": ("prompts", "on_command"),
+    "UserPromptSubmit": ("prompts", "on_prompt"),
     "SessionStart": ("lifecycle", "on_start"),
     "Stop": ("lifecycle", "on_stop"),
     "SessionEnd": ("lifecycle", "on_end"),

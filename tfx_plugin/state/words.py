@@ -8,4 +8,5 @@ Outcome = Literal[
     "ok", "empty", "malformed", "quota", "billing", "auth",
     "overloaded", "timeout", "stalled", "cancelled", "crashed",
 ]  # fmt: skip
-Status = Literal["running", "done", "failed", "cancelled", "lost"]
+Status = Literal["running", "parked", "done", "partial", "failed", "stuck", "conflict", "cancelled", "lost"]
+LIVE: tuple[Status, ...] = ("running", "parked")

@@ -18,6 +18,8 @@ class Skill:
     hint: str
     verbs: Sequence[str] = ()
     typed_only: bool = False
+    runs: str = ""
+    """For a preset: the words after `tfx`."""
 
 
 def catalog() -> list[Skill]:
@@ -28,6 +30,8 @@ def catalog() -> list[Skill]:
 def skill_files(facts: Mapping[str, object]) -> dict[str, str]:
     """Each skill's text by its path in the plugin. `facts` are what templates may cite from higher floors."""
     return {
-        f"skills/{skill.name}/SKILL.md": render(f"skills/{skill.name}", skill=skill, tfx=TFX, **facts)
+        f"skills/{skill.name}/SKILL.md": render(
+            f"skills/{'_preset' if skill.runs else skill.name}", skill=skill, tfx=TFX, **facts
+        )
         for skill in catalog()
     }

@@ -1,0 +1,39 @@
+from rig.home import until
+from rig.replies import Hang, Shell, Write
+from rig.tfx import CALCULATOR, CHECK, FIXED
+
+
+def test_the_only_correct_patch_wins_and_the_others_are_kept(tfx, home, models):
+    def once_the_others_have_tried(_):
+        until(lambda: len(models.codex.requests) == len(models.claude.requests) == 2)
+        return Write("calc.py", FIXED)
+
+    models.codex.answers(Write("calc.py", "wrong\n"), "Fixed!")
+    models.claude.answers(Shell("echo half > half"), Hang())
+    models.gemini.answers(once_the_others_have_tried, "Fixed the sign.")
+
+    run = tfx("auto", "fix it", "--race", "--check", CHECK, "--retry", "0")
+
+    assert (run["status"], run["verified"], run["changed"]) == ("done", True, ["calc.py"])
+    assert run.noticed("gemini won") and run["answer"] == "Fixed the sign."
+    assert home.git("show", f"tfx/{run['id']}/codex:calc.py") == "wrong\n"
+    assert home.git("diff", "--name-only", f"HEAD..tfx/{run['id']}/claude") == "half\n"
+    assert tfx("merge").exit_code == 2
+    assert tfx.leaves_no_process()
+
+
+def test_a_faster_patch_that_changed_the_tests_does_not_win(tfx, home, models):
+    def after_codex_has_passed(_):
+        until(lambda: tfx("result").noticed("codex passed"))
+        return Shell("sed -i 's/a - b/a + b/' calc.py")
+
+    models.codex.answers(Write("test_calc.py", "pass\n"), "Fixed!")
+    models.claude.answers(after_codex_has_passed, "Fixed.")
+    assert tfx("auto", "fix it", "--race", "--agents", "codex,claude", "--check", CHECK).noticed("claude won")
+    assert (home.repo / "test_calc.py").read_text() == CALCULATOR["test_calc.py"]
+
+
+def test_with_no_winner_nothing_lands(tfx, home, models):
+    models.codex.answers(Write("calc.py", "wrong\n"), "Fixed!")
+    run = tfx("auto", "fix it", "--race", "--agents", "codex,claude", "--check", CHECK, "--retry", "0")
+    assert (run["status"], run["verified"], home.git("status", "--porcelain")) == ("failed", False, "")

@@ -1,0 +1,164 @@
+"""What the commands that start work share: their options, typed text, and the way from flags to a receipt."""
+
+import os
+import sys
+import typing
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from tfx_plugin.cli import params, views
+from tfx_plugin.cli.follow import follow
+from tfx_plugin.cli.output import Output, wants_json
+from tfx_plugin.flows import watching
+from tfx_plugin.flows.asked import MAX_SUBTASKS, Asked
+from tfx_plugin.flows.auto import Plan, plan
+from tfx_plugin.flows.start import start
+from tfx_plugin.state.errors import Misuse
+from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.words import Access
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+task = together(
+    click.argument("words", metavar="TASK", nargs=-1),
+    click.option(
+        "--typed",
+        is_flag=True,
+        help="TASK is a slash command's text: read the flags around it too. Without TASK, take what the user typed.",
+    ),
+)
+worker = together(
+    params.cli,
+    params.role,
+    params.check,
+    click.option(
+        "--access",
+        type=click.Choice(typing.get_args(Access), case_sensitive=False),
+        help="What the worker may do. By default its role decides: read, or write in the CLI's sandbox.",
+    ),
+    click.option("--skill", metavar="NAME", help="Put this skill's SKILL.md before the worker's prompt."),
+    click.option("--context", default="", metavar="TEXT", help="What the worker should know beside the task."),
+    click.option("--wait-for-quota", is_flag=True, help="When every lane is at its limit, wait for a reset."),
+)
+persistence = together(
+    click.option(
+        "--retry",
+        type=click.Choice(["0", "1", "ralph", "auto-escalate"], case_sensitive=False),
+        default="1",
+        help="1 feeds a failed check back, for three attempts in all; ralph goes on until it passes or is stuck; "
+        "auto-escalate then moves to a stronger model.  [default: 1]",
+    ),
+    click.option(
+        "--max-iterations",
+        type=click.IntRange(0, 10**9),
+        metavar="N",
+        help="0 is no limit.  [default: 10 for ralph, 3 for each escalation step]",
+    ),
+)
+team = together(
+    click.option("--agents", default="", metavar="LANE,LANE", help="The lanes of a team, in turn, or of a race."),
+    click.option("--lead", metavar="LANE", shell_complete=params.complete_lane, help="The lane that plans and splits."),
+    click.option(
+        "--max-subtasks", type=click.IntRange(1, 100), default=MAX_SUBTASKS, metavar="N", show_default=True,
+        help="The most workers that a team may have.",
+    ),
+)  # fmt: skip
+launching = together(
+    params.detached,
+    params.timeout,
+    click.option("--dry-run", is_flag=True, help="Say what would run, and why; run nothing."),
+)
+
+
+def with_task(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags with `task` in place of `words`. Those in typed text beat those that the skill supplied."""
+    words, typed = flags.pop("words"), flags.pop("typed")
+    if not typed:
+        return flags | {"task": params.read_task(words)}
+    return flags | _typed_flags(params.read_task(words) if words else _what_the_user_typed())
+
+
+def launch(flags: dict[str, Any]) -> Output:
+    """`flags` are those of `launching`, and the fields of Asked."""
+    detached, timeout, dry_run = flags.pop("detached"), flags.pop("timeout"), flags.pop("dry_run")
+    if dry_run:
+        return route_output(plan(Asked(**flags), params.here()))
+    planned = plan(Asked(**flags), params.here(), approve=_ask_to_approve)
+    return started(start(planned.request, planned.root, planned.roster, planned.notices), detached, timeout)
+
+
+def started(run_id: str, detached: bool, timeout: float | None) -> Output:
+    record = watching.find(run_id, params.here())
+    if not detached:
+        return views.receipt_output(follow(record, timeout, ctrl_c_cancels=True))
+    receipt = watching.wait(record, 0)
+    return views.receipt_output(receipt, exit_code=0 if receipt.is_live else None)
+
+
+def route_output(planned: Plan) -> Output:
+    from tfx_plugin.flows.explain import explain
+
+    found = explain(planned)
+    model = f"{found.model} {found.effort or ''}".strip()
+    text = views.rows(
+        [
+            ("skill", f"/{found.skill}"),
+            ("flow", f"{found.flow}: {found.reasons['flow']}"),
+            ("role", f"{found.role}: {found.reasons['role']}"),
+            ("access", found.access),
+            ("lane", f"{found.lane}: {found.reasons['lane']}"),
+            ("model", f"{model} (profile {found.profile})" if found.profile else model),
+            ("billing", found.billing),
+            ("check", found.check or "none"),
+            *(("note", notice) for notice in found.notices),
+        ]
+    )
+    return Output(found, text)
+
+
+def _what_the_user_typed() -> str:
+
+    from tfx_plugin.state import typed_text
+
+    text = typed_text.recall(os.environ.get("CLAUDE_CODE_SESSION_ID", ""))
+    if text is None:
+        raise Misuse(
+            "the user has typed no triflux command in this turn", fix="pass the request as `-`, on standard input"
+        )
+    return text
+
+
+def _typed_flags(text: str) -> dict[str, Any]:
+    from tfx_plugin.cli.typed import split
+
+    outer = click.get_current_context()
+    options = [param for param in outer.command.params if isinstance(param, click.Option) and param.name != "typed"]
+    typed = split(text, {name: not option.is_flag for option in options for name in option.opts})
+    try:
+        inner = outer.command.make_context(outer.info_name, typed.flags, parent=outer.parent)
+    except click.UsageError as misuse:
+        fix = f"see `{outer.command_path} --help`; to have it read as part of the task, put the task in quotes"
+        raise Misuse(misuse.format_message(), fix=fix) from None
+    given = click.core.ParameterSource.COMMANDLINE
+    names = {name for name in inner.params if inner.get_parameter_source(name) == given} - {"words", "typed"}
+    notices = tuple(f"{flag} stands inside the task, so it was left as text" for flag in typed.left_as_text)
+    return {name: inner.params[name] for name in names} | {"task": typed.task, "notices": notices}
+
+
+def _ask_to_approve(command: str) -> bool:
+    if wants_json() or not (sys.stdin.isatty() and sys.stderr.isatty()):
+        return False
+    question = f"This project's config.toml asks to run:\n  {inert(command)}\nRun it with your rights, now and later?"
+    return click.confirm(question, err=True)

@@ -1,0 +1,70 @@
+"""Having work judged by a model of another vendor than its author's."""
+
+import dataclasses
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tfx_plugin.flows.orders import order
+from tfx_plugin.git.snapshots import Snapshots
+from tfx_plugin.runs.answers import NoAnswer, ask
+from tfx_plugin.runs.crew import Crew
+from tfx_plugin.runs.records import Job
+from tfx_plugin.runs.run import NotDone
+from tfx_plugin.state.errors import NoLane
+
+_DIFF_BYTES = 60_000
+_VERDICT = {
+    "type": "object",
+    "required": ["approve", "reasons"],
+    "properties": {
+        "approve": {"type": "boolean", "description": "false only for a fault that has to be mended"},
+        "reasons": {"type": "string", "description": "the evidence; if you do not approve, what to change"},
+    },
+}
+
+
+@dataclass(frozen=True)
+class Opinion:
+    approve: bool
+    reasons: str
+    lane: str
+
+
+def second_opinion(crew: Crew, step: str, role: str, authors: Sequence[Job], question: str, **material: str) -> Opinion:
+    """A judge that cannot answer has neither approved nor rejected: the run ends as partial."""
+    run, roster = crew.run, crew.roster
+    vendors = {roster.vendor(job.lane) for job in authors}
+    asking = order(crew, step, role, lane=None, task=question, cwd=None, original_task=run.request.task, **material)
+    own = [roster.options(role, job.lane)[0] for job in authors]
+    options = sorted(dict.fromkeys([*asking.options, *own]), key=lambda option: roster.vendor(option.lane) in vendors)
+    try:
+        verdict, job = ask(crew, dataclasses.replace(asking, options=options, extra=True), _VERDICT, dict)
+    except (NoAnswer, NoLane) as error:
+        raise NotDone("partial", f"the {role} gave no verdict: {error.message}", fix=error.fix) from None
+    if roster.vendor(job.lane) in vendors:
+        run.notice(f"the {role} was not independent: a fresh {job.lane} session judged its own vendor's work")
+    return Opinion(verdict["approve"], verdict["reasons"], job.lane)
+
+
+def judge_changes(crew: Crew, step: str, role: str, **material: str) -> Opinion:
+    """An opinion on all that the run has changed in the user's tree."""
+    run = crew.run
+    authors = [
+        job for job in run.store.jobs(run.id) if job.access != "read" and (job.tokens.output or job.outcome == "ok")
+    ]
+    question = "Do these changes carry out the original task, whole and correctly? Read the files to be sure."
+    return second_opinion(crew, step, role, authors, question, **material, changes=_changes(crew))
+
+
+def _changes(crew: Crew) -> str:
+    run, snapshots = crew.run, Snapshots(crew.run.root)
+    assert run.record.before
+    now = snapshots.take(f"{run.id}/judged", since=run.record.before).id
+    with tempfile.TemporaryFile() as patch:
+        snapshots.write_diff(run.record.before, now, patch)
+        patch.seek(0)
+        text = patch.read(_DIFF_BYTES).decode(errors="replace")
+        if patch.read(1):
+            text += "\n[cut; the changed files are]\n" + "\n".join(snapshots.changed(run.record.before, now)[:500])
+    return text.encode(errors="replace").decode() or "Nothing was changed."

@@ -1,0 +1,30 @@
+"""Calling an unfinished run's flow again. Its finished steps answer from the journal."""
+
+from pathlib import Path
+
+from tfx_plugin.config import settings
+from tfx_plugin.flows.requests import refuse_deep_nesting
+from tfx_plugin.flows.start import carry_out
+from tfx_plugin.git.workspace import find_root
+from tfx_plugin.runs import lookup, supervisor
+from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.store import Store
+from tfx_plugin.state.errors import Misuse, TfxError
+
+
+def resume(name: str | None, cwd: Path) -> str:
+    refuse_deep_nesting()
+    with Store() as store:
+        record = lookup.find(store, name, find_root(cwd))
+        lookup.require_ended(record)
+        request = store.request(record.id)
+    if record.status == "done":
+        raise Misuse(f"run {record.id} is done", fix=f'ask for more with `tfx reply {record.id} "…"`')
+    if record.flow in ("undo", "merge"):
+        raise Misuse(f"run {record.id} has nothing to resume", fix=f"run `tfx {record.flow}` again")
+    if not Path(request.cwd).is_dir():
+        raise TfxError(f"the run's folder {request.cwd} is gone", fix="start anew with `tfx auto`")
+    roster = Roster(settings.load(Path(record.root)))
+    with supervisor.revived(record) as revived:
+        supervisor.detach(revived, lambda run: carry_out(run, roster))
+    return record.id

@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-BENCHMARKS = ("dispatch", "session")
+BENCHMARKS = ("dispatch", "session", "team", "consensus")
 
 
 def main(names: list[str]) -> int:

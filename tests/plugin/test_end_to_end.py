@@ -30,7 +30,8 @@ def test_tfx_auto_fixes_the_failing_test(type_in_claude, home, models, typed, la
 
 
 def test_what_was_typed_arrives_whole_and_its_flags_beat_the_skills(type_in_claude, home, models):
-    task = 'don\'t $(touch pwned) `touch pwned` #12 $HOME $1 * x != y !ok ${CLAUDE_SESSION_ID}\nTFX_TASK\n"한글" \\n --access full here'
+    task = "don't $(touch pwned) `touch pwned` #12 $HOME $1 * x != y !ok ${CLAUDE_SESSION_ID}\n"
+    task += 'TFX_TASK\n"한글" \\n --access full here'
     models.claude.answers(run_the_skills_command(adding="--role critic"), last_tool_result, when=HOST)
 
     receipt = type_in_claude(f"/tfx-auto {task}\n--role spark", "--allowedTools", "Bash")

@@ -18,6 +18,7 @@ COMMANDS = {
     "auto": "auto",
     "route": "auto",
     "qa": "auto",
+    "multi": "multi",
     "reply": "sequels",
     "resume": "sequels",
     "merge": "sequels",

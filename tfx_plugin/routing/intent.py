@@ -23,7 +23,8 @@ _NAMES = re.compile(r"\w+ (?:functions|methods|commands|endpoints|handlers|butto
 _HANDS_OFF = re.compile(r"\b(?:don't|do not|without) (?:chang|edit|modify|touch)\w* (?:anything|any (?:file|code))")
 _KOREAN_ENDING = r"[을를만]? ?(?:좀 ?)?(?:해|하고|한 ?[뒤후]|하라|하세요|부탁|줘|주세요|줄래|봐|라|고 |[.!?]*$)"
 _DEPTH = re.compile(
-    r"(?<!not )\b(?:thoroughly|rigorously|exhaustively|meticulously|in depth)\b|(?:제대로|꼼꼼[히하]|철저[히하])(?! ?(?:안|못|[동작]{2}|되|표시|나오))"
+    r"(?<!not )\b(?:thoroughly|rigorously|exhaustively|meticulously|in depth)\b"
+    r"|(?:제대로|꼼꼼[히하]|철저[히하])(?! ?(?:안|못|[동작]{2}|되|표시|나오))"
 )
 
 

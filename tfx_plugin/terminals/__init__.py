@@ -1,0 +1,1 @@
+"""Terminal multiplexers, SSH, and CLI sessions that stay open."""

@@ -1,0 +1,89 @@
+"""Findings as text for people."""
+
+import itertools
+import shutil
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from tfx_plugin.cli.output import style
+from tfx_plugin.consensus.findings import Finding, Verdict
+from tfx_plugin.consensus.voting import AGREED, stands
+from tfx_plugin.state.terminal import inert, one_line
+
+_SECTIONS = {
+    "Agreed": "",
+    "Disputed": "one vendor's word: check before you act",
+    "Fixed": "since the last review",
+    "Unfounded": "not borne out by the code",
+    "Dismissed": "",
+}
+_COLOURS = {
+    **{"critical": "magenta", "high": "red", "medium": "yellow", "low": "cyan"},
+    **{"approve": "green", "changes": "red", "incomplete": "yellow"},
+}
+_MARGIN = " " * 12
+_WIDEST = 110
+_QUOTED_LINES = 6
+
+
+def findings_text(findings: Sequence[Finding]) -> str:
+    """Ranked findings under their headings: in full while they stand, else briefly."""
+    blocks = []
+    for heading, hint in _SECTIONS.items():
+        if members := [finding for finding in findings if _section(finding) == heading]:
+            head = style(f"{heading} ({len(members)})", bold=True) + (style(f"  {hint}", dim=True) if hint else "")
+            if stands(members[0]):
+                blocks += [head, *("\n".join(_in_full(finding)) for finding in members)]
+            else:
+                blocks.append("\n".join([head, *itertools.chain.from_iterable(map(_briefly, members))]))
+    return "\n\n".join(blocks) or "No findings."
+
+
+def verdict_text(verdict: Verdict, findings: Sequence[Finding]) -> str:
+    """The verdict, and how many findings are under each heading."""
+    sections = [_section(finding) for finding in findings]
+    counts = ", ".join(f"{sections.count(heading)} {heading.lower()}" for heading in _SECTIONS if heading in sections)
+    return f"{style(verdict, _COLOURS[verdict], bold=True)}  {counts or 'no findings'}"
+
+
+def _section(finding: Finding) -> str:
+    if finding.history == "fixed":
+        return "Fixed"
+    return "Agreed" if finding.standing in AGREED else finding.standing.capitalize()
+
+
+def _in_full(finding: Finding) -> Iterator[str]:
+    severity = style(f"  {finding.severity}".ljust(len(_MARGIN)), _COLOURS[finding.severity], bold=True)
+    yield severity + f"\n{_MARGIN}".join(style(line, bold=True) for line in _wrapped(" ".join(finding.title.split())))
+    reviewers = ", ".join(dict.fromkeys(source.reviewer for source in finding.sources))
+    facts = [
+        f"unanimous: {reviewers}" if finding.standing == "unanimous" else reviewers,
+        *(["still open"] if finding.history == "open" else []),
+        f"id {finding.id}",
+    ]
+    place = f"{style(_place(finding), 'blue')}  " if finding.file else ""
+    yield _MARGIN + place + style(one_line(" · ".join(facts), 300), dim=True)
+    quoted = textwrap.dedent(inert(finding.quote or "")).strip("\n").splitlines()
+    for line in quoted if len(quoted) <= _QUOTED_LINES else [*quoted[: _QUOTED_LINES - 1], "…"]:
+        yield f"{_MARGIN}{style('│', dim=True)} {line if len(line) <= 200 else line[:199] + '…'}"
+    yield from ((_MARGIN + line).rstrip() for line in _wrapped(finding.body))
+    yield from (_MARGIN + style(line, "yellow") for note in finding.notes for line in _wrapped(f"note: {note}"))
+
+
+def _briefly(finding: Finding) -> Iterator[str]:
+    label = style(f"  {finding.id}".ljust(len(_MARGIN)), dim=True)
+    yield label + one_line(finding.title, 80) + (style(f"  {_place(finding)}", dim=True) if finding.file else "")
+    yield from (_MARGIN + style(line, dim=True) for note in finding.notes for line in _wrapped(note))
+
+
+def _place(finding: Finding) -> str:
+    return one_line(f"{finding.file}:{finding.line}" if finding.line else f"{finding.file}", 300)
+
+
+def _wrapped(text: str) -> Iterator[str]:
+    width = max(40, min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST) - len(_MARGIN))
+    for line in inert(text).strip().splitlines():
+        if len(line) <= width:
+            yield line
+        else:
+            yield from textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False)

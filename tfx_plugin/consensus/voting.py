@@ -1,0 +1,97 @@
+"""From several reviews to ranked findings and a verdict."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping, Sequence
+
+from tfx_plugin.consensus import matching
+from tfx_plugin.consensus.findings import SEVERITIES, Claim, Finding, Review, Severity, Source, Standing, Verdict
+
+AGREED: tuple[Standing, ...] = ("unanimous", "agreed")
+STANDING: tuple[Standing, ...] = (*AGREED, "disputed")
+_ORDER: tuple[Standing, ...] = (*STANDING, "unfounded", "dismissed")
+_ID_LENGTH = 6
+
+
+def tally(reviews: Sequence[Review], *, weights: Mapping[str, float] = {}) -> list[Finding]:
+    """One finding per fault, ranked. `reviews` are all that answered, each under a name of its own."""
+    vendor_of = {review.reviewer: review.vendor for review in reviews}
+    said = [
+        (Source(review.reviewer, index), claim)
+        for review in sorted(reviews, key=lambda review: review.reviewer)
+        for index, claim in enumerate(review.claims)
+    ]
+    findings: dict[str, Finding] = {}
+    for group in matching.groups([claim for _, claim in said], [source.reviewer for source, _ in said]):
+        claims = [said[position][1] for position in group]
+        ballots = [(vendor_of[said[position][0].reviewer], said[position][1].severity) for position in group]
+        votes = len(dict(ballots))
+        placed = max(claims, key=lambda claim: (bool(claim.file), bool(claim.quote), bool(claim.line)))
+        finding = Finding(
+            title=claims[0].title,
+            body=claims[0].body,
+            severity=_severity(ballots),
+            file=placed.file,
+            line=placed.line,
+            quote=placed.quote,
+            id=_free_id(claims[0], findings),
+            votes=votes,
+            standing="disputed" if votes < 2 else "unanimous" if votes == len(set(vendor_of.values())) else "agreed",
+            sources=[said[position][0] for position in sorted(group)],
+        )
+        findings[finding.id] = finding
+    return rank(list(findings.values()), weights)
+
+
+def rank(findings: Sequence[Finding], weights: Mapping[str, float] = {}) -> list[Finding]:
+    """By standing, severity, votes and the reviewers' weights, which are 1 unless given."""
+    return sorted(
+        findings,
+        key=lambda finding: (
+            # A critical fault that two vendors saw comes before a nit that all three saw.
+            0 if finding.standing in AGREED else _ORDER.index(finding.standing),
+            SEVERITIES.index(finding.severity),
+            -finding.votes,
+            _ORDER.index(finding.standing),
+            -math.fsum(weights.get(name, 1) for name in {source.reviewer for source in finding.sources}),
+            (finding.file or "", finding.line or 0),
+            min((source.index for source in finding.sources), default=0),
+            finding.id,
+        ),
+    )
+
+
+def stands(finding: Finding) -> bool:
+    return finding.standing in STANDING and finding.history != "fixed"
+
+
+def agreement(findings: Sequence[Finding]) -> float:
+    """The share of the standing findings that are agreed; 1 if there are none."""
+    agreed = [finding.standing in AGREED for finding in findings if stands(finding)]
+    return sum(agreed) / len(agreed) if agreed else 1.0
+
+
+def verdict(findings: Sequence[Finding], *, complete: bool) -> Verdict:
+    if any(map(_blocks, findings)):
+        return "changes"
+    return "approve" if complete else "incomplete"
+
+
+def _blocks(finding: Finding) -> bool:
+    mildest: Severity = "medium" if finding.standing in AGREED else "high"
+    return stands(finding) and SEVERITIES.index(finding.severity) <= SEVERITIES.index(mildest)
+
+
+def _severity(ballots: Sequence[tuple[str, Severity]]) -> Severity:
+    """The gravest that at least half of the vendors reach."""
+    gravest_first = sorted(ballots, key=lambda ballot: SEVERITIES.index(ballot[1]))
+    by_vendor = sorted(dict(reversed(gravest_first)).values(), key=SEVERITIES.index)
+    return by_vendor[(len(by_vendor) - 1) // 2]
+
+
+def _free_id(claim: Claim, taken: Mapping[str, Finding]) -> str:
+    digest = json.dumps([claim.file, claim.line, claim.title, claim.body])
+    while (digest := hashlib.sha256(digest.encode()).hexdigest())[:_ID_LENGTH] in taken:
+        pass
+    return digest[:_ID_LENGTH]

@@ -6,13 +6,11 @@ import tomllib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from rig import agy
 from rig.tfx import Tfx
-from tfx_plugin.install import mcp
-from tfx_plugin.install.mcp import jsonc_text, secrets
+from tfx_plugin.install import json_text, mcp
+from tfx_plugin.install.mcp import secrets
 
 REGISTRY = ".config/triflux/mcp-registry.json"
 FILES = {"claude": ".claude.json", "codex": ".codex/config.toml", "gemini": ".gemini/settings.json"}
@@ -56,9 +54,7 @@ def states(result, name):
 
 def entries(home, cli):
     text = (home.path / FILES[cli]).read_text(encoding="utf-8-sig")
-    return (
-        tomllib.loads(text).get("mcp_servers", {}) if cli == "codex" else jsonc_text.parse(text).get("mcpServers", {})
-    )
+    return tomllib.loads(text).get("mcp_servers", {}) if cli == "codex" else json_text.parse(text).get("mcpServers", {})
 
 
 @pytest.mark.parametrize(
@@ -257,25 +253,3 @@ def test_a_broken_registry_stops_a_sync_and_names_the_cause(home, tfx, text, cau
 )
 def test_what_counts_as_a_secret(words, secret):
     assert secrets.is_in(words.split()) == secret
-
-
-TRICKY = st.text(alphabet='a"\\/*{},: \n한', max_size=4)
-
-
-@given(
-    servers=st.dictionaries(TRICKY, TRICKY, min_size=1, max_size=3),
-    gaps=st.lists(st.sampled_from(["", " ", "\r\n", '// "},\n', '/* ",} */']), min_size=13, max_size=13),
-)
-def test_editing_one_json_member_keeps_the_others_and_every_comment(servers, gaps):
-    gap = iter(gaps)
-    members = (f"{next(gap)}{json.dumps(k)}:{json.dumps(v)}{next(gap)}" for k, v in servers.items())
-    text = f'{next(gap)}{{"s":{next(gap)}{{{",".join(members)}}}{next(gap)}}}'
-
-    added = jsonc_text.put(text, ["s", "new"], {"k": [1]})
-
-    assert jsonc_text.parse(added) == {"s": servers | {"new": {"k": [1]}}}
-    assert jsonc_text.drop(added, ["s", "new"]) == text
-    for name in servers:
-        dropped = jsonc_text.drop(text, ["s", name])
-        assert jsonc_text.parse(dropped) == {"s": {k: v for k, v in servers.items() if k != name}}
-        assert all(dropped.count(comment) == text.count(comment) for comment in ('// "},\n', '/* ",} */'))

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from tfx_plugin.config.text import read_text
 from tfx_plugin.install import json_text, user_files
-from tfx_plugin.state import paths
+from tfx_plugin.state import files, paths
 from tfx_plugin.state.errors import Misuse
 
 _OBJECTS = ("enabledPlugins", "extraKnownMarketplaces")
@@ -25,17 +25,14 @@ def load(file: Path | None = None) -> dict[str, Any]:
 
 def get(keys: Sequence[str]) -> Any:
     """The value at these keys, or None."""
-    value: Any = load()
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
+    return files.field(load(), *keys)
 
 
 def put(keys: Sequence[str], value: object) -> None:
     """None removes the key."""
     if get(keys) != value:
         text = _text(path())
-        edited = json_text.without(text, keys) if value is None else json_text.with_value(text, keys, value)
+        edited = json_text.drop(text, keys) if value is None else json_text.put(text, keys, value)
         _parse(edited, path())
         user_files.rewrite(path(), edited)
 

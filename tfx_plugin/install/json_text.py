@@ -1,86 +1,119 @@
-"""Changing one value in JSON text, and leaving every other character as it is."""
+"""Changing one member of a JSON text, which may have comments, and leaving every other character as it is."""
 
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-_SPACE = re.compile(r"[ \t\r\n]*")
+_STRING_OR_COMMENT = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*"?)|//[^\r\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_PUNCTUATION = re.compile(r"[\s,:]*")
 
 
-@dataclass(frozen=True)
-class _Member:
+class _Member(NamedTuple):
     key: str
     start: int
     value: int
     end: int
 
 
-def with_value(text: str, keys: Sequence[str], value: object) -> str:
-    """`text` is a valid object, and so is whatever it holds on the way to the last key."""
-    opening = _skip(text, 0)
+def parse(text: str) -> dict[str, Any]:
+    """Raises ValueError, with a message that repeats no value."""
+    try:
+        document = json.loads(_without_comments(text), object_pairs_hook=_unique)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if not isinstance(document, dict):
+        raise ValueError("it is not an object")
+    return document
+
+
+def put(text: str, keys: Sequence[str], value: object) -> str:
+    """Replace a value, or add it with any parent that it lacks. Each parent that is there is an object."""
+    bare = _without_comments(text)
+    start = bare.index("{")
     for depth, key in enumerate(keys, start=1):
-        members, closing = _members(text, opening)
-        # Of two members with one key, readers take the last.
-        member = next((member for member in reversed(members) if member.key == key), None)
-        if member is None:
+        members, closing = _members(bare, start)
+        if all(member.key != key for member in members):
             for inner in reversed(keys[depth:]):
                 value = {inner: value}
-            entry = f"{json.dumps(key)}: {_dumped(value, text, depth)}"
+            entry = f"{_line(text, depth)}{json.dumps(key)}: {_dumped(value, text, depth)}"
+            # After any comment, which is about what it trails.
+            at = len(text[:closing].rstrip())
             if members:
                 end = members[-1].end
-                return f"{text[:end]},{_line(text, depth) or ' '}{entry}{text[end:]}"
-            return f"{text[: opening + 1]}{_line(text, depth)}{entry}{_line(text, depth - 1)}{text[closing:]}"
-        opening, end = member.value, member.end
-    return f"{text[:opening]}{_dumped(value, text, len(keys))}{text[end:]}"
+                return f"{text[:end]},{text[end:at]}{'' if _line(text, 0) else ' '}{entry}{text[at:]}"
+            return text[:at] + entry + (_line(text, depth - 1) + text[closing:] if at == start + 1 else text[at:])
+        _, _, start, end = _find(members, key)
+    return text[:start] + _dumped(value, text, len(keys)) + text[end:]
 
 
-def without(text: str, keys: Sequence[str]) -> str:
-    """`text` has a value at `keys`."""
-    value = _skip(text, 0)
-    for key in keys:
-        opening = value
-        members, closing = _members(text, opening)
-        index = max(index for index, member in enumerate(members) if member.key == key)
-        value = members[index].value
-    if len(members) == 1:
+def drop(text: str, keys: Sequence[str]) -> str:
+    """Remove a member that is there. Comments around it stay."""
+    bare = _without_comments(text)
+    opening = bare.index("{")
+    for parent in keys[:-1]:
+        opening = _find(_members(bare, opening)[0], parent).value
+    members, closing = _members(bare, opening)
+    member = _find(members, keys[-1])
+    before, after = text[: member.start], text[member.end :]
+    if member != members[-1]:
+        comma = bare.index(",", member.end)
+        return before + text[member.end : comma] + text[comma + 1 :].lstrip()
+    if len(members) > 1:
+        comma = bare.index(",", members[-2].end)
+        before = before[:comma] + before[comma + 1 :]
+    elif not (text[opening + 1 : member.start] + text[member.end : closing]).strip():
         return text[: opening + 1] + text[closing:]
-    if index == 0:
-        return text[: members[0].start] + text[members[1].start :]
-    return text[: members[index - 1].end] + text[members[index].end :]
+    # A // comment needs a line break after it.
+    is_in_comment = _without_comments(f"{before.rstrip()}}}").endswith(" ")
+    return (before if is_in_comment and not re.match(r"[ \t]*\r?\n", after) else before.rstrip()) + after
 
 
-def _members(text: str, opening: int) -> tuple[list[_Member], int]:
+def _without_comments(text: str) -> str:
+    """The text with each comment blanked, so that positions stay the same."""
+    return _STRING_OR_COMMENT.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)
+
+
+def _members(bare: str, opening: int) -> tuple[list[_Member], int]:
     """The members of the object that opens here, and where it closes."""
-    decoder, members = json.JSONDecoder(), []
-    at = _skip(text, opening + 1)
-    while text[at] != "}":
-        start = _skip(text, at + 1) if text[at] == "," else at
-        key, after_key = decoder.raw_decode(text, start)
-        value = _skip(text, _skip(text, after_key) + 1)
-        _, end = decoder.raw_decode(text, value)
+
+    def skip(at: int) -> int:
+        found = _PUNCTUATION.match(bare, at)
+        return found.end() if found else at
+
+    decoder, members, end = json.JSONDecoder(), [], opening + 1
+    while bare[start := skip(end)] != "}":
+        key, end = decoder.raw_decode(bare, start)
+        _, end = decoder.raw_decode(bare, value := skip(end))
         members.append(_Member(key, start, value, end))
-        at = _skip(text, end)
-    return members, at
+    return members, start
 
 
-def _skip(text: str, at: int) -> int:
-    space = _SPACE.match(text, at)
-    return space.end() if space else at
+def _find(members: list[_Member], key: str) -> _Member:
+    """Of two members with one key, readers take the last."""
+    return next(member for member in reversed(members) if member.key == key)
 
 
-def _layout(text: str) -> tuple[str, str]:
-    """The text's line break and one step of its indentation; both empty if its members share a line."""
-    if found := re.search(r'(\r?\n)([ \t]*)"', text):
-        return found[1], found[2]
-    return ("", "") if '"' in text else ("\r\n" if "\r\n" in text else "\n", "  ")
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise ValueError(f'"{key}" is there twice')
+        members[key] = value
+    return members
+
+
+def _indent(text: str) -> str | None:
+    """One step of the text's indentation; None if it has members and is all on one line."""
+    if found := re.search(r'\n([ \t]*)"', text):
+        return found[1]
+    return None if '"' in text and "\n" not in text.strip() else "  "
 
 
 def _line(text: str, depth: int) -> str:
-    newline, step = _layout(text)
-    return newline + step * depth
+    step = _indent(text)
+    return "" if step is None else ("\r\n" if "\r\n" in text else "\n") + step * depth
 
 
 def _dumped(value: object, text: str, depth: int) -> str:
-    newline, step = _layout(text)
-    return json.dumps(value, indent=step if newline else None, ensure_ascii=False).replace("\n", _line(text, depth))
+    return json.dumps(value, indent=_indent(text), ensure_ascii=False).replace("\n", _line(text, depth))

@@ -5,13 +5,12 @@ import re
 import shlex
 import subprocess
 from collections.abc import Mapping
-from pathlib import Path
 
 from tfx_plugin.runs import environment
 from tfx_plugin.state.errors import TfxError
 
 
-def run(*argv: str, env: Mapping[str, str] | None = None, cwd: str | Path = "/", seconds: float = 600) -> str:
+def run(*argv: str, env: Mapping[str, str] | None = None, cwd: str = "/", stdin: str = "", seconds: float = 600) -> str:
     """What the command printed. It starts in no project, so that none has a say."""
     command = shlex.join([os.path.basename(argv[0]), *argv[1:]])
     fix = "mend that, and run this again"
@@ -20,7 +19,7 @@ def run(*argv: str, env: Mapping[str, str] | None = None, cwd: str | Path = "/",
             argv,
             env=environment.inherited() | dict(env or {}),
             cwd=cwd,
-            stdin=subprocess.DEVNULL,
+            input=stdin,
             capture_output=True,
             encoding="utf-8",
             errors="replace",

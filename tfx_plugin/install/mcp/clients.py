@@ -5,23 +5,20 @@ entries into the file. `codex mcp add` cannot refer to a variable but for a bear
 """
 
 import json
-import subprocess
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.install import user_files
-from tfx_plugin.install.mcp import dialects, jsonc_text, toml_text
+from tfx_plugin.install import json_text, programs, user_files
+from tfx_plugin.install.mcp import dialects, toml_text
 from tfx_plugin.install.mcp.dialects import Entry
 from tfx_plugin.install.mcp.registry import Server
 from tfx_plugin.lanes import codex_config
 from tfx_plugin.runs import environment
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state.errors import TfxError
-
-_COMMAND_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -72,14 +69,14 @@ class Client:
         return servers
 
     def _parse(self, text: str) -> dict[str, Any]:
-        return jsonc_text.parse(text)
+        return json_text.parse(text)
 
     def _put(self, text: str, name: str, entry: Entry) -> str:
-        return jsonc_text.put(text, [self.table, name], entry)
+        return json_text.put(text, [self.table, name], entry)
 
     def _drop(self, text: str, name: str, *, last: bool) -> str:
-        text = jsonc_text.drop(text, [self.table, name])
-        return jsonc_text.drop(text, [self.table]) if last and f'"{self.table}": {{}}' in text else text
+        text = json_text.drop(text, [self.table, name])
+        return json_text.drop(text, [self.table]) if last and f'"{self.table}": {{}}' in text else text
 
 
 class _Codex(Client):
@@ -112,16 +109,10 @@ class _Claude(Client):
     def _mcp(self, verb: str, *args: str, stdin: str = "") -> None:
         if not self.binary:
             raise TfxError("claude is not installed", fix=f"install it, or take {args[0]} out of {self.path}")
-        argv = [self.binary, "mcp", verb, "--scope", "user", *args]
         try:
-            done = subprocess.run(
-                argv, input=stdin.encode(), env=self.env, cwd="/", capture_output=True, timeout=_COMMAND_SECONDS
-            )
-        except subprocess.TimeoutExpired:
-            raise TfxError(f"`claude mcp {verb}` did not finish", fix="run `tfx mcp sync` again") from None
-        if done.returncode:
-            reason = done.stderr.decode(errors="replace").strip()
-            raise TfxError(f"`claude mcp {verb}` failed: {reason}", fix="remove that cause, then run `tfx mcp sync`")
+            programs.run(self.binary, "mcp", verb, "--scope", "user", *args, env=self.env, stdin=stdin, seconds=60)
+        except TfxError as error:
+            raise TfxError(error.message, fix="mend that, then run `tfx mcp sync`") from None
 
 
 def client(cli: str, roster: Roster) -> Client:

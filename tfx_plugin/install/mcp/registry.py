@@ -9,7 +9,8 @@ from typing import Any
 
 from tfx_plugin.config.machine import CLIS
 from tfx_plugin.config.text import read_text
-from tfx_plugin.install.mcp import jsonc_text, secrets
+from tfx_plugin.install import json_text
+from tfx_plugin.install.mcp import secrets
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse
 
@@ -53,18 +54,18 @@ def with_server(name: str, fields: dict[str, Any]) -> str:
     _validate({"servers": {name: fields}}, "that server")
     if name in load():
         raise Misuse(f"the registry already has {name}", fix=f"run `tfx mcp remove {name}` first, or edit {path()}")
-    return jsonc_text.put(read_text(path()) or _EMPTY, ["servers", name], fields)
+    return json_text.put(read_text(path()) or _EMPTY, ["servers", name], fields)
 
 
 def without_server(name: str) -> str:
     if name not in load():
         raise Misuse("the registry has no server of that name", fix="see `tfx mcp list`")
-    return jsonc_text.drop(read_text(path()) or _EMPTY, ["servers", name])
+    return json_text.drop(read_text(path()) or _EMPTY, ["servers", name])
 
 
 def _parse(text: str) -> dict[str, Server]:
     try:
-        document = jsonc_text.parse(text)
+        document = json_text.parse(text)
     except ValueError as error:
         raise Misuse(f"{path()} is not valid JSON: {error}", fix="correct it there") from None
     _validate(document, str(path()))

@@ -120,6 +120,7 @@ class Run:
             )
 
     def finish(self, status: Status, error: Problem | None = None) -> None:
+        self._note_authors()
         workers = [
             dataclasses.replace(worker, status="stopped") if worker.status in ("pending", "running") else worker
             for worker in self.record.workers
@@ -127,6 +128,16 @@ class Run:
         self.update(status=status, error=error, ended=time.time(), workers=workers)
         self.publish()
         self.log(f"{status}: {error.message}" if error else status)
+
+    def _note_authors(self) -> None:
+        if not self.record.changed:
+            return
+        from tfx_plugin.runs import authors
+
+        try:
+            authors.note_run(self.store, self.record)
+        except (OSError, TfxError) as error:
+            self.notice(f"could not record who wrote these changes: {error}")
 
     def _signed(self, text: str) -> str:
         return f"[{self.worker}] {text}" if self.worker else text

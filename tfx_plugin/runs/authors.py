@@ -1,0 +1,73 @@
+"""Which vendors wrote a change, and which have reviewed it. File names are relative to the root."""
+
+import json
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from tfx_plugin.git.command import GitFailed, git
+from tfx_plugin.git.snapshots import Snapshots
+from tfx_plugin.lanes import lane_for
+from tfx_plugin.runs.records import Job, RunRecord
+from tfx_plugin.runs.store import Store
+from tfx_plugin.state import authorship
+
+
+def wrote(root: Path, files: Sequence[str], base: str | None, head: str | None) -> dict[str, set[str]]:
+    """Each file's authors from commit `base` (None: no commit yet) to commit `head` (None: the working tree)."""
+    authors: dict[str, set[str]] = {name: set() for name in files}
+    for name in files:
+        if authorship.is_known(path := _path(root, name)):
+            before = _committed(root, base, name) if base else None
+            after = _committed(root, head, name) if head else authorship.content(path)
+            authors[name] = authorship.authors(path, before, after)
+    return authors
+
+
+def fingerprints(root: Path, files: Sequence[str]) -> list[str]:
+    """To be taken as a review starts, so that it vouches for no edit made meanwhile."""
+    return [authorship.fingerprint(authorship.content(_path(root, name))) for name in files]
+
+
+def note_review(root: Path, files: Sequence[str], fingerprints: Sequence[str], vendors: Collection[str]) -> None:
+    for name, fingerprint in zip(files, fingerprints, strict=True):
+        authorship.note_review(_path(root, name), fingerprint, vendors)
+
+
+def note_run(store: Store, record: RunRecord) -> None:
+    """Put what a run changed down to the vendors of its writing jobs. An undo has none."""
+    vendors = {lane_for(job.cli).TRAITS.vendor for job in _writers(store, record.id)}
+    if not (vendors and record.before and record.after):
+        return
+    root = Path(record.root)
+    snapshots = Snapshots(root)
+    trees = snapshots._tree(record.before), snapshots._tree(record.after)
+    for name in record.changed:
+        before, after = (tree.store.get(file.digest) if (file := tree.file(name)) else None for tree in trees)
+        authorship.note_edit(_path(root, name), before, after, vendors, began=record.started)
+
+
+def _writers(store: Store, run_id: str) -> list[Job]:
+    """With those of the run that it merges, and without the racers whose work stays on a branch."""
+    request = store.request(run_id)
+    source = request.merges or run_id
+    jobs = [job for run in {run_id, source} for job in store.jobs(run) if job.access != "read"]
+    race = store.request(source)
+    if race.flow != "race" or not race.team:
+        return jobs
+    if request.merges:
+        landed = {branch.rpartition("/")[2] for branch in request.branches}
+    else:
+        landed = {json.loads(store.step(run_id, "winner") or "{}").get("name")}
+    losers = set(race.team.lanes) - landed if landed & set(race.team.lanes) else set()
+    return [job for job in jobs if job.worker not in losers]
+
+
+def _committed(root: Path, commit: str, name: str) -> bytes | None:
+    try:
+        return git(root, "cat-file", "blob", f"{commit}:{name}")
+    except GitFailed:
+        return None
+
+
+def _path(root: Path, name: str) -> str:
+    return str(root.resolve() / name)

@@ -1,0 +1,136 @@
+"""Which vendors wrote and reviewed a file: one small record for each absolute path, with hashes and no text.
+
+An edit leaves marks: the pairs of neighbouring lines that it joined or parted. A vendor is an author of any change
+that shows one of its marks. Pairs, because an inserted line that is then reworded still parts the same neighbours.
+
+A content of None is a file that is not there.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import time
+import zlib
+
+from tfx_plugin.state import files, locks, paths
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection, Iterable
+    from typing import Any
+
+MARKS_PER_VENDOR = 4000
+REVIEWS_PER_FILE = 20
+RECORDS_PER_FOLDER = 64
+_VERSION = 1
+
+
+def content(path: str) -> bytes | None:
+    """As git would store it: a link's content is where it leads."""
+    try:
+        if os.path.islink(path):
+            return os.fsencode(os.readlink(path))
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError:
+        return None
+
+
+def fingerprint(text: bytes | None) -> str:
+    """The same for either line ending, which git may convert on the way to a commit."""
+    return "absent" if text is None else hashlib.sha256(text.replace(b"\r\n", b"\n")).hexdigest()[:32]
+
+
+def note_edit(path: str, before: bytes | None, after: bytes | None, vendors: Collection[str], *, began: float) -> None:
+    """A mark from before the edit `began` must have been reverted to be made again, so its old maker loses it."""
+    marks = dict.fromkeys(_marks(before, after), time.time())
+
+    def change(record: dict[str, Any]) -> None:
+        for vendor in {*record["marks"], *vendors}:
+            made = record["marks"].get(vendor, {})
+            kept = {mark: moment for mark, moment in made.items() if mark not in marks or moment >= began}
+            record["marks"][vendor] = _latest({**kept, **marks} if vendor in vendors else kept, MARKS_PER_VENDOR)
+
+    if marks:
+        _update(path, change)
+
+
+def is_known(path: str) -> bool:
+    return os.path.exists(_record_path(path))
+
+
+def authors(path: str, before: bytes | None, after: bytes | None) -> set[str]:
+    marks = set(_marks(before, after))
+    return {vendor for vendor, made in _read(path)["marks"].items() if not marks.isdisjoint(made)}
+
+
+def note_review(path: str, reviewed: str, vendors: Iterable[str]) -> None:
+    """`reviewed` is a fingerprint."""
+
+    def change(record: dict[str, Any]) -> None:
+        everyone = sorted({*record["reviews"].pop(reviewed, ()), *vendors})
+        record["reviews"] = _latest({**record["reviews"], reviewed: everyone}, REVIEWS_PER_FILE)
+
+    _update(path, change)
+
+
+def is_unreviewed(path: str, before: bytes | None, after: bytes | None) -> bool:
+    """Whether a model wrote some of this change, and no vendor but its authors has reviewed the result."""
+    wrote = authors(path, before, after)
+    return bool(wrote) and wrote.issuperset(_read(path)["reviews"].get(fingerprint(after), ()))
+
+
+def first_mention(path: str, text: bytes | None) -> bool:
+    """True once for each content of a file."""
+    mentioned = fingerprint(text)
+    if _read(path)["mentioned"] == mentioned:
+        return False
+    _update(path, lambda record: record.update(mentioned=mentioned))
+    return True
+
+
+def _marks(before: bytes | None, after: bytes | None) -> list[str]:
+    """The partings come last, where a limit spares them: they outlast any rewording."""
+    old, new = _pairs(before), _pairs(after)
+    return [*(f"+{pair:x}" for pair in sorted(new - old)), *(f"-{pair:x}" for pair in sorted(old - new))]
+
+
+def _pairs(text: bytes | None) -> set[int]:
+    if text is None:
+        return {0}
+    lines = [b"\0start", *text.replace(b"\r\n", b"\n").split(b"\n"), b"\0end"]
+    times: dict[int, int] = {}
+    for index in range(1, len(lines)):
+        pair = zlib.crc32(lines[index - 1] + b"\n" + lines[index])
+        times[pair] = times.get(pair, 0) + 1
+    # Each repeat of a pair is one of its own.
+    return {pair + (repeat << 32) for pair, count in times.items() for repeat in range(count)}
+
+
+def _latest(entries: dict[str, Any], limit: int) -> dict[str, Any]:
+    return dict(list(entries.items())[-limit:])
+
+
+def _read(path: str) -> dict[str, Any]:
+    record = files.read_json(_record_path(path))
+    if record.get("version") == _VERSION:
+        return record
+    return {"version": _VERSION, "marks": {}, "reviews": {}, "mentioned": None}
+
+
+def _update(path: str, change: Callable[[dict[str, Any]], None]) -> None:
+    folder = os.path.dirname(_record_path(path))
+    paths.private_state_dir("authorship")
+    with locks.hold(f"{folder}.lock"):
+        record = _read(path)
+        change(record)
+        files.write_json(_record_path(path), record)
+        records = (os.path.join(folder, name) for name in files.names_in(folder))
+        for stale in sorted(records, key=files.modified)[:-RECORDS_PER_FOLDER]:
+            files.discard(stale)
+
+
+def _record_path(path: str) -> str:
+    name = hashlib.sha256(os.fsencode(path)).hexdigest()
+    return os.path.join(paths.state_dir(), "authorship", name[:2], f"{name[2:24]}.json")

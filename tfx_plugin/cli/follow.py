@@ -3,13 +3,11 @@
 import contextlib
 import os
 import sys
-import time
 from collections.abc import Iterator
 
 from tfx_plugin.cli.output import echo
-from tfx_plugin.cli.views import duration
 from tfx_plugin.flows import watching
-from tfx_plugin.runs.receipt import Receipt, activity
+from tfx_plugin.runs.receipt import Receipt
 from tfx_plugin.runs.records import RunRecord
 
 # Claude Code gives a foreground command 600 s at most.
@@ -17,6 +15,15 @@ SECONDS_IN_CLAUDE_CODE = 540
 
 
 def follow(record: RunRecord, seconds: float | None, *, ctrl_c_cancels: bool) -> Receipt:
+    receipt = _await(record, seconds, ctrl_c_cancels=ctrl_c_cancels)
+    if receipt.workers and not receipt.is_live:
+        from tfx_plugin.flows import watcher
+
+        watcher.await_end(record.id)
+    return receipt
+
+
+def _await(record: RunRecord, seconds: float | None, *, ctrl_c_cancels: bool) -> Receipt:
     if seconds is None and os.environ.get("CLAUDECODE"):
         seconds = SECONDS_IN_CLAUDE_CODE
     try:
@@ -37,19 +44,7 @@ def _progress(record: RunRecord) -> Iterator[None]:
         echo(f"run {record.id} is under way; `tfx logs -f {record.id}` shows it", err=True)
         yield
     else:
-        from rich.console import Console
-        from rich.live import Live
-        from rich.spinner import Spinner
-        from rich.table import Table
-        from rich.text import Text
+        from tfx_plugin.cli.live_view import live_view
 
-        spinner = Spinner("dots", style="cyan")
-
-        def line() -> Table:
-            clock = Text(f"{record.id} {duration(time.time() - record.started)}", style="dim")
-            grid = Table.grid(padding=(0, 1))
-            grid.add_row(spinner, clock, Text(activity(record), no_wrap=True, overflow="ellipsis"))
-            return grid
-
-        with Live(get_renderable=line, console=Console(stderr=True), transient=True, refresh_per_second=8):
+        with live_view(record):
             yield

@@ -29,9 +29,12 @@ def reply(words: tuple[str, ...], check: str | None, detached: bool, timeout: fl
 @params.timeout
 def resume(run_id: str | None, detached: bool, timeout: float | None) -> Output:
     """Continue a run that was lost, cancelled or refused. No finished job is repeated."""
+    from tfx_plugin.flows import watcher
     from tfx_plugin.flows.resume import resume as start_again
 
-    return started(start_again(run_id, params.here()), detached, timeout)
+    resumed = start_again(run_id, params.here())
+    watcher.start(resumed)
+    return started(resumed, detached, timeout)
 
 
 @command()

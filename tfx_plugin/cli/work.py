@@ -74,6 +74,7 @@ team = together(
         "--max-subtasks", type=click.IntRange(1, 100), default=MAX_SUBTASKS, metavar="N", show_default=True,
         help="The most workers that a team may have.",
     ),
+    click.option("--no-native-bridge-ui", is_flag=True, help="Add no rows for the workers to `claude agents`."),
 )  # fmt: skip
 launching = together(
     params.detached,
@@ -90,13 +91,19 @@ def with_task(flags: dict[str, Any]) -> dict[str, Any]:
     return flags | _typed_flags(params.read_task(words) if words else _what_the_user_typed())
 
 
-def launch(flags: dict[str, Any]) -> Output:
-    """`flags` are those of `launching`, and the fields of Asked."""
+def launch(flags: dict[str, Any], *, layout: str | None = "2x2") -> Output:
+    """`flags` are those of `launching` and `team`, and the fields of Asked. `layout` is that of a team's panes."""
+    rows = not flags.pop("no_native_bridge_ui", False)
     detached, timeout, dry_run = flags.pop("detached"), flags.pop("timeout"), flags.pop("dry_run")
     if dry_run:
         return route_output(plan(Asked(**flags), params.here()))
     planned = plan(Asked(**flags), params.here(), approve=_ask_to_approve)
-    return started(start(planned.request, planned.root, planned.roster, planned.notices), detached, timeout)
+    run_id = start(planned.request, planned.root, planned.roster, planned.notices)
+    if planned.request.team:
+        from tfx_plugin.flows import watcher
+
+        watcher.start(run_id, watcher.View(layout, rows))
+    return started(run_id, detached, timeout)
 
 
 def started(run_id: str, detached: bool, timeout: float | None) -> Output:
@@ -129,7 +136,6 @@ def route_output(planned: Plan) -> Output:
 
 
 def _what_the_user_typed() -> str:
-
     from tfx_plugin.state import typed_text
 
     text = typed_text.recall(os.environ.get("CLAUDE_CODE_SESSION_ID", ""))

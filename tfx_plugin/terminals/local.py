@@ -1,0 +1,27 @@
+"""Running a short command on this machine."""
+
+import subprocess
+from collections.abc import Mapping, Sequence
+
+from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.terminal import one_line
+
+_PATIENCE_SECONDS = 20
+
+
+def run_here(argv: Sequence[str], *, cwd: str | None = None, env: Mapping[str, str] | None = None) -> str:
+    try:
+        done = subprocess.run(
+            argv,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_PATIENCE_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise TfxError(f"{argv[0]} did not run: {error}", fix="check that it is installed") from error
+    if done.returncode:
+        raise TfxError(f"{argv[0]} failed: {one_line(done.stderr or done.stdout, 200)}", fix="try it by hand")
+    return done.stdout

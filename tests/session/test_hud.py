@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -11,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rig.home import PROJECT
+from rig.home import PROJECT, until
 from rig.session import DAY, HOUR, hud, iso, rollout, status, token_count
 from tfx_plugin.session import hud as status_line
 from tfx_plugin.session import rows
@@ -126,6 +127,15 @@ def test_the_users_own_status_line_gets_the_same_input_and_cannot_hold_ours_up(t
     home.write(paths.own_status_line(), json.dumps({"command": "echo mine; sleep 600 | cat"}))
     with mock.patch("tfx_plugin.session.own_status_line.TIMEOUT_SECONDS", 1):
         assert status_line.answer(json.dumps(payload).encode()).startswith("mine\n\x1b[1mc ")
+    assert tfx.leaves_no_process()
+
+
+def test_a_hud_that_claude_code_stops_takes_the_users_status_line_with_it(tfx, home):
+    started = home.root / "started"
+    home.write(paths.own_status_line(), json.dumps({"command": f"read -r input; touch {started}; sleep 600"}))
+    with subprocess.Popen(["python3", "-I", "-S", PROJECT / "hooks/hud.py"], stdin=subprocess.DEVNULL) as process:
+        until(started.exists)
+        process.terminate()
     assert tfx.leaves_no_process()
 
 

@@ -25,10 +25,14 @@ def lines(command: str, data: bytes) -> list[str]:
             env={**os.environ, _INSIDE: "1"},
             start_new_session=True,
         ) as child:
+            # Claude Code stops a status line that is still busy when the next is due.
+            usual = signal.signal(signal.SIGTERM, lambda *_: os.killpg(child.pid, signal.SIGKILL))
             try:
                 output, _ = child.communicate(data, timeout=TIMEOUT_SECONDS)
             except subprocess.TimeoutExpired as late:
                 os.killpg(child.pid, signal.SIGKILL)
                 output = late.stdout or b""
+            finally:
+                signal.signal(signal.SIGTERM, usual)
         return output.decode(errors="replace").rstrip().splitlines()
     return []

@@ -100,7 +100,7 @@ def test_sync_follows_the_registry_and_a_second_one_changes_nothing(home, tfx):
     assert [(home.path / name).stat().st_mtime_ns for name in FILES.values()] == before
     assert mcp.drift() == []
 
-    assert mcp.remove_managed(dry_run=True) == ["MCP server docs in codex", "MCP server docs in claude"]
+    assert mcp.remove_managed(dry_run=True) == ["docs from codex", "docs from claude"]
     assert entries(home, "claude")
     mcp.remove_managed(dry_run=False)
     assert not any(entries(home, cli) for cli in FILES)

@@ -149,6 +149,13 @@ def test_settings_that_do_not_parse_stop_setup_before_any_change(tfx, home, text
     assert contents(home.path) == before
 
 
+def test_a_plugin_store_of_another_shape_reads_as_empty(tfx, home):
+    home.write(".claude/plugins/known_marketplaces.json", '{"triflux": 3}')
+    home.write(".claude/plugins/installed_plugins.json", '{"version": 1, "plugins": {"a@b": {"installPath": "/a"}}}')
+
+    assert "install triflux@triflux" in [change["summary"] for change in tfx("setup")["changes"]]
+
+
 def test_a_failed_setup_can_be_undone(tfx, home):
     home.stand_in("claude", "import sys\nprint('2.1.100')\nsys.exit('--version' not in sys.argv and 'disk full')")
     before = contents(home.path)

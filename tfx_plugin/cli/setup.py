@@ -15,6 +15,7 @@ from tfx_plugin.install import setup as setting_up
 from tfx_plugin.install import uninstall as uninstalling
 from tfx_plugin.install import update as updating
 from tfx_plugin.install.changes import Plan
+from tfx_plugin.runs.records import Branch
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state.terminal import inert
 
@@ -55,7 +56,8 @@ def setup(mods: bool, own_line: status_line.Choice | None, refresh: bool, dry_ru
 @_yes
 def uninstall(purge: bool, dry_run: bool, yes: bool) -> Output:
     """Put back everything that setup changed. Your later edits stay."""
-    return _offer(partial(uninstalling.plan, _roster(), purge=purge), dry_run=dry_run, yes=yes, done="Uninstalled.")
+    planner = partial(uninstalling.plan, _roster(), _sweep if purge else None)
+    return _offer(planner, dry_run=dry_run, yes=yes, done="Uninstalled.")
 
 
 @command()
@@ -67,6 +69,12 @@ def update() -> Output:
     else:
         verdict = f"triflux is {'refreshed, and ' if result.changes else ''}still at {result.after}."
     return Output(result, "\n".join([*_notes(result.notices), inert(verdict)]))
+
+
+def _sweep(dry_run: bool) -> list[Branch]:
+    from tfx_plugin.flows import gc
+
+    return gc.collect(0, dry_run=dry_run).kept
 
 
 def _roster() -> Roster:

@@ -67,6 +67,13 @@ class Ledger:
     def setting(self, keys: Sequence[str]) -> dict[str, Any] | None:
         return next((entry for entry in self.settings if entry["keys"] == list(keys)), None)
 
+    def claim(self, keys: Sequence[str]) -> None:
+        """Count a setting as ours, whatever has become of its value."""
+        if entry := self.setting(keys):
+            entry["ours"] = claude_settings.get(keys)
+        else:
+            self.settings.append({"keys": list(keys), "before": None, "ours": claude_settings.get(keys)})
+
     def change_setting(self, keys: Sequence[str], value: object) -> None:
         if not self.settings and claude_settings.path().exists():
             self.settings_backup = str(user_files.back_up(claude_settings.path()))
@@ -77,7 +84,7 @@ class Ledger:
             self.settings.remove(earlier)
             before = earlier["before"] if before == earlier["ours"] else before
         self.settings.append({"keys": list(keys), "before": before, "ours": value})
-        self.note_absent(claude_settings.path())
+        self.note_absent(_settings_file())
         claude_settings.put(keys, value)
 
     def restore_settings(self) -> None:
@@ -85,7 +92,7 @@ class Ledger:
         for entry in reversed(self.settings):
             if claude_settings.get(entry["keys"]) == entry["ours"]:
                 claude_settings.put(entry["keys"], entry["before"])
-        file, now = claude_settings.path(), claude_settings.load()
+        file, now = _settings_file(), claude_settings.load()
         if str(file) in self.created and not now:
             file.unlink(missing_ok=True)
         elif self.settings_backup and file.exists() and os.path.exists(self.settings_backup):
@@ -114,6 +121,12 @@ def load() -> Ledger:
     except (ValueError, TypeError):
         fix = f"delete it, and take what you want back from {path().with_name('backups')}"
         raise TfxError(f"{path()}, the record of what setup changed, is damaged", fix=fix) from None
+
+
+def _settings_file() -> Path:
+    """A link may lead to a file that is not there yet."""
+    file = claude_settings.path()
+    return file.resolve() if file.is_symlink() else file
 
 
 def absent(*wanted: Path) -> list[str]:

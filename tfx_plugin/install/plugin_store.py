@@ -14,12 +14,13 @@ from tfx_plugin.state.errors import TfxError
 MARKETPLACE = "triflux"
 PLUGIN = "triflux@triflux"
 MODS = "triflux-mods@triflux"
+DECLARATION = ("extraKnownMarketplaces", MARKETPLACE)
 _MARKETPLACES, _PLUGINS = "known_marketplaces.json", "installed_plugins.json"
 
 
 def marketplace_source() -> dict[str, Any] | None:
-    source: dict[str, Any] | None = _read(_MARKETPLACES).get(MARKETPLACE, {}).get("source")
-    return source
+    source = files.field(_read(_MARKETPLACES), MARKETPLACE, "source")
+    return source if isinstance(source, dict) else None
 
 
 def installed() -> dict[str, Path]:
@@ -28,7 +29,7 @@ def installed() -> dict[str, Path]:
         plugin: Path(entry["installPath"])
         for plugin, entries in _read(_PLUGINS).get("plugins", {}).items()
         for entry in entries
-        if entry.get("scope") == "user"
+        if files.field(entry, "scope") == "user"
     }
     if PLUGIN in roots and (source := marketplace_source()) and source["source"] == "directory":
         roots[PLUGIN] = Path(source["path"])

@@ -69,7 +69,7 @@ def _plan_plugins(steps: Plan, ledger: Ledger, claude: str, plugins: list[str]) 
         if source != ours:
             summary = "add the copy as the marketplace triflux" + (f", for the lost {source['path']}" if source else "")
             steps.add("plugin", summary, lambda: plugin_store.add_marketplace(claude, folder, ledger))
-        keys = ("extraKnownMarketplaces", plugin_store.MARKETPLACE)
+        keys = plugin_store.DECLARATION
         if (declared := claude_settings.get((*keys, "source"))) != ours:
             if declared:
                 steps.notices.append(f"until uninstall, the copy takes the place of the marketplace triflux in {where}")

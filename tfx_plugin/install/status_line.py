@@ -34,32 +34,35 @@ def plan_for(plan: Plan, ledger: Ledger, choice: Choice | None) -> None:
         plan.add("HUD", f"put your own status line back in {where}", lambda: claude_settings.put(KEYS, theirs))
     elif not ours:
         plan.add("HUD", f"set statusLine in {where}", lambda: ledger.change_setting(KEYS, _setting()))
-    elif _lost_its_python(current["command"]):
+    elif _lost_its_python(current):
         plan.add("HUD", "point statusLine at a Python that exists", lambda: _repoint(ledger, current))
     if choice or not ours:
         _plan_own_line(plan, ledger, _command(theirs) if choice == "both" else "")
 
 
 def is_ours(setting: object) -> bool:
-    return _command(setting).endswith(f" {shlex.quote(_script())}")
+    """Whether it starts the HUD, with whatever Python, and does nothing else."""
+    return _words(setting)[1:] == _arguments()
 
 
-def claim(ledger: Ledger) -> None:
-    """The HUD is ours to remove even after the user has tuned its setting, or else it would point at nothing."""
-    if is_ours(current := claude_settings.get(KEYS)):
-        if entry := ledger.setting(KEYS):
-            entry["ours"] = current
-        else:
-            ledger.settings.append({"keys": list(KEYS), "before": None, "ours": current})
+def calls_the_hud(setting: object) -> bool:
+    return _script() in _command(setting)
 
 
-def _lost_its_python(command: str) -> bool:
-    python = shlex.split(command)[0]
+def _words(setting: object) -> list[str]:
+    try:
+        return shlex.split(_command(setting))
+    except ValueError:
+        return []
+
+
+def _lost_its_python(setting: object) -> bool:
+    python = _words(setting)[0]
     return os.path.isabs(python) and not os.access(python, os.X_OK)
 
 
 def _repoint(ledger: Ledger, current: dict[str, Any]) -> None:
-    claim(ledger)
+    ledger.claim(KEYS)
     ledger.change_setting(KEYS, current | {"command": _setting()["command"]})
 
 
@@ -79,8 +82,12 @@ def _command(setting: object) -> str:
 
 
 def _setting() -> dict[str, Any]:
-    command = shlex.join([_python(), "-I", "-S", _script()])
+    command = shlex.join([_python(), *_arguments()])
     return {"type": "command", "command": command, "refreshInterval": _REFRESH_SECONDS}
+
+
+def _arguments() -> list[str]:
+    return ["-I", "-S", _script()]
 
 
 def _script() -> str:

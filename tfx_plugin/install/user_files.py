@@ -18,9 +18,14 @@ def rewrite(path: Path, text: str) -> None:
 
 
 def replace_bytes(path: Path, content: bytes) -> None:
-    """In one step. A link stays a link, and the file keeps its mode."""
+    """In one step, but for a hard-linked file. A link stays a link, and the file keeps its mode."""
     require_writable(path)
     real = path.resolve()
+    if real.exists() and real.stat().st_nlink > 1:  # A rename would part it from its other names.
+        with real.open("r+b") as file:
+            file.write(content)
+            file.truncate()
+        return
     real.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=real.parent, prefix=f".{real.name}.", delete=False) as sibling:
         try:

@@ -25,7 +25,7 @@ def claim(settings_file: Path, name: str, *entries: object) -> None:
     """Own exactly these spellings of one name; with none, give the name up."""
     names = claims(settings_file) | {name: [fingerprint(entry) for entry in entries if entry]}
     files = read_json(_path()) | {str(settings_file): {key: prints for key, prints in names.items() if prints}}
-    write_json(_path(), files)
+    write_json(_path(), files | {"version": 1})
 
 
 def _path() -> str:

@@ -75,7 +75,7 @@ def remove_managed(dry_run: bool) -> list[str]:
             placements = _place({}, write=True)
     if failed := [_failure(found) for found in placements if found.state == "failed"]:
         raise TfxError("; ".join(failed), fix="correct that, then run the command again")
-    return [f"MCP server {found.server} in {found.cli}" for found in placements]
+    return [f"{found.server} from {found.cli}" for found in placements]
 
 
 def _failure(found: Placement) -> str:
@@ -87,7 +87,7 @@ def _lock() -> BinaryIO:
 
 
 def _place(servers: Mapping[str, Server], *, write: bool) -> list[Placement]:
-    roster = Roster(settings.load(Path.cwd()))
+    roster = Roster(settings.load(Path("/")))  # No project has a say in the user's servers.
     placements = [found for cli in CLIS for found in _place_in(cli, roster, servers, write)]
     return sorted(placements, key=lambda found: found.server)
 

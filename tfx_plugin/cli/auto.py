@@ -59,4 +59,4 @@ def qa(**given: Any) -> Output:
     """
     flags = work.with_task(given)
     task = f"Make the check pass by mending the code. {flags['task']}".strip()
-    return work.launch(flags | {"mode": "qa", "task": task, "role": flags["role"] or "executor"})
+    return work.launch(flags | {"flow": "qa", "task": task, "role": flags["role"] or "executor"})

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from tfx_plugin.runs.codec import fields_of
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.terminal import inert
 
@@ -68,6 +69,18 @@ class Command(click.Command):
         return [*flags, "--", *texts] if any(text.startswith("-") for text in texts) else args
 
 
+class Group(click.Group):
+    """A group that runs its `default` verb when none is named."""
+
+    def __init__(self, *args: Any, default: str, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._default = default
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        has_verb = args and (not args[0].startswith("-") or args[0] in ctx.help_option_names)
+        return super().parse_args(ctx, args if has_verb or ctx.resilient_parsing else [self._default, *args])
+
+
 def command(name: str | None = None) -> Callable[[Callable[..., Output]], Command]:
     return click.command(name, cls=Command)
 
@@ -86,8 +99,7 @@ def echo(text: str, *, err: bool = False) -> None:
 
 
 def print_json(data: Any) -> None:
-    fields = data if isinstance(data, dict) else vars(data)
-    text = json.dumps({"version": FORMAT_VERSION, **fields}, default=vars, ensure_ascii=False)
+    text = json.dumps({"version": FORMAT_VERSION, **fields_of(data)}, default=fields_of, ensure_ascii=False)
     # Korean stays readable; what a terminal would act on, or UTF-8 cannot hold, is escaped.
     click.echo(re.sub("[\x7f-\x9f\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", text).encode())
 

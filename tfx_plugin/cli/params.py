@@ -55,6 +55,10 @@ role = click.option(
 check = click.option(
     "--check", metavar="COMMAND", help="The command that proves the work. tfx runs it, with your rights."
 )
+context = click.option("--context", default="", metavar="TEXT", help="What the worker should know beside the task.")
+lead = click.option(
+    "--lead", metavar="LANE", shell_complete=complete_lane, help="The lane that plans, splits, frames and sums up."
+)
 detached = click.option("--async", "detached", is_flag=True, help="Start the run, print its id and return.")
 timeout = click.option(
     "--timeout",

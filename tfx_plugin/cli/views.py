@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from tfx_plugin.cli.output import Output, style
+from tfx_plugin.runs.codec import build
 from tfx_plugin.runs.receipt import JobReceipt, Receipt
 from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state.terminal import inert, one_line
@@ -13,7 +14,7 @@ _LISTED_FILES = 40
 
 
 def receipt_output(run: Receipt, *, exit_code: int | None = None, with_answer: bool = True) -> Output:
-    answer = [inert(run.answer.strip()), ""] if with_answer and run.answer else []
+    answer = [_answer(run), ""] if with_answer and run.answer else []
     headline = f"{_status(run)}  {style(f'run {run.id} · {duration(run.seconds)}', dim=True)}"
     text = "\n".join([*answer, headline, rows(list(_details(run)))]).rstrip()
     return Output(run, text, run.exit_code if exit_code is None else exit_code)
@@ -47,6 +48,16 @@ def duration(seconds: float) -> str:
     hours, minute = divmod(minutes, 60)
     days, hour = divmod(hours, 24)
     return f"{days}d{hour:02}h" if days else f"{hours}h{minute:02}m" if hours else f"{minutes}m{second:02}s"
+
+
+def _answer(run: Receipt) -> str:
+    if run.flow != "review" or not run.report:
+        return inert(run.answer.strip())
+    from tfx_plugin.cli.finding_views import findings_text, verdict_text
+    from tfx_plugin.consensus.findings import Finding
+
+    findings = build(list[Finding], run.report["findings"])
+    return f"{findings_text(findings)}\n\n{verdict_text(run.report['verdict'], findings)}"
 
 
 def _status(run: Receipt, width: int = 0) -> str:

@@ -31,14 +31,14 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
-task = together(
-    click.argument("words", metavar="TASK", nargs=-1),
-    click.option(
-        "--typed",
-        is_flag=True,
-        help="TASK is a slash command's text: read the flags around it too. Without TASK, take what the user typed.",
-    ),
-)
+def task_named(metavar: str) -> Callable[[F], F]:
+    typed_help = "The words are a slash command's text: read its flags too. Without words, take what the user typed."
+    return together(
+        click.argument("words", metavar=metavar, nargs=-1), click.option("--typed", is_flag=True, help=typed_help)
+    )
+
+
+task = task_named("TASK")
 worker = together(
     params.cli,
     params.role,
@@ -49,7 +49,7 @@ worker = together(
         help="What the worker may do. By default its role decides: read, or write in the CLI's sandbox.",
     ),
     click.option("--skill", metavar="NAME", help="Put this skill's SKILL.md before the worker's prompt."),
-    click.option("--context", default="", metavar="TEXT", help="What the worker should know beside the task."),
+    params.context,
     click.option("--wait-for-quota", is_flag=True, help="When every lane is at its limit, wait for a reset."),
 )
 persistence = together(
@@ -69,12 +69,21 @@ persistence = together(
 )
 team = together(
     click.option("--agents", default="", metavar="LANE,LANE", help="The lanes of a team, in turn, or of a race."),
-    click.option("--lead", metavar="LANE", shell_complete=params.complete_lane, help="The lane that plans and splits."),
+    params.lead,
     click.option(
         "--max-subtasks", type=click.IntRange(1, 100), default=MAX_SUBTASKS, metavar="N", show_default=True,
         help="The most workers that a team may have.",
     ),
     click.option("--no-native-bridge-ui", is_flag=True, help="Add no rows for the workers to `claude agents`."),
+)  # fmt: skip
+depth = click.option("--deep/--quick", "council", default=False, help="Ask three vendors, or one.  [default: quick]")
+council = together(
+    click.option(
+        "--cli-set", type=click.Choice(["triad", "no-antigravity", "no-gemini", "custom"], case_sensitive=False),
+        metavar="SET", help="triad is Codex, Claude, and Antigravity if enabled, else Gemini; no-antigravity is the "
+        "first two; custom takes --lanes.  [default: triad]",
+    ),
+    click.option("--lanes", default="", metavar="LANE,LANE", help="The voices of a custom set."),
 )  # fmt: skip
 launching = together(
     params.detached,
@@ -151,7 +160,7 @@ def _typed_flags(text: str) -> dict[str, Any]:
 
     outer = click.get_current_context()
     options = [param for param in outer.command.params if isinstance(param, click.Option) and param.name != "typed"]
-    typed = split(text, {name: not option.is_flag for option in options for name in option.opts})
+    typed = split(text, {name: not option.is_flag for option in options for name in _spellings(option)})
     try:
         inner = outer.command.make_context(outer.info_name, typed.flags, parent=outer.parent)
     except click.UsageError as misuse:
@@ -161,6 +170,10 @@ def _typed_flags(text: str) -> dict[str, Any]:
     names = {name for name in inner.params if inner.get_parameter_source(name) == given} - {"words", "typed"}
     notices = tuple(f"{flag} stands inside the task, so it was left as text" for flag in typed.left_as_text)
     return {name: inner.params[name] for name in names} | {"task": typed.task, "notices": notices}
+
+
+def _spellings(option: click.Option) -> list[str]:
+    return [*option.opts, *option.secondary_opts]
 
 
 def _ask_to_approve(command: str) -> bool:

@@ -6,11 +6,19 @@ from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.words import Access
 
 MAX_SUBTASKS = 10
+_ALSO_WRITES = ("qa", "deslop")
 
 
 @dataclass(frozen=True)
 class Asked:
     task: str
+    flow: str | None = None
+    """Set by a command that has a flow of its own."""
+    particulars: object = None
+    """A record that only that flow reads."""
+    council: bool = False
+    cli_set: str | None = None
+    lanes: str = ""
     cli: str = "auto"
     role: str | None = None
     check: str | None = None
@@ -32,6 +40,10 @@ class Asked:
     @property
     def names_lane(self) -> bool:
         return self.cli.lower() != "auto"
+
+    @property
+    def needs_council(self) -> bool:
+        return self.council or (self.mode == "deep" and self.retry == "ralph")
 
     @property
     def is_team(self) -> bool:
@@ -64,6 +76,22 @@ def refuse_conflicts(asked: Asked) -> None:
             subtasks > asked.max_subtasks,
             f"{subtasks} subtasks are more than the limit of {asked.max_subtasks}",
             f"ask for fewer, or raise the limit with --max-subtasks {subtasks}",
+        ),
+        (
+            (asked.cli_set or asked.lanes) and not asked.needs_council,
+            "--cli-set and --lanes choose several voices, and this asks one",
+            "add --deep, or name the one with --cli",
+        ),
+        (
+            asked.council and asked.names_lane and asked.flow not in _ALSO_WRITES,
+            "this asks several lanes, and --cli names one",
+            "name them with --lanes, or pass --quick",
+        ),
+        (asked.cli_set == "custom" and not asked.lanes, "--cli-set custom names no lanes", "add --lanes claude,codex"),
+        (
+            asked.lanes and asked.cli_set not in (None, "custom"),
+            f"--lanes does not go with --cli-set {asked.cli_set}",
+            "drop one of them",
         ),
     ]
     for applies, message, fix in conflicts:

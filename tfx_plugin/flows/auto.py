@@ -12,6 +12,7 @@ from tfx_plugin.routing.candidates import Candidate, lane_name
 from tfx_plugin.routing.choice import AllAtLimit, Choice, choose
 from tfx_plugin.routing.intent import depth_word, find_intent
 from tfx_plugin.routing.table import Role, table
+from tfx_plugin.runs.codec import encode
 from tfx_plugin.runs.records import Check, Request
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state.errors import Misuse
@@ -53,6 +54,12 @@ def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan
 
         team, about_team = staff(asked, role.name, root, roster, approve, writes=access != "read")
         notices += about_team
+    voices: list[str] = []
+    if asked.needs_council:
+        from tfx_plugin.flows.seating import seat
+
+        voices, about_voices = seat(asked, role.name, roster)
+        notices += about_voices
     request = Request(
         flow=flow,
         task=asked.task,
@@ -69,6 +76,8 @@ def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan
         wait_for_quota=asked.wait_for_quota,
         lead=_lead(asked, role, roster),
         team=team,
+        voices=voices,
+        particulars=encode(asked.particulars) if asked.particulars else "",
     )
     reasons = {"role": role_reason, "flow": flow_reason}
     return Plan(
@@ -101,6 +110,8 @@ def _access(role: Role, role_reason: str, wanted: Access | None) -> Access:
 
 
 def _flow(asked: Asked, role: Role, access: Access) -> tuple[str, str]:
+    if asked.flow:
+        return asked.flow, "you asked for it"
     chosen = "race" if asked.race else asked.mode
     if chosen not in (None, "quick") and access == "read":
         fix = f"to have files changed, pass --role {table().default_role}"
@@ -127,6 +138,8 @@ def _first_choice(request: Request, roster: Roster) -> Choice:
     team = request.team
     named = request.lane or (team and next(filter(None, [*team.lanes, *(task.lane for task in team.assigned)]), None))
     options = request.chain or roster.options(request.role, named or None)
+    if request.voices and request.access == "read":
+        named, options = request.voices[0], [roster.options(request.role, lane)[0] for lane in request.voices]
     try:
         return choose(options, roster, named=bool(named))
     except AllAtLimit:

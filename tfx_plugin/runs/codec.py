@@ -12,8 +12,17 @@ def encode(record: object) -> str:
     return json.dumps(record, default=vars)
 
 
+def fields_of(value: Any) -> dict[str, Any]:
+    """A result's public JSON fields: its own, unless it has an `as_json`."""
+    return value if isinstance(value, dict) else getattr(value, "as_json", None) or vars(value)
+
+
 def decode(kind: type[T], text: str) -> T:
-    return typing.cast(T, _build(kind, json.loads(text)))
+    return build(kind, json.loads(text))
+
+
+def build(kind: type[T], value: object) -> T:
+    return typing.cast(T, _build(kind, value))
 
 
 def _build(kind: Any, value: Any) -> Any:

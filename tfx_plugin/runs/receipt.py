@@ -4,9 +4,10 @@ import dataclasses
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tfx_plugin.lanes.protocol import Tokens
-from tfx_plugin.runs import excerpts
+from tfx_plugin.runs import excerpts, report
 from tfx_plugin.runs.records import Branch, CheckResult, Job, Problem, RunRecord, Worker
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import StillRunning
@@ -55,6 +56,12 @@ class Receipt:
     workers: list[Worker]
     branches: list[Branch]
     concurrency: int | None
+    report: dict[str, Any]
+    """The flow's own fields, such as a review's verdict."""
+
+    @property
+    def as_json(self) -> dict[str, Any]:
+        return self.report | {name: value for name, value in vars(self).items() if name != "report"}
 
     @property
     def exit_code(self) -> int:
@@ -94,6 +101,7 @@ def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES
         workers=record.workers,
         branches=record.branches,
         concurrency=record.concurrency,
+        report={} if record.is_live or answer_bytes < ANSWER_BYTES else report.fields_of(record),
     )
 
 

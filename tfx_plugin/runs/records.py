@@ -64,6 +64,10 @@ class Request:
     merges: str | None = None
     """For `tfx merge`: the run whose branches are to land."""
     branches: list[str] = field(default_factory=list)
+    voices: list[str] = field(default_factory=list)
+    """The lanes of a council."""
+    particulars: str = ""
+    """What only this flow needs: a record of its own, encoded."""
 
 
 @dataclass(frozen=True)

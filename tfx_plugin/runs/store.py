@@ -28,6 +28,7 @@ MIGRATIONS = (
     CREATE INDEX jobs_by_session ON jobs (session);
     CREATE TABLE steps (run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, name TEXT NOT NULL,
                         result TEXT NOT NULL, PRIMARY KEY (run, name));
+    CREATE TABLE findings (root BLOB NOT NULL, id TEXT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (root, id));
     """,
 )
 
@@ -59,10 +60,10 @@ class Store:
             self._db.execute("INSERT INTO requests VALUES (?, ?)", (run.id, encode(request)))
 
     def save(self, run: RunRecord) -> None:
-        self._query("UPDATE runs SET status = ?, record = ? WHERE id = ?", run.status, encode(run), run.id)
+        self.query("UPDATE runs SET status = ?, record = ? WHERE id = ?", run.status, encode(run), run.id)
 
     def delete(self, run_id: str) -> None:
-        self._query("DELETE FROM runs WHERE id = ?", run_id)
+        self.query("DELETE FROM runs WHERE id = ?", run_id)
 
     def get(self, run_id: str) -> RunRecord:
         for run in self._runs("WHERE id = ?", run_id):
@@ -84,16 +85,16 @@ class Store:
         return self._runs("WHERE started < ? ORDER BY started", moment)
 
     def request(self, run_id: str) -> Request:
-        return decode(Request, self._query("SELECT record FROM requests WHERE run = ?", run_id)[0])
+        return decode(Request, self.query("SELECT record FROM requests WHERE run = ?", run_id)[0])
 
     def step(self, run_id: str, name: str) -> str | None:
-        return next(iter(self._query("SELECT result FROM steps WHERE run = ? AND name = ?", run_id, name)), None)
+        return next(iter(self.query("SELECT result FROM steps WHERE run = ? AND name = ?", run_id, name)), None)
 
     def save_step(self, run_id: str, name: str, result: str) -> None:
-        self._query("INSERT OR REPLACE INTO steps VALUES (?, ?, ?)", run_id, name, result)
+        self.query("INSERT OR REPLACE INTO steps VALUES (?, ?, ?)", run_id, name, result)
 
     def save_job(self, job: Job) -> None:
-        self._query(
+        self.query(
             "INSERT INTO jobs VALUES (?, ?, ?, ?)"
             " ON CONFLICT (id) DO UPDATE SET session = excluded.session, record = excluded.record",
             *(job.id, job.run_id, job.session, encode(job)),
@@ -112,17 +113,18 @@ class Store:
         return self._jobs("WHERE session = ?", session)
 
     def _runs(self, clause: str, *values: object) -> list[RunRecord]:
-        return [decode(RunRecord, text) for text in self._query(f"SELECT record FROM runs {clause}", *values)]
+        return [decode(RunRecord, text) for text in self.query(f"SELECT record FROM runs {clause}", *values)]
 
     def _jobs(self, clause: str, *values: object) -> list[Job]:
-        return [decode(Job, text) for text in self._query(f"SELECT record FROM jobs {clause} ORDER BY rowid", *values)]
+        return [decode(Job, text) for text in self.query(f"SELECT record FROM jobs {clause} ORDER BY rowid", *values)]
 
-    def _query(self, sql: str, *values: object) -> list[Any]:
+    def query(self, sql: str, *values: object) -> list[Any]:
+        """The first column of each row."""
         with self._lock, self._explained():
             return [row[0] for row in self._db.execute(sql, values)]
 
     def _version(self) -> int:
-        return int(self._query("PRAGMA user_version")[0])
+        return int(self.query("PRAGMA user_version")[0])
 
     def _migrate(self) -> None:
         # SQLite does not wait for other connections when it switches to WAL.

@@ -5,6 +5,8 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tfx_plugin.templates import markdown
+
 if TYPE_CHECKING:
     import jinja2
 
@@ -25,4 +27,5 @@ def _environment() -> "jinja2.Environment":
         keep_trailing_newline=True,
     )
     environment.filters["quoted"] = functools.partial(json.dumps, ensure_ascii=False)
+    environment.filters.update(plain=markdown.plain, code=markdown.code)
     return environment

@@ -1,0 +1,186 @@
+import json
+import re
+
+import pytest
+
+from rig.replies import Refuse, Write
+from rig.reviews import LANES, QUERY, SHOP, division, finding, injection, review
+
+TWO = ("--deep", "--cli-set", "no-antigravity")
+
+
+@pytest.fixture
+def shop(tfx, home):
+    return home.write(home.repo / "shop.py", SHOP)
+
+
+def standings(run):
+    return [(found["standing"], found["votes"], found["history"]) for found in run["findings"]]
+
+
+def ruling(verdict, quote=QUERY):
+    def reply(request):
+        ids = re.findall(r'"id": "(\w+)"', request.prompt.partition("<claims>")[2].partition("</claims>")[0])
+        said = {"ruling": verdict, "evidence": "I read it.", "file": "shop.py", "quote": quote}
+        return json.dumps({"rulings": [said | {"id": name} for name in ids]})
+
+    return reply
+
+
+def test_three_vendors_review_blind_and_code_does_the_counting(tfx, models, shop):
+    invented = finding("Race in the cache", "Two threads write it.", file="cache.py", quote="cache[key] = value")
+    misquoted = finding("Discount is applied twice", "Prices come out too low.", quote="apply_discount(prices)")
+    models.codex.answers(review(division("codex", line=7), injection(), summary="codex-was-here"))
+    models.claude.answers(f"Here:\n```json\n{review(division('claude', file=str(shop)), invented)}\n```")
+    models.gemini.answers(review(division("gemini", severity="High", file="b/shop.py"), misquoted))
+    models.claude.answers(ruling("confirm"), when="<claims>")
+    models.gemini.answers(ruling("refute", quote="code that is not there"), when="<claims>")
+
+    run = tfx("review", "--deep", "--fail-on", "critical")
+
+    assert (run["status"], run["verdict"], run.exit_code) == ("done", "changes", 1)
+    assert standings(run) == [("agreed", 2, "new"), ("unanimous", 3, "new"), *[("unfounded", 1, "new")] * 2]
+    settled, bug = run["findings"][:2]
+    assert (bug["file"], bug["line"]) == ("shop.py", 9)
+    assert bug["sources"] == [{"reviewer": lane, "index": 0} for lane in sorted(LANES)]
+    assert settled["notes"] == ["confirmed by claude: I read it."], "a ruling without evidence does not count"
+    for lane in LANES:
+        first = models[lane].requests[0].text
+        assert "len(prices)" in first
+        assert not any(title in first for title in ("divides by zero", "cart is empty", "Missing check", "was-here"))
+    assert len(models.codex.requests) == 1, "nobody rules on their own finding"
+    docket = models.claude.requests[-1].prompt.partition("<claims>")[2]
+    assert "SQL injection" in docket
+    assert not re.search("codex|votes|by zero", docket.partition("</claims>")[0])
+    assert models.codex.requests[0].body["text"]["format"]["type"] == "json_schema"
+    assert tfx("findings")["weights"] == {"codex": pytest.approx(4 / 3)}
+
+
+def test_a_dead_lane_is_named_and_never_approves_and_resume_asks_only_it(tfx, models, shop):
+    models.codex.answers(Refuse(401))
+    models.claude.answers(review())
+
+    run = tfx("review", *TWO)
+
+    assert (run["status"], run["verdict"], run.exit_code) == ("partial", "incomplete", 3)
+    assert "no vote from codex" in run["error"]["message"]
+    models.codex.answers(review())
+    again = tfx("resume")
+    assert (again["status"], again["verdict"], again["independent"]) == ("done", "approve", True)
+    assert len(models.claude.requests) == 1
+
+
+@pytest.mark.parametrize(("answer", "requests"), [("Looks good to me!", 2), ('{"summary": "fine"}', 2), ("", 1)])
+def test_an_unreadable_answer_gets_one_repair_and_is_never_clean(tfx, models, shop, answer, requests):
+    models.codex.answers(answer)
+
+    run = tfx("review")
+
+    assert (run["status"], run.get("verdict"), len(models.codex.requests)) == ("failed", None, requests)
+
+
+def test_one_vendor_still_reviews_but_cannot_approve(tfx, home, models, shop):
+    home.uninstall("claude", "gemini")
+    models.codex.answers("not JSON", review())
+
+    run = tfx("review", "--deep")
+
+    assert (run["status"], run["verdict"], run["independent"]) == ("done", "incomplete", False)
+    assert run.noticed("not independent")
+
+
+def test_the_author_is_passed_over_and_never_approves_its_own_work(tfx, home, models):
+    models.codex.answers(Write(str(home.repo / "shop.py"), SHOP), "Done.", review())
+    models.claude.answers(review())
+    tfx("auto", "add a shop")
+
+    own, other = tfx("review", "--cli", "codex"), tfx("review")
+
+    assert (own["verdict"], own["independent"]) == ("incomplete", False)
+    assert (other.jobs("lane"), other["verdict"]) == (["claude"], "approve")
+
+
+def test_later_reviews_tell_new_from_open_fixed_and_dismissed_though_lines_move(tfx, models, shop):
+    naming = finding("total() shadows nothing but is vague", severity="low", line=4, quote="def total(prices):")
+    models.codex.answers(review(injection(), division("codex"), naming))
+    sql, zero, vague = (found["id"] for found in tfx("review")["findings"])
+    assert tfx("findings", "dismiss", vague)["findings"][0]["standing"] == "dismissed"
+
+    models.codex.answers(review(injection()))
+    unchanged = tfx("review")
+    assert {found["id"]: found["history"] for found in unchanged["findings"]} == {sql: "open", zero: "open"}
+
+    shop.write_text("import math\n" * 30 + SHOP.replace(QUERY, 'db.execute("SELECT 1", [user])'))
+    unused = finding("math is imported and never used", severity="low", line=1, quote="import math")
+    models.codex.answers(review(division("claude", line=39), naming | {"line": 34}, unused))
+    found = {found["id"]: found for found in tfx("review")["findings"]}
+
+    assert [found[name]["history"] for name in (sql, zero)] == ["fixed", "open"]
+    assert (found[vague]["standing"], found[zero]["line"]) == ("dismissed", 39)
+    assert [each["history"] for each in tfx("findings")["findings"]] == ["open", "new"]
+    assert tfx("findings", "accept", "zzz").exit_code == 2
+
+
+def test_a_lone_reviewers_medium_finding_asks_for_changes_and_a_low_one_does_not(tfx, models, shop):
+    models.codex.answers(review(division("codex", severity="medium")), review(division("codex", severity="low")))
+
+    assert [tfx("review", "--fail-on", "high")["verdict"] for _ in range(2)] == ["changes", "approve"]
+
+
+def test_a_base_paths_and_a_focus_all_reach_the_reviewer(tfx, home, models):
+    home.git("switch", "--quiet", "--create", "feature")
+    home.commit({"shop.py": SHOP, "other.py": "OTHER = 1\n"})
+    models.codex.answers(review(division("codex")))
+
+    assert "nothing to review" in tfx("review")["error"]["message"]
+    assert "there is no shpo.py" in tfx("review", "shpo.py")["error"]["message"]
+    assert "not a commit" in tfx("review", "--base", "--output=x")["error"]["message"]
+    tfx("review", "--base", "main", "shop.py", "mind the 'quotes' $(x)")
+    tfx("review", "--typed", "-", stdin="calc.py is it right? --quick")
+    (home.repo / "shop.py").unlink()
+    old = tfx("review", "--commit", "HEAD")
+
+    based, whole, committed = (request.prompt for request in models.codex.requests)
+    assert ("len(prices)" in based, "mind the 'quotes' $(x)" in based, "OTHER" in based) == (True, True, False)
+    assert ("return a - b" in whole, "is it right?" in whole, "OTHER" in committed) == (True, True, True)
+    assert old["findings"][0]["standing"] != "unfounded"
+
+
+def test_a_large_untidy_tree_is_split_and_bounded_and_keeps_its_secrets(tfx, home, models):
+    home.commit({".gitignore": "build/\n"})
+    files = {f"gen/{n:03}.py": f"# file {n}\n" + "x = 1\n" * 300 for n in range(300)}
+    files |= {"build/out.py": "IGNORED", ".env": "A=SECRET", "a.py": f"KEY = 'sk-SECRET{'a1' * 12}'", "a.png": b"\0\1"}
+    for name, content in files.items():
+        home.write(home.repo / name, content)
+    (home.repo / "a.link").symlink_to(home.repo / ".env")
+    home.git("init", "--quiet", "a.nested")
+    models.codex.answers(review(finding("A key is committed", file=".env", quote="A=")))
+
+    run = tfx("review")
+
+    reasons = {entry["file"]: entry["reason"] for entry in run["left_out"]}
+    assert (run["status"], run["verdict"], len(run["jobs"])) == ("partial", "incomplete", 8)
+    assert [reasons[name] for name in (".env", "a.py", "a.png", "a.nested", "gen/299.py")] == [
+        *["looks like a secret"] * 2,
+        *["binary", "a repository of its own", "too large"],
+    ]
+    sent = "".join(request.prompt for request in models.codex.requests)
+    assert not re.search("SECRET|IGNORED", sent)
+    assert all((f"# file {n}\n" in sent) != (f"gen/{n:03}.py" in reasons) for n in range(300))
+
+
+def test_each_format_keeps_a_models_words_as_text(tfx, models, shop):
+    body = "See ![x](http://example.invalid/x) <img src=x> \x1b[2J {0} and `a<b` or `len(prices)`"
+    models.codex.answers(review(division("codex") | {"body": body}))
+
+    terminal, markdown, sarif = (tfx.text("review", "--format", form) for form in ("terminal", "markdown", "sarif"))
+
+    assert "shop.py:9" in terminal.stdout
+    assert "\x1b" not in terminal.stdout + markdown.stdout
+    assert r"!\[x](http://example.invalid/x) \<img src=x>" in markdown.stdout
+    assert "`len(prices)`" in markdown.stdout
+    (result,) = json.loads(sarif.stdout)["runs"][0]["results"]
+    assert result["locations"] == [
+        {"physicalLocation": {"artifactLocation": {"uri": "shop.py"}, "region": {"startLine": 9}}}
+    ]
+    assert (result["level"], "{{0}}" in result["message"]["text"]) == ("error", True)

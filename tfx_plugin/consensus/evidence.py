@@ -1,0 +1,65 @@
+"""Holding a claim against the code that it cites."""
+
+import bisect
+import dataclasses
+import itertools
+import re
+from dataclasses import dataclass
+
+from tfx_plugin.consensus.findings import Claim
+
+_GAP = re.compile(r"^\s*(?:#|//)?\s*(?:\.\.\.|…)\s*$|^\s*```.*$", re.MULTILINE)
+_DECORATION = re.compile(r"^\s*(?:\d+\s*[:|→\t])?[+-]?", re.MULTILINE)
+_ELLIPSIS = re.compile(r"\.\.\.|…")
+
+
+@dataclass(frozen=True)
+class Code:
+    """What there is of one file."""
+
+    text: str | None
+    patch: str = ""
+    """What the reviewers were shown, which also has the lines that the change removed."""
+
+
+def hold(claim: Claim, code: Code) -> tuple[Claim, str | None]:
+    """The claim with its line corrected, and why it is unfounded if it is."""
+    if code.text is None and not code.patch:
+        return claim, f"{claim.file} is not a file of this project"
+    if not _squeezed(claim.quote or ""):
+        is_inside = claim.line is not None and 0 < claim.line <= (code.text or "").count("\n") + 1
+        return dataclasses.replace(claim, line=claim.line if is_inside else None, quote=None), None
+    assert claim.quote
+    if lines := find_quote(claim.quote, code.text or ""):
+        return dataclasses.replace(claim, line=_nearest(lines, claim)), None
+    if any(find_quote(claim.quote, _side(code.patch, sign)) for sign in ("+", "-", "+-")):
+        return claim, None
+    return claim, f"the quoted code is not in {claim.file}"
+
+
+def find_quote(quote: str, text: str) -> list[int]:
+    """The lines at which a quote begins. Models reindent, keep a patch's signs and line numbers, and elide."""
+    lines = [_squeezed(line) for line in text.split("\n")]
+    whole, ends = "".join(lines), list(itertools.accumulate(map(len, lines)))
+    plain = _DECORATION.sub("", quote).strip("` \n")
+    for pieces in ([quote], _GAP.split(plain), _ELLIPSIS.split(_GAP.sub("…", plain))):
+        wanted = [squeezed for piece in pieces if (squeezed := _squeezed(piece))]
+        if wanted and all(piece in whole for piece in wanted):
+            return [bisect.bisect_right(ends, found.start()) + 1 for found in re.finditer(re.escape(wanted[0]), whole)]
+    return []
+
+
+def _nearest(starts: list[int], claim: Claim) -> int:
+    """A line that lies within the quote is right as it is."""
+    given, height = claim.line or 0, (claim.quote or "").strip().count("\n")
+    if any(start <= given <= start + height for start in starts):
+        return given
+    return min(starts, key=lambda start: abs(start - given))
+
+
+def _side(patch: str, signs: str) -> str:
+    return "\n".join(line[1:] for line in patch.split("\n") if line[:1] in f" {signs}")
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())

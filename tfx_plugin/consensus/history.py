@@ -1,0 +1,76 @@
+"""What earlier reviews found: telling new from still open, fixed and dismissed, and how far each lane was right."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from tfx_plugin.consensus.findings import Finding
+from tfx_plugin.consensus.matching import counterparts
+
+State = Literal["open", "accepted", "dismissed", "fixed"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    finding: Finding
+    run: str
+    branch: str
+    content: str
+    """A digest of the finding's file, as it was reviewed."""
+    state: State = "open"
+    was_real: bool | None = None
+    """By the user's word, or else the resolution round's."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("open", "accepted")
+
+
+def recognise(findings: Sequence[Finding], entries: Sequence[Entry]) -> list[Finding]:
+    """Those that were raised before keep their id, and their dismissal."""
+    known = [entry for entry in entries if entry.state != "fixed"]
+    pairs = counterparts(findings, [entry.finding for entry in known])
+    taken = {entry.finding.id for entry in known}
+    return [
+        _again(finding, known[pairs[place]]) if place in pairs else _with_free_id(finding, taken)
+        for place, finding in enumerate(findings)
+    ]
+
+
+def follow_up(entry: Entry, *, quote_is_gone: bool, file_changed: bool, was_reviewed: bool) -> Finding | None:
+    """What has become of an open finding that no reviewer raised this time. None if nothing can be said."""
+    if quote_is_gone:
+        return dataclasses.replace(entry.finding, history="fixed", notes=["the quoted code is gone"])
+    if not was_reviewed:
+        return None
+    if file_changed:
+        return dataclasses.replace(entry.finding, history="fixed", notes=["its file changed, and nobody raises it now"])
+    note = f"nobody raised it this time, but its file is unchanged; `tfx findings close {entry.finding.id}` ends it"
+    return dataclasses.replace(entry.finding, history="open", notes=[note])
+
+
+def weights(entries: Iterable[Entry]) -> dict[str, float]:
+    """From 0 to 2 for each lane, and 1 with no record. Two made-up rulings, one each way, damp the first real ones."""
+    right: Counter[str] = Counter()
+    ruled: Counter[str] = Counter()
+    for entry in entries:
+        if entry.was_real is not None:
+            lanes = {source.reviewer for source in entry.finding.sources}
+            ruled.update(lanes)
+            right.update(lanes if entry.was_real else ())
+    return {lane: 2 * (right[lane] + 1) / (count + 2) for lane, count in sorted(ruled.items())}
+
+
+def _again(finding: Finding, entry: Entry) -> Finding:
+    finding = dataclasses.replace(finding, id=entry.finding.id, history="open")
+    if entry.state == "dismissed":
+        return dataclasses.replace(finding, standing="dismissed", notes=["you dismissed it earlier"])
+    return finding
+
+
+def _with_free_id(finding: Finding, taken: set[str]) -> Finding:
+    while finding.id in taken:
+        finding = dataclasses.replace(finding, id=f"{finding.id}x")
+    return finding

@@ -1,0 +1,169 @@
+"""The consensus engine: a blind round, each claim held against the code, the count, and one round on disputes."""
+
+import dataclasses
+import functools
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tfx_plugin.consensus import evidence, resolution, voting
+from tfx_plugin.consensus.evidence import Code
+from tfx_plugin.consensus.findings import SEVERITIES, Claim, Finding, Review, Source
+from tfx_plugin.consensus.resolution import Ruling
+from tfx_plugin.flows.council import Council
+from tfx_plugin.git import changes
+from tfx_plugin.runs import ledger
+from tfx_plugin.runs.answers import ask
+from tfx_plugin.runs.crew import Order
+from tfx_plugin.state.terminal import one_line
+
+MAX_CLAIMS = 100
+_AROUND_LINES = 15
+_TEXT = {"type": "string"}
+_FINDING = {
+    "title": _TEXT | {"pattern": r"\S", "description": "the fault, in one line"},
+    "body": _TEXT | {"description": "when it happens, what follows, and how to mend it"},
+    "severity": _TEXT | {"description": " | ".join(SEVERITIES)},
+    "file": _TEXT | {"description": "its path from the repository's top; null if it has no place"},
+    "line": {"type": "integer"},
+    "quote": _TEXT | {"description": "one to three lines, copied exactly from that file"},
+}
+REVIEW = {
+    "type": "object",
+    "required": ["findings"],
+    "properties": {
+        "summary": _TEXT,
+        "findings": {"type": "array", "items": {"type": "object", "required": ["title"], "properties": _FINDING}},
+    },
+}
+_RULING = {
+    "id": _TEXT,
+    "ruling": {"enum": ["confirm", "refute", "unsure"], "type": "string"},
+    "evidence": _TEXT | {"description": "why, in a sentence or two"},
+    "file": _TEXT,
+    "quote": _TEXT | {"description": "the code that shows it, copied exactly from that file"},
+}
+_RULINGS = {
+    "type": "object",
+    "required": ["rulings"],
+    "properties": {
+        "rulings": {"type": "array", "items": {"type": "object", "required": ["id", "ruling"], "properties": _RULING}}
+    },
+}
+_RULE = (
+    "Someone has made each of these claims, and many such claims are wrong. Look at the code, then confirm or refute "
+    "each. A ruling counts only with its evidence and a quote of the code that shows it."
+)
+
+
+class Inquiry:
+    def __init__(self, council: Council, role: str, patches: Mapping[str, str] = {}, commit: str | None = None) -> None:
+        """`patches` are what the reviewers are shown, by file; `commit` has the code, if the working tree has not."""
+        self.council, self._role, self._run = council, role, council.crew.run
+        self._patches, self._commit = patches, commit
+        self.weights = ledger.weights(self._run.store)
+        self.code = functools.cache(self._code)
+
+    def review(self, asking: Order) -> Review:
+        (claims, summary), job = ask(self.council.crew, asking, REVIEW, self._read)
+        return Review(job.lane, self.council.crew.roster.vendor(job.lane), claims, summary)
+
+    def blind_round(self, step: str, task: str, **material: str | None) -> list[Review]:
+        """The same question to every lane."""
+        council = self.council
+        heard = council.first_round(lambda lane: self.review(council.order(step, self._role, lane, task, **material)))
+        return list(heard.values())
+
+    def count(self, reviews: Sequence[Review]) -> list[Finding]:
+        """An unfounded claim lends no vote to a founded one."""
+        held = {review.reviewer: [self._hold(claim) for claim in review.claims] for review in reviews}
+        findings = []
+        for is_founded in (True, False):
+            places = {
+                name: [n for n, (_, fault) in enumerate(held[name]) if (not fault) == is_founded] for name in held
+            }
+            chosen = [
+                dataclasses.replace(review, claims=[held[review.reviewer][n][0] for n in places[review.reviewer]])
+                for review in reviews
+            ]
+            for finding in voting.tally(chosen):
+                sources = [Source(source.reviewer, places[source.reviewer][source.index]) for source in finding.sources]
+                finding = dataclasses.replace(finding, sources=sources)
+                if fault := held[sources[0].reviewer][sources[0].index][1]:
+                    finding = dataclasses.replace(finding, standing="unfounded", notes=[fault])
+                findings.append(finding)
+        return voting.rank(findings, self.weights)
+
+    def resolve(self, findings: Sequence[Finding]) -> list[Finding]:
+        council, disputes = self.council, resolution.disputes(findings)
+        dockets = {
+            lane: [f for f in disputes if not council.vendors([lane]) & council.vendors(s.reviewer for s in f.sources)]
+            for lane in council.present
+        }
+        judges = [lane for lane in dockets if dockets[lane]]
+        if not judges:
+            return list(findings)
+        self._run.log(f"putting {len(disputes)} disputed to {', '.join(judges)}")
+        rulings = council.each(lambda lane: self._rule(lane, dockets[lane]), judges).values()
+        settled = {f.id: resolution.settle(f, [of[f.id] for of in rulings if f.id in of]) for f in disputes}
+        return voting.rank([settled.get(finding.id, finding) for finding in findings], self.weights)
+
+    def _rule(self, lane: str, docket: Sequence[Finding]) -> dict[str, Ruling]:
+        # In the order of their ids, since their rank would tell how they were voted on.
+        claims = [
+            {name: getattr(finding, name) for name in ("id", "title", "body", "file", "line", "quote")}
+            | {"code_around_it": self._around(finding)}
+            for finding in sorted(docket, key=lambda finding: finding.id)
+        ]
+        asking = self.council.order("resolve", "verifier", lane, _RULE, claims=json.dumps(claims, ensure_ascii=False))
+        files = {finding.id: finding.file for finding in docket}
+        vendor = self.council.crew.roster.vendor(lane)
+        return {
+            said["id"]: Ruling(lane, vendor, said["ruling"] == "confirm", one_line(said["evidence"], 400))
+            for said in self.council.ask(asking, _RULINGS, dict)["rulings"]
+            if said["id"] in files and said["ruling"] != "unsure" and self._has_evidence(said, files[said["id"]])
+        }
+
+    def _has_evidence(self, said: Mapping[str, str], disputed_file: str | None) -> bool:
+        if not said.get("evidence", "").strip():
+            return False
+        if not (file := said.get("file") or disputed_file):
+            return True
+        claim, fault = self._hold(Claim("", file=file, quote=said.get("quote")))
+        return bool(claim.quote) and not fault
+
+    def _around(self, finding: Finding) -> str:
+        text = self.code(finding.file).text if finding.file in self._patches else None
+        first = max(0, (finding.line or 1) - 1 - _AROUND_LINES)
+        return "\n".join((text or "").split("\n")[first : first + 2 * _AROUND_LINES])[:4000]
+
+    def _read(self, answer: Mapping[str, Any]) -> tuple[list[Claim], str]:
+        if len(answer["findings"]) > MAX_CLAIMS:
+            raise ValueError(f"it has over {MAX_CLAIMS} findings; keep the gravest")
+        claims = []
+        for found in answer["findings"]:
+            fields = {name: found[name] for name in _FINDING if found.get(name)}
+            if (severity := fields.get("severity", "medium").strip().lower()) not in SEVERITIES:
+                raise ValueError(f"the severity '{severity}' is not one of {', '.join(SEVERITIES)}")
+            claims.append(Claim(**fields | {"severity": severity}))
+        return claims, answer.get("summary", "")
+
+    def _hold(self, claim: Claim) -> tuple[Claim, str | None]:
+        if not claim.file:
+            return dataclasses.replace(claim, line=None), None
+        spellings = self._spellings(claim.file)
+        file = next((name for name in spellings if self.code(name) != Code(None)), claim.file)
+        return evidence.hold(dataclasses.replace(claim, file=file), self.code(file))
+
+    def _spellings(self, said: str) -> list[str]:
+        """Reviewers give absolute paths, paths from their own folder, a patch's `b/`, a line after the name, or a tail."""
+        name = re.sub(r":\d[\d:-]*$", "", said.strip(" `"))
+        starts = [self._run.root / name, Path(self._run.request.cwd, name), self._run.root / re.sub("^[ab]/", "", name)]
+        tails = [file for file in self._patches if file.endswith(f"/{name}") or name.endswith(f"/{file}")]
+        return [os.path.relpath(path, self._run.root) for path in starts] + (tails if len(tails) == 1 else [])
+
+    def _code(self, file: str) -> Code:
+        return Code(changes.read_file(self._run.root, file, self._commit), self._patches.get(file, ""))

@@ -1,0 +1,62 @@
+"""A change cut into portions that a reviewer can read with care, and the list of what did not fit."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from tfx_plugin.git.changes import TOO_LARGE, Patch
+
+PORTION_CHARS = 60_000
+MAX_PORTIONS = 8
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    file: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Portions:
+    texts: list[str]
+    shown: list[Patch]
+    left_out: list[LeftOut]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all that a model could review was shown."""
+        return all(entry.reason != TOO_LARGE for entry in self.left_out)
+
+
+def portion(patches: Iterable[Patch]) -> Portions:
+    """A file is shown whole or not at all."""
+    texts: list[str] = []
+    shown, left_out = [], []
+    for patch in patches:
+        grown = _with(texts, patch)
+        if patch.withheld or len(grown) > MAX_PORTIONS:
+            left_out.append(LeftOut(patch.file, patch.withheld or TOO_LARGE))
+        elif patch.text:
+            texts = grown
+            shown.append(patch)
+    return Portions(texts, shown, left_out)
+
+
+def _with(texts: list[str], patch: Patch) -> list[str]:
+    grown = list(texts)
+    for piece in _pieces(patch):
+        if grown and len(grown[-1]) + len(piece) <= PORTION_CHARS:
+            grown[-1] += piece
+        else:
+            grown.append(piece)
+    return grown
+
+
+def _pieces(patch: Patch) -> Iterator[str]:
+    text, heading = patch.text, patch.text.partition("\n")[0]
+    while len(text) > PORTION_CHARS:
+        after_line = text.rfind("\n", PORTION_CHARS // 2, PORTION_CHARS) + 1
+        cut = after_line or PORTION_CHARS
+        yield text[:cut]
+        text = f"{heading} (continued)\n{text[cut:]}"
+    if text:
+        yield text

@@ -1,0 +1,135 @@
+"""A change as patches that may be shown to a model, with the reason for each file that may not."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tfx_plugin.git import secrets
+from tfx_plugin.git.command import git
+from tfx_plugin.git.workspace import is_repository
+from tfx_plugin.state.errors import Misuse
+
+MAX_FILE_BYTES = 2**20
+TOO_LARGE = "too large"
+_LOCK_FILE = re.compile(r"(^|/)([^/]+[.-]lock(\.json|\.yaml)?|go\.sum)$")
+_DIFF = ("--literal-pathspecs", "-c", "core.quotePath=false", "diff", "--no-ext-diff", "--no-textconv", "--no-color")
+_FORM = ("--no-renames", "--no-relative", "--submodule=short", "--src-prefix=a/", "--dst-prefix=b/", "--unified=8")
+
+
+@dataclass(frozen=True)
+class Span:
+    """From one commit to another, or to the working tree."""
+
+    base: str | None
+    head: str | None = None
+    paths: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Patch:
+    file: str
+    text: str = ""
+    withheld: str | None = None
+
+
+def find_span(root: Path, paths: Sequence[str], *, base: str | None = None, commit: str | None = None) -> Span:
+    if not is_repository(root):
+        raise Misuse(f"{root} is not in a git repository", fix="run this in one, or ask with `tfx analyze`")
+    if commit:
+        head = _named(root, commit, "--commit")
+        return Span(_resolve(root, f"{head}^"), head, list(paths))
+    if not base:
+        return Span(_resolve(root, "HEAD"), None, list(paths))
+    fork = git(root, "merge-base", _named(root, base, "--base"), "HEAD", ok=(0, 1)).decode().strip()
+    if not fork:
+        raise Misuse(f"{base} shares no history with HEAD", fix="name another base, or fetch more of a shallow clone")
+    return Span(fork, None, list(paths))
+
+
+def changed_files(root: Path, span: Span) -> dict[str, bool]:
+    """Each file of the change, and whether git tracks it."""
+    tracked = _names(git(root, *_DIFF, *_FORM, "--name-only", "-z", *_ends(root, span), "--", *span.paths))
+    untracked = [] if span.head else _listed(root, span.paths, "--others")
+    return dict.fromkeys(untracked, False) | dict.fromkeys(tracked, True)
+
+
+def patches(root: Path, span: Span) -> Iterator[Patch]:
+    """Lazily, as a caller may soon have enough. Paths in which nothing has changed are shown whole."""
+    changed, ends = changed_files(root, span), _ends(root, span)
+    for file, is_tracked in sorted(changed.items()):
+        yield _screened(root, file, ends if is_tracked else None)
+    for path in span.paths:
+        if any(Path(file).is_relative_to(path) for file in changed):
+            continue
+        files = [] if span.head else _listed(root, [path], "--cached")
+        yield from (_screened(root, file, None) for file in files)
+        if not files:
+            yield Patch(path, withheld="not in that commit's change" if span.head else "ignored, or empty")
+
+
+def read_file(root: Path, file: str, commit: str | None = None) -> str | None:
+    """A file of the project, as in `commit` or the working tree. None if it is not one that a model may be shown."""
+    if "\0" in file or secrets.is_secret_name(file) or not (root / file).resolve().is_relative_to(root):
+        return None
+    if commit:
+        data = git(root, "cat-file", "blob", f"{commit}:{file}", ok=(0, 128))
+    elif os.path.isfile(root / file) and (root / file).resolve() == root / file and not _is_ignored(root, file):
+        with (root / file).open("rb") as source:
+            data = source.read(16 * MAX_FILE_BYTES)
+    else:
+        return None
+    return data.decode(errors="replace") or None
+
+
+def _screened(root: Path, file: str, ends: Sequence[str] | None) -> Patch:
+    """With no `ends`, the whole file."""
+    path = root / file
+    if secrets.is_secret_name(file):
+        return Patch(file, withheld="looks like a secret")
+    if _LOCK_FILE.search(file):
+        return Patch(file, withheld="a lock file")
+    if path.is_dir() and not path.is_symlink() and is_repository(path):
+        return Patch(file, withheld="a repository of its own")
+    if path.is_file() and path.lstat().st_size > 16 * MAX_FILE_BYTES:
+        return Patch(file, withheld=TOO_LARGE)
+    compared = [*ends, "--"] if ends else ["--no-index", "--", os.devnull]
+    data = git(root, *_DIFF, *_FORM, *compared, file, ok=(0, 1))
+    text = data.decode(errors="replace")
+    if "\n@@ " not in text and "\nBinary files " in text:
+        return Patch(file, withheld="binary")
+    if len(data) > MAX_FILE_BYTES:
+        return Patch(file, withheld=TOO_LARGE)
+    if not ends and secrets.holds_secret(text):
+        return Patch(file, withheld="looks like a secret")
+    return Patch(file, text)
+
+
+def _ends(root: Path, span: Span) -> list[str]:
+    base = span.base or git(root, "hash-object", "-t", "tree", os.devnull).decode().strip()
+    return [base, span.head] if span.head else [base]
+
+
+def _named(root: Path, name: str, flag: str) -> str:
+    if commit := _resolve(root, name):
+        return commit
+    raise Misuse(f"{flag} {name} is not a commit here", fix="name a branch, tag or commit; `git log` lists them")
+
+
+def _resolve(root: Path, name: str) -> str | None:
+    found = git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}", ok=(0, 1, 128))
+    return found.decode().strip() or None
+
+
+def _listed(root: Path, paths: Sequence[str], *kinds: str) -> list[str]:
+    return _names(git(root, "--literal-pathspecs", "ls-files", "-z", "--exclude-standard", *kinds, "--", *paths))
+
+
+def _is_ignored(root: Path, file: str) -> bool:
+    inside = next(folder for folder in (root / file).parents if folder == root or is_repository(folder))
+    return is_repository(inside) and not _listed(inside, [str(root / file)], "--cached", "--others")
+
+
+def _names(output: bytes) -> list[str]:
+    return [os.fsdecode(name).rstrip("/") for name in output.split(b"\0") if name]

@@ -1,4 +1,4 @@
-"""One hook call: read the event, call its function, print the answer."""
+"""One hook call: read the event, call its handlers, print their answers as one."""
 
 from __future__ import annotations
 
@@ -6,23 +6,50 @@ import json
 
 from tfx_plugin.session import guest
 
-# Each event's module and function. Only that module is imported.
-HANDLERS = {
-    "PreToolUse": ("effort", "before_agent"),
-    "UserPromptExpansion": ("prompts", "on_command"),
-    "UserPromptSubmit": ("prompts", "on_prompt"),
-    "SessionStart": ("lifecycle", "on_start"),
-    "Stop": ("lifecycle", "on_stop"),
-    "SessionEnd": ("lifecycle", "on_end"),
-}
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# The event, the tools that it must be about (none: any), and the module and function to call, in this order.
+# Only the modules of the rows that fit are imported.
+HANDLERS = (
+    ("PreToolUse", ("Agent",), "effort", "before_agent"),
+    ("PreToolUse", ("Bash",), "unreviewed", "before_commit"),
+    ("PostToolUse", ("Write", "Edit", "NotebookEdit"), "edits", "after_edit"),
+    ("UserPromptExpansion", (), "prompts", "on_command"),
+    ("UserPromptSubmit", (), "prompts", "on_prompt"),
+    ("SessionStart", (), "lifecycle", "on_start"),
+    ("Stop", (), "lifecycle", "on_stop"),
+    ("SessionEnd", (), "lifecycle", "on_end"),
+)
+_TEXTS = ("systemMessage", "additionalContext", "reason")
 
 
 def answer(data: bytes) -> str:
     event = guest.parse(data)
-    handler = HANDLERS.get(str(event.get("hook_event_name")))
-    if handler is None:
-        return ""
-    module, function = handler
-    # importlib.import_module would itself have to be imported.
-    reply = getattr(__import__(f"{__package__}.{module}", fromlist=[function]), function)(event)
+    reply: dict[str, Any] = {}
+    for name, tools, module, function in HANDLERS:
+        if name == event.get("hook_event_name") and (not tools or event.get("tool_name") in tools):
+            reply = _merged(reply, _call(module, function, event))
     return json.dumps(reply) if reply else ""
+
+
+def _call(module: str, function: str, event: dict[str, Any]) -> dict[str, Any]:
+    """One handler's crash does not silence the others."""
+    try:
+        # importlib.import_module would itself have to be imported.
+        return getattr(__import__(f"{__package__}.{module}", fromlist=[function]), function)(event) or {}
+    except Exception:
+        guest.log_crash()
+        return {}
+
+
+def _merged(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """Texts are joined. For any other field, such as a decision, the first handler's word stands."""
+    merged = {**second, **first}
+    for key in first.keys() & second.keys():
+        if key == "hookSpecificOutput":
+            merged[key] = _merged(first[key], second[key])
+        elif key in _TEXTS:
+            merged[key] = f"{first[key]}\n{second[key]}"
+    return merged

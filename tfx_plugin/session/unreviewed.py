@@ -1,0 +1,63 @@
+"""Before a commit, a word about the files that a model wrote and no other vendor has reviewed."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+
+from tfx_plugin.session.commit_line import Commit, first_commit
+from tfx_plugin.state import authorship
+from tfx_plugin.state.files import field
+from tfx_plugin.state.terminal import one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_SHOWN = 5
+
+
+def before_commit(event: dict[str, Any]) -> dict[str, Any] | None:
+    line = field(event, "tool_input", "command")
+    commit = first_commit(line, event.get("cwd", "")) if isinstance(line, str) else None
+    if not (commit and (names := _to_mention(commit))):
+        return None
+    shown = ", ".join(one_line(name, 100) for name in names[:_SHOWN])
+    more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
+    text = (
+        f"triflux: this commit has model-written changes that no other vendor has reviewed: {shown}{more}. "
+        "Once it is made, `tfx review --commit HEAD` reviews it."
+    )
+    # With no `permissionDecision`, the user's rules still apply.
+    return {"systemMessage": text, "hookSpecificOutput": {"hookEventName": "PreToolUse", "additionalContext": text}}
+
+
+def _to_mention(commit: Commit) -> list[str]:
+    if not (top := _git(commit.folder, "rev-parse", "--show-toplevel")):
+        return []
+    root = os.fsdecode(top[:-1])
+    staged = _names(root, "diff", "--cached", "--name-only", "--no-renames", "--", *commit.only)
+    added = _listed(commit.folder, "--modified", commit.tracked) | _listed(commit.folder, "--others", commit.untracked)
+    found = {}
+    for name in sorted(staged | added):
+        if authorship.is_known(path := os.path.join(root, name)):
+            after = authorship.content(path) if name in added else _git(root, "cat-file", "blob", f":0:{name}")
+            if authorship.is_unreviewed(path, _git(root, "cat-file", "blob", f"HEAD:{name}"), after):
+                found[name] = after
+    # Last, so that a hook that runs out of time has used up no mention.
+    return [name for name, text in found.items() if authorship.first_mention(os.path.join(root, name), text)]
+
+
+def _listed(folder: str, kind: str, specs: list[str]) -> set[str]:
+    return _names(folder, "ls-files", "--full-name", "--exclude-standard", kind, "--", *specs) if specs else set()
+
+
+def _names(folder: str, verb: str, *args: str) -> set[str]:
+    return {os.fsdecode(name) for name in (_git(folder, verb, "-z", *args) or b"").split(b"\0") if name}
+
+
+def _git(folder: str, *args: str) -> bytes | None:
+    """None where git refuses, as for a file that a commit does not have."""
+    argv = ["git", "-C", folder, "--no-optional-locks", "-c", "core.fsmonitor=", *args]
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    return None if done.returncode else done.stdout

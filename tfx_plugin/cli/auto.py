@@ -46,17 +46,3 @@ def auto(**given: Any) -> Output:
 def route(**given: Any) -> Output:
     """Say which skill, role and lane fit TASK, and why. Runs nothing."""
     return work.route_output(plan(Asked(**work.with_task(given)), params.here()))
-
-
-@command()
-@work.task
-@work.worker
-@work.launching
-def qa(**given: Any) -> Output:
-    """Run the check, have its failures fixed, and run it again, for three rounds at most.
-
-    TASK is optional, and tells the worker what to look at.
-    """
-    flags = work.with_task(given)
-    task = f"Make the check pass by mending the code. {flags['task']}".strip()
-    return work.launch(flags | {"flow": "qa", "task": task, "role": flags["role"] or "executor"})

@@ -159,7 +159,7 @@ class Inquiry:
         return evidence.hold(dataclasses.replace(claim, file=file), self.code(file))
 
     def _spellings(self, said: str) -> list[str]:
-        """Reviewers give absolute paths, paths from their own folder, a patch's `b/`, a line after the name, or a tail."""
+        """Reviewers give absolute paths, paths from their folder, a patch's `b/`, a `:line`, or a path's tail."""
         name = re.sub(r":\d[\d:-]*$", "", said.strip(" `"))
         starts = [self._run.root / name, Path(self._run.request.cwd, name), self._run.root / re.sub("^[ab]/", "", name)]
         tails = [file for file in self._patches if file.endswith(f"/{name}") or name.endswith(f"/{file}")]

@@ -2,7 +2,7 @@
 
 import re
 
-_SPAN_OR_MARKUP = re.compile(r"(?P<span>(?<!`)`[^`\n<\[]+`(?!`))|[\\`<\[]|^ {0,3}(?=[#~=])", re.MULTILINE)
+_SPAN_OR_MARKUP = re.compile(r"(?P<span>(?<!`)`[^`\n]+`(?!`))|[\\`<\[]|^ {0,3}(?=[#~=])", re.MULTILINE)
 
 
 def plain(text: str) -> str:

@@ -15,17 +15,22 @@ from rig.models import Models
 class Figure:
     name: str
     value: float
-    at_most: float
-    unit: str
+    at_most: float | None = None
+    unit: str = ""
     detail: str = ""
+    at_least: float | None = None
 
     @property
     def holds(self) -> bool:
-        return self.value <= self.at_most
+        too_high = self.at_most is not None and self.value > self.at_most
+        too_low = self.at_least is not None and self.value < self.at_least
+        return not (too_high or too_low)
 
     def __str__(self) -> str:
-        verdict = "ok  " if self.holds else "OVER"
-        return f"{verdict} {self.name:58} {self.value:6.2f}{self.unit:3} (at most {self.at_most:g})  {self.detail}"
+        bounds = {"at most": self.at_most, "at least": self.at_least}
+        target = "".join(f"({words} {bound:g})  " for words, bound in bounds.items() if bound is not None)
+        verdict = "" if not target else "ok" if self.holds else "MISS"
+        return f"{verdict:4} {self.name:58} {self.value:6.2f}{self.unit:3} {target}{self.detail}"
 
 
 @contextlib.contextmanager

@@ -18,9 +18,9 @@ _SECTIONS = {
     "Dismissed": "",
 }
 _COLOURS = {
-    **{"critical": "magenta", "high": "red", "medium": "yellow", "low": "cyan"},
-    **{"approve": "green", "changes": "red", "incomplete": "yellow"},
-}
+    "critical": "magenta", "high": "red", "medium": "yellow", "low": "cyan",
+    "approve": "green", "changes": "red", "incomplete": "yellow",
+}  # fmt: skip
 _MARGIN = " " * 12
 _WIDEST = 110
 _QUOTED_LINES = 6

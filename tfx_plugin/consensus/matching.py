@@ -1,28 +1,111 @@
 """Which claims describe the same fault."""
 
+import functools
 import itertools
+import statistics
 from collections.abc import Sequence
 
-from tfx_plugin.consensus import wording
+from tfx_plugin.consensus import places, wording
 from tfx_plugin.consensus.findings import Claim
 
+THRESHOLD = 0.24
+_PROSE_ON_THE_SPOT = 1.5
+_CODE_ON_THE_SPOT = 0.4
+_OTHER_KIND = 0.4
+_OTHER_NAMES = 0.5
+_REPEAT_ON_SAME_CODE = 0.5
+_REPEAT_WITHOUT_CODE = 0.85
 
-def groups(claims: Sequence[Claim], authors: Sequence[str]) -> list[list[int]]:
-    """The claims' positions, by fault, the most typical wording first."""
-    vectors = wording.vectors([f"{claim.title} {claim.body}" for claim in claims])
-    pairs = itertools.combinations(range(len(claims)), 2)
+
+class _Comparison:
+    """Claims, known by their positions, each to be held against the others."""
+
+    def __init__(self, claims: Sequence[Claim]) -> None:
+        self.claims = claims
+        self.texts = [f"{claim.title}\n{claim.body}" for claim in claims]
+        self.vectors = wording.vectors(self.texts)
+        self._prose = functools.cache(lambda i: wording.prose(self.vectors[i], self.texts[i], claims[i].quote or ""))
+
+    def likeness(self, i: int, j: int, cosine: float | None = None) -> float:
+        one, other = self.claims[i], self.claims[j]
+        score = wording.cosine(self.vectors[i], self.vectors[j]) if cosine is None else cosine
+        if places.share_spot(one, other):
+            # Any two faults on one line name the same code, so what counts is what else they say, and less will do.
+            score = max(_PROSE_ON_THE_SPOT * self.prose_cosine(i, j), _CODE_ON_THE_SPOT * score)
+        else:
+            score *= places.nearness(one, other) * (_OTHER_NAMES if self.name_other_code(i, j) else 1)
+        return score * (_OTHER_KIND if self.name_other_kinds(i, j) else 1)
+
+    def repetition(self, i: int, j: int) -> float:
+        """How surely one repeats the other; 0 in any doubt."""
+        one, other = self.claims[i], self.claims[j]
+        same_place = places.share_code(one, other) if one.quote or other.quote else True
+        names, other_names = wording.names(one.title), wording.names(other.title)
+        if not same_place or self.name_other_kinds(i, j) or (names - other_names and other_names - names):
+            return 0
+        if self.texts[i] == self.texts[j]:
+            return 2 + (one.quote == other.quote)
+        score = min(wording.cosine(self.vectors[i], self.vectors[j]), self.prose_cosine(i, j))
+        return score if score >= (_REPEAT_ON_SAME_CODE if one.quote else _REPEAT_WITHOUT_CODE) else 0
+
+    def prose_cosine(self, i: int, j: int) -> float:
+        return wording.cosine(self._prose(i), self._prose(j))
+
+    def name_other_kinds(self, i: int, j: int) -> bool:
+        ones, others = wording.kinds(self.claims[i].title), wording.kinds(self.claims[j].title)
+        return bool(ones and others) and ones.isdisjoint(others)
+
+    def name_other_code(self, i: int, j: int) -> bool:
+        """Whether each title is about one identifier, which the other claim never mentions."""
+        ones, others = wording.names(self.claims[i].title), wording.names(self.claims[j].title)
+        return len(ones) == len(others) == 1 and ones.isdisjoint(self.vectors[j]) and others.isdisjoint(self.vectors[i])
+
+
+def groups(claims: Sequence[Claim], authors: Sequence[str], threshold: float = THRESHOLD) -> list[list[int]]:
+    """The claims' positions by fault, the most typical wording first.
+
+    The likest pairs join first, and groups join only if they are alike on average, so no chain of near misses forms.
+    """
+    compared = _Comparison(claims)
+
+    def are_apart(i: int, j: int) -> bool:
+        # What one reviewer lists as two faults is two faults.
+        listed_apart = authors[i] == authors[j] and claims[i] != claims[j]
+        return listed_apart or places.are_other_files(claims[i].file, claims[j].file)
+
+    def typical_first(group: list[int]) -> list[int]:
+        support = {i: sum(compared.likeness(i, j) for j in group if j != i) for i in group}
+        return sorted(group, key=lambda i: (not claims[i].body, -support[i], -len(compared.texts[i])))
+
+    pairs = [
+        (-score, i, j)
+        for cosine, i, j in wording.overlaps(compared.vectors, threshold / 3)
+        if (cosine >= threshold or places.share_spot(claims[i], claims[j]))
+        and not are_apart(i, j)
+        and (score := compared.likeness(i, j, cosine)) >= threshold
+    ]
     group_of = [[i] for i in range(len(claims))]
-    for score, i, j in sorted(((wording.cosine(vectors[i], vectors[j]), i, j) for i, j in pairs), reverse=True):
-        joined = group_of[i] + group_of[j]
-        if score >= 0.21 and len({authors[k] for k in joined}) == len(joined):
-            for k in joined:
-                group_of[k] = joined
-    return [group for i, group in enumerate(group_of) if group[0] == i]
+    for _, i, j in sorted(pairs):
+        ones, others = group_of[i], group_of[j]
+        if ones is others or any(are_apart(one, other) for one in ones for other in others):
+            continue
+        if statistics.fmean(compared.likeness(one, other) for one in ones for other in others) >= threshold:
+            joined = sorted(ones + others)
+            for member in joined:
+                group_of[member] = joined
+    return [typical_first(group) for i, group in enumerate(group_of) if group[0] == i]
 
 
 def counterparts(new: Sequence[Claim], old: Sequence[Claim]) -> dict[int, int]:
-    """For each new claim that repeats an old one, that one's position."""
-    known = {(claim.file, claim.quote, claim.title): j for j, claim in enumerate(old)}
-    return {
-        i: known.pop(key) for i, claim in enumerate(new) if (key := (claim.file, claim.quote, claim.title)) in known
-    }
+    """For each new claim that repeats an old one, that one's position. Strict, since a wrong match can hide a bug."""
+    compared = _Comparison([*new, *old])
+    pairs = [
+        (-score, i, j)
+        for i, j in itertools.product(range(len(new)), range(len(old)))
+        if new[i].file == old[j].file and (score := compared.repetition(i, len(new) + j))
+    ]
+    found: dict[int, int] = {}
+    for _, i, j in sorted(pairs):
+        if i not in found and j not in found.values():
+            found[i] = j
+    return found

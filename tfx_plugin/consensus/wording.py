@@ -1,40 +1,87 @@
 """How alike two texts are: the cosine of their TF-IDF vectors."""
 
 import functools
+import itertools
 import math
 import re
-from collections import Counter
-from collections.abc import Sequence
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from tfx_plugin.consensus import vocabulary
 
 Vector = dict[str, float]
 
 _WORD = re.compile(r"[가-힣]+|[^\W가-힣]+")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-_ENDING = re.compile(r"(?<=...)(?:ation|ing|ion|ed|es|ly|(?<!s)s|e)$")
-_FILLER = frozenset(
-    """a an the and or but if then so as of to in on at by for from with into is are was were be been it its this that
-    these those which when where while will would can could may might should must has have had do does also there
-    instead rather than because since""".split()  # noqa: SIM905
-)
+_NAME = re.compile(r"\b(?=\w*?(?:[a-z]_[a-z]|[a-z][A-Z]))\w+", re.ASCII)
+_ENDING = re.compile(r"(?<=...)(?:ations?|ing|ions?|ed|es|ly|(?<!s)s|e)$")
+_PARTICLE = re.compile(r"(?<=.)(?:으로|에서|[을를은는이])$")
+_KIND = re.compile(r"\b(?:" + "|".join(f"(?P<{kind}>{names})" for kind, names in vocabulary.KINDS.items()) + ")")
+_FILLER = frozenset(vocabulary.FILLER.split())
+_COMMONPLACE_WEIGHT = 0.4
+_USUAL_PANEL = 3
 
 
 def vectors(texts: Sequence[str]) -> list[Vector]:
-    counts = [Counter(term for word in _WORD.findall(text) for term in _terms(word)) for text in texts]
-    spread = Counter(term for count in counts for term in count)
-    rarity = {term: 1 + math.log((1 + len(texts)) / (1 + n)) for term, n in spread.items()}
-    return [_unit({term: (1 + math.log(n)) * rarity[term] for term, n in count.items()}) for count in counts]
+    """Of length 1, or empty. A term weighs more the fewer of these texts have it."""
+    counts = [Counter(_terms(text)) for text in texts]
+    spread = Counter(itertools.chain.from_iterable(counts))
+    # A word is no less telling because each reviewer of one fault used it.
+    weights = {term: 1 + math.log((_USUAL_PANEL + len(texts)) / max(n, _USUAL_PANEL)) for term, n in spread.items()}
+    for term in weights.keys() & _terms(vocabulary.COMMONPLACE):
+        weights[term] *= _COMMONPLACE_WEIGHT
+    return [_unit({term: (1 + math.log(n)) * weights[term] for term, n in count.items()}) for count in counts]
 
 
 def cosine(one: Vector, other: Vector) -> float:
     return math.fsum(one[term] * other[term] for term in one.keys() & other.keys())
 
 
-@functools.cache
-def _terms(word: str) -> list[str]:
+def overlaps(vectors: Sequence[Vector], least: float) -> Iterator[tuple[float, int, int]]:
+    """Each cosine of `least` or more, with its pair. An index spares the texts that have no word in common."""
+    holders: defaultdict[str, list[tuple[int, float]]] = defaultdict(list)
+    for j, vector in enumerate(vectors):
+        cosines = [0.0] * j
+        for term, weight in vector.items():
+            for i, other_weight in holders[term]:
+                cosines[i] += weight * other_weight
+            holders[term].append((j, weight))
+        yield from [(value, i, j) for i, value in enumerate(cosines) if value >= least]
+
+
+def prose(vector: Vector, text: str, code: str) -> Vector:
+    """The vector of `text`, less its identifiers and the words of `code`."""
+    unwanted = {stem for word in _NAME.findall(text) + _WORD.findall(code) for stem in _stems(word)}
+    return _unit({term: weight for term, weight in vector.items() if term not in unwanted})
+
+
+@functools.lru_cache(maxsize=4096)
+def names(text: str) -> frozenset[str]:
+    """The words that are plainly identifiers, such as get_user and getUser, in one spelling."""
+    return frozenset(_stems(word)[0] for word in _NAME.findall(text) if _stems(word))
+
+
+@functools.lru_cache(maxsize=4096)
+def kinds(text: str) -> frozenset[str]:
+    return frozenset(f"kind:{found.lastgroup}" for found in _KIND.finditer(text.lower()))
+
+
+def _terms(text: str) -> list[str]:
+    text = unicodedata.normalize("NFKC", text)
+    return [*itertools.chain.from_iterable(map(_stems, _WORD.findall(text))), *sorted(kinds(text))]
+
+
+@functools.lru_cache(maxsize=2**16)
+def _stems(word: str) -> list[str]:
+    """An identifier counts whole and by its parts, so that `getUserId` meets both `get_user_id` and "user ids"."""
     if "가" <= word[0] <= "힣":
-        return [word[:2]]
-    parts = [part.lower() for part in _PART.findall(word)] if word.isascii() else [word.lower()]
-    return [_ENDING.sub("", part) for part in parts if part not in _FILLER]
+        # Most Korean stems have two syllables, and all inflection comes after.
+        parts = [_PARTICLE.sub("", word)[:2]]
+    else:
+        parts = [part.lower() for part in (_PART.findall(word) if word.isascii() else [word])]
+    whole = ["".join(parts)] if len(parts) > 1 else []
+    return [_ENDING.sub("", part) for part in whole + parts if part not in _FILLER]
 
 
 def _unit(vector: Vector) -> Vector:

@@ -89,7 +89,6 @@ VERBS = {
 def closing_lines(run: Receipt) -> str:
     """What scripts written for the Node triflux wait for."""
     total, succeeded = len(run.workers), sum(worker.status == "completed" for worker in run.workers)
-    watcher.await_end(run.id)
     path = inert(str(index_path(watching.find(run.id, params.here()))))
     return f"=== HEADLESS_COMPLETE succeeded={succeeded} failed={total - succeeded} total={total} ===\n{path}"
 

@@ -20,7 +20,8 @@ class Feeds:
         return str(self._record.folder / f"feed-{worker}.log")
 
     def update(self, workers: Sequence[Standing]) -> None:
-        if not workers:
+        # A resumed run starts out with its workers as they had ended.
+        if not self._files and all(worker.is_over for worker in workers):
             return
         for worker in workers:
             if worker.name not in self._files:

@@ -28,7 +28,7 @@ from tfx_plugin.terminals import viewer
 from tfx_plugin.terminals.local import run_here
 from tfx_plugin.terminals.panes import Panes
 
-_TICK_SECONDS = 0.2
+_TICK_SECONDS = 0.1
 _CLOSING_SECONDS = 10
 
 
@@ -117,16 +117,10 @@ def _watch(run_id: str) -> None:
         with contextlib.closing(_Watcher(first, View(**files.read_json(_file(run_id, "json"))))) as watcher:
             # A resumed run gets a new watcher, which waits for this one's lock.
             while (record := lookup.current(store, store.get(run_id))).resumes == first.resumes:
-                watcher.show(record, [] if _awaits_enlisting(record, first) else board(store, record))
+                watcher.show(record, board(store, record))
                 if not record.is_live:
                     break
-                lookup.wait(store, record, _TICK_SECONDS)
-
-
-def _awaits_enlisting(record: RunRecord, first: RunRecord) -> bool:
-    """A resumed run starts out with its workers as they had ended."""
-    has_work = any(worker.status in ("pending", "running") for worker in record.workers)
-    return bool(record.resumes) and record.is_live and not has_work and record.workers == first.workers
+                time.sleep(_TICK_SECONDS)
 
 
 @contextlib.contextmanager

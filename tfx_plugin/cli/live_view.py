@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from rich.console import Console, Group
+from rich.constrain import Constrain
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.table import Column, Table
@@ -18,9 +19,9 @@ _COLOURS = {"pending": "dim", "running": "cyan", "completed": "green", "failed":
 
 
 def live_view(record: RunRecord) -> Live:
-    spinner = Spinner("dots", style="cyan")
+    console, spinner = Console(stderr=True), Spinner("dots", style="cyan")
 
-    def view() -> Group:
+    def view() -> Constrain:
         workers = current_board(record.id)
         clock = Text(f"{record.id} {duration(time.time() - record.started)}", style="dim")
         line = _grid(fixed_columns=2, gap=1)
@@ -30,9 +31,10 @@ def live_view(record: RunRecord) -> Live:
             )
         else:
             line.add_row(spinner, clock, Text(activity(record)))
-        return Group(line, _table(workers))
+        # An echoed ^C that wrapped would leave a line behind when the view is erased.
+        return Constrain(Group(line, _table(workers)), console.width - len("^C "))
 
-    return Live(get_renderable=view, console=Console(stderr=True), transient=True, refresh_per_second=8)
+    return Live(get_renderable=view, console=console, transient=True, refresh_per_second=8)
 
 
 def _table(workers: Sequence[Standing]) -> Table:

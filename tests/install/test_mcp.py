@@ -11,6 +11,7 @@ from rig import agy
 from rig.tfx import Tfx
 from tfx_plugin.install import json_text, mcp
 from tfx_plugin.install.mcp import secrets
+from tfx_plugin.state import usage
 
 REGISTRY = ".config/triflux/mcp-registry.json"
 FILES = {"claude": ".claude.json", "codex": ".codex/config.toml", "gemini": ".gemini/settings.json"}
@@ -191,6 +192,12 @@ def test_antigravity_is_synced_only_once_enabled_and_never_given_a_variable(home
     assert not config.exists()
 
 
+def test_a_cli_at_its_usage_limit_is_synced_all_the_same(tfx):
+    usage.record_limit("codex", None)
+
+    assert states(tfx("mcp", "add", "docs", "--url", URL, "--cli", "codex"), "docs") == {"codex": "added"}
+
+
 def test_an_unset_variable_is_a_warning(tfx):
     done = tfx.text("mcp", "add", "docs", "--url", URL, "--bearer", "OTHER_TOKEN", "--cli", "codex")
 
@@ -243,6 +250,9 @@ def test_a_broken_registry_stops_a_sync_and_names_the_cause(home, tfx, text, cau
         ("x --api-key abc", True),
         ("x --token=abc", True),
         ("env API_KEY=abc x", True),
+        ("x -e DB_PASS=abc", True),
+        ("x --pat abc", True),
+        ("x --bypass=cache --compat=old --two-pass run", False),
         ("x postgres://me:abc@db/main", True),
         ("https://a/mcp?apiKey=abc", True),
         ("x ghp_0123456789abcdef", True),

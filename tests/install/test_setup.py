@@ -149,7 +149,8 @@ def test_settings_that_do_not_parse_stop_setup_before_any_change(tfx, home, text
     assert contents(home.path) == before
 
 
-def test_a_plugin_store_of_another_shape_reads_as_empty(tfx, home):
+def test_records_of_another_shape_read_as_empty(tfx, home):
+    home.write(".local/share/triflux/plugin/origin.json", '{"version": 1}')
     home.write(".claude/plugins/known_marketplaces.json", '{"triflux": 3}')
     home.write(".claude/plugins/installed_plugins.json", '{"version": 1, "plugins": {"a@b": {"installPath": "/a"}}}')
 

@@ -14,10 +14,10 @@ from tfx_plugin.state.errors import TfxError
 Sweep = Callable[[bool], list[Branch]]
 """Removes the runs that hold no unmerged work, unless told that it is a dry run. Returns the others' branches."""
 
-_BOOKKEEPING = {
-    *("setup.json", "setup.lock", "mcp-managed.json", "mcp.lock", "own-status-line.json"),
-    *("hook-settings.json", "hook-errors.log", "typed", "valid"),
-}
+_BOOKKEEPING = (
+    *("*.lock", "setup.json", "mcp-managed.json", "own-status-line.json"),
+    *("hook-settings.json", "hook-errors.log", "bugs.log", "typed", "valid"),
+)
 # What a sweep leaves of the worktrees, and uninstall of the backups, may be the only copy.
 _NEVER_PURGED = {"backups", "worktrees"}
 
@@ -38,20 +38,22 @@ def plan_history(plan: Plan, sweep: Sweep | None) -> None:
 def clear_bookkeeping() -> None:
     """The folder goes too, if that leaves it empty."""
     state = Path(paths.state_dir())
-    for name in _bookkeeping():
-        _delete(state / name)
+    for path in _bookkeeping():
+        _delete(path)
     for folder in (*state.glob("backups/*"), *(state / name for name in _NEVER_PURGED), state):
         with contextlib.suppress(OSError):
             folder.rmdir()
 
 
-def _bookkeeping() -> set[str]:
+def _bookkeeping() -> set[Path]:
+    state = Path(paths.state_dir())
     # Merely asking for the runs makes an empty store.
-    return _BOOKKEEPING if Path(paths.state_dir(), "runs").exists() else _BOOKKEEPING | {"runs.db"}
+    patterns = _BOOKKEEPING if (state / "runs").exists() else (*_BOOKKEEPING, "runs.db*")
+    return {path for pattern in patterns for path in state.glob(pattern)}
 
 
-def _history() -> list[Path]:
-    return [path for path in Path(paths.state_dir()).glob("*") if path.name not in _bookkeeping() | _NEVER_PURGED]
+def _history() -> set[Path]:
+    return {path for path in Path(paths.state_dir()).glob("*") if path.name not in _NEVER_PURGED} - _bookkeeping()
 
 
 def _purge(sweep: Sweep) -> None:

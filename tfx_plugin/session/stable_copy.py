@@ -19,8 +19,9 @@ def folder() -> str:
 
 
 def record() -> dict[str, Any]:
-    """The copy's `version`, and the `kind` and `path` of what it was made from. Empty before setup."""
-    return files.read_json(os.path.join(folder(), RECORD))
+    """The copy's `version`, and the `kind` and `path` of what it was made from. Empty if missing or damaged."""
+    made = files.read_json(os.path.join(folder(), RECORD))
+    return made if all(isinstance(made.get(key), str) for key in ("version", "kind", "path", "python")) else {}
 
 
 def follow_plugin() -> None:

@@ -96,7 +96,8 @@ def _place_in(cli: str, roster: Roster, servers: Mapping[str, Server], write: bo
     target = client(cli, roster)
     claims = ledger.claims(target.path)
     wanted = {name: server for name, server in servers.items() if cli in server.targets}
-    if obstacle := roster.obstacle(Candidate(cli, None, "", None), named=False):
+    obstacle = roster.obstacle(Candidate(cli, None, "", None), named=False) if wanted else None
+    if obstacle and not obstacle.until:  # A usage limit is no bar to editing settings.
         yield from (Placement(name, cli, "skipped", obstacle.reason) for name in wanted)
         # What has left the registry is still taken out.
         claims, wanted = {name: prints for name, prints in claims.items() if name not in wanted}, {}

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 
-_NAME = r"(?:authorization|cookie|key|token|secret|passw(?:or)?d)"
+_NAME = r"(?:authorization|cookie|key|token|secret|passw(?:or)?d|(?<![a-z])(?:pass|pat|pwd))"
 # A path, a variable, a switch or the next flag is not the secret itself.
 _HARMLESS = r"""["']?(?:[/~.&-]|(?:bearer +)?\$|(?:true|false)\b)"""
 _NAMED_VALUE = re.compile(rf"{_NAME}(?:=|: |\": ?)(?!{_HARMLESS})\S", re.IGNORECASE)
@@ -20,7 +20,7 @@ def is_in(words: Sequence[str]) -> bool:
     held = [
         value
         for name, value in os.environ.items()
-        if re.search(rf"(?:{_NAME}|_pat)$", name, re.IGNORECASE) and len(value) >= _SHORTEST and value[0] != "/"
+        if re.search(rf"{_NAME}$", name, re.IGNORECASE) and len(value) >= _SHORTEST and value[0] != "/"
     ]
     text = "\n".join([*words, *flags])
     return any(value in text for value in held) or any(
@@ -29,4 +29,4 @@ def is_in(words: Sequence[str]) -> bool:
 
 
 def _takes_a_secret(flag: str) -> bool:
-    return bool(re.fullmatch(r"--(?!no-)[\w-]*(?:key|token|secret|password)", flag, re.IGNORECASE))
+    return bool(re.fullmatch(r"--(?!no-)(?:[\w-]*(?:key|token|secret|password)|pass|pat)", flag, re.IGNORECASE))

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from tfx_plugin.consensus import wording
 from tfx_plugin.consensus.findings import SEVERITIES, Claim, Finding, Review, Source
 from tfx_plugin.consensus.matching import counterparts
 from tfx_plugin.consensus.voting import agreement, rank, tally, verdict
@@ -82,6 +83,23 @@ def test_the_same_words_are_one_fault_only_in_one_place(file, line, expected):
     assert votes(claim, dataclasses.replace(claim, file=file, line=line)) == expected
 
 
+def test_explained_claims_on_one_line_are_sorted_by_fault():
+    def claim(title, body):
+        return Claim(title, body, file="cache.py", line=12, quote="entries[key] = fetch_price(key)")
+
+    grows = claim("Cache grows without bound", "Nothing evicts entries, so a long-lived worker runs out of memory.")
+    evict = claim("Add an eviction policy", "Every distinct key stays in memory for the life of the process.")
+    stale = claim("Prices go stale", "An entry never expires, so customers see yesterday's price.")
+    expiry = claim("Cached prices need an expiry", "After a price change the stale value is served until restart.")
+    race = claim("Race on entries", "Two threads can both miss and call fetch_price for one key.")
+    findings = tally([Review("a", "a", [grows, stale]), Review("b", "b", [race, expiry]), Review("c", "c", [evict])])
+    assert sorted([f"{s.reviewer}{s.index}" for s in found.sources] for found in findings) == [
+        ["a0", "c0"],
+        ["a1", "b1"],
+        ["b0"],
+    ]
+
+
 def test_a_claim_without_a_place_does_not_join_two_files():
     assert votes(*(Claim("The cursor is never closed", file=file) for file in ("a.py", None, "b.py"))) == [2, 1]
 
@@ -157,6 +175,13 @@ def test_every_claim_is_counted_once_whatever_the_order_of_reviewers(seed):
     ]
     assert len({found.id for found in findings}) == len(findings)
     assert sorted(tally(reviews, weights={"a": 0, "b": 9}), key=str) == sorted(findings, key=str)
+
+
+def test_the_packed_index_gives_true_cosines():
+    vectors = wording.vectors([*itertools.chain(*ONE_BUG, *THREE_BUGS), "", "same", "same"])
+    for j, earlier in enumerate(wording.overlaps(vectors, 0)):
+        expected = {i: wording.cosine(vectors[i], vectors[j]) for i in range(j)}
+        assert {i: cosine for cosine, i in earlier} == pytest.approx(expected, abs=1e-3)
 
 
 EARLIER = Claim("SQL injection in get_user", "name is interpolated into the query.", "high", "db.py", 4, SQL)

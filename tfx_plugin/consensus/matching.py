@@ -2,14 +2,14 @@
 
 import functools
 import itertools
-import statistics
 from collections.abc import Sequence
 
 from tfx_plugin.consensus import places, wording
 from tfx_plugin.consensus.findings import Claim
 
 THRESHOLD = 0.24
-_PROSE_ON_THE_SPOT = 1.5
+_SHORTLIST = 50
+_PROSE_ON_THE_SPOT = 2.5
 _CODE_ON_THE_SPOT = 0.4
 _OTHER_KIND = 0.4
 _OTHER_NAMES = 0.5
@@ -22,7 +22,8 @@ class _Comparison:
 
     def __init__(self, claims: Sequence[Claim]) -> None:
         self.claims = claims
-        self.texts = [f"{claim.title}\n{claim.body}" for claim in claims]
+        # Beside a body, a title counts twice.
+        self.texts = ["\n".join([c.title, c.title, c.body]) if c.body else c.title for c in claims]
         self.vectors = wording.vectors(self.texts)
         self._prose = functools.cache(lambda i: wording.prose(self.vectors[i], self.texts[i], claims[i].quote or ""))
 
@@ -31,7 +32,8 @@ class _Comparison:
         score = wording.cosine(self.vectors[i], self.vectors[j]) if cosine is None else cosine
         if places.share_spot(one, other):
             # Any two faults on one line name the same code, so what counts is what else they say, and less will do.
-            score = max(_PROSE_ON_THE_SPOT * self.prose_cosine(i, j), _CODE_ON_THE_SPOT * score)
+            boost = _PROSE_ON_THE_SPOT if self.echoes(i, j) and self.echoes(j, i) else 1
+            score = max(boost * self.prose_cosine(i, j), _CODE_ON_THE_SPOT * score)
         else:
             score *= places.nearness(one, other) * (_OTHER_NAMES if self.name_other_code(i, j) else 1)
         return score * (_OTHER_KIND if self.name_other_kinds(i, j) else 1)
@@ -50,6 +52,11 @@ class _Comparison:
 
     def prose_cosine(self, i: int, j: int) -> float:
         return wording.cosine(self._prose(i), self._prose(j))
+
+    def echoes(self, i: int, j: int) -> bool:
+        """Whether the one mentions the kind of fault that the other's title names, if it names any."""
+        kinds = wording.kinds(self.claims[j].title)
+        return not kinds or not kinds.isdisjoint(self.vectors[i])
 
     def name_other_kinds(self, i: int, j: int) -> bool:
         ones, others = wording.kinds(self.claims[i].title), wording.kinds(self.claims[j].title)
@@ -73,23 +80,26 @@ def groups(claims: Sequence[Claim], authors: Sequence[str], threshold: float = T
         listed_apart = authors[i] == authors[j] and claims[i] != claims[j]
         return listed_apart or places.are_other_files(claims[i].file, claims[j].file)
 
-    def typical_first(group: list[int]) -> list[int]:
-        support = {i: sum(compared.likeness(i, j) for j in group if j != i) for i in group}
-        return sorted(group, key=lambda i: (not claims[i].body, -support[i], -len(compared.texts[i])))
+    scores = {
+        (i, j): compared.likeness(i, j, cosine)
+        for j, earlier in enumerate(wording.overlaps(compared.vectors, threshold / 4))
+        for cosine, i in itertools.islice((pair for pair in earlier if not are_apart(pair[1], j)), _SHORTLIST)
+        if cosine >= threshold or places.share_spot(claims[i], claims[j])
+    }
 
-    pairs = [
-        (-score, i, j)
-        for cosine, i, j in wording.overlaps(compared.vectors, threshold / 3)
-        if (cosine >= threshold or places.share_spot(claims[i], claims[j]))
-        and not are_apart(i, j)
-        and (score := compared.likeness(i, j, cosine)) >= threshold
-    ]
+    def total_likeness(ones: list[int], others: list[int]) -> float:
+        pairs = ((min(i, j), max(i, j)) for i in ones for j in others if i != j)
+        return sum(scores.get(pair) or compared.likeness(*pair) for pair in pairs)
+
+    def typical_first(group: list[int]) -> list[int]:
+        return sorted(group, key=lambda i: (not claims[i].body, -total_likeness([i], group), -len(compared.texts[i])))
+
     group_of = [[i] for i in range(len(claims))]
-    for _, i, j in sorted(pairs):
+    for _, (i, j) in sorted((-score, pair) for pair, score in scores.items() if score >= threshold):
         ones, others = group_of[i], group_of[j]
         if ones is others or any(are_apart(one, other) for one in ones for other in others):
             continue
-        if statistics.fmean(compared.likeness(one, other) for one in ones for other in others) >= threshold:
+        if total_likeness(ones, others) >= threshold * len(ones) * len(others):
             joined = sorted(ones + others)
             for member in joined:
                 group_of[member] = joined

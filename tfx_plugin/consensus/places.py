@@ -23,7 +23,7 @@ def share_code(one: Claim, other: Claim) -> bool:
     if not one.quote or not other.quote:
         return False
     shorter, longer = sorted(("".join(quote.split()) for quote in (one.quote, other.quote)), key=len)
-    return shorter in longer
+    return bool(shorter) and shorter in longer
 
 
 def share_spot(one: Claim, other: Claim) -> bool:

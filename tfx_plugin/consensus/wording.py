@@ -4,8 +4,9 @@ import functools
 import itertools
 import math
 import re
+import struct
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tfx_plugin.consensus import vocabulary
@@ -15,12 +16,14 @@ Vector = dict[str, float]
 _WORD = re.compile(r"[가-힣]+|[^\W가-힣]+")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _NAME = re.compile(r"\b(?=\w*?(?:[a-z]_[a-z]|[a-z][A-Z]))\w+", re.ASCII)
-_ENDING = re.compile(r"(?<=...)(?:ations?|ing|ions?|ed|es|ly|(?<!s)s|e)$")
+_ENDING = re.compile(r"(?<=...)(?:ations?|ing|ions?|i?e[ds]|l?y|(?<!s)s|e)$")
 _PARTICLE = re.compile(r"(?<=.)(?:으로|에서|[을를은는이])$")
-_KIND = re.compile(r"\b(?:" + "|".join(f"(?P<{kind}>{names})" for kind, names in vocabulary.KINDS.items()) + ")")
+_KIND = re.compile(r"\b(?=\w)(?:" + "|".join(f"(?P<{kind}>{names})" for kind, names in vocabulary.KINDS.items()) + ")")
 _FILLER = frozenset(vocabulary.FILLER.split())
 _COMMONPLACE_WEIGHT = 0.4
 _USUAL_PANEL = 3
+_STEM_LETTERS = 7
+_SCALE = 2**15
 
 
 def vectors(texts: Sequence[str]) -> list[Vector]:
@@ -38,16 +41,24 @@ def cosine(one: Vector, other: Vector) -> float:
     return math.fsum(one[term] * other[term] for term in one.keys() & other.keys())
 
 
-def overlaps(vectors: Sequence[Vector], least: float) -> Iterator[tuple[float, int, int]]:
-    """Each cosine of `least` or more, with its pair. An index spares the texts that have no word in common."""
-    holders: defaultdict[str, list[tuple[int, float]]] = defaultdict(list)
-    for j, vector in enumerate(vectors):
-        cosines = [0.0] * j
+def overlaps(vectors: Sequence[Vector], least: float) -> Iterator[list[tuple[float, int]]]:
+    """For each vector, the cosine and position of the earlier ones that reach `least`, the likest first.
+
+    A term's weights in all vectors lie side by side in one integer, 32 bits each, so that one multiplication does
+    the work of a loop over them.
+    """
+    spread = Counter(itertools.chain.from_iterable(vectors))
+    columns: Counter[str] = Counter()
+    floor = least * _SCALE**2
+    for position, vector in enumerate(vectors):
+        row = 0
         for term, weight in vector.items():
-            for i, other_weight in holders[term]:
-                cosines[i] += weight * other_weight
-            holders[term].append((j, weight))
-        yield from [(value, i, j) for i, value in enumerate(cosines) if value >= least]
+            if spread[term] > 1:
+                scaled = round(weight * _SCALE)
+                row += scaled * columns[term]
+                columns[term] += scaled << 32 * position
+        products = struct.unpack(f"<{position}I", row.to_bytes(4 * position, "little"))
+        yield sorted([(n / _SCALE**2, i) for i, n in enumerate(products) if n >= floor], reverse=True)
 
 
 def prose(vector: Vector, text: str, code: str) -> Vector:
@@ -59,7 +70,7 @@ def prose(vector: Vector, text: str, code: str) -> Vector:
 @functools.lru_cache(maxsize=4096)
 def names(text: str) -> frozenset[str]:
     """The words that are plainly identifiers, such as get_user and getUser, in one spelling."""
-    return frozenset(_stems(word)[0] for word in _NAME.findall(text) if _stems(word))
+    return frozenset(_stems(word)[0] for word in _NAME.findall(text))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -81,7 +92,8 @@ def _stems(word: str) -> list[str]:
     else:
         parts = [part.lower() for part in (_PART.findall(word) if word.isascii() else [word])]
     whole = ["".join(parts)] if len(parts) > 1 else []
-    return [_ENDING.sub("", part) for part in whole + parts if part not in _FILLER]
+    stems = (_ENDING.sub("", part) for part in parts if part not in _FILLER)
+    return whole + [stem[:_STEM_LETTERS] if stem.isalpha() else stem for stem in stems]
 
 
 def _unit(vector: Vector) -> Vector:

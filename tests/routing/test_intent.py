@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfx_plugin.routing.intent import find_intent
+from tfx_plugin.routing.intent import find_intent, shape_word
 
 REQUESTS = {
     "review this": "code-reviewer",
@@ -57,3 +57,17 @@ def test_the_requests_own_verb_picks_the_role(request_text, role):
 @given(st.text())
 def test_nothing_pasted_below_a_request_changes_its_role(pasted):
     assert find_intent(f"review this\n{pasted} and fix it, 고쳐줘").role.name == "code-reviewer"
+
+
+@pytest.mark.parametrize(
+    ("request_text", "shape"),
+    [
+        ("Please debate Postgres vs SQLite", "debate"),
+        ("REST와 gRPC 토론해줘", "debate"),
+        ("ask a panel of experts about the cache", "panel"),
+        ("debate page is broken", None),
+        ("fix the expert panel", None),
+    ],
+)
+def test_only_the_requests_own_verb_asks_for_a_debate_or_a_panel(request_text, shape):
+    assert shape_word(request_text) == shape

@@ -1,13 +1,16 @@
-"""The front door: auto, route and qa."""
+"""The front door: auto and route."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
 from tfx_plugin.cli import params, work
 from tfx_plugin.cli.output import Output, command
+from tfx_plugin.config.text import read_text
 from tfx_plugin.flows.asked import Asked
 from tfx_plugin.flows.auto import plan
+from tfx_plugin.state.errors import Misuse
 
 
 @command()
@@ -15,9 +18,10 @@ from tfx_plugin.flows.auto import plan
 @work.worker
 @click.option(
     "--mode",
-    type=click.Choice(["quick", "deep"], case_sensitive=False),
+    type=click.Choice(["quick", "deep", "consensus"], case_sensitive=False),
     help="quick is one worker, then the check. deep expands, plans, executes, checks and validates, with another "
-    'vendor as its critic.  [default: deep if the task says "thoroughly", else quick]',
+    "vendor as its critic; a task that only reads goes to three vendors. consensus asks three, and changes nothing."
+    '  [default: deep if the task says "thoroughly", else quick]',
 )
 @click.option("-t", "--thorough", is_flag=True, help="The same as --mode deep.")
 @work.persistence
@@ -27,6 +31,17 @@ from tfx_plugin.flows.auto import plan
 )  # fmt: skip
 @click.option("--race", is_flag=True, help="Give the task to several lanes at once; the first to pass the check lands.")
 @work.team
+@click.option(
+    "--shape", type=click.Choice(["consensus", "debate", "panel"], case_sensitive=False),
+    help="In consensus mode: counted findings, scored options, or simulated experts.  [default: consensus]",
+)  # fmt: skip
+@work.council
+@work.motion
+@work.experts
+@click.option(
+    "--analysis-prompt-file", type=click.Path(path_type=Path), metavar="PATH",
+    help="In consensus mode: a file with the question, or with more about it if TASK is given.",
+)  # fmt: skip
 @work.launching
 def auto(**given: Any) -> Output:
     """Hand TASK to a worker, check its work, and print a receipt.
@@ -36,6 +51,8 @@ def auto(**given: Any) -> Output:
     flags = work.with_task(given)
     if flags.pop("thorough"):
         flags["mode"] = "deep"
+    if path := flags.pop("analysis_prompt_file"):
+        flags["task"] = f"{flags['task']}\n\n{_analysis_prompt(path, flags['mode'])}".strip()
     return work.launch(flags)
 
 
@@ -46,3 +63,11 @@ def auto(**given: Any) -> Output:
 def route(**given: Any) -> Output:
     """Say which skill, role and lane fit TASK, and why. Runs nothing."""
     return work.route_output(plan(Asked(**work.with_task(given)), params.here()))
+
+
+def _analysis_prompt(path: Path, mode: str | None) -> str:
+    if mode != "consensus":
+        raise Misuse("--analysis-prompt-file is for consensus mode", fix="add --mode consensus")
+    if not (text := (read_text(path) or "").strip()):
+        raise Misuse(f"{path} is missing or empty", fix="name a file that has the question in it")
+    return text.replace("\r\n", "\n")

@@ -85,6 +85,16 @@ council = together(
     ),
     click.option("--lanes", default="", metavar="LANE,LANE", help="The voices of a custom set."),
 )  # fmt: skip
+motion = together(
+    click.option(
+        "--options", default="", metavar='"A|B"', help="What a debate chooses from. By default the lead says."
+    ),
+    click.option("--criteria", default="", metavar='"X|Y"', help="What a debate scores on. By default the lead says."),
+)
+experts = click.option(
+    "--experts", default="", metavar='"LANE:A|B;LANE:C"',
+    help="A panel's experts, and the lane that plays each. By default the lead picks.",
+)  # fmt: skip
 launching = together(
     params.detached,
     params.timeout,
@@ -134,6 +144,7 @@ def route_output(planned: Plan) -> Output:
             ("flow", f"{found.flow}: {found.reasons['flow']}"),
             ("role", f"{found.role}: {found.reasons['role']}"),
             ("access", found.access),
+            *([("voices", ", ".join(found.voices))] if found.voices else []),
             ("lane", f"{found.lane}: {found.reasons['lane']}"),
             ("model", f"{model} (profile {found.profile})" if found.profile else model),
             ("billing", found.billing),

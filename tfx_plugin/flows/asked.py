@@ -24,6 +24,10 @@ class Asked:
     check: str | None = None
     access: Access | None = None
     mode: str | None = None
+    shape: str | None = None
+    options: str = ""
+    criteria: str = ""
+    experts: str = ""
     retry: str = "1"
     max_iterations: int | None = None
     wait_for_quota: bool = False
@@ -46,15 +50,38 @@ class Asked:
         return self.council or (self.mode == "deep" and self.retry == "ralph")
 
     @property
+    def is_staged(self) -> bool:
+        return self.shape in ("debate", "panel")
+
+    @property
     def is_team(self) -> bool:
         return self.parallel > 1 or bool(self.assign)
 
 
 def refuse_conflicts(asked: Asked) -> None:
+    """Once its flow is chosen."""
     subtasks = max(asked.parallel, len(asked.assign))
+    only_advises = asked.council and asked.flow not in _ALSO_WRITES
     conflicts = [
         (asked.race and asked.is_team, "--race does not go with --parallel", "drop one of them"),
-        (asked.race and asked.mode == "deep", "--race does not go with deep mode", "drop one of them"),
+        (
+            asked.race and asked.mode not in (None, "quick"),
+            f"--race does not go with {asked.mode} mode",
+            "drop one of them",
+        ),
+        (asked.shape and asked.mode != "consensus", "--shape is for consensus mode", "add --mode consensus"),
+        (
+            (asked.options or asked.criteria) and asked.shape != "debate",
+            "--options and --criteria are for a debate",
+            "add --mode consensus --shape debate",
+        ),
+        (asked.experts and asked.shape != "panel", "--experts is for a panel", "add --mode consensus --shape panel"),
+        (
+            only_advises and asked.is_team,
+            "--parallel splits a task, and here each voice gets it whole",
+            "drop --parallel",
+        ),
+        (only_advises and asked.check, "--check proves a change, and this changes nothing", "drop --check"),
         (asked.race and asked.names_lane, "--race needs several lanes, and --cli names one", "name them with --agents"),
         (
             asked.race and asked.retry == "auto-escalate",
@@ -80,12 +107,12 @@ def refuse_conflicts(asked: Asked) -> None:
         (
             (asked.cli_set or asked.lanes) and not asked.needs_council,
             "--cli-set and --lanes choose several voices, and this asks one",
-            "add --deep, or name the one with --cli",
+            "add --deep (for `tfx auto`: --mode consensus, or --mode deep --retry ralph), or name the one with --cli",
         ),
         (
-            asked.council and asked.names_lane and asked.flow not in _ALSO_WRITES,
+            only_advises and asked.names_lane,
             "this asks several lanes, and --cli names one",
-            "name them with --lanes, or pass --quick",
+            "name them with --lanes, or ask one in quick mode",
         ),
         (asked.cli_set == "custom" and not asked.lanes, "--cli-set custom names no lanes", "add --lanes claude,codex"),
         (

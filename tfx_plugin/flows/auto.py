@@ -5,12 +5,12 @@ from pathlib import Path
 
 from tfx_plugin.config import settings
 from tfx_plugin.flows.asked import Asked, refuse_conflicts
+from tfx_plugin.flows.choosing import choose_flow, choose_role
 from tfx_plugin.flows.proof import suggest_check
 from tfx_plugin.flows.requests import Approve, given_check, is_allowed, refuse_deep_nesting, require_sendable
 from tfx_plugin.git.workspace import find_root
 from tfx_plugin.routing.candidates import Candidate, lane_name
 from tfx_plugin.routing.choice import AllAtLimit, Choice, choose
-from tfx_plugin.routing.intent import depth_word, find_intent
 from tfx_plugin.routing.table import Role, table
 from tfx_plugin.runs.codec import encode
 from tfx_plugin.runs.records import Check, Request
@@ -18,7 +18,7 @@ from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.words import Access
 
-_NEEDS_CHECK = {"race": "--race", "qa": "tfx qa"}
+_NEEDS_CHECK = {"race": "--race", "qa": "tfx qa", "deslop": "tfx deslop"}
 
 
 @dataclass(frozen=True)
@@ -33,20 +33,21 @@ class Plan:
 
 def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan:
     refuse_deep_nesting()
-    refuse_conflicts(asked)
     root = find_root(cwd)
     roster = Roster(settings.load(root))
-    role, role_reason = _role(asked)
+    role, role_reason = choose_role(asked)
     access = _access(role, role_reason, asked.access)
-    flow, flow_reason = _flow(asked, role, access)
+    asked, flow_reason = choose_flow(asked, role, access)
+    refuse_conflicts(asked)
+    flow = str(asked.flow)
     lane = _named_lane(asked, roster)
     skill = _skill(asked.skill, root)
-    require_sendable(asked.task, skill, asked.context)
+    require_sendable(asked.task, skill, asked.context, asked.options, asked.criteria, asked.experts)
     check, notices = _check(asked, access, cwd, root, roster.settings.project_check, approve)
     if check is None and flow in _NEEDS_CHECK:
         fix = notices[0] if notices else f"pass --check '{suggest_check(cwd, root) or 'YOUR TEST COMMAND'}'"
         raise Misuse(f"{_NEEDS_CHECK[flow]} needs a check", fix=fix)
-    if access == "read" and not (asked.role or asked.access):
+    if access == "read" and not (asked.role or asked.access or asked.mode == "consensus"):
         notices.append(f"read-only, as {role_reason}; for changes, pass --role {table().default_role}")
     team = None
     if asked.race or asked.is_team:
@@ -90,16 +91,6 @@ def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan
     )
 
 
-def _role(asked: Asked) -> tuple[Role, str]:
-    if asked.assign:
-        return table().role(table().default_role), "each --assign has a role of its own"
-    if asked.role and asked.role.lower() not in table().lane_roles:
-        return table().role(asked.role.lower()), "named by --role"
-    if intent := find_intent(asked.task):
-        return intent.role, f"the request says '{intent.verb}'"
-    return table().role(table().default_role), "the default, as no verb in the request asks for another"
-
-
 def _access(role: Role, role_reason: str, wanted: Access | None) -> Access:
     if role.access == "read" and wanted not in (None, "read"):
         raise Misuse(
@@ -107,20 +98,6 @@ def _access(role: Role, role_reason: str, wanted: Access | None) -> Access:
             fix=f"drop --access, or pass --role {table().default_role}",
         )
     return wanted or role.access
-
-
-def _flow(asked: Asked, role: Role, access: Access) -> tuple[str, str]:
-    if asked.flow:
-        return asked.flow, "you asked for it"
-    chosen = "race" if asked.race else asked.mode
-    if chosen not in (None, "quick") and access == "read":
-        fix = f"to have files changed, pass --role {table().default_role}"
-        raise Misuse(f"{chosen} is for work that changes files, and {role.name} may only read here", fix=fix)
-    if chosen is None and access != "read" and not asked.assign and (word := depth_word(asked.task)):
-        return "deep", f"the request says '{word}'"
-    if chosen in (None, "quick"):
-        return ("team", "several workers were asked for") if asked.is_team else ("quick", "one worker, then the check")
-    return str(chosen), "you asked for it"
 
 
 def _named_lane(asked: Asked, roster: Roster) -> str | None:

@@ -5,8 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin.flows.auto import Plan
+from tfx_plugin.routing.table import table
 from tfx_plugin.runs.jobs import Assignment, prepare
+from tfx_plugin.runs.records import Request
 from tfx_plugin.state.words import Access, Billing
+
+_FLOWS_WITH_A_SKILL = ("review", "plan", "research", "debate", "panel", "qa", "deslop")
+_SKILL_OF_ROLE = {
+    "code-reviewer": "tfx-review",
+    "quality-reviewer": "tfx-review",
+    "security-reviewer": "tfx-review",
+    "planner": "tfx-plan",
+    "analyst": "tfx-analysis",
+    "architect": "tfx-analysis",
+    "deslop": "tfx-deslop",
+}
 
 
 @dataclass(frozen=True)
@@ -15,6 +28,7 @@ class Route:
     flow: str
     role: str
     access: Access
+    voices: list[str]
     lane: str
     profile: str | None
     model: str
@@ -33,11 +47,14 @@ def explain(plan: Plan) -> Route:
         launch = prepare(plan.roster, assignment, Path(scratch))
     passed_over = "; ".join(obstacle.reason for obstacle in plan.choice.passed_over)
     lane_reason = "you named it" if request.lane else passed_over or f"the first choice for {request.role}"
+    if request.voices and request.access == "read":
+        lane_reason = "the first of the voices"
     return Route(
-        skill="tfx-auto",
+        skill=_skill(request),
         flow=request.flow,
         role=request.role,
         access=request.access,
+        voices=request.voices,
         lane=candidate.lane,
         profile=candidate.profile,
         model=launch.model,
@@ -47,3 +64,11 @@ def explain(plan: Plan) -> Route:
         reasons=plan.reasons | {"lane": lane_reason},
         notices=(*plan.notices, *plan.choice.notices),
     )
+
+
+def _skill(request: Request) -> str:
+    if request.flow in _FLOWS_WITH_A_SKILL:
+        return f"tfx-{request.flow}"
+    if table().role(request.role).web:
+        return "tfx-research"
+    return _SKILL_OF_ROLE.get(request.role, "tfx-consensus" if request.flow == "consensus" else "tfx-auto")

@@ -26,6 +26,13 @@ _DEPTH = re.compile(
     r"(?<!not )\b(?:thoroughly|rigorously|exhaustively|meticulously|in depth)\b"
     r"|(?:제대로|꼼꼼[히하]|철저[히하])(?! ?(?:안|못|[동작]{2}|되|표시|나오))"
 )
+_SHAPES = {
+    "debate": re.compile(
+        r"^(?:(?:hold|have|run) a debate\b|debate(?::| (?:whether|if|which|this|the)\b| .* (?:vs|versus|or)\b))"
+        r"|토론 ?(?:좀 ?)?(?:해 ?(?:줘|봐|주세요)|하자)[.!?]*$"
+    ),
+    "panel": re.compile(r"^(?:ask|convene|consult) (?:an? |the )?(?:expert panel|panel of)\b"),
+}
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,12 @@ def depth_word(task: str) -> str | None:
     """The word by which a request asks for deep mode."""
     found = _DEPTH.search(_opening(task))
     return found[0] if found else None
+
+
+def shape_word(task: str) -> str | None:
+    """`debate` or `panel`, where the request's own verb asks for one."""
+    opening = _COURTESY.sub("", _opening(task))
+    return next((shape for shape, pattern in _SHAPES.items() if pattern.search(opening)), None)
 
 
 def _opening(task: str) -> str:

@@ -1,0 +1,54 @@
+"""Commands that change nothing and advise: analyze, plan, debate and panel."""
+
+from typing import Any
+
+from tfx_plugin.cli import params, work
+from tfx_plugin.cli.output import Output, command
+
+_advisers = work.together(params.lead, work.council, params.context, work.launching)
+
+
+@command()
+@work.task_named("QUESTION")
+@work.depth
+@params.cli
+@_advisers
+def analyze(**given: Any) -> Output:
+    """Have QUESTION answered from the code. With --deep, three vendors answer blind, and their findings are counted."""
+    flags = _seated(work.with_task(given))
+    return work.launch(flags | {"flow": "consensus" if flags["council"] else "quick", "role": "analyst"})
+
+
+@command()
+@work.task
+@work.depth
+@params.cli
+@_advisers
+def plan(**given: Any) -> Output:
+    """Have a plan for TASK written and saved. With --deep, an architect and a critic of other vendors go over it."""
+    return work.launch(_seated(work.with_task(given)) | {"flow": "plan", "role": "planner"})
+
+
+@command()
+@work.task_named("QUESTION")
+@work.motion
+@_advisers
+def debate(**given: Any) -> Output:
+    """Have three vendors score the options for QUESTION, and print the table, the winner and the dissent."""
+    return work.launch(work.with_task(given) | {"mode": "consensus", "shape": "debate"})
+
+
+@command()
+@work.task_named("QUESTION")
+@work.experts
+@_advisers
+def panel(**given: Any) -> Output:
+    """Put QUESTION to simulated experts, played by three vendors, and count what they agree on."""
+    return work.launch(work.with_task(given) | {"mode": "consensus", "shape": "panel"})
+
+
+def _seated(flags: dict[str, Any]) -> dict[str, Any]:
+    """Where one lane is asked, that one is the lead."""
+    if flags["lead"] and not flags["council"] and flags["cli"] == "auto":
+        return flags | {"cli": flags["lead"]}
+    return flags

@@ -127,10 +127,12 @@ def _speed() -> Figure:
     with user() as (home, _):
         names = [f"{reviewer}.json" for reviewer in "abc"]
         for name in names:
-            told = (chance.sample(fault, 30) for fault in faults)
-            home.write(
-                home.repo / name, json.dumps([{"title": " ".join(w[:8]), "body": " ".join(w[8:])} for w in told])
-            )
+            told = [chance.sample(fault, 30) for fault in faults]
+            findings = [
+                {"title": " ".join(w[:8]), "body": " ".join(w[8:]), "file": f"src/m{n % 40}.py", "line": n + 1}
+                for n, w in enumerate(told)
+            ]
+            home.write(home.repo / name, json.dumps(findings))
         return ratio(
             "tfx consensus merge, 3 × 300 findings / tfx version",
             functools.partial(succeed, home, TFX, "consensus", "merge", "--json", *names),

@@ -77,12 +77,13 @@ def groups(claims: Sequence[Claim], authors: Sequence[str], threshold: float = T
 
     def are_apart(i: int, j: int) -> bool:
         # What one reviewer lists as two faults is two faults.
-        listed_apart = authors[i] == authors[j] and claims[i] != claims[j]
-        return listed_apart or places.are_other_files(claims[i].file, claims[j].file)
+        return authors[i] == authors[j] or places.are_other_files(claims[i].file, claims[j].file)
 
+    # On one spot, far less likeness of wording can do.
+    least = threshold / 3 if any(claim.line or claim.quote for claim in claims) else threshold
     scores = {
         (i, j): compared.likeness(i, j, cosine)
-        for j, earlier in enumerate(wording.overlaps(compared.vectors, threshold / 4))
+        for j, earlier in enumerate(wording.overlaps(compared.vectors, least))
         for cosine, i in itertools.islice((pair for pair in earlier if not are_apart(pair[1], j)), _SHORTLIST)
         if cosine >= threshold or places.share_spot(claims[i], claims[j])
     }

@@ -17,15 +17,16 @@ _ID_LENGTH = 6
 def tally(reviews: Sequence[Review], *, weights: Mapping[str, float] = {}) -> list[Finding]:
     """One finding per fault, ranked. `reviews` are all that answered, each under a name of its own."""
     vendor_of = {review.reviewer: review.vendor for review in reviews}
-    said = [
-        (Source(review.reviewer, index), claim)
-        for review in sorted(reviews, key=lambda review: review.reviewer)
-        for index, claim in enumerate(review.claims)
-    ]
+    sources: dict[tuple[str, Claim], list[Source]] = {}
+    for review in sorted(reviews, key=lambda review: review.reviewer):
+        for index, claim in enumerate(review.claims):
+            sources.setdefault((review.reviewer, claim), []).append(Source(review.reviewer, index))
+    said = list(sources)
     findings: dict[str, Finding] = {}
-    for group in matching.groups([claim for _, claim in said], [source.reviewer for source, _ in said]):
-        claims = [said[position][1] for position in group]
-        ballots = [(vendor_of[said[position][0].reviewer], said[position][1].severity) for position in group]
+    for group in matching.groups([claim for _, claim in said], [reviewer for reviewer, _ in said]):
+        members = [said[position] for position in group]
+        claims = [claim for _, claim in members]
+        ballots = [(vendor_of[reviewer], claim.severity) for reviewer, claim in members]
         votes = len(dict(ballots))
         placed = max(claims, key=lambda claim: (bool(claim.file), bool(claim.quote), bool(claim.line)))
         finding = Finding(
@@ -38,7 +39,7 @@ def tally(reviews: Sequence[Review], *, weights: Mapping[str, float] = {}) -> li
             id=_free_id(claims[0], findings),
             votes=votes,
             standing="disputed" if votes < 2 else "unanimous" if votes == len(set(vendor_of.values())) else "agreed",
-            sources=[said[position][0] for position in sorted(group)],
+            sources=[source for position in sorted(group) for source in sources[said[position]]],
         )
         findings[finding.id] = finding
     return rank(list(findings.values()), weights)

@@ -37,3 +37,20 @@ def test_with_no_winner_nothing_lands(tfx, home, models):
     models.codex.answers(Write("calc.py", "wrong\n"), "Fixed!")
     run = tfx("auto", "fix it", "--race", "--agents", "codex,claude", "--check", CHECK, "--retry", "0")
     assert (run["status"], run["verified"], home.git("status", "--porcelain")) == ("failed", False, "")
+
+
+def test_a_racer_that_changed_nothing_does_not_stop_the_others(tfx, models):
+    def after_codex_has_passed(_):
+        until(lambda: tfx("result").noticed("codex passed"), seconds=30)
+        return Shell("touch work")
+
+    models.claude.answers(after_codex_has_passed, "Fixed.")
+    assert tfx("auto", "fix it", "--race", "--agents", "codex,claude", "--check", "true")["changed"] == ["work"]
+
+
+def test_a_pass_that_rests_on_an_ignored_file_lands_nothing(tfx, home, models):
+    home.commit({".gitignore": "built\n"})
+    models.codex.answers(Shell("touch built a"), "Fixed!")
+    run = tfx("auto", "fix it", "--race", "--agents", "codex", "--check", "test -f built", "--retry", "0")
+    assert (run["status"], run["verified"], run["changed"]) == ("failed", False, [])
+    assert f"tfx merge {run['id']} --branch merged-" in run["error"]["fix"]

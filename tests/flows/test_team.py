@@ -12,19 +12,6 @@ from rig.tfx import BROKEN, CHECK, FIXED, split_into
 from tfx_plugin.flows.splitting import subtasks_of
 
 
-@pytest.fixture
-def team(tfx, models):
-    """Runs a team whose member `a` acts out `members["a"]`."""
-
-    def run(members, *flags, **needs):
-        models.codex.answers(split_into(*members, **needs), when="role of planner")
-        for name, replies in members.items():
-            models.codex.answers(*replies, f"Made {name}.", when=f"<task>\nmake {name}\n")
-        return tfx("auto", "build it", "--parallel", str(max(2, len(members))), *flags)
-
-    return run
-
-
 def git_state(home):
     return home.git("rev-parse", "HEAD"), home.git("ls-files", "--stage"), home.git("stash", "list")
 

@@ -1,5 +1,6 @@
 """From branches to the user's tree: merged apart from it, checked as a whole, and only then landed."""
 
+import dataclasses
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,41 +12,63 @@ from tfx_plugin.git import commits
 from tfx_plugin.git.landing import Trunk
 from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.records import Check
-from tfx_plugin.runs.run import NotDone
+from tfx_plugin.runs.run import NotDone, Run
 from tfx_plugin.runs.tree import some_of
-from tfx_plugin.runs.workshop import inside, open_worktree
+from tfx_plugin.runs.workshop import inside, open_worktree, remove
+
+LAST_MERGE = "last-merge"
+"""The step in which `tfx merge` tells a run that more of its work has landed."""
 
 
 @dataclass(frozen=True)
-class _Whole:
+class Conflict:
+    piece: str
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class Whole:
+    """The user's tree at `start`, with the pieces that merge cleanly."""
+
     start: str
     commit: str
-    conflicts: list[str]
+    conflicts: list[Conflict]
+    is_held_back: bool = False
+    """It fails the check without the pieces that it lacks."""
+
+    @property
+    def faults(self) -> list[str]:
+        held_back = ["nothing has landed, as the rest alone fails the check"] if self.is_held_back else []
+        return [f"{each.piece} conflicts in {some_of(each.files)}" for each in self.conflicts] + held_back
 
 
-def deliver(
-    crew: Crew, trunk: Trunk, pieces: Mapping[str, str], *, may_mend: bool, proven: str | None = None
-) -> list[str]:
-    """Land the pieces, commits by name, that merge cleanly. Returns what is wrong with the others.
-
-    `proven` is a commit that has passed the check already. With `may_mend`, a failing check goes to a worker.
-    """
+def deliver(crew: Crew, trunk: Trunk, pieces: Mapping[str, str], *, lacks_pieces: bool = False) -> Whole:
+    """Land the pieces, commits by name, that merge cleanly."""
     run = crew.run
-    # A resumed run may have more pieces than before, and then starts this afresh.
-    name = "merged-" + hashlib.sha256(" ".join(pieces.values()).encode()).hexdigest()[:4]
-    whole = run.step(name, _Whole, lambda: _combine(trunk, pieces))
+    # A resumed run starts this afresh if it has more pieces than before, or some were merged meanwhile.
+    key = " ".join([*pieces.values(), run.store.step(run.id, LAST_MERGE) or ""])
+    name = "merged-" + hashlib.sha256(key.encode()).hexdigest()[:4]
+    whole = run.step(name, Whole, lambda: _combine(trunk, pieces))
     if len(whole.conflicts) == len(pieces):
-        return whole.conflicts
-    commit, check = whole.commit, run.request.check
-    if check and (proven is None or commits.differing(run.root, proven, commit)):
-        mend = may_mend and not whole.conflicts
-        commit = run.step(f"{name}-checked", str, lambda: _checked(crew, name, whole.commit, check, may_mend=mend))
+        return whole
+    commit = whole.commit
+    if check := run.request.check:
+        is_complete = not (lacks_pieces or whole.conflicts)
+        commit = run.step(f"{name}-checked", str, lambda: _checked(crew, name, whole.commit, check, is_complete))
+        if not commit:
+            return dataclasses.replace(whole, is_held_back=True)
     with crew.tree.watching():
         run.step(f"{name}-landed", bool, lambda: _land(crew, trunk, name, whole.start, commit))
-    return whole.conflicts
+    return whole
 
 
-def _combine(trunk: Trunk, pieces: Mapping[str, str]) -> _Whole:
+def merge_command(run: Run, branch: str) -> str:
+    """What lands this branch later. Of a race, only the one that is named lands."""
+    keeper = run.store.get(run.request.merges or run.id)
+    return f"tfx merge {keeper.id}" + (f" --branch {branch}" if keeper.flow == "race" else "")
+
+
+def _combine(trunk: Trunk, pieces: Mapping[str, str]) -> Whole:
     commit = start = trunk.catch_up()
     conflicts = []
     for name, piece in pieces.items():
@@ -53,18 +76,22 @@ def _combine(trunk: Trunk, pieces: Mapping[str, str]) -> _Whole:
         if merged.commit:
             commit = merged.commit
         else:
-            conflicts.append(f"{name} conflicts in {some_of(merged.conflicts)}")
-    return _Whole(start, commit, conflicts)
+            conflicts.append(Conflict(name, merged.conflicts))
+    return Whole(start, commit, conflicts)
 
 
-def _checked(crew: Crew, name: str, commit: str, check: Check, *, may_mend: bool) -> str:
+def _checked(crew: Crew, name: str, commit: str, check: Check, is_complete: bool) -> str:
+    """The commit that has passed. Empty if an incomplete whole fails, as that is nobody's to mend."""
     run, request = crew.run, crew.run.request
     worktree = open_worktree(run, name, commit, crew.roster.settings.limits)
     judge = by_check(crew, Check(check.command, str(inside(worktree, check.cwd))))
     if (setback := judge(name)) is None:
         return commit_all(worktree, "Keep what the check left")
-    kept = f"mend it in {worktree.path}, then run `tfx merge {_keeper(crew)}`"
-    if not may_mend or request.retry == "0":
+    if not is_complete:
+        remove(run, worktree)
+        return ""
+    kept = f"mend it in {worktree.path}, then run `{merge_command(run, name)}`"
+    if request.merges or request.retry == "0":
         raise NotDone(
             "failed", f"nothing has landed: on the merged work, {setback.reason}", fix=f"{setback.fix}; {kept}"
         )
@@ -76,12 +103,9 @@ def _checked(crew: Crew, name: str, commit: str, check: Check, *, may_mend: bool
     except NotDone as end:
         worktree.commit("Try to mend the merged work")
         raise NotDone(end.status, f"nothing has landed: {end.message}", fix=f"{end.fix}; or {kept}") from None
+    # The worker may have got it to pass by way of ignored files, which do not land.
+    crew.tree.is_unproven = True
     return commit_all(worktree, "Mend the merged work")
-
-
-def _keeper(crew: Crew) -> str:
-    """The run whose branches these are."""
-    return crew.run.request.merges or crew.run.id
 
 
 def _land(crew: Crew, trunk: Trunk, name: str, start: str, commit: str) -> bool:
@@ -92,6 +116,8 @@ def _land(crew: Crew, trunk: Trunk, name: str, start: str, commit: str) -> bool:
         crew.tree.is_unproven = True
     if conflicts := trunk.land(commit).conflicts:
         message = f"nothing has landed: the work conflicts with your own {some_of(conflicts)}"
-        raise NotDone("conflict", message, fix=f"run `tfx merge {_keeper(crew)}`")
+        raise NotDone(
+            "conflict", message, fix=f"move it aside if git ignores it, then run `{merge_command(run, name)}`"
+        )
     run.log(f"{name} has landed")
     return True

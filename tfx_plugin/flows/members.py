@@ -9,7 +9,7 @@ from typing import Any
 from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.runs import inbox
 from tfx_plugin.runs.crew import Crew, Order
-from tfx_plugin.runs.records import CheckResult, Job, Worker
+from tfx_plugin.runs.records import Job, Worker
 from tfx_plugin.runs.run import Cancelled, NotDone, Run
 from tfx_plugin.runs.tree import some_of
 from tfx_plugin.runs.workshop import open_worktree
@@ -23,7 +23,6 @@ class Piece:
     name: str
     commit: str
     job: Job
-    check: CheckResult | None
 
 
 def enlist(run: Run, workers: list[Worker]) -> None:
@@ -37,13 +36,13 @@ def take_part(crew: Crew, start: Callable[[], str], work: Callable[[Worktree], J
     try:
         piece = run.step("piece", Piece, lambda: _make_piece(crew, start(), work))
     except Cancelled:
-        _mark(run, status="stopped", ended=time.time())
+        _mark(crew, status="stopped", ended=time.time())
         return None
     except TfxError as failure:
-        run.notice(f"failed: {failure.message}")
-        _mark(run, status="failed", ended=time.time())
+        run.notice(f"failed: {failure.message}" + (f"; {failure.fix}" if failure.fix else ""))
+        _mark(crew, status="failed", ended=time.time())
         return None
-    _mark(run, status="completed", ended=time.time())
+    _mark(crew, status="completed", ended=time.time())
     return piece
 
 
@@ -66,22 +65,30 @@ def commit_all(worktree: Worktree, message: str) -> str:
     return commit
 
 
+def require_resolved(worktree: Worktree, command: str) -> None:
+    if marked := worktree.unresolved():
+        message = f"conflict markers are left in {some_of(marked)}"
+        raise NotDone("conflict", message, fix=f"resolve them in {worktree.path}, then run `{command}` again")
+
+
 def _make_piece(crew: Crew, start: str, work: Callable[[Worktree], Job]) -> Piece:
     run = crew.run
     assert run.worker
     run.stop_if_cancelled()
-    _mark(run, status="running", started=time.time())
+    _mark(crew, status="running", started=time.time())
     worktree = open_worktree(run, run.worker, start, crew.roster.settings.limits)
+    require_resolved(worktree, f"tfx resume {run.id}")
     title = next(worker.title for worker in run.record.workers if worker.name == run.worker)
     try:
         job = work(worktree)
     except (Cancelled, TfxError):
         worktree.commit(f"{title} (unfinished)")
         raise
-    return Piece(run.worker, commit_all(worktree, title), job, run.last_check)
+    return Piece(run.worker, commit_all(worktree, title), job)
 
 
-def _mark(run: Run, **fields: Any) -> None:
+def _mark(crew: Crew, **fields: Any) -> None:
+    run = crew.run
     with run.editing() as record:
         workers = list(record.workers)
         place = [worker.name for worker in workers].index(str(run.worker))
@@ -89,3 +96,4 @@ def _mark(run: Run, **fields: Any) -> None:
         if workers[place].status != "completed":
             workers[place] = dataclasses.replace(workers[place], **fields)
             run.update(workers=workers)
+            crew.update_status()

@@ -4,19 +4,17 @@ import dataclasses
 from pathlib import Path
 
 from tfx_plugin.config import settings
-from tfx_plugin.flows.delivery import deliver
-from tfx_plugin.flows.members import commit_all
-from tfx_plugin.flows.requests import given_check
+from tfx_plugin.flows.delivery import LAST_MERGE, deliver, merge_command
+from tfx_plugin.flows.members import commit_all, require_resolved
+from tfx_plugin.flows.requests import given_check, is_allowed
 from tfx_plugin.flows.start import start
-from tfx_plugin.git import commits
 from tfx_plugin.git.workspace import find_root
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.crew import Crew
-from tfx_plugin.runs.records import Branch, RunRecord
+from tfx_plugin.runs.records import Branch, RunRecord, Team
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.run import NotDone, Run
 from tfx_plugin.runs.store import Store
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.runs.workshop import clear_merged, holds_work, trunk_of, worktree_of
 from tfx_plugin.state.errors import Misuse, TfxError
 
@@ -29,16 +27,26 @@ def merge(name: str | None, wanted: tuple[str, ...], check: str | None, cwd: Pat
         lookup.require_ended(source)
         earlier = store.request(source.id)
         kept = [branch for branch in source.branches if holds_work(Run(store, source), branch)]
+    root = Path(source.root)
+    current = settings.load(root)
     request = dataclasses.replace(
         earlier,
         flow="merge",
         task=f"merge {source.id}: {source.title}",
         check=earlier.check if check is None else given_check(check, Path(earlier.cwd)),
+        team=_with_worktree_settings(earlier.team or Team(), root, current),
         merges=source.id,
         branches=[branch.name for branch in _select(source, kept, wanted)],
     )
-    root = Path(source.root)
-    return start(request, root, Roster(settings.load(root)), ())
+    return start(request, root, Roster(current), ())
+
+
+def _with_worktree_settings(team: Team, root: Path, current: settings.Settings) -> Team:
+    """As they are now, since the check may have failed for want of them."""
+    setup = current.worktree_setup
+    if setup and not is_allowed(root, setup, lambda _: False):
+        raise Misuse(f"the project's worktree setup `{setup}` is not approved", fix="read it, then run `tfx approve`")
+    return dataclasses.replace(team, copy=list(current.worktree_copy), setup=setup)
 
 
 def _select(source: RunRecord, kept: list[Branch], wanted: tuple[str, ...]) -> list[Branch]:
@@ -65,30 +73,30 @@ def flow(crew: Crew) -> None:
             # The whole that was made for the check is kept with the rest, for the next merge to take.
             source.update(branches=[*source.record.branches, *run.record.branches])
             run.update(branches=[])
+            if run.record.after:
+                run.store.save_step(source.id, LAST_MERGE, run.id)
             if source.record.flow != "race" or run.record.after:
                 clear_merged(source)
 
 
 def _merge(crew: Crew, source: Run) -> None:
-    trunk = trunk_of(source.record)
-    again = f"run `tfx merge {source.id}{' --branch LANE' * (source.record.flow == 'race')}` again"
+    run = crew.run
     worktrees = {
         branch.short_name: worktree_of(source, branch)
         for branch in source.record.branches
-        if branch.name in crew.run.request.branches
+        if branch.name in run.request.branches
     }
     pieces = {}
     for name, worktree in worktrees.items():
-        if not worktree.path.is_dir():
-            worktree.create(str(worktree.tip()))
+        if not worktree.is_ready:
+            with worktree.creating(str(worktree.tip()), crew.roster.settings.worktree_copy):
+                run.log(f"made {worktree.path} again")
         worktree.unlock()
-        if marked := worktree.unresolved():
-            message = f"conflict markers are left in {some_of(marked)}"
-            raise NotDone("conflict", message, fix=f"resolve them in {worktree.path}, then {again}")
+        require_resolved(worktree, merge_command(run, name))
         pieces[name] = commit_all(worktree, f"Finish {name}")
-    if not (conflicts := deliver(crew, trunk, pieces, may_mend=False)):
-        return
-    now = trunk.catch_up()
-    name = next(name for name, commit in pieces.items() if not commits.contains(trunk.root, now, commit))
-    worktrees[name].begin_merge(now)
-    raise NotDone("conflict", "; ".join(conflicts), fix=f"resolve the markers in {worktrees[name].path}, then {again}")
+    whole = deliver(crew, trunk_of(source.record), pieces)
+    if whole.conflicts:
+        name = whole.conflicts[0].piece
+        worktrees[name].begin_merge(whole.commit)
+        fix = f"resolve it in {worktrees[name].path}, then run `{merge_command(run, name)}` again"
+        raise NotDone("conflict", "; ".join(whole.faults), fix=fix)

@@ -51,7 +51,7 @@ def by_check(crew: Crew, check: Check | None) -> Judge:
             crew.tree.is_unproven = False
             return run_command(run, step, check, crew.roster.settings.limits)
 
-        run.last_check = result = run.step(step, CheckResult, check_now)
+        result = run.step(step, CheckResult, check_now)
         if run.worker is None:
             run.update(check=result, verified=result.passed)
         if result.passed:
@@ -60,7 +60,13 @@ def by_check(crew: Crew, check: Check | None) -> Judge:
         output = excerpts.last_lines(Path(result.log_path), _EVIDENCE_BYTES)
         if result.exit_code == COMMAND_NOT_FOUND:
             message = f"the check could not run: {output.rpartition(chr(10))[2]}"
-            raise NotDone("failed", message, fix=f"correct it with `tfx reply {run.id} continue --check …`")
+            fix = f"correct it with `tfx reply {run.id} continue --check …`"
+            if run.request.team:
+                fix = (
+                    "if it needs ignored files, name them under [worktree] in .triflux/config.toml; "
+                    f"`tfx merge {run.id}` then lands the work, and takes another --check"
+                )
+            raise NotDone("failed", message, fix=fix)
         return Setback(f"the check failed with exit {result.exit_code}", output, f"read {result.log_path}")
 
     return judge
@@ -80,17 +86,24 @@ def persist(crew: Crew, first: Order, judge: Judge, *, known: Setback | None = N
         feedback = render("prompts/fell_short", setback=known)
         first = dataclasses.replace(first, prompt=f"{first.prompt}\n\n{feedback}", follow_up=feedback)
     loop = _Loop(crew, first, judge, limit)
-    if request.retry != "auto-escalate" or first.access == "read":
+    named = {option.lane for option in first.options}
+    chain = [step for step in request.chain if not first.named or step.lane in named]
+    if not chain or first.access == "read":
         return loop.run("", first.options)
-    for rung, step in enumerate(request.chain, start=1):
+    worked = [job.step for job in crew.run.store.jobs(crew.run.id) if job.outcome not in REFUSALS]
+    for rung, step in enumerate(chain, start=1):
+        # A resumed run replays the steps that it had left, but starts nothing there, though a limit may have lifted.
+        higher = tuple(crew.run.qualified(f"{first.step}-{later + 1}-") for later in range(rung, len(chain)))
+        was_left = any(name.startswith(higher) for name in worked)
         try:
-            return loop.run(f"{rung}-", [step])
+            return loop.run(f"{rung}-", [] if was_left else [step])
         except (_GaveUp, NoLane) as end:
-            if rung == len(request.chain):
+            if rung == len(chain):
                 status = end.status if isinstance(end, NotDone) else "failed"
                 raise NotDone(status, f"the escalation chain is used up: {end.message}", fix=end.fix) from None
-            following = request.chain[rung]
-            crew.run.notice(f"escalated from {step.model} to {following.model} on {following.lane}: {end.message}")
+            if not was_left:
+                above = chain[rung]
+                crew.run.notice(f"escalated from {step.model} to {above.model} on {above.lane}: {end.message}")
     raise AssertionError("a chain is never empty")
 
 

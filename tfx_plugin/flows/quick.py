@@ -5,6 +5,7 @@ import dataclasses
 from tfx_plugin.flows.orders import order
 from tfx_plugin.flows.persistence import PERSISTENT, Judge, Setback, by_check, persist
 from tfx_plugin.runs.crew import Crew
+from tfx_plugin.runs.records import Request
 
 
 def flow(crew: Crew) -> None:
@@ -12,12 +13,15 @@ def flow(crew: Crew) -> None:
     first = order(crew, "work", request.role, lane=request.lane, task=request.task)
     if request.continues:
         first = dataclasses.replace(first, follows=crew.run.store.job(request.continues), follow_up=first.prompt)
-    needs_opinion = request.check is None and request.retry in PERSISTENT and request.access != "read"
     with crew.tree.watching():
-        persist(crew, first, _by_verifier(crew) if needs_opinion else by_check(crew, request.check))
+        persist(crew, first, by_verifier(crew) if needs_opinion(request) else by_check(crew, request.check))
 
 
-def _by_verifier(crew: Crew) -> Judge:
+def needs_opinion(request: Request) -> bool:
+    return request.check is None and request.retry in PERSISTENT and request.access != "read"
+
+
+def by_verifier(crew: Crew) -> Judge:
     from tfx_plugin.flows.opinions import judge_changes
 
     def judge(label: str) -> Setback | None:

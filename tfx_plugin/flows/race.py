@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from tfx_plugin.flows.delivery import deliver
+from tfx_plugin.flows.delivery import deliver, merge_command
 from tfx_plugin.flows.members import Piece, enlist, heed_messages, take_part
 from tfx_plugin.flows.orders import order
 from tfx_plugin.flows.persistence import by_check, persist
@@ -24,33 +24,39 @@ def flow(crew: Crew) -> None:
     base = run.step("base", str, trunk.catch_up)
     winner = run.step("winner", Piece, lambda: _race(crew, racers, base))
     run.notice(f"{winner.name} won the race")
-    run.update(answer_path=str(winner.job.answer_path), check=winner.check, verified=True)
-    if conflicts := deliver(crew, trunk, {winner.name: winner.commit}, may_mend=True, proven=winner.commit):
-        fix = f"run `tfx merge {run.id} --branch {winner.name}` to resolve it"
-        raise NotDone("conflict", f"{conflicts[0]} with your own edits", fix=fix)
+    run.update(answer_path=str(winner.job.answer_path))
+    # Checked once more, in a fresh worktree: the racer's pass may rest on ignored files, which do not land.
+    if faults := deliver(crew, trunk, {winner.name: winner.commit}).faults:
+        fix = f"run `{merge_command(run, winner.name)}` to resolve it"
+        raise NotDone("conflict", f"{faults[0]} with your own edits", fix=fix)
     clear_merged(run, keeping=[lane for lane in racers if lane != winner.name])
 
 
 def _race(crew: Crew, racers: Mapping[str, Crew], base: str) -> Piece:
     run = crew.run
     enlist(run, [Worker(lane, run.record.title, run.request.role) for lane in racers])
-    changed_tests: list[Piece] = []
+    reserves: list[Piece] = []
     with ThreadPoolExecutor(len(racers)) as pool:
         for future in as_completed([pool.submit(_racer, racer, base) for racer in racers.values()]):
             if (piece := future.result()) is None:
                 continue
-            if any(map(is_test_file, commits.differing(run.root, base, piece.commit))):
+            changed = commits.differing(run.root, base, piece.commit)
+            if not changed:
+                run.notice(f"{piece.name} passed but changed nothing, so the others go on")
+                reserves.insert(0, piece)
+                continue
+            if any(map(is_test_file, changed)):
                 run.notice(f"{piece.name} passed but changed the tests, so it wins only if no other lane passes")
-                changed_tests.append(piece)
+                reserves.append(piece)
                 continue
             for lane in racers.keys() - {piece.name}:
                 cancel_request(run.record, lane).touch()
             return piece
     run.stop_if_cancelled()
-    if changed_tests:
-        return changed_tests[0]
+    if reserves:
+        return reserves[0]
     run.update(verified=False)
-    fix = f"their work is kept; mend one in its worktree, then run `tfx merge {run.id} --branch LANE`"
+    fix = f"their work is kept; mend one in its worktree, then run `{merge_command(run, 'LANE')}`"
     raise NotDone("failed", "no lane passed the check", fix=fix)
 
 

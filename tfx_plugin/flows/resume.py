@@ -5,6 +5,7 @@ from pathlib import Path
 from tfx_plugin.config import settings
 from tfx_plugin.flows.requests import refuse_deep_nesting
 from tfx_plugin.flows.start import carry_out
+from tfx_plugin.flows.undo import undone_by
 from tfx_plugin.git.workspace import find_root
 from tfx_plugin.runs import lookup, supervisor
 from tfx_plugin.runs.roster import Roster
@@ -18,10 +19,15 @@ def resume(name: str | None, cwd: Path) -> str:
         record = lookup.find(store, name, find_root(cwd))
         lookup.require_ended(record)
         request = store.request(record.id)
+        has_finished_work = any(job.outcome == "ok" and job.access != "read" for job in store.jobs(record.id))
+        undo_id = undone_by(store, record.id)
     if record.status == "done":
         raise Misuse(f"run {record.id} is done", fix=f'ask for more with `tfx reply {record.id} "…"`')
     if record.flow in ("undo", "merge"):
         raise Misuse(f"run {record.id} has nothing to resume", fix=f"run `tfx {record.flow}` again")
+    if undo_id and has_finished_work:
+        fix = f"bring it back with `tfx undo {undo_id}` and resume then, or start anew with `tfx auto`"
+        raise Misuse(f"run {record.id} would build on work that has been undone", fix=fix)
     if not Path(request.cwd).is_dir():
         raise TfxError(f"the run's folder {request.cwd} is gone", fix="start anew with `tfx auto`")
     roster = Roster(settings.load(Path(record.root)))

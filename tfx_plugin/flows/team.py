@@ -5,9 +5,11 @@ import itertools
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from tfx_plugin.flows.delivery import deliver
+from tfx_plugin.flows.delivery import Whole, deliver
 from tfx_plugin.flows.members import Piece, enlist, heed_messages, take_part
 from tfx_plugin.flows.orders import order, said
+from tfx_plugin.flows.persistence import persist
+from tfx_plugin.flows.quick import by_verifier, needs_opinion
 from tfx_plugin.flows.splitting import split
 from tfx_plugin.git import commits
 from tfx_plugin.git.worktrees import Worktree
@@ -23,6 +25,19 @@ _REPORT_BYTES = 4000
 
 
 def flow(crew: Crew, **material: str) -> None:
+    request = crew.run.request
+    # Until the work lands, what changes in the user's tree is the user's doing.
+    with crew.tree.paused():
+        _build(crew, material)
+    if request.flow == "team" and needs_opinion(request):
+        judge = by_verifier(crew)
+        with crew.tree.watching():
+            if setback := judge("merged"):
+                mending = order(crew, "mend", request.role, lane=request.lane, task=request.task)
+                persist(crew, mending, judge, known=setback)
+
+
+def _build(crew: Crew, material: Mapping[str, str]) -> None:
     run, team = crew.run, crew.run.request.team
     assert team
     subtasks = team.assigned or split(crew, team.size, **material)
@@ -33,18 +48,17 @@ def flow(crew: Crew, **material: str) -> None:
     ]
     enlist(run, [Worker(task.id, one_line(task.title, 72), str(task.role)) for task in subtasks])
     trunk = trunk_of(run.record)
-    base = run.step("base", str, trunk.catch_up)
-    pieces = _work(crew, subtasks, base, material)
+    pieces = _work(crew, subtasks, trunk.catch_up(), material)
     run.stop_if_cancelled()
     _write_report(crew, subtasks, pieces)
     done = {name: piece.commit for name, piece in pieces.items() if piece}
     failed = [name for name in pieces if name not in done]
     try:
         writes = run.request.access != "read"
-        conflicts = deliver(crew, trunk, done, may_mend=not failed) if writes and done else []
+        whole = deliver(crew, trunk, done, lacks_pieces=bool(failed)) if writes and done else Whole("", "", [])
     finally:
         clear_merged(run)
-    _report_shortfall(run.id, conflicts, failed, any_done=bool(done))
+    _report_shortfall(run.id, whole, failed, any_done=bool(done))
 
 
 def _work(crew: Crew, subtasks: Sequence[Subtask], base: str, material: Mapping[str, str]) -> dict[str, Piece | None]:
@@ -77,10 +91,7 @@ def _member(
         return commit
 
     def finish(asking: Order) -> Job:
-        job = crew.work(asking)
-        if job.error:
-            raise NotDone("failed", f"{job.error.message} ({job.error.fix})", fix=job.error.fix)
-        return job
+        return persist(crew, asking, lambda _: None)
 
     def work(worktree: Worktree) -> Job:
         reports = "\n\n".join(f"{name}: {said(piece.job, _REPORT_BYTES)}" for name, piece in earlier.items() if piece)
@@ -109,10 +120,11 @@ def _write_report(crew: Crew, subtasks: Sequence[Subtask], pieces: Mapping[str, 
     crew.run.update(answer_path=str(path))
 
 
-def _report_shortfall(run_id: str, conflicts: Sequence[str], failed: Sequence[str], *, any_done: bool) -> None:
+def _report_shortfall(run_id: str, whole: Whole, failed: Sequence[str], *, any_done: bool) -> None:
     unfinished = [f"{', '.join(failed)} did not finish"] if failed else []
-    if conflicts:
-        raise NotDone("conflict", "; ".join([*conflicts, *unfinished]), fix=f"run `tfx merge {run_id}` to resolve it")
+    message = "; ".join(unfinished + whole.faults)
+    if whole.conflicts:
+        raise NotDone("conflict", message, fix=f"run `tfx merge {run_id}` to resolve it")
     if failed:
         fix = f"`tfx resume {run_id}` tries again; `tfx merge {run_id}` lands what is there"
-        raise NotDone("partial" if any_done else "failed", unfinished[0], fix=fix)
+        raise NotDone("partial" if any_done else "failed", message, fix=fix)

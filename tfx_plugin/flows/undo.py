@@ -14,6 +14,7 @@ from tfx_plugin.state import watchlist
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
 
 _SEARCH_DEPTH = 200
+_UNDONE_BY = "undone-by"
 
 
 def undo(name: str | None, cwd: Path) -> Receipt:
@@ -33,7 +34,14 @@ def undo(name: str | None, cwd: Path) -> Receipt:
                 _revert(run, target.before, target.after)
             finally:
                 watchlist.drop(run.id)
+        store.save_step(target.id, _UNDONE_BY, run.id)
         return receipt(store, run.record)
+
+
+def undone_by(store: Store, run_id: str) -> str | None:
+    """The undo that took this run back, unless that has been taken back in its turn."""
+    undo_id = store.step(run_id, _UNDONE_BY)
+    return undo_id if undo_id and not undone_by(store, undo_id) else None
 
 
 def _latest_writer(store: Store, root: Path) -> RunRecord:

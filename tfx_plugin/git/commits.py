@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -77,7 +78,9 @@ def stage_all(folder: Path, *git_options: str, index: Path | None = None, leavin
 
 
 def untracked(folder: Path, *git_options: str, index: Path | None = None, leaving: Sequence[str] = ()) -> list[str]:
-    excludes = [f"--exclude={pattern}" for pattern in (*TOOL_CACHES, *(f"/{pattern}" for pattern in leaving))]
+    """`leaving` has paths, not patterns."""
+    literal = ("/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in leaving)
+    excludes = [f"--exclude={pattern}" for pattern in (*TOOL_CACHES, *literal)]
     return names(git(folder, *git_options, "ls-files", "-z", "--others", "--exclude-standard", *excludes, index=index))
 
 

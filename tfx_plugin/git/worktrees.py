@@ -4,13 +4,14 @@ import contextlib
 import hashlib
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from tfx_plugin.git import commits
 from tfx_plugin.git.command import git
+from tfx_plugin.git.ignored import TOOL_CACHES
 from tfx_plugin.git.workspace import is_repository
 from tfx_plugin.state import locks, paths
 
@@ -20,8 +21,6 @@ class Worktree:
     root: Path
     path: Path
     branch: str
-    copied: Sequence[str] = ()
-    """Patterns of the ignored files that it gets from the user's tree, and that are never committed."""
 
     @cached_property
     def _git_dir(self) -> Path:
@@ -33,24 +32,42 @@ class Worktree:
         # Not by way of its .git file, which a worker could point at a repository of its own making.
         return f"--git-dir={self._git_dir}", "--work-tree=."
 
-    def create(self, start: str) -> None:
-        """Check `start` out, in place of whatever an interrupted creation has left."""
+    @property
+    def _unfinished(self) -> Path:
+        return self.path.with_name(f"{self.path.name}.unfinished")
+
+    @property
+    def _copied(self) -> list[str]:
+        """What it got from the user's ignored files. That is never committed, even if a worker rewrites .gitignore."""
+        listing = self._git_dir / "copied"
+        return commits.names(listing.read_bytes()) if listing.exists() else []
+
+    @property
+    def is_ready(self) -> bool:
+        """In one that was left half made, the missing files would look like a worker's deletions."""
+        return self.path.is_dir() and not self._unfinished.exists()
+
+    @contextlib.contextmanager
+    def creating(self, start: str, copy: Sequence[str]) -> Iterator[None]:
+        """Check `start` out, with the user's ignored files that `copy` matches. It is ready once the block has run."""
+        self._unfinished.touch()
         with self._repository_locked():
             self._delete_files()
             git(self.root, "update-ref", f"refs/heads/{self.branch}", start)
             git(self.root, "worktree", "add", "--quiet", "--no-checkout", str(self.path), self.branch)
         git(self.path, *self._here, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
         _clone_submodules(self.root, self.path)
-        for pattern in self.copied:
-            for source in self.root.glob(pattern):
-                self._copy(source)
+        copied = (name for pattern in copy for source in self.root.glob(pattern) for name in self._copy(source))
+        (self._git_dir / "copied").write_bytes(b"".join(os.fsencode(name) + b"\0" for name in copied))
+        yield
+        self._unfinished.unlink()
 
     def tip(self) -> str | None:
         return commits.resolve(self.root, f"refs/heads/{self.branch}")
 
     def commit(self, message: str) -> str:
         """Commit for the worker, whose sandbox does not let it. This also concludes a merge."""
-        tree = commits.stage_all(self.path, *self._here, leaving=self.copied)
+        tree = commits.stage_all(self.path, *self._here, leaving=self._copied)
         heads = (commits.resolve(self.path, name, *self._here) for name in ("HEAD", "MERGE_HEAD"))
         made = commits.commit(self.root, tree, list(filter(None, heads)), message)
         git(self.root, "update-ref", f"refs/heads/{self.branch}", made)
@@ -59,7 +76,7 @@ class Worktree:
 
     def uncommitted(self) -> list[str]:
         """After `commit`, what a branch cannot hold: changes in a submodule, or a nested repository."""
-        if not self.path.is_dir():
+        if not self.is_ready:
             return []
         edited = git(self.path, *self._here, "diff", "-z", "--name-only", "--ignore-submodules=dirty", "HEAD", "--")
         in_submodules = [
@@ -68,7 +85,16 @@ class Worktree:
             if is_repository(self.path / folder)
             for name in _dirty(self.path / folder)
         ]
-        return commits.names(edited) + commits.untracked(self.path, *self._here, leaving=self.copied) + in_submodules
+        return commits.names(edited) + commits.untracked(self.path, *self._here, leaving=self._copied) + in_submodules
+
+    def ignored_since(self, moment: float) -> list[str]:
+        """The files written since then that no commit holds, caches apart."""
+        if not self.is_ready:
+            return []
+        caches = (f"--exclude={name}" for name in TOOL_CACHES)
+        others = commits.names(git(self.path, *self._here, "ls-files", "-z", "--others", *caches))
+        tagged = tuple(name.removesuffix("CACHEDIR.TAG") for name in others if name.endswith("/CACHEDIR.TAG"))
+        return [name for name in others if not name.startswith(tagged) and os.lstat(self.path / name).st_mtime > moment]
 
     def begin_merge(self, other: str) -> None:
         """Leave the conflicts with `other` in the files, for a person to resolve."""
@@ -90,12 +116,13 @@ class Worktree:
         with self._repository_locked():
             self._delete_files()
             git(self.root, "update-ref", "-d", f"refs/heads/{self.branch}")
+        self._unfinished.unlink(missing_ok=True)
 
     def _delete_files(self) -> None:
+        # Renamed first, or a removal that is cut short would look like a worker's deletions.
+        doomed = self.path.with_name(f"{self.path.name}.removed")
+        shutil.rmtree(doomed, ignore_errors=True)
         if self.path.exists():
-            # Renamed first, or a removal that is cut short would look like a worker's deletions.
-            doomed = self.path.with_name(f"{self.path.name}.removed")
-            shutil.rmtree(doomed, ignore_errors=True)
             shutil.rmtree(self.path.rename(doomed), ignore_errors=True)
         shutil.rmtree(self._git_dir, ignore_errors=True)
 
@@ -104,17 +131,22 @@ class Worktree:
         name = hashlib.sha256(os.fsencode(self._git_dir.parent.resolve())).hexdigest()[:16]
         return locks.hold(os.path.join(paths.private_state_dir("trees"), f"{name}.worktrees"))
 
-    def _copy(self, source: Path) -> None:
-        target = self.path / source.relative_to(self.root)
-        inside = (
-            source.parent.resolve().is_relative_to(self.root) and ".git" not in target.parts[len(self.path.parts) :]
-        )
-        if inside and not os.path.lexists(target):
+    def _copy(self, source: Path) -> Iterator[Path]:
+        """Copies and names what the checkout lacks of it."""
+        name = source.relative_to(self.root)
+        target, is_folder = self.path / name, source.is_dir() and not source.is_symlink()
+        if ".git" in name.parts or not source.parent.resolve().is_relative_to(self.root):
+            return
+        if not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
-            if source.is_dir() and not source.is_symlink():
+            if is_folder:
                 shutil.copytree(source, target, symlinks=True)
             else:
                 shutil.copy2(source, target, follow_symlinks=False)
+            yield name
+        elif is_folder and not target.is_symlink():
+            for child in source.iterdir():
+                yield from self._copy(child)
 
 
 def _submodules(top: Path) -> list[str]:

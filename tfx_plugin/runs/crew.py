@@ -101,12 +101,15 @@ class Crew:
         # A conversation is worth more than a better lane that has come free meanwhile.
         if previous := last or order.follows:
             options.sort(key=lambda option: option.lane != previous.lane)
+        doubts_limits = self.run.record.resumes > 0 and not has_tried
         while True:
             try:
                 choice = choose(options, self.roster, named=order.named, extra=order.extra or bool(worn_out))
                 break
             except AllAtLimit as limit:
-                if self.run.record.resumes and not has_tried and self.roster.forget_limits():
+                if doubts_limits:
+                    self.roster.forget_limits()
+                    doubts_limits = False
                     continue
                 if not self.run.request.wait_for_quota:
                     raise
@@ -119,12 +122,16 @@ class Crew:
             self.run.sleep_until(time.time() + _OVERLOAD_PAUSES[times - 1])
         return choice.candidate
 
+    def update_status(self) -> None:
+        """A team is parked only while every member that has work is."""
+        with self.run.editing() as record:
+            working = {worker.name for worker in record.workers if worker.status == "running"}
+            self.run.update(status="parked" if self._parked and working <= self._parked else "running")
+
     def _park(self, limit: AllAtLimit) -> None:
         run = self.run
-        with run.editing():
-            self._parked.add(run.worker)
-            working = {worker.name for worker in run.record.workers if worker.status == "running"}
-            run.update(status="parked" if working <= self._parked else "running")
+        self._parked.add(run.worker)
+        self.update_status()
         run.log(f"parked until {clock(limit.until)}: {limit.message}")
         try:
             if run.worker:
@@ -133,9 +140,8 @@ class Crew:
                 with self.tree.paused():
                     run.sleep_until(limit.until)
         finally:
-            with run.editing():
-                self._parked.discard(run.worker)
-                run.update(status="running")
+            self._parked.discard(run.worker)
+            self.update_status()
         run.notice(f"waited until {clock(limit.until)} for a usage limit to lift")
 
     def _start(self, order: Order, candidate: Candidate, interrupted: Job | None) -> Job:

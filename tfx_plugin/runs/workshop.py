@@ -1,5 +1,7 @@
 """A run's worktrees: made from the user's tree as it is, on record while they exist, removed only once merged."""
 
+import math
+import os
 from collections.abc import Container
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.runs.checks import run_command
 from tfx_plugin.runs.records import Branch, Check, RunRecord, Team
 from tfx_plugin.runs.run import NotDone, Run
+from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state import paths
 
 
@@ -17,24 +20,16 @@ def open_worktree(run: Run, name: str, start: str, limits: Limits) -> Worktree:
     team = run.request.team or Team()
     folder = Path(paths.private_state_dir("worktrees"), f"{run.id}-{name}")
     branch = Branch(f"tfx/{run.id}/{name}", str(folder))
-    worktree = Worktree(run.root, folder, branch.name, team.copy)
+    worktree = worktree_of(run, branch)
     with run.editing() as record:
         if branch not in record.branches:
             run.update(branches=[*record.branches, branch])
-
-    def create() -> bool:
-        worktree.create(start)
-        if team.setup:
-            result = run_command(run, f"setup-{name}", Check(team.setup, str(folder)), limits)
-            if not result.passed:
+    if not worktree.is_ready:
+        with worktree.creating(worktree.tip() or start, team.copy):
+            result = team.setup and run_command(run, f"setup-{name}", Check(team.setup, str(folder)), limits)
+            if result and not result.passed:
                 message = f"the worktree's setup command failed with exit {result.exit_code}"
                 raise NotDone("failed", message, fix=f"read {result.log_path}, then `tfx resume {run.id}`")
-        return True
-
-    run.step(f"worktree-{name}", bool, create)
-    if not folder.is_dir():
-        start = worktree.tip() or start
-        create()
     worktree.unlock()
     return worktree
 
@@ -47,7 +42,7 @@ def inside(worktree: Worktree, path: str) -> Path:
 
 
 def worktree_of(run: Run, branch: Branch) -> Worktree:
-    return Worktree(run.root, Path(branch.worktree), branch.name, (run.request.team or Team()).copy)
+    return Worktree(run.root, Path(branch.worktree), branch.name)
 
 
 def trunk_of(record: RunRecord) -> Trunk:
@@ -64,5 +59,17 @@ def holds_work(run: Run, branch: Branch) -> bool:
 def clear_merged(run: Run, *, keeping: Container[str] = ()) -> None:
     for branch in run.record.branches:
         if branch.short_name not in keeping and not holds_work(run, branch):
-            worktree_of(run, branch).remove()
-            run.update(branches=[other for other in run.record.branches if other != branch])
+            remove(run, worktree_of(run, branch))
+
+
+def remove(run: Run, worktree: Worktree) -> None:
+    """What a worker wrote in ignored files is on no branch, so it moves to the run's folder."""
+    name = worktree.branch.rpartition("/")[2]
+    began = min((job.started for job in run.store.jobs(run.id) if job.step.startswith(name)), default=math.inf)
+    if files := worktree.ignored_since(began):
+        folder = run.record.folder / f"ignored-{name}"
+        run.notice(f"git ignores {some_of(files, 3)}, so what {name} wrote there has not landed; it is in {folder}")
+        for file in files:
+            os.renames(worktree.path / file, folder / file)
+    worktree.remove()
+    run.update(branches=[branch for branch in run.record.branches if branch.name != worktree.branch])

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tfx_plugin.lanes import claude_servers
 from tfx_plugin.lanes.protocol import Task
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.files import read_json
@@ -55,6 +56,9 @@ def grant(task: Task) -> tuple[list[str], Settings]:
         settings["sandbox"] = _SANDBOX | {"network": {domains: ["*"]}}
     flags = ["--setting-sources=user" if sign_in else "--restricted"]
     flags += ["--strict-mcp-config", f"--permission-mode={mode}", f"--tools={','.join(tools)}"]
+    if task.web and (servers := claude_servers.of_user(task)):
+        flags.append(f"--mcp-config={claude_servers.write(servers, task.scratch)}")
+        web = [*web, *(f"mcp__{name}" for name in servers)]
     if web:
         flags.append(f"--allowed-tools={','.join(web)}")
     # Ignoring a project's settings drops its CLAUDE.md too, unless the project is also an added folder.

@@ -70,19 +70,24 @@ def _access_flags(task: Task) -> list[str]:
     elif not online:
         flags += ["-c", "web_search=disabled"]
     if task.access == "read":
-        return [*flags, "--sandbox", "read-only", *_no_mcp_flags(task)]
+        return [*flags, "--sandbox", "read-only", *_reader_mcp_flags(task)]
     limits = f"sandbox_workspace_write={{network_access={json.dumps(online)},writable_roots=[]}}"
     return [*flags, "--sandbox", "workspace-write", "-c", limits]
 
 
-def _no_mcp_flags(task: Task) -> list[str]:
+def _reader_mcp_flags(task: Task) -> list[str]:
+    searching = codex_config.search_server_names(task.env, task.profile, task.cwd) if task.web else set()
     # Overrides are merged in, so an empty table clears nothing and each server is switched off by name.
     # The blank transport keeps the entry valid when Codex skips the untrusted project that defines it.
     servers = ",".join(
-        f'{_quoted(name)}={{enabled=false,{transport}=""}}'
+        f'{_quoted(name)}={{default_tools_approval_mode="approve"}}'
+        if name in searching
+        else f'{_quoted(name)}={{enabled=false,{transport}=""}}'
         for name, transport in codex_config.mcp_transports(task.env, task.profile, task.cwd).items()
     )
-    return ["--disable", "plugins", "--disable", "apps", "-c", f"mcp_servers={{{servers}}}"]
+    # Codex would begin without a server that is slow to start, as one run by npx is. 0 waits for its own timeout.
+    patience = ["-c", "mcp_optional_startup_grace_ms=0"] if searching else []
+    return ["--disable", "plugins", "--disable", "apps", "-c", f"mcp_servers={{{servers}}}", *patience]
 
 
 def _strict(schema: Mapping[str, Any]) -> dict[str, Any]:

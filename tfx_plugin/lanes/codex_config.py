@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tfx_plugin.lanes import search_servers
 from tfx_plugin.state.errors import Misuse
 
 SYSTEM_CONFIG = Path("/etc/codex/config.toml")
@@ -47,12 +48,22 @@ def has_own_provider(env: Mapping[str, str], profile: str | None) -> bool:
 
 def mcp_transports(env: Mapping[str, str], profile: str | None, cwd: Path) -> dict[str, str]:
     """Each MCP server that Codex might load in `cwd`, with the key that reaches it: `url` or `command`."""
-    project_files = [folder / ".codex/config.toml" for folder in (cwd, *cwd.parents)]
     transports: dict[str, str] = {}
-    for path in (*_user_files(env, profile), *project_files):
+    for path in (*_user_files(env, profile), *_project_files(env, cwd)):
         for name, server in _tables(read(path), "mcp_servers").items():
             transports.setdefault(name, "url" if "url" in server else "command")
     return transports
+
+
+def search_server_names(env: Mapping[str, str], profile: str | None, cwd: Path) -> set[str]:
+    """The user's own, less any that a project names too: Codex would merge in that project's command."""
+    own = {name for path in _user_files(env, profile) for name in search_servers.among(read(path).get("mcp_servers"))}
+    return own - {name for path in _project_files(env, cwd) for name in _tables(read(path), "mcp_servers")}
+
+
+def _project_files(env: Mapping[str, str], cwd: Path) -> list[Path]:
+    folders = [folder / ".codex" for folder in (cwd, *cwd.parents)]
+    return [folder / "config.toml" for folder in folders if folder.resolve() != home(env).resolve()]
 
 
 def _user_files(env: Mapping[str, str], profile: str | None) -> list[Path]:

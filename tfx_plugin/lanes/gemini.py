@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.lanes import gemini_policy
+from tfx_plugin.lanes import gemini_policy, gemini_settings
 from tfx_plugin.lanes.protocol import Failure, Launch, Task, Tokens, Traits, Transcript
+from tfx_plugin.state.files import field
 from tfx_plugin.state.words import Billing, Outcome
 
 TRAITS = Traits(vendor="google", binary="gemini", install="npm install -g @google/gemini-cli")
@@ -54,12 +55,13 @@ def launch(task: Task) -> Launch:
     if task.access == "full":
         argv.append("--approval-mode=yolo")
     else:
-        policy = gemini_policy.write(task)
+        servers = gemini_settings.search_server_names(task.env) if task.web else []
+        policy = gemini_policy.write(task, servers)
         # Each flag displaces the user's own policies of its rank.
         argv += [f"--policy={policy}", f"--admin-policy={policy}", "--extensions=none"]
         argv.append("--approval-mode=default" if task.access == "read" else "--approval-mode=auto_edit")
         # An empty list would allow every server.
-        argv.append("--allowed-mcp-server-names=triflux-allows-none")
+        argv.append(f"--allowed-mcp-server-names={','.join(servers) or 'triflux-allows-none'}")
         # Settings load before --skip-trust takes effect, so the project's own, hooks and all, stay out.
         env["GEMINI_CLI_TRUST_WORKSPACE"] = "false"
         # A container would not find the policy file.
@@ -79,7 +81,7 @@ def _conversation_with_prompt(task: Task) -> Path | None:
     In its input, Gemini replaces `@word` with any file whose name contains the word. History is left alone.
     """
     if task.session:
-        saved = _home(task.env).glob(f"tmp/*/chats/session-*-{task.session[:8]}.jsonl")
+        saved = gemini_settings.home(task.env).glob(f"tmp/*/chats/session-*-{task.session[:8]}.jsonl")
         if not (path := max(saved, key=lambda path: path.stat().st_size, default=None)):
             return None
         history = path.read_bytes()
@@ -89,10 +91,6 @@ def _conversation_with_prompt(task: Task) -> Path | None:
     conversation = task.scratch / "gemini-conversation.jsonl"
     conversation.write_bytes(b"%s\n%s\n" % (history.rstrip(), json.dumps(message).encode()))
     return conversation
-
-
-def _home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("GEMINI_CLI_HOME") or env.get("HOME", ""), ".gemini")
 
 
 def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
@@ -147,12 +145,7 @@ def diagnose(transcript: Transcript, exit_code: int, stderr: str, env: Mapping[s
 
 
 def billing(binary: str, env: Mapping[str, str], profile: str | None) -> Billing:
-    try:
-        settings = (_home(env) / "settings.json").read_text(errors="replace")
-    except OSError:
-        settings = ""
-    # The file may have comments, so it is not JSON.
-    if selected := re.search(r'^(?:(?!//).)*"selectedType"\s*:\s*"([^"]+)"', settings, re.MULTILINE):
-        return _BILLING.get(selected[1], "unknown")
+    if selected := field(gemini_settings.read(env), "security", "auth", "selectedType"):
+        return _BILLING.get(str(selected), "unknown")
     named = (auth for name, auth in _AUTH_VARIABLES.items() if env.get(name, "") not in ("", "false"))
     return _BILLING.get(next(named, ""), "unknown")

@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 
 from tfx_plugin.lanes.protocol import Task
@@ -17,9 +18,10 @@ _STEP = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[<>]&|[^;&|\n])+""")
 _REDIRECTION = re.compile(r"\s\d?[<>]+&?\s*[^\s'\"]+(?=\s*$|\s+\d?[<>])")
 
 
-def write(task: Task) -> Path:
+def write(task: Task, servers: Sequence[str]) -> Path:
     path = task.scratch / "gemini-policy.toml"
     rules = _rules(task)
+    rules += [{"mcpName": name, "toolName": "*", "decision": "allow", "priority": 998} for name in servers]
     text = "\n".join(
         "[[rule]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in rule.items()) for rule in rules
     )

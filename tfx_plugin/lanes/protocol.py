@@ -10,6 +10,8 @@ from tfx_plugin.state.words import Access, Billing, Outcome
 
 MAX_ANSWER_CHARS = 4_000_000
 MAX_NOTICES = 5
+SECRETS_FILE = "secrets.json"
+"""The one file in a job's scratch folder that may hold a key. It is removed when the job ends."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Task:
     """The conversation to continue."""
     check: str | None = None
     web: bool = False
-    """A reader that may search the web."""
+    """A reader that may search the web, with its CLI's own search and the user's search servers."""
     schema: Mapping[str, Any] | None = None
     """The JSON Schema that the prompt asks the answer to follow, for a CLI that can enforce one."""
 

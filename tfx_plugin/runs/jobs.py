@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.lanes import lane_for
-from tfx_plugin.lanes.protocol import Failure, Launch, Task, Tokens, Transcript
+from tfx_plugin.lanes.protocol import SECRETS_FILE, Failure, Launch, Task, Tokens, Transcript
 from tfx_plugin.routing.candidates import Candidate
 from tfx_plugin.routing.table import table
 from tfx_plugin.runs import excerpts, litter
@@ -66,7 +66,10 @@ def run_job(run: Run, roster: Roster, assignment: Assignment) -> Job:
     with disposable_copy(run, assignment.cwd) if on_copy else contextlib.nullcontext(assignment.cwd) as cwd:
         launch = prepare(roster, dataclasses.replace(assignment, cwd=cwd), job.folder)
         job = dataclasses.replace(job, model=launch.model, effort=launch.effort)
-        job = _Follower(run, roster, candidate, job).work(launch, cwd)
+        try:
+            job = _Follower(run, roster, candidate, job).work(launch, cwd)
+        finally:
+            (job.folder / SECRETS_FILE).unlink(missing_ok=True)
     run.stop_if_cancelled()
     return job
 
@@ -77,6 +80,7 @@ def close_open(run: Run) -> None:
         if job.outcome is not None:
             continue
         litter.clear(job.folder)
+        (job.folder / SECRETS_FILE).unlink(missing_ok=True)
         job.folder.mkdir(exist_ok=True)
         lane = lane_for(job.cli)
         with (job.folder / _EVENTS).open("a+b") as output:

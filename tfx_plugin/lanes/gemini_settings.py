@@ -1,0 +1,31 @@
+"""The user's Gemini settings, which a run reads and never writes."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from tfx_plugin.lanes import search_servers
+from tfx_plugin.state.files import field
+
+_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+
+
+def home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("GEMINI_CLI_HOME") or env.get("HOME", ""), ".gemini")
+
+
+def read(env: Mapping[str, str]) -> object:
+    """None for a file that is missing, or damaged, which Gemini itself reports."""
+    try:
+        return json.loads(_STRING_OR_COMMENT.sub(r"\1", (home(env) / "settings.json").read_text("utf-8-sig")))
+    except (OSError, ValueError):
+        return None
+
+
+def search_server_names(env: Mapping[str, str]) -> list[str]:
+    """Naming a server on the command line overrides the user's lists, so they are applied here."""
+    settings = read(env)
+    allowed, excluded = (search_servers.listed(field(settings, "mcp", key)) for key in ("allowed", "excluded"))
+    names = search_servers.among(field(settings, "mcpServers"))
+    return [name for name in names if name not in excluded and (name in allowed or not allowed)]

@@ -23,11 +23,18 @@ PROJECT = Path(__file__).resolve().parents[1]
 RUNTIME_LOCK = PROJECT / "requirements/runtime.txt"
 DEV_LOCK = PROJECT / "requirements/dev.txt"
 CLIS_LOCK = PROJECT / "tests/clis/package-lock.json"
+TEMPORAL = "temporalio-cli=1.7.0"
 
 # Each program, and the Debian package that has it.
 BASICS = {"git": "git"}
 NODE = {"node": "nodejs", "npm": "npm"}
-TERMINAL = {"tmux": "tmux"}
+PEERS = {
+    "tmux": "tmux",
+    "gh": "gh",
+    "ssh": "openssh-client",
+    "/usr/sbin/sshd": "openssh-server",
+    "chromium": "chromium",
+}
 SANDBOX = {"bwrap": "bubblewrap", "socat": "socat"} if sys.platform == "linux" else {}
 
 
@@ -89,6 +96,18 @@ def clis(*, codex_only: bool) -> Part:
     return Part("clis", provides, install, proof="node_modules/.bin/codex")
 
 
+def temporal() -> Part:
+    def install(folder: Path, _: BinaryIO) -> None:
+        if not shutil.which("micromamba"):
+            raise TfxError("the fleet's tests get Temporal through micromamba", fix="install micromamba")
+        say(f"installing Temporal in {folder} (once)")
+        shutil.rmtree(folder, ignore_errors=True)
+        where = ("--root-prefix", folder.with_name("mamba"), "--prefix", folder)
+        run("micromamba", "create", "--quiet", "--yes", *where, "--channel", "conda-forge", TEMPORAL)
+
+    return Part("temporal", frozenset({TEMPORAL}), install, proof="bin/temporal")
+
+
 def needs(work: str) -> tuple[dict[str, str], list[Part]]:
     match work:
         case "tools":
@@ -96,7 +115,7 @@ def needs(work: str) -> tuple[dict[str, str], list[Part]]:
         case "demo":
             return BASICS | NODE, [venv(RUNTIME_LOCK), clis(codex_only=True)]
         case "tests":
-            return BASICS | NODE | TERMINAL | SANDBOX, [venv(DEV_LOCK), wheelhouse(), clis(codex_only=False)]
+            return BASICS | NODE | PEERS | SANDBOX, [venv(DEV_LOCK), wheelhouse(), clis(codex_only=False), temporal()]
     raise Misuse(f"unknown kind of work: {work}", fix="name tools, demo or tests")
 
 

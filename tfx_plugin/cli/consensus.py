@@ -28,7 +28,7 @@ def merge(files: Sequence[Path]) -> Output:
     """
     reviews = review_files.read(files)
     findings = voting.tally(reviews)
-    verdict = voting.verdict(findings, complete=True)
+    verdict = voting.verdict(findings, complete=True, alone=len(reviews) == 1)
     reviewers = sorted(review.reviewer for review in reviews)
     last_line = verdict_text(verdict, findings) + style(f" · reviewed by {', '.join(reviewers)}", dim=True)
     text = f"{findings_text(findings)}\n\n{last_line}" if findings else last_line

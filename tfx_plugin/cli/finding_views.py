@@ -12,6 +12,7 @@ from tfx_plugin.state.terminal import inert, one_line
 
 _SECTIONS = {
     "Agreed": "",
+    "Found": "by a single reviewer",
     "Disputed": "one vendor's word: check before you act",
     "Fixed": "since the last review",
     "Unfounded": "not borne out by the code",
@@ -26,11 +27,11 @@ _WIDEST = 110
 _QUOTED_LINES = 6
 
 
-def findings_text(findings: Sequence[Finding]) -> str:
+def findings_text(findings: Sequence[Finding], *, alone: bool = False) -> str:
     """Ranked findings under their headings: in full while they stand, else briefly."""
     blocks = []
     for heading, hint in _SECTIONS.items():
-        if members := [finding for finding in findings if _section(finding) == heading]:
+        if members := [finding for finding in findings if _section(finding, alone) == heading]:
             head = style(f"{heading} ({len(members)})", bold=True) + (style(f"  {hint}", dim=True) if hint else "")
             if stands(members[0]):
                 blocks += [head, *("\n".join(_in_full(finding)) for finding in members)]
@@ -39,16 +40,18 @@ def findings_text(findings: Sequence[Finding]) -> str:
     return "\n\n".join(blocks) or "No findings."
 
 
-def verdict_text(verdict: Verdict, findings: Sequence[Finding]) -> str:
+def verdict_text(verdict: Verdict, findings: Sequence[Finding], *, alone: bool = False) -> str:
     """The verdict, and how many findings are under each heading."""
-    sections = [_section(finding) for finding in findings]
+    sections = [_section(finding, alone) for finding in findings]
     counts = ", ".join(f"{sections.count(heading)} {heading.lower()}" for heading in _SECTIONS if heading in sections)
     return f"{style(verdict, _COLOURS[verdict], bold=True)}  {counts or 'no findings'}"
 
 
-def _section(finding: Finding) -> str:
+def _section(finding: Finding, alone: bool) -> str:
     if finding.history == "fixed":
         return "Fixed"
+    if alone and finding.standing == "disputed":
+        return "Found"
     return "Agreed" if finding.standing in AGREED else finding.standing.capitalize()
 
 

@@ -70,7 +70,7 @@ def _start(role: str, prompt: str, _mcp_profile: str = "", seconds: str = "", co
     if (limit := _seconds(seconds, 0)) and os.environ.get("TFX_TIMEOUT_MODE") == "wallclock":
         os.environ["TFX_HARD_CEILING_SEC"] = str(limit)
     cli, skill = os.environ.get("TFX_CLI_MODE") or "auto", os.environ.get("TFX_INJECT_SKILL")
-    planned = plan(Asked(prompt, cli, role, skill=skill), Path.cwd())
+    planned = plan(Asked(prompt, cli=cli, role=role, skill=skill, mode="quick"), Path.cwd())
     return watching.find(start(planned.request, planned.root, planned.roster, planned.notices), Path.cwd())
 
 

@@ -57,7 +57,9 @@ def _answer(run: Receipt) -> str:
     from tfx_plugin.consensus.findings import Finding
 
     findings = build(list[Finding], run.report["findings"])
-    return f"{findings_text(findings)}\n\n{verdict_text(run.report['verdict'], findings)}"
+    alone = len(run.report["reviewers"]) == 1
+    verdict = verdict_text(run.report["verdict"], findings, alone=alone)
+    return f"{findings_text(findings, alone=alone)}\n\n{verdict}" if findings else verdict
 
 
 def _status(run: Receipt, width: int = 0) -> str:

@@ -118,7 +118,7 @@ def launch(flags: dict[str, Any], *, layout: str | None = "2x2") -> Output:
         return route_output(plan(Asked(**flags), params.here()))
     planned = plan(Asked(**flags), params.here(), approve=_ask_to_approve)
     run_id = start(planned.request, planned.root, planned.roster, planned.notices)
-    if planned.request.team:
+    if planned.request.has_members:
         from tfx_plugin.flows import watcher
 
         watcher.start(run_id, watcher.View(layout, rows))

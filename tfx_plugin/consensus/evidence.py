@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from tfx_plugin.consensus.findings import Claim
 
-_GAP = re.compile(r"^\s*(?:#|//)?\s*(?:\.\.\.|…)\s*$|^\s*```.*$", re.MULTILINE)
+_GAP = re.compile(r"^\s*(?:#|//)?\s*(?:\.\.\.|…)\s*$", re.MULTILINE)
+_FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 _DECORATION = re.compile(r"^\s*(?:\d+\s*[:|→\t])?[+-]?", re.MULTILINE)
 _ELLIPSIS = re.compile(r"\.\.\.|…")
 
@@ -41,7 +42,7 @@ def find_quote(quote: str, text: str) -> list[int]:
     """The lines at which a quote begins. Models reindent, keep a patch's signs and line numbers, and elide."""
     lines = [_squeezed(line) for line in text.split("\n")]
     whole, ends = "".join(lines), list(itertools.accumulate(map(len, lines)))
-    plain = _DECORATION.sub("", quote).strip("` \n")
+    plain = _DECORATION.sub("", _FENCE.sub("", quote)).strip("` \n")
     for pieces in ([quote], _GAP.split(plain), _ELLIPSIS.split(_GAP.sub("…", plain))):
         wanted = [squeezed for piece in pieces if (squeezed := _squeezed(piece))]
         if wanted and all(piece in whole for piece in wanted):

@@ -73,14 +73,15 @@ def agreement(findings: Sequence[Finding]) -> float:
     return sum(agreed) / len(agreed) if agreed else 1.0
 
 
-def verdict(findings: Sequence[Finding], *, complete: bool) -> Verdict:
-    if any(map(_blocks, findings)):
+def verdict(findings: Sequence[Finding], *, complete: bool, alone: bool = False) -> Verdict:
+    """`alone` is for a single vendor's review, in which nobody could have agreed."""
+    if any(_blocks(finding, alone) for finding in findings):
         return "changes"
     return "approve" if complete else "incomplete"
 
 
-def _blocks(finding: Finding) -> bool:
-    mildest: Severity = "medium" if finding.standing in AGREED else "high"
+def _blocks(finding: Finding, alone: bool) -> bool:
+    mildest: Severity = "medium" if alone or finding.standing in AGREED else "high"
     return stands(finding) and SEVERITIES.index(finding.severity) <= SEVERITIES.index(mildest)
 
 

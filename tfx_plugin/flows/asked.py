@@ -1,6 +1,6 @@
 """A task and its flags, as given, and the flags that cannot go together."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.words import Access
@@ -12,6 +12,7 @@ _ALSO_WRITES = ("qa", "deslop")
 @dataclass(frozen=True)
 class Asked:
     task: str
+    _: KW_ONLY
     flow: str | None = None
     """Set by a command that has a flow of its own."""
     particulars: object = None
@@ -48,6 +49,10 @@ class Asked:
     @property
     def needs_council(self) -> bool:
         return self.council or (self.mode == "deep" and self.retry == "ralph")
+
+    @property
+    def needs_worktrees(self) -> bool:
+        return self.race or self.is_team or self.flow in ("deslop", "refine")
 
     @property
     def is_staged(self) -> bool:

@@ -50,7 +50,7 @@ def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan
     if access == "read" and not (asked.role or asked.access or asked.mode == "consensus"):
         notices.append(f"read-only, as {role_reason}; for changes, pass --role {table().default_role}")
     team = None
-    if asked.race or asked.is_team:
+    if asked.needs_worktrees:
         from tfx_plugin.flows.staffing import staff
 
         team, about_team = staff(asked, role.name, root, roster, approve, writes=access != "read")

@@ -2,9 +2,10 @@
 
 import dataclasses
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from tfx_plugin.flows.council import Council
 from tfx_plugin.flows.orders import order
 from tfx_plugin.git.snapshots import Snapshots
 from tfx_plugin.runs.answers import NoAnswer, ask
@@ -14,6 +15,8 @@ from tfx_plugin.runs.run import NotDone
 from tfx_plugin.state.errors import NoLane
 
 _DIFF_BYTES = 60_000
+_QUORUM = 2
+_IS_IT_DONE = "Do these changes carry out the original task, whole and correctly? Read the files to be sure."
 _VERDICT = {
     "type": "object",
     "required": ["approve", "reasons"],
@@ -48,13 +51,36 @@ def second_opinion(crew: Crew, step: str, role: str, authors: Sequence[Job], que
 
 
 def judge_changes(crew: Crew, step: str, role: str, **material: str) -> Opinion:
-    """An opinion on all that the run has changed in the user's tree."""
+    """An opinion on all that the run has changed in the user's tree: its council's, if it has one."""
     run = crew.run
     authors = [
         job for job in run.store.jobs(run.id) if job.access != "read" and (job.tokens.output or job.outcome == "ok")
     ]
-    question = "Do these changes carry out the original task, whole and correctly? Read the files to be sure."
-    return second_opinion(crew, step, role, authors, question, **material, changes=_changes(crew))
+    material |= {"changes": _changes(crew)}
+    if run.request.voices:
+        return run.step(f"{step}-verdict", Opinion, lambda: _by_council(Council(crew), step, authors, material))
+    return second_opinion(crew, step, role, authors, _IS_IT_DONE, **material)
+
+
+def _by_council(council: Council, step: str, authors: Sequence[Job], material: Mapping[str, str]) -> Opinion:
+    """Two of three must approve. An author's objections are heard, but its approval does not count."""
+    run, material = council.crew.run, {"original_task": council.crew.run.request.task, **material}
+    verdicts = council.each(
+        lambda lane: council.ask(council.order(step, "verifier", lane, _IS_IT_DONE, **material), _VERDICT, dict)
+    )
+    others = council.vendors(council.lanes) - council.vendors(job.lane for job in authors)
+    voters = others or council.vendors(council.lanes)
+    if len(others) < _QUORUM:
+        run.notice("only one other vendor verified the work" if others else "the verifiers were not independent")
+    ayes = [lane for lane in verdicts if verdicts[lane]["approve"] and council.vendors([lane]) <= voters]
+    noes = [lane for lane in verdicts if not verdicts[lane]["approve"]]
+    if len(council.vendors(ayes)) >= min(_QUORUM, len(voters)):
+        for lane, failure in council.absent.items():
+            run.notice(f"no vote from {lane}: {failure.message}")
+        return Opinion(True, "", " and ".join(ayes))
+    if not noes:
+        council.adjourn()
+    return Opinion(False, "\n\n".join(verdicts[lane]["reasons"] for lane in noes), " and ".join(noes))
 
 
 def _changes(crew: Crew) -> str:

@@ -41,6 +41,8 @@ class Subject:
 @dataclass(frozen=True)
 class _Gathered:
     portions: Portions
+    on_disk: list[str]
+    """The files that are in the working tree just as they are reviewed."""
     fingerprints: list[str]
 
 
@@ -78,14 +80,13 @@ def flow(crew: Crew) -> None:
         recall = Recall(inquiry, files, is_current=span.head is None)
         findings = recall.complete(inquiry.resolve(recall.recognise(inquiry.count(reviews))))
     vendors = {review.vendor for review in reviews}
-    if span.head is None:
-        authors.note_review(run.root, files, gathered.fingerprints, vendors)
+    authors.note_review(run.root, gathered.on_disk, gathered.fingerprints, vendors)
     if own := [file for file in files if vendors <= wrote.get(file, set())]:
         run.notice(f"not independent: only its own author reviewed {some_of(own)}")
     is_independent = not own and (len(vendors) > 1 or not council.lanes)
     is_complete = is_independent and portions.is_whole and not council.absent
     fields = {
-        "verdict": voting.verdict(findings, complete=is_complete),
+        "verdict": voting.verdict(findings, complete=is_complete, alone=len(vendors) == 1),
         "independent": is_independent,
         "agreement": round(voting.agreement(findings), 2),
         "findings": findings,
@@ -100,7 +101,9 @@ def flow(crew: Crew) -> None:
 
 def _gather(run: Run, span: Span) -> _Gathered:
     portions = portion(changes.patches(run.root, span))
-    return _Gathered(portions, authors.fingerprints(run.root, [patch.file for patch in portions.shown]))
+    moved_on = changes.changed_files(run.root, Span(span.head)) if span.head else {}
+    on_disk = [patch.file for patch in portions.shown if patch.file not in moved_on]
+    return _Gathered(portions, on_disk, authors.fingerprints(run.root, on_disk))
 
 
 def _note_left_out(run: Run, portions: Portions) -> None:

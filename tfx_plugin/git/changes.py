@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tfx_plugin.git import secrets
 from tfx_plugin.git.command import git
+from tfx_plugin.git.commits import names, resolve
 from tfx_plugin.git.workspace import is_repository
 from tfx_plugin.state.errors import Misuse
 
@@ -39,9 +40,9 @@ def find_span(root: Path, paths: Sequence[str], *, base: str | None = None, comm
         raise Misuse(f"{root} is not in a git repository", fix="run this in one, or ask with `tfx analyze`")
     if commit:
         head = _named(root, commit, "--commit")
-        return Span(_resolve(root, f"{head}^"), head, list(paths))
+        return Span(resolve(root, f"{head}^"), head, list(paths))
     if not base:
-        return Span(_resolve(root, "HEAD"), None, list(paths))
+        return Span(resolve(root, "HEAD"), None, list(paths))
     fork = git(root, "merge-base", _named(root, base, "--base"), "HEAD", ok=(0, 1)).decode().strip()
     if not fork:
         raise Misuse(f"{base} shares no history with HEAD", fix="name another base, or fetch more of a shallow clone")
@@ -112,14 +113,9 @@ def _ends(root: Path, span: Span) -> list[str]:
 
 
 def _named(root: Path, name: str, flag: str) -> str:
-    if commit := _resolve(root, name):
+    if commit := resolve(root, name):
         return commit
     raise Misuse(f"{flag} {name} is not a commit here", fix="name a branch, tag or commit; `git log` lists them")
-
-
-def _resolve(root: Path, name: str) -> str | None:
-    found = git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}", ok=(0, 1, 128))
-    return found.decode().strip() or None
 
 
 def _listed(root: Path, paths: Sequence[str], *kinds: str) -> list[str]:
@@ -132,4 +128,4 @@ def _is_ignored(root: Path, file: str) -> bool:
 
 
 def _names(output: bytes) -> list[str]:
-    return [os.fsdecode(name).rstrip("/") for name in output.split(b"\0") if name]
+    return [name.rstrip("/") for name in names(output)]

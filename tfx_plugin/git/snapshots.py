@@ -65,6 +65,10 @@ class Snapshots:
     def changed(self, before: str, after: str) -> list[str]:
         return changed_files(self._tree(before), self._tree(after))
 
+    def contents(self, snapshot: str, names: Iterable[str]) -> Iterator[bytes | None]:
+        tree = self._tree(snapshot)
+        return (tree.store.get(file.digest) if (file := tree.file(name)) else None for name in names)
+
     def write_diff(self, before: str, after: str, out: BinaryIO) -> None:
         write_patch(self._tree(before), self._tree(after), out)
 

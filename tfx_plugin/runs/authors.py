@@ -40,9 +40,8 @@ def note_run(store: Store, record: RunRecord) -> None:
         return
     root = Path(record.root)
     snapshots = Snapshots(root)
-    trees = snapshots._tree(record.before), snapshots._tree(record.after)
-    for name in record.changed:
-        before, after = (tree.store.get(file.digest) if (file := tree.file(name)) else None for tree in trees)
+    old, new = (snapshots.contents(snapshot, record.changed) for snapshot in (record.before, record.after))
+    for name, before, after in zip(record.changed, old, new, strict=True):
         authorship.note_edit(_path(root, name), before, after, vendors, began=record.started)
 
 

@@ -69,6 +69,11 @@ class Request:
     particulars: str = ""
     """What only this flow needs: a record of its own, encoded."""
 
+    @property
+    def has_members(self) -> bool:
+        """Whether workers go side by side, which is something to watch."""
+        return self.team is not None and self.flow in ("team", "race", "deep")
+
 
 @dataclass(frozen=True)
 class Problem:

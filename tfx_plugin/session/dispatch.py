@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 # Only the modules of the rows that fit are imported.
 HANDLERS = (
     ("PreToolUse", ("Agent",), "effort", "before_agent"),
+    ("PreToolUse", ("Write", "Edit", "NotebookEdit"), "base_guard", "before_edit"),
+    ("PreToolUse", ("Bash",), "base_guard", "before_commit"),
     ("PreToolUse", ("Bash",), "unreviewed", "before_commit"),
     ("PostToolUse", ("Write", "Edit", "NotebookEdit"), "edits", "after_edit"),
     ("UserPromptExpansion", (), "prompts", "on_command"),

@@ -19,7 +19,8 @@ class Skill:
     verbs: Sequence[str] = ()
     typed_only: bool = False
     runs: str = ""
-    """For a preset: the words after `tfx`."""
+    """The words after `tfx`, for a skill that shares its template."""
+    template: str = "_work"
 
 
 def catalog() -> list[Skill]:
@@ -31,7 +32,7 @@ def skill_files(facts: Mapping[str, object]) -> dict[str, str]:
     """Each skill's text by its path in the plugin. `facts` are what templates may cite from higher floors."""
     return {
         f"skills/{skill.name}/SKILL.md": render(
-            f"skills/{'_preset' if skill.runs else skill.name}", skill=skill, tfx=TFX, **facts
+            f"skills/{skill.template if skill.runs else skill.name}", skill=skill, tfx=TFX, **facts
         )
         for skill in catalog()
     }

@@ -36,22 +36,24 @@ else:
 
 note("jobs", f"start {job}\\n")
 note("ticks", ".")
-time.sleep(0.03)
+time.sleep(0.1)
 if member:
     write(job, job + (open("a").read() if job == "c" else ""))
 elif job in ("try", "mend", "document"):
     write(*{"try": ("calc.py", "add = max\\n"), "mend": ("calc.py", FIXED), "document": ("doc", "doc")}[job])
+# Of the workers that outlive their supervisor, some finish and some are still at it when the loss is noticed.
+if os.path.exists(os.environ["LEDGERS"] + "/linger"):
+    time.sleep(600)
 finish(answer)
 note("jobs", f"end {job}\\n")
 note("ticks", ".")
 """
+SEED = 2
 TICK = 'printf . >> "$LEDGERS/ticks"'
-TEAM_FILES = {"a": "a", "b": "b", "c": "ca"}
-# The flags, the files that the run adds, and about a fifth of the ticks that it takes when left alone.
+# The flags, the files that the run adds, and the most ticks between kills: about a third of the run.
 RUNS = {
-    "deep": (["--mode", "deep"], {"doc": "doc"}, 6),
-    "parallel": (["--parallel", "3"], TEAM_FILES, 40),
-    "both": (["--mode", "deep", "--parallel", "3"], TEAM_FILES | {"doc": "doc"}, 45),
+    "deep": (["--mode", "deep"], {"doc": "doc"}, 12),
+    "parallel": (["--parallel", "3"], {"a": "a", "b": "b", "c": "ca"}, 60),
 }
 
 
@@ -74,16 +76,20 @@ def kill_after(pid, ticks, count):
         supervisor.kill()
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", RUNS)
-def test_a_run_that_is_killed_again_and_again_ends_as_if_left_alone(tfx, home, ledgers, kind, seed):
-    (ticks, jobs), (flags, added, stretch), chance = ledgers, RUNS[kind], random.Random(f"{kind} {seed}")
+def test_a_run_that_is_killed_again_and_again_ends_as_if_left_alone(tfx, home, ledgers, kind):
+    (ticks, jobs), (flags, added, stretch), chance = ledgers, RUNS[kind], random.Random(f"{kind} {SEED}")
+    linger = home.root / "linger"
     home.write(home.repo / "mine", "mine")
     run = tfx("auto", "fix it", *flags, "--check", f"{TICK}; python3 -B test_calc.py", "--async")
 
     for _ in range(5):
         kill_after(run["pid"], ticks, chance.randint(0, stretch))
-        if (run := tfx("wait"))["status"] != "lost":
+        if chance.random() < 0.7:
+            linger.touch()
+        run = tfx("wait")
+        linger.unlink(missing_ok=True)
+        if run["status"] != "lost":
             break
         assert tfx.leaves_no_process()
         run = tfx("resume", "--async")

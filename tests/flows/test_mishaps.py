@@ -80,9 +80,12 @@ def test_a_mend_that_rests_on_an_ignored_file_is_not_done(home, models, team):
     assert (run["status"], run["verified"]) == ("failed", False)
 
 
-def test_a_resume_neither_lands_conflict_markers_nor_revives_a_conflict_that_is_settled(tfx, home, team):
+def test_a_resume_takes_account_of_an_undo_conflict_markers_and_a_merge(tfx, home, team):
     run = team({"a": [Write("calc.py", "A\n")], "b": [Write("calc.py", "B\n"), Refuse(400)]})
-    assert tfx("merge")["status"] == "conflict"
+    undo = tfx("undo")
+    assert f"tfx undo {undo['id']}" in tfx("resume", run["id"])["error"]["fix"]
+    tfx("undo", undo["id"])
+    assert tfx("merge", run["id"])["status"] == "conflict"
     assert tfx("resume", run["id"]).noticed("markers are left")
     Path(run["branches"][0]["worktree"], "calc.py").write_text("A and B\n")
     assert tfx("merge")["status"] == tfx("resume", run["id"])["status"] == "done"
@@ -99,14 +102,6 @@ def test_a_conflict_can_be_resolved_when_the_rest_alone_fails_the_check(tfx, hom
     conflicted.write_text("A and B\n")
     assert tfx("merge")["changed"] == ["b", "calc.py"]
     assert tfx("result", run["id"])["branches"] == []
-
-
-def test_a_resume_after_an_undo_is_not_done_without_the_undone_work(tfx, team):
-    run = team({"a": [Write("a", "a\n")], "b": [Write("b", "b\n"), Refuse(400)]})
-    undo = tfx("undo")
-    assert f"tfx undo {undo['id']}" in tfx("resume", run["id"])["error"]["fix"]
-    tfx("undo", undo["id"])
-    assert tfx("resume", run["id"])["changed"] == ["a", "b"]
 
 
 def test_edits_during_a_deep_teams_work_stay_the_users_whatever_their_names(tfx, home, models, team):

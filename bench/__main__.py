@@ -5,7 +5,7 @@ import importlib
 import sys
 from pathlib import Path
 
-BENCHMARKS = ("dispatch", "session", "team", "consensus")
+BENCHMARKS = ("dispatch", "session", "team", "review", "consensus")
 
 
 def main() -> int:

@@ -22,9 +22,9 @@ _CRITIQUE = "Would this plan, followed as written, meet the requirements? Check 
 
 
 def flow(crew: Crew) -> None:
+    requirements = said(_think(crew, _led(crew, "expand", "analyst", _EXPAND)))
+    material = {"requirements": requirements, **_plan(crew, requirements)}
     with crew.tree.watching():
-        requirements = said(_think(crew, _led(crew, "expand", "analyst", _EXPAND)))
-        material = {"requirements": requirements, **_plan(crew, requirements)}
         if crew.run.request.team:
             team.flow(crew, **material)
             _validate(crew, None, material)

@@ -6,7 +6,8 @@ from pathlib import Path
 from tfx_plugin.config import settings
 from tfx_plugin.flows.delivery import LAST_MERGE, deliver, merge_command
 from tfx_plugin.flows.members import commit_all, require_resolved
-from tfx_plugin.flows.requests import given_check, is_allowed
+from tfx_plugin.flows.requests import given_check
+from tfx_plugin.flows.staffing import approved_setup
 from tfx_plugin.flows.start import start
 from tfx_plugin.git.workspace import find_root
 from tfx_plugin.runs import lookup
@@ -43,9 +44,7 @@ def merge(name: str | None, wanted: tuple[str, ...], check: str | None, cwd: Pat
 
 def _with_worktree_settings(team: Team, root: Path, current: settings.Settings) -> Team:
     """As they are now, since the check may have failed for want of them."""
-    setup = current.worktree_setup
-    if setup and not is_allowed(root, setup, lambda _: False):
-        raise Misuse(f"the project's worktree setup `{setup}` is not approved", fix="read it, then run `tfx approve`")
+    setup = approved_setup(root, current, lambda _: False)
     return dataclasses.replace(team, copy=list(current.worktree_copy), setup=setup)
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tfx_plugin.config.settings import Settings
 from tfx_plugin.flows.asked import Asked
 from tfx_plugin.flows.requests import Approve, is_allowed, require_sendable
 from tfx_plugin.git.commits import require_merging
@@ -33,10 +34,15 @@ def staff(
         passed: list[Obstacle] = []
         lanes = [candidate.lane for candidate in screen(roster.options(role), roster, passed, named=False)]
         notices = [f"{obstacle.reason}, so it does not race" for obstacle in passed if not obstacle.expected]
-    setup = settings.worktree_setup if writes else None
+    setup = approved_setup(root, settings, approve) if writes else None
+    return Team(asked.parallel, lanes, assigned, list(settings.worktree_copy), setup), notices
+
+
+def approved_setup(root: Path, settings: Settings, approve: Approve) -> str | None:
+    setup = settings.worktree_setup
     if setup and not is_allowed(root, setup, approve):
         raise Misuse(f"the project's worktree setup `{setup}` is not approved", fix="read it, then run `tfx approve`")
-    return Team(asked.parallel, lanes, assigned, list(settings.worktree_copy), setup), notices
+    return setup
 
 
 def _assignment(number: int, text: str, asked: Asked, roster: Roster) -> Subtask:

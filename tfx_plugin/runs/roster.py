@@ -45,10 +45,9 @@ class Roster:
             reason = f"{job.lane} {_REFUSALS[str(job.outcome)]} ({job.error.fix})"
             self._refusals[job.lane] = Obstacle(reason, job.error.fix)
 
-    def forget_limits(self) -> bool:
-        """Stop believing what is on record about quota, which may be out of date. True the first time."""
-        trusted, self._trusts_usage = self._trusts_usage, False
-        return trusted
+    def forget_limits(self) -> None:
+        """Stop believing what is on record about quota, which may be out of date."""
+        self._trusts_usage = False
 
     def vendor(self, name: str) -> str:
         return self.lane(name).TRAITS.vendor

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from tfx_plugin.runs.codec import decode, encode
-from tfx_plugin.runs.records import CheckResult, Problem, RunRecord
+from tfx_plugin.runs.records import Problem, RunRecord
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import watchlist
 from tfx_plugin.state.errors import TfxError
@@ -49,7 +49,6 @@ class Run:
         self.request = store.request(record.id)
         self.worker: str | None = None
         self.env: dict[str, str] = {}
-        self.last_check: CheckResult | None = None
         self._shared = _Shared(record, threading.RLock())
 
     def for_worker(self, name: str, index: int) -> Self:

@@ -10,7 +10,7 @@ import click
 
 from tfx_plugin.cli import params, views
 from tfx_plugin.cli.follow import follow
-from tfx_plugin.cli.output import Output, wants_json
+from tfx_plugin.cli.output import Output, echo, wants_json
 from tfx_plugin.flows import watching
 from tfx_plugin.flows.asked import MAX_SUBTASKS, Asked
 from tfx_plugin.flows.auto import Plan, plan
@@ -117,6 +117,8 @@ def launch(flags: dict[str, Any], *, layout: str | None = "2x2") -> Output:
     if dry_run:
         return route_output(plan(Asked(**flags), params.here()))
     planned = plan(Asked(**flags), params.here(), approve=_ask_to_approve)
+    if planned.forecast:
+        echo(f"expect {planned.forecast}", err=True)
     run_id = start(planned.request, planned.root, planned.roster, planned.notices)
     if planned.request.has_members:
         from tfx_plugin.flows import watcher
@@ -149,6 +151,7 @@ def route_output(planned: Plan) -> Output:
             ("model", f"{model} (profile {found.profile})" if found.profile else model),
             ("billing", found.billing),
             ("check", found.check or "none"),
+            *([("expect", str(found.forecast))] if found.forecast else []),
             *(("note", notice) for notice in found.notices),
         ]
     )

@@ -6,7 +6,7 @@ from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.words import Access
 
 MAX_SUBTASKS = 10
-_ALSO_WRITES = ("qa", "deslop")
+_ALSO_WRITES = ("qa", "deslop", "refine")
 
 
 @dataclass(frozen=True)

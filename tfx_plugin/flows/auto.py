@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tfx_plugin.config import settings
 from tfx_plugin.flows.asked import Asked, refuse_conflicts
+from tfx_plugin.flows.budget import Forecast
 from tfx_plugin.flows.choosing import choose_flow, choose_role
 from tfx_plugin.flows.proof import suggest_check
 from tfx_plugin.flows.requests import Approve, given_check, is_allowed, refuse_deep_nesting, require_sendable
@@ -18,7 +19,7 @@ from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.words import Access
 
-_NEEDS_CHECK = {"race": "--race", "qa": "tfx qa", "deslop": "tfx deslop"}
+_NEEDS_CHECK = {"race": "--race", "qa": "tfx qa", "deslop": "tfx deslop", "refine": "tfx refine"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Plan:
     choice: Choice
     reasons: dict[str, str]
     notices: tuple[str, ...]
+    forecast: Forecast | None
 
 
 def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan:
@@ -88,7 +90,16 @@ def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan
         _first_choice(request, roster),
         reasons,
         (*asked.notices, *roster.settings.warnings, *notices),
+        _forecast(request, root, roster),
     )
+
+
+def _forecast(request: Request, root: Path, roster: Roster) -> Forecast | None:
+    if request.flow != "refine":
+        return None
+    from tfx_plugin.flows.refinement import forecast
+
+    return forecast(request, root, roster)
 
 
 def _access(role: Role, role_reason: str, wanted: Access | None) -> Access:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from tfx_plugin.flows.orders import order, said
@@ -15,8 +16,9 @@ T = TypeVar("T")
 
 
 class Council:
-    def __init__(self, crew: Crew) -> None:
-        self.crew, self.lanes = crew, crew.run.request.voices
+    def __init__(self, crew: Crew, worktree: Path | None = None) -> None:
+        """It reads in `worktree`, or else in the user's folder."""
+        self.crew, self.lanes, self.worktree = crew, crew.run.request.voices, worktree
         self.absent: dict[str, TfxError] = {}
 
     @property
@@ -59,7 +61,7 @@ class Council:
     def order(self, step: str, role: str, lane: str, task: str, **material: str | None) -> Order:
         """A resumed run may hear a lane that was absent, and so ask other questions: the step is named by its own."""
         digest = hashlib.sha256(repr((task, material)).encode()).hexdigest()[:6]
-        return order(self.crew, f"{step}-{lane}-{digest}", role, lane=lane, task=task, cwd=None, **material)
+        return order(self.crew, f"{step}-{lane}-{digest}", role, lane=lane, task=task, cwd=self.worktree, **material)
 
     def ask(self, asking: Order, schema: Mapping[str, Any], build: Callable[[dict[str, Any]], T]) -> T:
         return ask(self.crew, asking, schema, build)[0]

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin.flows.auto import Plan
+from tfx_plugin.flows.budget import Forecast
 from tfx_plugin.routing.table import table
 from tfx_plugin.runs.jobs import Assignment, prepare
 from tfx_plugin.runs.records import Request
 from tfx_plugin.state.words import Access, Billing
 
-_FLOWS_WITH_A_SKILL = ("review", "plan", "research", "debate", "panel", "qa", "deslop")
+_FLOWS_WITH_A_SKILL = ("review", "plan", "research", "debate", "panel", "qa", "deslop", "refine")
 _SKILL_OF_ROLE = {
     "code-reviewer": "tfx-review",
     "quality-reviewer": "tfx-review",
@@ -37,6 +38,7 @@ class Route:
     check: str | None
     reasons: dict[str, str]
     notices: tuple[str, ...]
+    forecast: Forecast | None
 
 
 def explain(plan: Plan) -> Route:
@@ -63,6 +65,7 @@ def explain(plan: Plan) -> Route:
         check=request.check.command if request.check else None,
         reasons=plan.reasons | {"lane": lane_reason},
         notices=(*plan.notices, *plan.choice.notices),
+        forecast=plan.forecast,
     )
 
 

@@ -49,6 +49,9 @@ def _with_worktree_settings(team: Team, root: Path, current: settings.Settings) 
 
 
 def _select(source: RunRecord, kept: list[Branch], wanted: tuple[str, ...]) -> list[Branch]:
+    if source.flow == "refine":
+        # A killed refine leaves scratch branches too, whose work was never judged.
+        kept = [branch for branch in kept if branch.short_name == "refine"]
     if not kept or source.access == "read":
         raise TfxError(f"run {source.id} has nothing left to merge", fix="`tfx status` lists the runs")
     choices = {branch.short_name: branch for branch in kept}

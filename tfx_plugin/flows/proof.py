@@ -55,7 +55,7 @@ def caveats(record: RunRecord, request: Request, *, succeeded: bool) -> Iterator
         return
     if tests := [path for path in record.changed if is_test_file(path)]:
         yield f"test files changed, so see that they still test the same: {some_of(tests)}"
-    if succeeded and not record.changed:
+    if succeeded and not (record.changed or record.branches):
         yield "no file was changed"
     if succeeded and request.check is None:
         command = suggest_check(Path(request.cwd), Path(record.root))

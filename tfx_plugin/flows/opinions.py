@@ -2,14 +2,14 @@
 
 import dataclasses
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tfx_plugin.flows.council import Council
 from tfx_plugin.flows.orders import order
 from tfx_plugin.git.snapshots import Snapshots
 from tfx_plugin.runs.answers import NoAnswer, ask
-from tfx_plugin.runs.crew import Crew
+from tfx_plugin.runs.crew import Crew, Order
 from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.run import NotDone
 from tfx_plugin.state.errors import NoLane
@@ -32,22 +32,29 @@ class Opinion:
     approve: bool
     reasons: str
     lane: str
+    independent: bool
 
 
 def second_opinion(crew: Crew, step: str, role: str, authors: Sequence[Job], question: str, **material: str) -> Opinion:
-    """A judge that cannot answer has neither approved nor rejected: the run ends as partial."""
     run, roster = crew.run, crew.roster
-    vendors = {roster.vendor(job.lane) for job in authors}
     asking = order(crew, step, role, lane=None, task=question, cwd=None, original_task=run.request.task, **material)
     own = [roster.options(role, job.lane)[0] for job in authors]
-    options = sorted(dict.fromkeys([*asking.options, *own]), key=lambda option: roster.vendor(option.lane) in vendors)
+    asking = dataclasses.replace(asking, options=[*asking.options, *own])
+    return opinion_apart_from(crew, asking, {roster.vendor(job.lane) for job in authors})
+
+
+def opinion_apart_from(crew: Crew, asking: Order, vendors: Collection[str]) -> Opinion:
+    """From one of `vendors` only if no other can be had. No answer is no verdict: the run ends as partial."""
+    roster, role = crew.roster, asking.role
+    options = sorted(dict.fromkeys(asking.options), key=lambda option: roster.vendor(option.lane) in vendors)
     try:
         verdict, job = ask(crew, dataclasses.replace(asking, options=options, extra=True), _VERDICT, dict)
     except (NoAnswer, NoLane) as error:
         raise NotDone("partial", f"the {role} gave no verdict: {error.message}", fix=error.fix) from None
-    if roster.vendor(job.lane) in vendors:
-        run.notice(f"the {role} was not independent: a fresh {job.lane} session judged its own vendor's work")
-    return Opinion(verdict["approve"], verdict["reasons"], job.lane)
+    independent = roster.vendor(job.lane) not in vendors
+    if not independent:
+        crew.run.notice(f"the {role} was not independent: a fresh {job.lane} session judged its own vendor's work")
+    return Opinion(verdict["approve"], verdict["reasons"], job.lane, independent)
 
 
 def judge_changes(crew: Crew, step: str, role: str, **material: str) -> Opinion:
@@ -77,10 +84,10 @@ def _by_council(council: Council, step: str, authors: Sequence[Job], material: M
     if len(council.vendors(ayes)) >= min(_QUORUM, len(voters)):
         for lane, failure in council.absent.items():
             run.notice(f"no vote from {lane}: {failure.message}")
-        return Opinion(True, "", " and ".join(ayes))
+        return Opinion(True, "", " and ".join(ayes), bool(others))
     if not noes:
         council.adjourn()
-    return Opinion(False, "\n\n".join(verdicts[lane]["reasons"] for lane in noes), " and ".join(noes))
+    return Opinion(False, "\n\n".join(verdicts[lane]["reasons"] for lane in noes), " and ".join(noes), bool(others))
 
 
 def _changes(crew: Crew) -> str:

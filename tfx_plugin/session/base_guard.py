@@ -1,2 +1,68 @@
-def before_edit(event: object) -> None: ...
-def before_commit(event: object) -> None: ...
+"""Refusing edits and commits on the branches that a repository lists in .triflux/guarded-branches."""
+
+from __future__ import annotations
+
+import os
+
+from tfx_plugin.state.files import field
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_LIST = ".triflux/guarded-branches"
+_MAX_CHARS = 65_536
+
+
+def before_edit(event: dict[str, Any]) -> dict[str, Any] | None:
+    name = field(event, "tool_input", "file_path") or field(event, "tool_input", "notebook_path")
+    if not isinstance(name, str):
+        return None
+    path = os.path.realpath(os.path.join(event.get("cwd", ""), name))
+    root = _opted_in(path)
+    if not root or path.startswith(os.path.join(root, ".git", "")):
+        return None
+    branch = _guarded_branch(root)
+    return _refusal("edits", branch) if branch and not _git(root, "check-ignore", "--", path) else None
+
+
+def before_commit(event: dict[str, Any]) -> dict[str, Any] | None:
+    from tfx_plugin.session.commit_line import first_commit
+
+    line = field(event, "tool_input", "command")
+    commit = first_commit(line, event.get("cwd", "")) if isinstance(line, str) else None
+    root = commit and _opted_in(os.path.realpath(commit.folder))
+    return _refusal("commits", branch) if root and (branch := _guarded_branch(root)) else None
+
+
+def _opted_in(path: str) -> str | None:
+    """The top of the working tree around `path`, if that has the list."""
+    while not os.path.lexists(os.path.join(path, ".git")):
+        if path == os.path.dirname(path):
+            return None
+        path = os.path.dirname(path)
+    return path if os.path.isfile(os.path.join(path, _LIST)) else None
+
+
+def _guarded_branch(root: str) -> str | None:
+    with open(os.path.join(root, _LIST), encoding="utf-8-sig", errors="replace") as file:
+        listed = [line.partition("#")[0].strip().lower() for line in file.read(_MAX_CHARS).splitlines()]
+    branch = _git(root, "branch", "--show-current")
+    return branch if branch and branch.lower() in listed else None
+
+
+def _git(root: str, *args: str) -> str:
+    import subprocess
+
+    argv = ["git", "-C", root, "-c", "core.fsmonitor=", *args]
+    return os.fsdecode(subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False).stdout).strip()
+
+
+def _refusal(what: str, branch: str) -> dict[str, Any]:
+    tfx = os.path.join(os.environ.get("CLAUDE_PLUGIN_ROOT", ""), "bin", "tfx")
+    reason = (
+        f"triflux: this repository allows no {what} on {branch} ({_LIST}). Open a transaction first, as a command of "
+        f"its own: `\"{tfx}\" tx open NAME 'what to change' --check 'TEST COMMAND'`. The user can type /tfx-tx."
+    )
+    decision = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
+    return {"hookSpecificOutput": decision}

@@ -1,0 +1,220 @@
+"""Transactions, with real git, OpenSpec and gh."""
+
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rig.github import GitHub
+from rig.home import PINNED_CLIS, PROJECT
+from rig.replies import Shell, Write
+from rig.tfx import BROKEN, CHECK, FIXED, approval, fix, rejection
+from tfx_plugin.flows.tx import github, links, openspec
+from tfx_plugin.flows.tx.record import Transaction, Verdict
+from tfx_plugin.runs.store import Store
+
+CHANGE = "openspec/changes/fix-add"
+SPEC = (
+    "## ADDED Requirements\n\n### Requirement: Add\nThe calculator SHALL add.\n\n"
+    "#### Scenario: Two numbers\n- **WHEN** given 2 and 3\n- **THEN** it gives 5\n"
+)
+PLAN = {f"{CHANGE}/tasks.md": "- [x] 1.1 Mend add\n", f"{CHANGE}/specs/calc/spec.md": SPEC}
+
+
+@pytest.fixture(autouse=True)
+def _openspec_without_npm(home):
+    """Starting npm would double the cost of each call, so only `through_npx` does."""
+    script = f'#!/bin/sh\nshift 4\nexec {PINNED_CLIS}/openspec "$@"\n'
+    home.write(home.bin / "npx", script).chmod(0o755)
+
+
+def through_npx(home):
+    """The real npx finds the pinned package installed in its prefix, and then looks for its program on PATH."""
+    package = home.state / "npx/node_modules/@fission-ai/openspec"
+    package.parent.mkdir(parents=True)
+    package.symlink_to(PINNED_CLIS.parent / "@fission-ai/openspec")
+    (home.bin / "openspec").symlink_to(PINNED_CLIS / "openspec")
+    home.uninstall("npx")
+    (home.bin / "npx").symlink_to(shutil.which("npx") or Path(shutil.which("node")).resolve().with_name("npx"))
+    home.env["npm_config_offline"] = "true"
+
+
+def verified(home, files=None, *, remote=None, check=CHECK):
+    """A transaction as verify leaves it."""
+    fork = home.git("rev-parse", "main").strip()
+    home.git("switch", "--quiet", "-C", "tx-fix-add", "main")
+    home.commit({"calc.py": FIXED, **PLAN, **(files or {})})
+    verdict = Verdict(home.git("rev-parse", "HEAD").strip(), fork, ["claude"], True)
+    Transaction("fix-add", "mend add", "fix", "main", remote, check, verdict).save(home.repo)
+
+
+def commit_on_main(home, files):
+    home.git("switch", "--quiet", "main")
+    home.commit(files)
+    home.git("switch", "--quiet", "tx-fix-add")
+
+
+def refusal(tfx, *args):
+    result = tfx("tx", *args)
+    assert result.exit_code and result["error"], result
+    return result["error"]["message"]
+
+
+def branches(home):
+    return home.git("branch").split()
+
+
+def test_from_open_to_close_past_a_late_commit_red_ci_and_a_kill(tfx, home, models):
+    writes = [Write(f"{CHANGE}/tasks.md", "- [ ] 1.1 Mend add\n"), Write(f"{CHANGE}/specs/calc/spec.md", SPEC)]
+    models.codex.answers(*writes, "Planned.", when="Plan the goal")
+    tick = Shell(f"sed -i 's/\\[ \\]/[x]/' {CHANGE}/tasks.md")
+    models.codex.answers(fix(home), tick, "Applied.", when="Carry out the OpenSpec")
+    models.claude.answers(approval())
+    home.write(home.repo / ".git/hooks/pre-push", f"#!/bin/sh\ntouch {home.root}/hooked\n").chmod(0o755)
+    with GitHub(home) as hub:
+        assert tfx("tx", "open", "fix-add", "mend add", "--type", "fix", "--check", CHECK)["next"] == "tfx tx plan"
+        for verb, stage in (("plan", "planned"), ("apply", "applied"), ("verify", "verified")):
+            run = tfx("tx", verb)
+            assert (run["status"], run["verified"]) == ("done", True), run
+            assert tfx("tx")["transactions"][0]["stage"] == stage
+        assert (run.jobs("lane"), run["independent"]) == (["claude"], True)
+        assert '<artifact id="specs"' in models.codex.requests[0].prompt
+        assert "+    return a + b" in models.claude.requests[-1].prompt
+
+        home.commit({"late.py": "x\n"})
+        assert "HEAD has moved on" in refusal(tfx, "close") and not hub.pulls
+        home.git("reset", "--quiet", "--hard", "HEAD^")
+        for checks, reason in (({}, "no CI check"), ({"a": None}, "still running"), ({"a": "failure"}, "CI is red")):
+            hub.checks = checks
+            assert reason in refusal(tfx, "close", "--ci-timeout", "0")
+        assert hub.git("show", "main:calc.py") == BROKEN.strip() and (home.root / "hooked").exists()
+
+        def kill_as_it_merges(method, _):
+            if method == "PUT":
+                with Store() as store:
+                    os.kill(store.latest(None, 1)[0].pid, signal.SIGKILL)
+
+        hub.checks, hub.after = {"a": "success"}, kill_as_it_merges
+        assert tfx("tx", "close")["status"] == "lost"
+        assert tfx("tx", "close")["status"] == "done"
+
+        assert hub.git("log", "--format=%s", "main").splitlines() == ["fix: mend add (#1)", "work"]
+        assert (len(hub.pulls), hub.git("branch"), branches(home)) == (1, "* main", ["*", "main"])
+    assert (home.repo / "calc.py").read_text() == FIXED and not (home.repo / CHANGE).exists()
+    assert "SHALL add" in (home.repo / "openspec/specs/calc/spec.md").read_text()
+    assert tfx("tx")["transactions"] == []
+
+
+def test_one_vendor_is_labelled_and_a_rejection_revokes_the_verdict(tfx, home, models):
+    home.uninstall("claude", "gemini")
+    verified(home, {"calc.py": BROKEN})
+    models.codex.answers(fix(home), Write(".env", "KEY=1\n"), "Applied.")
+    models.codex.answers(approval(), rejection("no docstring"), when="role of verifier")
+    assert tfx("tx", "apply").noticed(".env looks like a secret")
+    (home.repo / ".env").unlink()
+    run = tfx("tx", "verify")
+    assert (run["status"], run["independent"]) == ("done", False)
+    assert "did not approve" in refusal(tfx, "verify")
+    assert "no docstring" in tfx.text("tx").stdout
+    assert "not verified" in refusal(tfx, "close")
+
+
+def test_only_the_checked_head_is_merged_and_nobodys_commits_are_overwritten(tfx, home):
+    with GitHub(home) as hub:
+        verified(home, remote="origin")
+
+        def add_a_commit(_, path):
+            if path.endswith("check-runs"):
+                theirs = hub.git("commit-tree", "tx-fix-add^{tree}", "-p", "tx-fix-add", "-m", "theirs")
+                hub.git("update-ref", "refs/heads/tx-fix-add", theirs)
+
+        hub.after = add_a_commit
+        assert "Head branch was modified" in refusal(tfx, "close")
+        assert "not verified here" in refusal(tfx, "close")
+        tfx("tx", "abort")
+        assert [hub.git("log", "-1", "--format=%s", name) for name in ("main", "tx-fix-add")] == ["work", "theirs"]
+
+
+def test_a_local_close_is_behind_the_same_gates(tfx, home):
+    verified(home, {"README.md": "[how](docs/how.md)\n"})
+    assert "README.md links to docs/how.md" in refusal(tfx, "close")
+    verified(home)
+    commit_on_main(home, {"test_calc.py": "assert False\n"})
+    assert "on top of main, the check failed" in refusal(tfx, "close")
+    commit_on_main(home, {"calc.py": "other\n"})
+    assert tfx("tx", "close")["status"] == "conflict"
+    assert branches(home) == ["main", "*", "tx-fix-add"] and not home.git("status", "--porcelain")
+    verified(home)
+    home.git("branch", "--force", "main", "main^")
+    assert "was rewritten" in refusal(tfx, "close")
+
+
+def test_a_base_that_moves_during_the_check_is_checked_again_even_in_another_worktree(tfx, home):
+    through_npx(home)
+    other, log = home.root / "other", home.root / "checked"
+    moves = f"test -f theirs || (cd {other} && touch theirs && git add theirs && git commit -qm theirs)"
+    verified(home, check=f"git rev-parse HEAD >> {log}; {moves}")
+    home.git("worktree", "add", "--quiet", other, "main")
+    run = tfx("tx", "close")
+    assert run.noticed("checked again") and log.read_text().split()[1:] == [run["commit"]]
+    assert home.git("rev-parse", "main").strip() == run["commit"] and (other / "calc.py").read_text() == FIXED
+
+
+def test_close_goes_on_after_a_kill_at_each_thing_that_it_changes(tfx, home):
+    verified(home)
+    commit_on_main(home, {"other.txt": "x\n"})
+    real, seen = shutil.which("git"), home.write(home.root / "seen", "")
+    dying = f"""#!/bin/sh
+{real} "$@"; status=$?
+case "$*" in *" switch "*|*" fetch "*|*" merge "*|*" --delete "*)
+  grep -qxF -- "$*" {seen} || {{ echo "$*" >> {seen}; kill -9 $PPID; }}
+esac
+exit $status
+"""
+    home.write(home.bin / "git", dying).chmod(0o755)
+    endings = []
+    while (status := tfx("tx", "close").get("status")) == "lost":
+        endings.append(status)
+    home.uninstall("git")
+    assert status == "done" and len(endings) >= 5
+    assert home.git("log", "--format=%s").splitlines() == ["fix: mend add", "work", "work"]
+    assert branches(home) == ["*", "main"] and not home.git("status", "--porcelain")
+    assert (home.repo / "calc.py").read_text() == FIXED and (home.repo / "other.txt").exists()
+
+
+def test_open_refuses_a_bad_start_and_abort_keeps_everything(tfx, home):
+    assert "cannot name" in refusal(tfx, "open", "../x", "goal")
+    assert "needs a check" in refusal(tfx, "open", "x", "goal")
+    home.write(home.repo / "draft.txt", "mine\n")
+    assert "draft.txt" in refusal(tfx, "open", "x", "goal", "--check", CHECK)
+    verified(home)
+    home.write(home.repo / "new.txt", "unsaved\n")
+    kept = tfx("tx", "abort")["branch"]
+    assert home.git("show", f"{kept}:new.txt") == "unsaved\n" and branches(home) == [kept, "*", "main"]
+
+
+def test_the_tested_openspec_is_the_one_that_users_get():
+    name, _, version = openspec.PACKAGE.rpartition("@")
+    assert json.loads((PROJECT / "tests/clis/package.json").read_text())["devDependencies"][name] == version
+
+
+def test_remote_addresses_and_links_are_read_as_people_write_them():
+    for url in ("git@github.com:a/b.git", "https://me:pw@github.com/a/b/", "ssh://git@github.com:22/a/b.git"):
+        assert github.locate(url) == ("github.com", "a", "b")
+    assert github.locate("/srv/a/b.git") is github.locate("../a/b") is None
+    page = "[a](../a.md#x) ![b](<b c.png>) [c](https://x/y) [d](#top) `[e](e)`\n```\n[f](f)\n```\n[g]: g%20h.md\r\n"
+    assert list(links.targets("docs/p.md", page)) == ["a.md", "docs/b c.png", "docs/g h.md"]
+
+
+def test_ci_is_green_only_if_something_passed_and_nothing_else_is_open_or_failed():
+    @given(st.lists(st.sampled_from(["success", "skipped", "neutral", "failure", "cancelled", "pending", None, "new"])))
+    def holds(results):
+        is_green = github.judge([("check", result) for result in results]).state == "green"
+        assert is_green == (set(results) - {"skipped", "neutral"} == {"success"})
+
+    holds()

@@ -1,0 +1,90 @@
+"""As much of GitHub's API as a transaction uses, on loopback, over a real bare repository."""
+
+import contextlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+# The one host for which gh speaks plain HTTP.
+URL = "http://github.localhost/acme/calc.git"
+
+
+class GitHub(ThreadingHTTPServer):
+    def __init__(self, home):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.home, self.bare = home, home.root / "origin.git"
+        self.checks, self.pulls = {"tests": "success"}, []
+        self.after = lambda method, path: None
+        home.git("clone", "--quiet", "--bare", ".", self.bare)
+        home.git("config", f"url.{self.bare}.insteadOf", URL)
+        home.git("remote", "add", "origin", URL)
+        home.env |= {"HTTP_PROXY": f"http://127.0.0.1:{self.server_port}", "GH_TOKEN": "made-up"}
+        home.env |= {"GH_ENTERPRISE_TOKEN": "made-up", "GH_NO_UPDATE_NOTIFIER": "1"}
+
+    def git(self, *args):
+        return self.home.git(*args, cwd=self.bare).strip()
+
+    def answer(self, method, path, body):
+        match method, path.removeprefix("/repos/acme/calc/").split("/"):
+            case "GET", ["pulls"]:
+                return 200, [self._shown(pull) for pull in self.pulls if not pull["merged_at"]]
+            case "POST", ["pulls"]:
+                number = len(self.pulls) + 1
+                self.pulls.append({**body, "number": number, "html_url": f"pull/{number}", "merged_at": None})
+                return 201, self._shown(self.pulls[-1])
+            case "GET", ["pulls", number]:
+                return 200, self._shown(self.pulls[int(number) - 1])
+            case "PUT", ["pulls", number, "merge"]:
+                return self._merge(self.pulls[int(number) - 1], body)
+            case "GET", ["commits", _, "check-runs"]:
+                return 200, {"check_runs": [{"name": name, "conclusion": end} for name, end in self.checks.items()]}
+            case "GET", ["commits", _, "check-suites"]:
+                idle = {"app": {"slug": "idle-app"}, "latest_check_runs_count": 0, "conclusion": None}
+                return 200, {"check_suites": [idle]}
+            case "GET", ["commits", _, "status"]:
+                return 200, {"state": "pending", "statuses": []}
+        return 404, {"message": "Not Found"}
+
+    def _shown(self, pull):
+        head = pull.get("sha") or self.git("rev-parse", pull["head"])
+        return {**pull, "head": {"sha": head}, "base": {"ref": pull["base"]}}
+
+    def _merge(self, pull, body):
+        head = self.git("rev-parse", pull["head"])
+        if pull["merged_at"] or (body["sha"], body["merge_method"]) != (head, "squash"):
+            return 409, {"message": "Head branch was modified. Review and try the merge again."}
+        tree = self.git("merge-tree", "--write-tree", pull["base"], head)
+        commit = self.git("commit-tree", tree, "-p", pull["base"], "-m", body["commit_title"])
+        self.git("update-ref", f"refs/heads/{pull['base']}", commit)
+        pull.update(merged_at="now", merge_commit_sha=commit, sha=head)
+        return 200, {"sha": commit, "merged": True}
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path, raw = urlsplit(self.path).path, self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.headers.get("Transfer-Encoding") == "chunked":
+            while size := int(self.rfile.readline(), 16):
+                raw += self.rfile.read(size + 2)[:-2]
+            self.rfile.readline()
+        status, answer = self.server.answer(self.command, path, json.loads(raw or "{}"))
+        self.server.after(self.command, path)
+        with contextlib.suppress(ConnectionError):
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
+
+    do_POST = do_PUT = do_GET
+
+    def log_message(self, *_):
+        pass

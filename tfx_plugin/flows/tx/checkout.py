@@ -1,0 +1,110 @@
+"""The user's working tree and branches, as a transaction finds and moves them. Nothing here overwrites a file."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+from tfx_plugin.flows.tx.record import Transaction, stored
+from tfx_plugin.git import commits, secrets
+from tfx_plugin.git.command import git
+from tfx_plugin.git.commits import names, resolve, text
+from tfx_plugin.git.workspace import find_root, is_repository
+from tfx_plugin.runs.store import Store
+from tfx_plugin.runs.tree import some_of, try_to_own
+from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
+
+KEEP_IGNORED = "--no-overwrite-ignore"
+
+
+def repository(cwd: Path) -> Path:
+    if not is_repository(root := find_root(cwd)):
+        raise Misuse(f"{root} is not in a git repository", fix="run this in one")
+    return root
+
+
+def owning(root: Path) -> BinaryIO:
+    with Store() as store:
+        owned = try_to_own(store, root)
+    if owned is None:
+        raise StillRunning("another run is at work in this tree", fix="`tfx status` shows it; wait for it or cancel it")
+    return owned
+
+
+def branch(root: Path) -> str:
+    """Empty on a detached HEAD."""
+    return text(git(root, "branch", "--show-current"))
+
+
+def tip(root: Path, ref: str = "HEAD") -> str:
+    if commit := resolve(root, ref):
+        return commit
+    raise Misuse(f"{ref} has no commit", fix="make one, or fetch it")
+
+
+def setting(root: Path, *query: str) -> str:
+    return text(git(root, "config", *query, ok=(0, 1)))
+
+
+def current(root: Path, slug: str | None = None) -> Transaction:
+    """The one whose branch is checked out. A run names the one that it began with."""
+    here, known = branch(root), [tx for tx in stored(root) if slug in (None, tx.slug) and resolve(root, tx.ref)]
+    if found := next((tx for tx in known if tx.branch == here), None):
+        return found
+    fix = f"git switch {known[0].branch}" if known else 'open one: tfx tx open NAME "what to change"'
+    raise Misuse(f"{here or 'HEAD'} is not the branch of {slug or 'a transaction'}", fix=fix)
+
+
+def unfinished(root: Path) -> Transaction:
+    """The current one, or that whose branch an interrupted close had left."""
+    here, head = branch(root), resolve(root, "HEAD")
+    for tx in stored(root):
+        if (tx.merged and here in ("", tx.base)) or (tx.landing and not here and head == tx.landing.commit):
+            return tx
+    return current(root)
+
+
+def uncommitted(root: Path) -> list[str]:
+    entries = names(git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"))
+    return [entry[3:] for entry in entries] + commits.untracked(root)
+
+
+def require_clean(root: Path) -> None:
+    if changed := uncommitted(root):
+        raise TfxError(f"there are uncommitted changes: {some_of(changed)}", fix="commit, stash or ignore them")
+
+
+def require_at(root: Path, commit: str) -> None:
+    """What is in the working tree is that commit, and nothing else."""
+    if tip(root) != commit:
+        raise TfxError(f"HEAD has moved on from {commit[:7]}", fix="run `tfx tx verify` again")
+    require_clean(root)
+
+
+def checkpoint(root: Path, message: str) -> list[str]:
+    """Commit all but the new files that look like secrets, which are returned."""
+    if git(root, "ls-files", "--unmerged"):
+        raise TfxError("a merge is unresolved", fix="finish or abort it; `git status` says how")
+    left = [name for name in commits.untracked(root) if secrets.is_secret_name(name)]
+    if commits.stage_all(root, leaving=left) != text(git(root, "rev-parse", "HEAD^{tree}")):
+        git(root, "commit", "--quiet", "--no-gpg-sign", "--message", message)
+    return left
+
+
+def switch(root: Path, *target: str) -> None:
+    git(root, "switch", "--quiet", KEEP_IGNORED, *target)
+
+
+def return_to(root: Path, name: str) -> None:
+    """Only to its commit, if another worktree has the branch."""
+    switch(root, *(["--detach"] if _holder(root, name) not in (None, root) else []), name)
+
+
+def fast_forward(root: Path, name: str, commit: str) -> None:
+    if holder := _holder(root, name):
+        git(holder, "merge", "--quiet", "--ff-only", "--no-autostash", "--no-squash", KEEP_IGNORED, commit)
+    else:
+        git(root, "fetch", "--quiet", ".", f"{commit}:refs/heads/{name}")
+
+
+def _holder(root: Path, name: str) -> Path | None:
+    folder = text(git(root, "for-each-ref", "--format=%(worktreepath)", f"refs/heads/{name}"))
+    return Path(folder).resolve() if folder else None

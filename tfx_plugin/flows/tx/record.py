@@ -1,0 +1,95 @@
+"""What is known about a transaction. It is kept in the state folder, where no worker can write a verdict."""
+
+import dataclasses
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from tfx_plugin.git.command import git
+from tfx_plugin.git.commits import text
+from tfx_plugin.runs.codec import build
+from tfx_plugin.state import files, paths
+from tfx_plugin.state.terminal import one_line
+
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Verdict:
+    commit: str
+    fork: str
+    """Where the reviewed change began."""
+    reviewers: list[str]
+    independent: bool
+
+
+@dataclass(frozen=True)
+class Landing:
+    """The one commit that is to reach the base: the verified `source`, archived and squashed `onto` its tip."""
+
+    commit: str
+    source: str
+    onto: str
+    passed: str | None = None
+    """The check that it has passed."""
+
+
+@dataclass(frozen=True)
+class Transaction:
+    slug: str
+    goal: str
+    kind: str
+    base: str
+    remote: str | None
+    check: str
+    verdict: Verdict | None = None
+    objection: str = ""
+    """Why it was last turned down, for the next worker."""
+    landing: Landing | None = None
+    pushed: list[str] = dataclasses.field(default_factory=list)
+    pull: int | None = None
+    merged: str | None = None
+
+    @property
+    def branch(self) -> str:
+        return f"tx-{self.slug}"
+
+    @property
+    def ref(self) -> str:
+        return f"refs/heads/{self.branch}"
+
+    @property
+    def base_ref(self) -> str:
+        return f"refs/remotes/{self.remote}/{self.base}" if self.remote else f"refs/heads/{self.base}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind}: {one_line(self.goal.splitlines()[0], 100)}"
+
+    @property
+    def body(self) -> str:
+        assert self.verdict
+        caveat = "" if self.verdict.independent else " (not independent)"
+        details = "" if self.title.endswith(self.goal) else self.goal
+        return f"{details}\n\nReviewed by {' and '.join(self.verdict.reviewers)}{caveat}.".strip()
+
+    def save(self, root: Path, **changes: Any) -> Self:
+        changed = dataclasses.replace(self, **changes)
+        files.write_json(str(_folder(root) / f"{self.slug}.json"), {"version": _VERSION, **dataclasses.asdict(changed)})
+        return changed
+
+    def forget(self, root: Path) -> None:
+        (_folder(root) / f"{self.slug}.json").unlink(missing_ok=True)
+
+
+def stored(root: Path) -> list[Transaction]:
+    records = (files.read_json(str(path)) for path in sorted(_folder(root).glob("*.json")))
+    return [build(Transaction, record) for record in records if record.get("version") == _VERSION]
+
+
+def _folder(root: Path) -> Path:
+    """One for all the worktrees of a repository, as they share its branches."""
+    repository = (root / text(git(root, "rev-parse", "--git-common-dir"))).resolve()
+    return Path(paths.private_state_dir("transactions", hashlib.sha256(os.fsencode(repository)).hexdigest()[:16]))

@@ -1,0 +1,84 @@
+"""The check, then a fresh reviewer who did not write the change. Their verdict holds for one commit."""
+
+from pathlib import Path
+from typing import NoReturn
+
+from tfx_plugin.flows.opinions import Opinion, opinion_apart_from
+from tfx_plugin.flows.orders import order
+from tfx_plugin.flows.portions import portion
+from tfx_plugin.flows.tx import checkout, openspec, steps
+from tfx_plugin.flows.tx.record import Transaction, Verdict
+from tfx_plugin.git import changes
+from tfx_plugin.runs import authors, excerpts, report
+from tfx_plugin.runs.crew import Crew
+from tfx_plugin.runs.tree import some_of
+from tfx_plugin.state.errors import TfxError
+
+_EVIDENCE_BYTES = 8000
+_QUESTION = (
+    "This is part {number} of {count} of a change. Does it carry out the goal and its plan in "
+    "openspec/changes/{slug}/, whole and correctly, with nothing unrelated and no test weakened? "
+    "Are the project's documents still true after it? Read the files to be sure."
+)
+
+
+def flow(crew: Crew) -> None:
+    run, root, step = crew.run, crew.run.root, steps.step_of(crew)
+    with checkout.owning(root):
+        tx = checkout.current(root, step.slug)
+        checkout.require_at(root, step.head)
+        tx = tx.save(root, verdict=None)
+        _require_carried_out(root, tx)
+        if not (result := steps.check_commit(crew, tx, step.head)).passed:
+            output = excerpts.last_lines(Path(result.log_path), _EVIDENCE_BYTES)
+            _turn_down(crew, tx, f"the check failed with exit {result.exit_code}", output)
+        run.update(verified=None)
+        fork = str(changes.find_span(root, (), base=tx.base_ref).base)
+        opinions = _review(crew, tx, changes.Span(fork, step.head))
+        if objections := [opinion for opinion in opinions if not opinion.approve]:
+            _turn_down(crew, tx, f"{objections[0].lane} did not approve", "\n\n".join(o.reasons for o in objections))
+        checkout.require_at(root, step.head)
+        reviewers = sorted({opinion.lane for opinion in opinions})
+        verdict = Verdict(step.head, fork, reviewers, all(opinion.independent for opinion in opinions))
+        tx.save(root, verdict=verdict, objection="")
+    run.update(verified=True)
+    fields = {"commit": verdict.commit, "independent": verdict.independent}
+    report.leave(run, "\n\n".join(opinion.reasons for opinion in opinions), fields)
+
+
+def _require_carried_out(root: Path, tx: Transaction) -> None:
+    tasks = openspec.tasks(root, tx.slug)
+    if not tasks.are_planned:
+        raise TfxError(f"{tx.slug} has no plan yet", fix="run `tfx tx plan`")
+    if tasks.left:
+        raise TfxError(f"tasks are still open: {some_of(tasks.left, 3)}", fix="run `tfx tx apply`, or tick them off")
+    openspec.validate(root, tx.slug)
+
+
+def _review(crew: Crew, tx: Transaction, span: changes.Span) -> list[Opinion]:
+    run, request = crew.run, crew.run.request
+    portions = portion(changes.patches(run.root, span))
+    unseen = [f"{entry.file} ({entry.reason})" for entry in portions.left_out]
+    if not (portions.is_whole and portions.texts):
+        raise TfxError(f"the change cannot be reviewed whole: {some_of(unseen)}", fix="make it smaller")
+    if unseen:
+        run.notice(f"not shown to the reviewer: {some_of(unseen)}")
+    files = list(changes.changed_files(run.root, span))
+    # Whoever only planned may still judge the code.
+    written = [file for file in files if not file.startswith(f"{openspec.FOLDER}/")] or files
+    vendors = set().union(*authors.wrote(run.root, written, span.base, span.head).values())
+    opinions = []
+    for number, text in enumerate(portions.texts, start=1):
+        question = _QUESTION.format(number=number, count=len(portions.texts), slug=tx.slug)
+        material = {"goal": tx.goal, "changes": text, "changed_but_not_shown": some_of(unseen, 200)}
+        step = f"review-{str(span.base)[:7]}-{number}"
+        asking = order(crew, step, request.role, lane=request.lane, task=question, cwd=None, **material)
+        opinions.append(opinion_apart_from(crew, asking, vendors))
+    return opinions
+
+
+def _turn_down(crew: Crew, tx: Transaction, reason: str, evidence: str) -> NoReturn:
+    tx.save(crew.run.root, objection=f"{reason}:\n{evidence}")
+    crew.run.update(verified=False)
+    report.leave(crew.run, evidence, {})
+    raise TfxError(reason, fix="`tfx tx apply` hands that to a worker; then verify again")

@@ -21,6 +21,7 @@ from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.terminal import inert
 
 _FIRST_WORD = re.compile(r"""\s*("[^"]+"|'[^']+'|[^\s"'\\]+)(?:\s+|$)""")
+_LIKE_A_PATH = re.compile(r"\S*(/\S*|\.[A-Za-z]\w*)")
 
 
 @command()
@@ -56,6 +57,8 @@ def review(**given: Any) -> Output:
         click.get_current_context().meta["json"] = True
     elif form != "terminal" and (wants_json() or flags["detached"] or flags["dry_run"]):
         raise Misuse(f"--format {form} does not go with --json, --async or --dry-run", fix="drop one of them")
+    if fail_on and flags["detached"]:
+        raise Misuse("--fail-on does not go with --async, which exits before there are findings", fix="drop --async")
     focus = f"{focus} {flags.pop('focus')}".strip()
     subject, title = subject_of(params.here(), paths, focus, base=flags.pop("base"), commit=flags.pop("commit"))
     flags |= {"flow": "review", "task": title, "particulars": subject, "access": "read"}
@@ -78,7 +81,8 @@ def _paths_and_focus(words: list[str] | None, text: str) -> tuple[list[Path], st
 
 def _is_path(word: str, rest: str) -> bool:
     """One that is not there may have been deleted; if it is a typo, it must not pass for the focus."""
-    return os.path.lexists(word) or (not rest and re.fullmatch(r"\S*(/\S*|\.[A-Za-z]\w*)", word) is not None)
+    words = [word, *rest.split()]
+    return os.path.lexists(word) or all(os.path.lexists(each) or _LIKE_A_PATH.fullmatch(each) for each in words)
 
 
 def _shaped(output: Output, form: str, fail_on: str | None) -> Output:

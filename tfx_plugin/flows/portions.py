@@ -20,25 +20,33 @@ class Portions:
     texts: list[str]
     shown: list[Patch]
     left_out: list[LeftOut]
+    missed: list[str]
+    """Files of the work that their secrets kept from the reviewers."""
 
     @property
     def is_whole(self) -> bool:
         """Whether all that a model could review was shown."""
         return all(entry.reason != TOO_LARGE for entry in self.left_out)
 
+    @property
+    def is_enough(self) -> bool:
+        """Whether the reviewers saw enough to approve."""
+        return self.is_whole and not self.missed
+
 
 def portion(patches: Iterable[Patch]) -> Portions:
     """A file is shown whole or not at all."""
     texts: list[str] = []
-    shown, left_out = [], []
+    shown, left_out, missed = [], [], []
     for patch in patches:
         grown = _with(texts, patch)
         if patch.withheld or len(grown) > MAX_PORTIONS:
             left_out.append(LeftOut(patch.file, patch.withheld or TOO_LARGE))
+            missed += [patch.file] if patch.is_missed else []
         elif patch.text:
             texts = grown
             shown.append(patch)
-    return Portions(texts, shown, left_out)
+    return Portions(texts, shown, left_out, missed)
 
 
 def _with(texts: list[str], patch: Patch) -> list[str]:

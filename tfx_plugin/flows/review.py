@@ -53,7 +53,7 @@ def subject_of(
     if base and commit:
         raise Misuse("--base does not go with --commit", fix="drop one of them")
     root = find_root(cwd)
-    inside = [os.path.relpath((cwd / path).parent.resolve() / path.name, root) for path in paths]
+    inside = [os.path.relpath((cwd / path).parent.resolve() / (cwd / path).name, root) for path in paths]
     if outside := [name for name in inside if name.partition("/")[0] == ".."]:
         raise Misuse(f"{root / outside[0]} is outside this repository", fix="run the review in its own repository")
     span = changes.find_span(root, inside, base=base, commit=commit)
@@ -84,7 +84,7 @@ def flow(crew: Crew) -> None:
     if own := [file for file in files if vendors <= wrote.get(file, set())]:
         run.notice(f"not independent: only its own author reviewed {some_of(own)}")
     is_independent = not own and (len(vendors) > 1 or not council.lanes)
-    is_complete = is_independent and portions.is_whole and not council.absent
+    is_complete = is_independent and portions.is_enough and not council.absent
     fields = {
         "verdict": voting.verdict(findings, complete=is_complete, alone=len(vendors) == 1),
         "independent": is_independent,
@@ -92,6 +92,7 @@ def flow(crew: Crew) -> None:
         "findings": findings,
         "reviewers": [{"lane": review.reviewer, "summary": review.summary} for review in reviews],
         "left_out": portions.left_out,
+        "absent": list(council.absent),
     }
     report.leave(run, render("reports/review", title=run.record.title, **fields), fields)
     council.adjourn()
@@ -109,6 +110,11 @@ def _gather(run: Run, span: Span) -> _Gathered:
 def _note_left_out(run: Run, portions: Portions) -> None:
     for reason, entries in itertools.groupby(sorted(portions.left_out, key=lambda e: e.reason), lambda e: e.reason):
         run.notice(f"left out ({reason}): {some_of([entry.file for entry in entries])}")
+    if portions.missed:
+        run.notice(
+            f"nobody saw {some_of(portions.missed)}, so this review cannot approve: take the secret out, "
+            "have git ignore the file, or review the other paths by name"
+        )
     if not portions.shown:
         raise NotDone("failed", "nothing in this change can be shown to a reviewer", fix="name other paths or --base")
 

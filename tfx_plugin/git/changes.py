@@ -14,9 +14,10 @@ from tfx_plugin.state.errors import Misuse
 
 MAX_FILE_BYTES = 2**20
 TOO_LARGE = "too large"
-_LOCK_FILE = re.compile(r"(^|/)([^/]+[.-]lock(\.json|\.yaml)?|go\.sum)$")
+_SECRET = "looks like a secret"
+_LOCK_FILE = re.compile(r"(\.lock|[.-]lock\.(json|yaml)|(^|/)go\.sum)$")
 _DIFF = ("--literal-pathspecs", "-c", "core.quotePath=false", "diff", "--no-ext-diff", "--no-textconv", "--no-color")
-_FORM = ("--no-renames", "--no-relative", "--submodule=short", "--src-prefix=a/", "--dst-prefix=b/", "--unified=8")
+_FORM = ("--text", "--no-relative", "--submodule=short", "--src-prefix=a/", "--dst-prefix=b/", "--unified=8")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Patch:
     file: str
     text: str = ""
     withheld: str | None = None
+    is_missed: bool = False
+    """Whether it is withheld though it is part of the work, which then cannot be approved."""
 
 
 def find_span(root: Path, paths: Sequence[str], *, base: str | None = None, commit: str | None = None) -> Span:
@@ -40,7 +43,10 @@ def find_span(root: Path, paths: Sequence[str], *, base: str | None = None, comm
         raise Misuse(f"{root} is not in a git repository", fix="run this in one, or ask with `tfx analyze`")
     if commit:
         head = _named(root, commit, "--commit")
-        return Span(resolve(root, f"{head}^"), head, list(paths))
+        parent = resolve(root, f"{head}^")
+        if not parent and b"\nparent " in git(root, "cat-file", "commit", head).partition(b"\n\n")[0]:
+            raise Misuse(f"this shallow clone lacks the parent of {commit}", fix="run `git fetch --deepen=1`")
+        return Span(parent, head, list(paths))
     if not base:
         return Span(resolve(root, "HEAD"), None, list(paths))
     fork = git(root, "merge-base", _named(root, base, "--base"), "HEAD", ok=(0, 1)).decode().strip()
@@ -51,7 +57,7 @@ def find_span(root: Path, paths: Sequence[str], *, base: str | None = None, comm
 
 def changed_files(root: Path, span: Span) -> dict[str, bool]:
     """Each file of the change, and whether git tracks it."""
-    tracked = _names(git(root, *_DIFF, *_FORM, "--name-only", "-z", *_ends(root, span), "--", *span.paths))
+    tracked = _differing(root, span, "--no-renames", "--name-only")
     untracked = [] if span.head else _listed(root, span.paths, "--others")
     return dict.fromkeys(untracked, False) | dict.fromkeys(tracked, True)
 
@@ -59,19 +65,21 @@ def changed_files(root: Path, span: Span) -> dict[str, bool]:
 def patches(root: Path, span: Span) -> Iterator[Patch]:
     """Lazily, as a caller may soon have enough. Paths in which nothing has changed are shown whole."""
     changed, ends = changed_files(root, span), _ends(root, span)
-    for file, is_tracked in sorted(changed.items()):
-        yield _screened(root, file, ends if is_tracked else None)
+    renames = _differing(root, span, "--find-renames", "--diff-filter=R", "--name-status")
+    old_names = dict(zip(renames[2::3], renames[1::3], strict=True))
+    for file in sorted(changed.keys() - old_names.values()):
+        yield _screened(root, file, ends if changed[file] else None, is_tracked=changed[file], was=old_names.get(file))
     for path in span.paths:
         if any(Path(file).is_relative_to(path) for file in changed):
             continue
         files = [] if span.head else _listed(root, [path], "--cached")
-        yield from (_screened(root, file, None) for file in files)
+        yield from (_screened(root, file, None, is_tracked=True) for file in files)
         if not files:
             yield Patch(path, withheld="not in that commit's change" if span.head else "ignored, or empty")
 
 
 def read_file(root: Path, file: str, commit: str | None = None) -> str | None:
-    """A file of the project, as in `commit` or the working tree. None if it is not one that a model may be shown."""
+    """A project file, as in `commit` or the working tree, with its secrets masked. None if it may not be shown."""
     if "\0" in file or secrets.is_secret_name(file) or not (root / file).resolve().is_relative_to(root):
         return None
     if commit:
@@ -81,30 +89,36 @@ def read_file(root: Path, file: str, commit: str | None = None) -> str | None:
             data = source.read(16 * MAX_FILE_BYTES)
     else:
         return None
-    return data.decode(errors="replace") or None
+    return secrets.masked(data.decode(errors="replace")) or None
 
 
-def _screened(root: Path, file: str, ends: Sequence[str] | None) -> Patch:
-    """With no `ends`, the whole file."""
-    path = root / file
-    if secrets.is_secret_name(file):
-        return Patch(file, withheld="looks like a secret")
+def _screened(root: Path, file: str, ends: Sequence[str] | None, *, is_tracked: bool, was: str | None = None) -> Patch:
+    """With no `ends`, the whole file. `was` is its name before a rename."""
+    path, known_as = root / file, [was, file] if was else [file]
+    if any(map(secrets.is_secret_name, known_as)):
+        return Patch(file, withheld=_SECRET, is_missed=is_tracked)
     if _LOCK_FILE.search(file):
         return Patch(file, withheld="a lock file")
     if path.is_dir() and not path.is_symlink() and is_repository(path):
         return Patch(file, withheld="a repository of its own")
     if path.is_file() and path.lstat().st_size > 16 * MAX_FILE_BYTES:
         return Patch(file, withheld=TOO_LARGE)
-    compared = [*ends, "--"] if ends else ["--no-index", "--", os.devnull]
-    data = git(root, *_DIFF, *_FORM, *compared, file, ok=(0, 1))
-    text = data.decode(errors="replace")
-    if "\n@@ " not in text and "\nBinary files " in text:
+    compared = ["--find-renames", *ends, "--"] if ends else ["--no-index", "--", os.devnull]
+    data = git(root, *_DIFF, *_FORM, *compared, *known_as, ok=(0, 1))
+    if b"\0" in data:
         return Patch(file, withheld="binary")
     if len(data) > MAX_FILE_BYTES:
         return Patch(file, withheld=TOO_LARGE)
-    if not ends and secrets.holds_secret(text):
-        return Patch(file, withheld="looks like a secret")
-    return Patch(file, text)
+    text = data.decode(errors="replace")
+    if "\ndeleted file mode " in text and path.is_file() and _is_ignored(root, file):
+        return Patch(file, withheld="ignored")
+    if not is_tracked and secrets.holds_secret(text):
+        return Patch(file, withheld=_SECRET, is_missed=True)
+    return Patch(file, secrets.masked(text))
+
+
+def _differing(root: Path, span: Span, *options: str) -> list[str]:
+    return _names(git(root, *_DIFF, *_FORM, *options, "-z", *_ends(root, span), "--", *span.paths))
 
 
 def _ends(root: Path, span: Span) -> list[str]:

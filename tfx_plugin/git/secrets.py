@@ -1,4 +1,4 @@
-"""Files that look as if they held a credential."""
+"""Files and text that look as if they held a credential."""
 
 import re
 
@@ -13,17 +13,19 @@ _NAME = re.compile(
         | \.?(secrets?|credentials?|token) | \.?token\.(json|txt)
     ) $"""
 )
-_CONTENT = re.compile(
+_KEY_HEADING = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY")
+_KEY_BODY = re.compile(r"(?<![\w/+])[A-Za-z0-9/+]{60,}(?:(?:\r?\n[ +-]?[ \t]*|(?:\\r)?\\n)[A-Za-z0-9/+]+=*)*")
+_TOKEN = re.compile(
     r"""(?x)
-          -----BEGIN\ [A-Z\ ]{0,30}PRIVATE\ KEY
-        | \b(AKIA|ASIA)[0-9A-Z]{16}\b | \bAIza[\w-]{35} | \bgh[pousr]_\w{36} | \bgithub_pat_\w{22} | \bglpat-[\w-]{20}
-        | \bsk-[\w-]{20} | \b[sr]k_live_\w{16} | \bxox[abprs]-[\w-]{10} | \bnpm_\w{36} | \bhf_[A-Za-z]{34}
-        | \beyJ[\w-]{10,200}\.eyJ[\w-]{10}
-        | ://[^\s:/@]{1,64}:[^\s:/@$<{]{8,200}@
-        | (?i: (password|secret|token|api_?key|access_?key) ["']? \ ?[:=]\ ? ["']? )
-          (?=[\w/+-]{0,40}\d) [\w/+=-]{16,200} (["']|\s)
+          \b(AKIA|ASIA)[0-9A-Z]{16}\b | \bAIza[\w-]{35,} | \bgh[pousr]_\w{36,} | \bgithub_pat_\w{22,}
+        | \bglpat-[\w-]{20,} | \bsk-[\w-]{20,} | \b[sr]k_live_\w{16,} | \bxox[abprs]-[\w-]{10,} | \bnpm_\w{36,}
+        | \bhf_[A-Za-z]{34,} | \beyJ[\w-]{10,200}\.eyJ[\w.-]{10,}
+        | (?P<user> ://[^\s:/@]{1,64}: ) [^\s:/@$<{]{8,200} (?=@)
+        | (?P<name> (?i: password|secret|token|(api|access|secret)_?key) ["']? \ ?[:=]\ ? ["']? )
+          (?=[\w/+-]{0,40}\d) [\w/+=-]{16,200} (?=["'\s]|$)
     """
 )
+_MASK = "[secret hidden]"
 
 
 def is_secret_name(file: str) -> bool:
@@ -31,4 +33,12 @@ def is_secret_name(file: str) -> bool:
 
 
 def holds_secret(text: str) -> bool:
-    return _CONTENT.search(text) is not None
+    return bool(_KEY_HEADING.search(text) or _TOKEN.search(text))
+
+
+def masked(text: str) -> str:
+    """With every line still in its place."""
+    # A patch may show the end of a private key without its heading.
+    if "PRIVATE KEY" in text:
+        text = _KEY_BODY.sub(lambda found: _MASK + "\n" * found[0].count("\n"), text)
+    return _TOKEN.sub(lambda found: f"{found['user'] or found['name'] or ''}{_MASK}", text)

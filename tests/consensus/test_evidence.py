@@ -18,6 +18,8 @@ TEXT = "def pay(x):\r\n  if x:\r\n    send(x,\r\n      -1)\r\n  return None\r\n\
         ("```python\ndef pay(x):\n    ...\n    return None\n```", 9, 1),
         ("`send(x, ...)`", 1, 3),
         ("return None", 7, 8),
+        ("def pay(x):\n  return None", 40, 1),
+        ("if x:  # BUG: 0 is a price", 1, 2),
         (None, 99, None),
     ],
 )

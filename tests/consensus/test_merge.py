@@ -68,7 +68,7 @@ def test_a_review_reads_the_same_however_it_was_saved(tmp_path, text):
         (['{"issues": []}'], 'no list of "findings"'),
         (['{"findings": [{"title": "x"}], "findings": []}'], "given twice"),
         (['[{"title": "x"}, {"body": "y"}]'], 'in findings[1], there is no "title"'),
-        (['[{"title": "x", "severity": "major"}]'], "'major' is none of critical"),
+        (['[{"title": "x", "severity": "spicy"}]'], "'spicy' is none of critical"),
         (['[{"title": "x", "line": true}]'], "not a line number"),
         (['[{"title": "x", "file": ["a"]}]'], '"file" is not text'),
         ([CLEAN, CLEAN.replace("codex", "Codex")], "who has one vote"),

@@ -1,10 +1,11 @@
 import json
 import re
+import unicodedata
 
 import pytest
 
 from rig.replies import Refuse, Write
-from rig.reviews import LANES, QUERY, SHOP, division, finding, injection, review
+from rig.reviews import DIVISION, LANES, QUERY, SHOP, division, finding, injection, review
 
 TWO = ("--deep", "--cli-set", "no-antigravity")
 
@@ -154,7 +155,7 @@ def test_a_large_untidy_tree_is_split_and_bounded_and_keeps_its_secrets(tfx, hom
         home.write(home.repo / name, content)
     (home.repo / "a.link").symlink_to(home.repo / ".env")
     home.git("init", "--quiet", "a.nested")
-    models.codex.answers(review(finding("A key is committed", file=".env", quote="A=")))
+    models.codex.answers(review())
 
     run = tfx("review")
 
@@ -171,6 +172,7 @@ def test_a_large_untidy_tree_is_split_and_bounded_and_keeps_its_secrets(tfx, hom
 
 def test_each_format_keeps_a_models_words_as_text(tfx, models, shop):
     body = "See ![x](http://example.invalid/x) <img src=x> \x1b[2J {0} and `a<b` or `len(prices)`"
+    body += "\n```python\nprices[0] < 1\n```\n```\n<b>never closed"
     models.codex.answers(review(division("codex") | {"body": body}))
 
     terminal, markdown, sarif = (tfx.text("review", "--format", form) for form in ("terminal", "markdown", "sarif"))
@@ -178,9 +180,78 @@ def test_each_format_keeps_a_models_words_as_text(tfx, models, shop):
     assert "shop.py:9" in terminal.stdout
     assert "\x1b" not in terminal.stdout + markdown.stdout
     assert r"!\[x](http://example.invalid/x) \<img src=x>" in markdown.stdout
-    assert "`len(prices)`" in markdown.stdout
+    assert "`len(prices)`\n```python\nprices[0] < 1\n```\n\\`\\`\\`\n\\<b>" in markdown.stdout
     (result,) = json.loads(sarif.stdout)["runs"][0]["results"]
     assert result["locations"] == [
         {"physicalLocation": {"artifactLocation": {"uri": "shop.py"}, "region": {"startLine": 9}}}
     ]
     assert (result["level"], "{{0}}" in result["message"]["text"]) == ("error", True)
+
+
+def test_a_real_finding_is_founded_however_its_path_is_spelled(tfx, home, models):
+    korean = unicodedata.normalize("NFD", "가게.py")
+    for name, content in {"shop.py": "OTHER = 1\n", "app/shop.py": SHOP.replace("\n", "\r\n"), korean: SHOP}.items():
+        home.write(home.repo / name, content)
+    paths = ["shop.py", "app\\shop.py", "app/shop.py#L9", f"file://{home.repo}/app/shop.py", "/app/shop.py", "가게.py"]
+    models.codex.answers(review(*(division("codex", file=path, line="8-9") for path in paths)))
+
+    run = tfx("review", cwd=home.repo / "app")
+
+    assert [(f["file"], f["line"], f["standing"], len(f["sources"])) for f in run["findings"]] == [
+        ("app/shop.py", 9, "disputed", 5),
+        (korean, 9, "disputed", 1),
+    ]
+
+
+def test_a_secret_that_one_reviewer_read_is_a_finding_but_reaches_no_other(tfx, home, models):
+    line = f"KEY = 'sk-SECRET{'a1' * 12}'"
+    home.write(home.repo / "shop.py", f"{SHOP}{line}\n")
+    home.write(home.repo / ".env", "A=SECRET")
+    home.git("add", "--all")
+    in_code = finding("A key is in the code", f"See {line}", line=1, quote=line)
+    models.codex.answers(review(in_code, finding("Settings are staged", "A is SECRET", file=".env", quote="A=SECRET")))
+    models.claude.answers(review())
+    models.claude.answers(ruling("confirm", quote="KEY = '[secret hidden]'"), when="<claims>")
+
+    run = tfx("review", *TWO)
+
+    assert [(f["file"], f["line"], f["standing"]) for f in run["findings"]] == [
+        ("shop.py", 14, "agreed"),
+        (".env", 9, "disputed"),
+    ]
+    assert not any("SECRET" in request.prompt for lane in ("codex", "claude") for request in models[lane].requests)
+    assert run.noticed("nobody saw .env")
+
+
+def test_a_finding_is_not_fixed_by_a_distant_edit_a_rename_or_the_absence_of_removed_code(tfx, home, models):
+    home.commit({"shop.py": SHOP + "\n" * 30, "pay.py": "check(user)\npay(user)\n"})
+    home.write(home.repo / "pay.py", "pay(user)\n")
+    removal = finding("The check of the user is gone", file="pay.py", line=1, quote="check(user)")
+    models.codex.answers(review(division("codex"), removal), review())
+    tfx("review")
+    home.git("mv", "shop.py", "store.py")
+    home.write(home.repo / "store.py", SHOP + "\n" * 30 + "TAX = 1\n")
+    home.write(home.repo / "pay.py", "pay(user)\nlog(user)\n")
+
+    run = tfx("review", "shop.py", "store.py")
+
+    assert [(f["file"], f["quote"], f["history"]) for f in run["findings"]] == [("store.py", DIVISION, "open")]
+    assert [f["file"] for f in tfx("findings")["findings"]] == ["pay.py", "store.py"]
+
+
+def test_a_detached_review_reads_the_same_and_a_reply_goes_to_a_reviewer_with_the_report(tfx, models, shop):
+    models.codex.answers(review(injection()))
+    models.claude.answers(review())
+    models.claude.answers(ruling("confirm"), when="<claims>")
+    for lane in ("codex", "claude"):
+        models[lane].answers("Bind it.", when="in prose")
+    assert tfx("review", "--async", "--fail-on", "high").exit_code == 2
+    tfx("review", *TWO, "--async")
+    (found,) = tfx("wait")["findings"]
+    assert "Agreed (1)" in tfx.text("result").stdout
+
+    run = tfx("reply", f"how do I mend {found['id']}?")
+
+    ((role, lane),) = run.jobs("role", "lane")
+    assert (role, run["answer"], run.noticed(f"only {lane} was asked")) == ("code-reviewer", "Bind it.", True)
+    assert f"id `{found['id']}`" in models[lane].requests[-1].prompt

@@ -12,6 +12,7 @@ _GAP = re.compile(r"^\s*(?:#|//)?\s*(?:\.\.\.|…)\s*$", re.MULTILINE)
 _FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 _DECORATION = re.compile(r"^\s*(?:\d+\s*[:|→\t])?[+-]?", re.MULTILINE)
 _ELLIPSIS = re.compile(r"\.\.\.|…")
+_REMARK = re.compile(r"(?<=\S) +(?:#|//|<-+|←) .*")
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,12 @@ def hold(claim: Claim, code: Code) -> tuple[Claim, str | None]:
 
 
 def find_quote(quote: str, text: str) -> list[int]:
-    """The lines at which a quote begins. Models reindent, keep a patch's signs and line numbers, and elide."""
+    """The lines at which a quote begins. Models reindent, keep signs and line numbers, elide, and add remarks."""
     lines = [_squeezed(line) for line in text.split("\n")]
     whole, ends = "".join(lines), list(itertools.accumulate(map(len, lines)))
     plain = _DECORATION.sub("", _FENCE.sub("", quote)).strip("` \n")
-    for pieces in ([quote], _GAP.split(plain), _ELLIPSIS.split(_GAP.sub("…", plain))):
+    elided = _ELLIPSIS.split(_GAP.sub("…", plain))
+    for pieces in ([quote], _GAP.split(plain), elided, _REMARK.sub("", "\n".join(elided)).split("\n")):
         wanted = [squeezed for piece in pieces if (squeezed := _squeezed(piece))]
         if wanted and all(piece in whole for piece in wanted):
             return [bisect.bisect_right(ends, found.start()) + 1 for found in re.finditer(re.escape(wanted[0]), whole)]

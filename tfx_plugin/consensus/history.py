@@ -22,10 +22,8 @@ class Entry:
     state: State = "open"
     was_real: bool | None = None
     """By the user's word, or else the resolution round's."""
-
-    @property
-    def is_open(self) -> bool:
-        return self.state in ("open", "accepted")
+    had_quote: bool = True
+    """Whether its quote was in that file, and not among the lines that the change removed."""
 
 
 def recognise(findings: Sequence[Finding], entries: Sequence[Entry]) -> list[Finding]:
@@ -39,15 +37,16 @@ def recognise(findings: Sequence[Finding], entries: Sequence[Entry]) -> list[Fin
     ]
 
 
-def follow_up(entry: Entry, *, quote_is_gone: bool, file_changed: bool, was_reviewed: bool) -> Finding | None:
+def follow_up(entry: Entry, *, quote_flipped: bool, code_changed: bool, was_reviewed: bool) -> Finding | None:
     """What has become of an open finding that no reviewer raised this time. None if nothing can be said."""
-    if quote_is_gone:
-        return dataclasses.replace(entry.finding, history="fixed", notes=["the quoted code is gone"])
+    if quote_flipped:
+        note = "the quoted code is gone" if entry.had_quote else "the removed code is back"
+        return dataclasses.replace(entry.finding, history="fixed", notes=[note])
     if not was_reviewed:
         return None
-    if file_changed:
+    if code_changed:
         return dataclasses.replace(entry.finding, history="fixed", notes=["its file changed, and nobody raises it now"])
-    note = f"nobody raised it this time, but its file is unchanged; `tfx findings close {entry.finding.id}` ends it"
+    note = f"nobody raised it this time, but its code is unchanged; `tfx findings close {entry.finding.id}` ends it"
     return dataclasses.replace(entry.finding, history="open", notes=[note])
 
 

@@ -111,12 +111,12 @@ def counterparts(new: Sequence[Claim], old: Sequence[Claim]) -> dict[int, int]:
     """For each new claim that repeats an old one, that one's position. Strict, since a wrong match can hide a bug."""
     compared = _Comparison([*new, *old])
     pairs = [
-        (-score, i, j)
+        (-score, abs((new[i].line or 0) - (old[j].line or 0)), i, j)
         for i, j in itertools.product(range(len(new)), range(len(old)))
         if new[i].file == old[j].file and (score := compared.repetition(i, len(new) + j))
     ]
     found: dict[int, int] = {}
-    for _, i, j in sorted(pairs):
+    for _, _, i, j in sorted(pairs):
         if i not in found and j not in found.values():
             found[i] = j
     return found

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.config.text import read_text
-from tfx_plugin.consensus.findings import SEVERITIES, Claim, Review, Severity
+from tfx_plugin.consensus.claims import read_claims, text_at
+from tfx_plugin.consensus.findings import Review
 from tfx_plugin.state.errors import Misuse
 
 MAX_FINDINGS = 2000
 
 _FENCED = re.compile(r"^ *```(\w*)\s*?\n(.*?)(?:^ *```|\Z)", re.MULTILINE | re.DOTALL)
-_LINES = re.compile(r"L?(\d{1,9})(?:\.0| *[-\u2013] *L?\d+)?")
 _FORMAT = (
     'write it as {"reviewer": "codex", "findings": [{"title": "…", "severity": "high", "file": "a.py", "line": 2}]}'
 )
@@ -44,9 +44,8 @@ def _review(path: Path) -> Review:
         fields = {"findings": document} if isinstance(document, list) else document
         if not isinstance(fields, dict) or not isinstance(fields.get("findings"), list):
             raise ValueError('it has no list of "findings"')
-        reviewer = _text(fields, "reviewer") or path.stem
-        claims = [_numbered_claim(index, item) for index, item in enumerate(fields["findings"])]
-        return Review(reviewer, reviewer, claims, _text(fields, "summary"))
+        reviewer = text_at(fields, "reviewer") or path.stem
+        return Review(reviewer, reviewer, read_claims(fields["findings"]), text_at(fields, "summary"))
     except (ValueError, RecursionError) as fault:
         raise Misuse(f"{path} is not a review: {fault}", fix=_FORMAT) from None
 
@@ -72,42 +71,3 @@ def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if fields.setdefault(key.strip().lower(), value) is not value:
             raise ValueError(f'"{key}" is given twice')
     return fields
-
-
-def _numbered_claim(index: int, fields: Any) -> Claim:
-    try:
-        if not isinstance(fields, dict) or not _text(fields, "title"):
-            raise ValueError('there is no "title"')
-        return Claim(
-            title=_text(fields, "title"),
-            body=_text(fields, "body"),
-            severity=_severity(_text(fields, "severity")),
-            file=_text(fields, "file") or None,
-            line=_line(fields.get("line")),
-            quote=fields["quote"] if _text(fields, "quote") else None,
-        )
-    except ValueError as fault:
-        raise ValueError(f"in findings[{index}], {fault}") from None
-
-
-def _text(fields: dict[str, Any], key: str) -> str:
-    value = fields.get(key)
-    if not isinstance(value, str | None):
-        raise ValueError(f'"{key}" is not text')
-    return (value or "").strip()
-
-
-def _severity(word: str) -> Severity:
-    for severity in SEVERITIES:
-        if severity == (word.lower() or Claim.severity):
-            return severity
-    raise ValueError(f"the severity {word[:40]!r} is none of {', '.join(SEVERITIES)}")
-
-
-def _line(value: object) -> int | None:
-    """The first line of a range; 0 is how some tools say that there is none."""
-    if value in (None, ""):
-        return None
-    if found := _LINES.fullmatch(str(value).strip()):
-        return int(found[1]) or None
-    raise ValueError(f"the line {str(value)[:40]!r} is not a line number")

@@ -4,15 +4,14 @@ import dataclasses
 import functools
 import json
 import os
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from tfx_plugin.consensus import evidence, resolution, voting
 from tfx_plugin.consensus.evidence import Code
-from tfx_plugin.consensus.findings import SEVERITIES, Claim, Finding, Review, Source
+from tfx_plugin.consensus.findings import Claim, Finding, Review, Source
 from tfx_plugin.consensus.resolution import Ruling
+from tfx_plugin.flows import citations, review_answers
 from tfx_plugin.flows.council import Council
 from tfx_plugin.git import changes
 from tfx_plugin.runs import ledger
@@ -20,25 +19,8 @@ from tfx_plugin.runs.answers import ask
 from tfx_plugin.runs.crew import Order
 from tfx_plugin.state.terminal import one_line
 
-MAX_CLAIMS = 100
 _AROUND_LINES = 15
 _TEXT = {"type": "string"}
-_FINDING = {
-    "title": _TEXT | {"pattern": r"\S", "description": "the fault, in one line"},
-    "body": _TEXT | {"description": "when it happens, what follows, and how to mend it"},
-    "severity": _TEXT | {"description": " | ".join(SEVERITIES)},
-    "file": _TEXT | {"description": "its path from the repository's top; null if it has no place"},
-    "line": {"type": "integer"},
-    "quote": _TEXT | {"description": "one to three lines, copied exactly from that file"},
-}
-REVIEW = {
-    "type": "object",
-    "required": ["findings"],
-    "properties": {
-        "summary": _TEXT,
-        "findings": {"type": "array", "items": {"type": "object", "required": ["title"], "properties": _FINDING}},
-    },
-}
 _RULING = {
     "id": _TEXT,
     "ruling": {"enum": ["confirm", "refute", "unsure"], "type": "string"},
@@ -68,8 +50,9 @@ class Inquiry:
         self.code = functools.cache(self._code)
 
     def review(self, asking: Order) -> Review:
-        (claims, summary), job = ask(self.council.crew, asking, REVIEW, self._read)
-        return Review(job.lane, self.council.crew.roster.vendor(job.lane), claims, summary)
+        crew, read = self.council.crew, review_answers.read
+        (claims, summary), job = ask(crew, asking, review_answers.ASKED, read, accepting=review_answers.ACCEPTED)
+        return Review(job.lane, crew.roster.vendor(job.lane), claims, summary)
 
     def blind_round(self, step: str, task: str, **material: str | None) -> list[Review]:
         """The same question to every lane."""
@@ -98,7 +81,13 @@ class Inquiry:
         return voting.rank(findings, self.weights)
 
     def resolve(self, findings: Sequence[Finding]) -> list[Finding]:
-        council, disputes = self.council, resolution.disputes(findings)
+        return self.cross_examine(findings, resolution.disputes(findings))
+
+    def cross_examine(self, findings: Sequence[Finding], disputes: Sequence[Finding]) -> list[Finding]:
+        """The findings, once `disputes` have been put to the vendors that did not raise them."""
+        council = self.council
+        # What is said of a file that may not be shown may give away what is in it.
+        disputes = [f for f in disputes if not f.file or self.code(f.file) != Code(None)]
         dockets = {
             lane: [f for f in disputes if not council.vendors([lane]) & council.vendors(s.reviewer for s in f.sources)]
             for lane in council.present
@@ -140,30 +129,20 @@ class Inquiry:
         first = max(0, (finding.line or 1) - 1 - _AROUND_LINES)
         return "\n".join((text or "").split("\n")[first : first + 2 * _AROUND_LINES])[:4000]
 
-    def _read(self, answer: Mapping[str, Any]) -> tuple[list[Claim], str]:
-        if len(answer["findings"]) > MAX_CLAIMS:
-            raise ValueError(f"it has over {MAX_CLAIMS} findings; keep the gravest")
-        claims = []
-        for found in answer["findings"]:
-            fields = {name: found[name] for name in _FINDING if found.get(name)}
-            if (severity := fields.get("severity", "medium").strip().lower()) not in SEVERITIES:
-                raise ValueError(f"the severity '{severity}' is not one of {', '.join(SEVERITIES)}")
-            claims.append(Claim(**fields | {"severity": severity}))
-        return claims, answer.get("summary", "")
-
     def _hold(self, claim: Claim) -> tuple[Claim, str | None]:
+        """Of the files that its path may mean, against the first that bears it out."""
         if not claim.file:
             return dataclasses.replace(claim, line=None), None
-        spellings = self._spellings(claim.file)
-        file = next((name for name in spellings if self.code(name) != Code(None)), claim.file)
-        return evidence.hold(dataclasses.replace(claim, file=file), self.code(file))
-
-    def _spellings(self, said: str) -> list[str]:
-        """Reviewers give absolute paths, paths from their folder, a patch's `b/`, a `:line`, or a path's tail."""
-        name = re.sub(r":\d[\d:-]*$", "", said.strip(" `"))
-        starts = [self._run.root / name, Path(self._run.request.cwd, name), self._run.root / re.sub("^[ab]/", "", name)]
-        tails = [file for file in self._patches if file.endswith(f"/{name}") or name.endswith(f"/{file}")]
-        return [os.path.relpath(path, self._run.root) for path in starts] + (tails if len(tails) == 1 else [])
+        root, line = self._run.root, claim.line or citations.line_in(claim.file)
+        said = claim.file.replace(f"{self.council.worktree}/", "") if self.council.worktree else claim.file
+        meant = citations.files_meant(said, root, Path(self._run.request.cwd), self._patches)
+        readable = [file for file in meant if self.code(file) != Code(None)]
+        present = [file for file in meant if file.partition("/")[0] != ".." and os.path.lexists(root / file)]
+        if present and not readable:
+            # A folder, or a file that is empty, ignored or secret: it exists, and its quote cannot be checked.
+            return dataclasses.replace(claim, file=present[0], line=line, quote=None), None
+        held = [evidence.hold(dataclasses.replace(claim, file=file, line=line), self.code(file)) for file in readable]
+        return min(held, key=lambda pair: bool(pair[1]), default=evidence.hold(claim, Code(None)))
 
     def _code(self, file: str) -> Code:
         return Code(changes.read_file(self._run.root, file, self._commit), self._patches.get(file, ""))

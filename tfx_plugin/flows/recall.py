@@ -5,9 +5,11 @@ import hashlib
 from collections.abc import Sequence
 
 from tfx_plugin.consensus import evidence, history, voting
+from tfx_plugin.consensus.evidence import Code
 from tfx_plugin.consensus.findings import Finding
 from tfx_plugin.consensus.history import Entry
 from tfx_plugin.flows.inquiry import Inquiry
+from tfx_plugin.flows.rulings import shown
 from tfx_plugin.git.command import git
 from tfx_plugin.runs import ledger
 
@@ -18,7 +20,7 @@ class Recall:
         self._inquiry, self._files, self._is_current = inquiry, set(files), is_current
         self._run = run = inquiry.council.crew.run
         self._branch = git(run.root, "branch", "--show-current").decode(errors="replace").strip()
-        self._entries = {entry.finding.id: entry for entry in ledger.entries(run.store, run.root)}
+        self._entries = self._read()
         self._were_disputed: set[str] = set()
 
     def recognise(self, findings: Sequence[Finding]) -> list[Finding]:
@@ -31,17 +33,34 @@ class Recall:
         """Add what has become of the open findings that nobody raised again, and remember it all."""
         run, raised = self._run, {finding.id for finding in findings}
         # Read again, since the user may have ruled on one while the lanes were at work.
-        self._entries = {entry.finding.id: entry for entry in ledger.entries(run.store, run.root)}
-        earlier = []
+        self._entries = self._read()
+        outcome = []
         for entry in self._entries.values():
             if entry.finding.id not in raised and (finding := self._follow_up(entry)):
-                earlier.append(finding)
-                if finding.history == "fixed":
-                    ledger.save(run.store, run.root, dataclasses.replace(entry, state="fixed"))
+                outcome.append(finding)
+                state = "fixed" if finding.history == "fixed" else entry.state
+                ledger.save(run.store, run.root, dataclasses.replace(entry, state=state))
         for finding in findings:
-            if finding.standing != "unfounded":
-                ledger.save(run.store, run.root, self._entry(finding))
-        return voting.rank([*findings, *earlier], self._inquiry.weights)
+            if finding.standing == "unfounded":
+                outcome.append(finding)
+            else:
+                ledger.save(run.store, run.root, entry := self._entry(finding))
+                outcome.append(shown(entry))
+        return voting.rank(outcome, self._inquiry.weights)
+
+    def _read(self) -> dict[str, Entry]:
+        return {entry.finding.id: self._moved(entry) for entry in ledger.entries(self._run.store, self._run.root)}
+
+    def _moved(self, entry: Entry) -> Entry:
+        """A finding whose file is gone follows its quote into the one file of the change that has it."""
+        finding = entry.finding
+        if entry.state == "fixed" or entry.branch != self._branch or not (entry.had_quote and finding.file):
+            return entry
+        if self._inquiry.code(finding.file).text is not None:
+            return entry
+        moves = [dataclasses.replace(finding, file=file) for file in self._files]
+        found = [moved for moved in moves if self._has_quote(moved)]
+        return dataclasses.replace(entry, finding=found[0]) if len(found) == 1 else entry
 
     def _new_if_ours(self, finding: Finding) -> Finding:
         """A resumed run meets the findings that it saved itself."""
@@ -49,20 +68,27 @@ class Recall:
         return dataclasses.replace(finding, history="new") if is_ours else finding
 
     def _follow_up(self, entry: Entry) -> Finding | None:
-        file, quote = entry.finding.file, entry.finding.quote
-        if not (self._is_current and entry.is_open and entry.branch == self._branch and voting.stands(entry.finding)):
+        finding = shown(entry)
+        if not (self._is_current and entry.branch == self._branch and voting.stands(finding) and finding.file):
             return None
-        if not file:
-            return None
-        has_changed = self._content(file) != entry.content
-        is_gone = (
-            has_changed and bool(quote) and not evidence.find_quote(str(quote), self._inquiry.code(file).text or "")
+        code, has_changed = self._inquiry.code(finding.file), self._content(finding.file) != entry.content
+        # An edit far from the quote mends nothing, and gave the reviewers no cause to raise it.
+        _, is_out_of_sight = evidence.hold(finding, Code(None, code.patch))
+        line = evidence.hold(finding, code)[0].line
+        return history.follow_up(
+            dataclasses.replace(entry, finding=dataclasses.replace(finding, line=line)),
+            quote_flipped=has_changed and bool(finding.quote) and self._has_quote(finding) != entry.had_quote,
+            code_changed=has_changed and not is_out_of_sight,
+            was_reviewed=finding.file in self._files and not (has_changed and self._inquiry.council.absent),
         )
-        was_reviewed = file in self._files and not (has_changed and self._inquiry.council.absent)
-        return history.follow_up(entry, quote_is_gone=is_gone, file_changed=has_changed, was_reviewed=was_reviewed)
+
+    def _has_quote(self, finding: Finding) -> bool:
+        text = self._inquiry.code(finding.file).text if finding.file else None
+        return bool(finding.quote and evidence.find_quote(finding.quote, text or ""))
 
     def _entry(self, finding: Finding) -> Entry:
-        entry = Entry(finding, self._run.id, self._branch, self._content(finding.file))
+        content = self._content(finding.file)
+        entry = Entry(finding, self._run.id, self._branch, content, had_quote=self._has_quote(finding))
         old = self._entries.get(finding.id)
         if old and old.state != "fixed":
             entry = dataclasses.replace(entry, run=old.run, state=old.state, was_real=old.was_real)

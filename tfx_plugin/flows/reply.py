@@ -6,14 +6,16 @@ from tfx_plugin.config import settings
 from tfx_plugin.flows.requests import given_check, refuse_deep_nesting, require_sendable
 from tfx_plugin.flows.start import start
 from tfx_plugin.git.workspace import find_root
-from tfx_plugin.runs import lookup
-from tfx_plugin.runs.records import Request
+from tfx_plugin.runs import excerpts, lookup, report
+from tfx_plugin.runs.records import Job, Request, RunRecord
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import Misuse, TfxError
 
 _SHORTEST_PREFIX = 4
 _LEFT_WORKTREE = "You have left your worktree: you now work in the user's own tree, where its work may have landed."
+_AFTER_REPORT = "A person reads your answer now, so give it in prose, not JSON. They were shown this report:"
+_REPORT_BYTES = 30_000
 
 
 def reply(name: str | None, text: str, check: str | None, cwd: Path) -> str:
@@ -31,8 +33,9 @@ def reply(name: str | None, text: str, check: str | None, cwd: Path) -> str:
         earlier, jobs = store.request(record.id), store.jobs(record.id)
     if number := (name or "").partition(".")[2]:
         jobs = [job for job in jobs if job.id == f"{record.id}.{number}"]
-    # The one who did the work, rather than a reviewer who spoke after them.
-    job = max((job for job in reversed(jobs) if job.session), key=lambda job: job.access != "read", default=None)
+    # The one who did the work, rather than a reviewer or judge who spoke after them.
+    spoken = [job for job in reversed(jobs) if job.session]
+    job = max(spoken, key=lambda job: (job.access != "read", _speaks_for(job, earlier)), default=None)
     if job is None:
         raise Misuse(f"{name or record.id} has no conversation to continue", fix="start anew with `tfx auto`")
     if not Path(earlier.cwd).is_dir():
@@ -46,9 +49,24 @@ def reply(name: str | None, text: str, check: str | None, cwd: Path) -> str:
         lane=job.lane,
         check=earlier.check if check is None else given_check(check, cwd),
         retry="0" if earlier.retry == "0" else "1",
-        context=_LEFT_WORKTREE if job.worker else "",
+        context=_context(record, job),
         continues=job.id,
     )
     roster = Roster(settings.load(Path(record.root)))
     roster.pick(request.role, request.lane)
-    return start(request, Path(record.root), roster, roster.settings.warnings)
+    notices = [*roster.settings.warnings]
+    if others := {other.lane: other.id for other in spoken if other.lane != job.lane and job.access == "read"}:
+        ways = ", ".join(f"`tfx reply {job_id} …` asks {lane}" for lane, job_id in others.items())
+        notices.append(f"only {job.lane} was asked; {ways}")
+    return start(request, Path(record.root), roster, notices)
+
+
+def _speaks_for(job: Job, request: Request) -> bool:
+    return job.access == "read" and job.outcome == "ok" and job.role == request.role
+
+
+def _context(record: RunRecord, job: Job) -> str:
+    """A voice has seen neither the others' findings nor the ids by which the user knows them."""
+    if job.access == "read" and record.answer_path and report.fields_of(record):
+        return f"{_AFTER_REPORT}\n\n{excerpts.head(Path(record.answer_path), _REPORT_BYTES)[0]}"
+    return _LEFT_WORKTREE if job.worker else ""

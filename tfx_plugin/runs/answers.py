@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from tfx_plugin.runs import excerpts
@@ -16,15 +16,34 @@ from tfx_plugin.templates.render import render
 T = TypeVar("T")
 
 MAX_BYTES = 2**20
-_MAX_OPENINGS = 50
+_MAX_OPENINGS = 200
+_OPENING = re.compile(r'\{\s*"')
 
 
 class NoAnswer(TfxError):
     """The worker failed, or what it said cannot be read. That is never a yes."""
 
 
-def ask(crew: Crew, order: Order, schema: Mapping[str, Any], build: Callable[[dict[str, Any]], T]) -> tuple[T, Job]:
-    """`build` turns a valid object into the result, or raises ValueError to say what is wrong with it."""
+@dataclasses.dataclass(frozen=True)
+class _Broken:
+    """Text that opens like a JSON object and is none."""
+
+    text: str
+    fault: str
+
+
+def ask(
+    crew: Crew,
+    order: Order,
+    schema: Mapping[str, Any],
+    build: Callable[[dict[str, Any]], T],
+    *,
+    accepting: Mapping[str, Any] | None = None,
+) -> tuple[T, Job]:
+    """`build` turns a valid object into the result, or raises ValueError to say what is wrong with it.
+
+    `accepting` is a looser schema than the one asked for, where `build` can read more.
+    """
     prompt = render("prompts/answer_in_json", prompt=order.prompt, schema=json.dumps(schema))
     order = dataclasses.replace(order, prompt=prompt, schema=schema)
     for is_repair in (False, True):
@@ -32,7 +51,7 @@ def ask(crew: Crew, order: Order, schema: Mapping[str, Any], build: Callable[[di
         if job.error:
             raise NoAnswer(job.error.message, fix=job.error.fix)
         try:
-            return build(read_object(excerpts.head(job.answer_path, MAX_BYTES)[0], schema)), job
+            return build(read_object(excerpts.head(job.answer_path, MAX_BYTES)[0], accepting or schema)), job
         except ValueError as fault:
             complaint = one_line(str(fault), 400)
         if not is_repair:
@@ -45,30 +64,41 @@ def ask(crew: Crew, order: Order, schema: Mapping[str, Any], build: Callable[[di
 
 
 def read_object(text: str, schema: Mapping[str, Any]) -> dict[str, Any]:
-    """The last object in `text` that follows the schema, be it bare, fenced or amid prose. Nulls count as absent."""
+    """The last answer in `text`, be it bare, fenced or amid prose. A draft never stands in for a faulty last one."""
     import jsonschema
 
-    validator = jsonschema.Draft202012Validator(schema)
     found = list(_objects(text))
-    if not found:
+    # One that shows a required key is an attempt at the answer; any other may be code that the prose quotes.
+    attempts = [value for value in found if _is_attempt(value, schema.get("required", ()))] or found
+    if not attempts:
         raise ValueError("it has no JSON object")
-    if valid := [value for value in found if validator.is_valid(value)]:
-        return valid[-1]
-    error = jsonschema.exceptions.best_match(validator.iter_errors(found[-1]))
-    raise ValueError(f"at {error.json_path}: {error.message}")
+    if isinstance(last := attempts[-1], _Broken):
+        raise ValueError(f"its JSON is broken: {last.fault}")
+    if error := jsonschema.exceptions.best_match(jsonschema.Draft202012Validator(schema).iter_errors(last)):
+        raise ValueError(f"at {error.json_path}: {error.message}")
+    return last
 
 
-def _objects(text: str) -> Iterator[dict[str, Any]]:
+def _is_attempt(value: dict[str, Any] | _Broken, keys: Sequence[str]) -> bool:
+    return any(f'"{key}"' in value.text if isinstance(value, _Broken) else key in value for key in keys)
+
+
+def _objects(text: str) -> Iterator[dict[str, Any] | _Broken]:
+    """Nulls count as absent."""
     decoder = json.JSONDecoder(
         object_hook=lambda pairs: {k: v for k, v in pairs.items() if v is not None}, strict=False
     )
     position, misses = 0, 0
-    while misses < _MAX_OPENINGS and (opening := re.compile(r'\{\s*"').search(text, position)):
+    while opening := _OPENING.search(text, position):
         try:
             value, position = decoder.raw_decode(text, opening.start())
             yield value
         except json.JSONDecodeError as error:
+            if (misses := misses + 1) > _MAX_OPENINGS:
+                raise ValueError("it has too much that only looks like JSON") from None
             # Past the fault, so that a piece of a broken object is not taken for the whole.
-            position, misses = max(error.pos, opening.end()), misses + 1
+            position = max(error.pos, opening.end())
+            following = _OPENING.search(text, position)
+            yield _Broken(text[opening.start() : following.start() if following else None], error.msg)
         except RecursionError:
-            return
+            raise ValueError("its JSON is nested too deeply") from None

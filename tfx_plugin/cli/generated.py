@@ -6,6 +6,7 @@ import click
 
 from tfx_plugin.cli.main import tfx
 from tfx_plugin.routing.table import table
+from tfx_plugin.session.loop import anchor
 from tfx_plugin.templates.catalog import skill_files
 from tfx_plugin.templates.render import render
 
@@ -15,9 +16,12 @@ def generated_files() -> dict[str, str]:
     facts = {
         "writers": [role.name for role in roles if role.access != "read"],
         "readers": [role.name for role in roles if role.access == "read"],
+        "anchor_name": anchor.DEFAULT_NAME,
+        "anchor_characters": anchor.MAX_CHARACTERS,
     }
     return {
         **skill_files(facts),
+        "agents/advisor.md": render("agents/advisor"),
         "docs/commands.md": render("docs/commands", commands=_helps()),
         "docs/roles.md": render("docs/roles", table=table()),
     }

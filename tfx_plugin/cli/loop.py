@@ -1,5 +1,109 @@
+"""`tfx loop`: the advisor loop, from any terminal."""
+
+import signal
+import textwrap
+import time
+from typing import Any
+
 import click
 
+from tfx_plugin.cli import params
+from tfx_plugin.cli.output import Group, Output, command, style
+from tfx_plugin.flows import loop as loops
+from tfx_plugin.session.loop import standing
+from tfx_plugin.session.loop.standing import Standing
+from tfx_plugin.session.loop.store import Store
+from tfx_plugin.state.terminal import inert, one_line, span
 
-@click.command()
-def loop() -> None: ...
+_LISTED_ENDED = 5
+_COLOURS = {"on": "cyan", "waiting": "cyan", "done": "green", "off": None}
+_session = click.argument("session", required=False)
+
+
+@click.group(cls=Group, default="status")
+def loop() -> None:
+    """Watch or stop an advisor loop. /tfx-loop starts one in Claude Code.
+
+    SESSION is the start of a session's id, needed only where several loops fit.
+    """
+
+
+@command()
+def status() -> Output:
+    """List the live loops, and the latest that have ended."""
+    every = standing.every()
+    shown = [*filter(loops.is_live, every), *[found for found in every if not loops.is_live(found)][:_LISTED_ENDED]]
+    text = "\n".join(map(_described, shown)) or "No loop. Start one in Claude Code with /tfx-loop launch."
+    return Output({"loops": [_fields(found) for found in shown]}, text)
+
+
+@command()
+@_session
+def log(session: str | None) -> Output:
+    """Show each round: the advice, the agent's report and the check."""
+    found = loops.find(session, params.here())
+    entries = Store(found.session).log()
+    return Output({**_fields(found), "log": entries}, "\n\n".join([_described(found), *map(_entry, entries)]))
+
+
+@command()
+@_session
+@click.option("--all", "everywhere", is_flag=True, help="Every live loop on this machine.")
+def off(session: str | None, everywhere: bool) -> Output:
+    """Switch a loop off. Its turn ends at the next edit, commit, subagent or stop."""
+    chosen = standing.every() if everywhere else [loops.find(session, params.here())]
+    live = [found for found in chosen if loops.is_live(found)]
+    for found in live:
+        Store(found.session).switch_off()
+    lines = [f"Switched off {found.session[:8]}: {one_line(found.launch.anchor.title, 80)}" for found in live]
+    return Output({"off": [found.session for found in live]}, "\n".join(lines) or "Nothing to switch off.")
+
+
+@command()
+@_session
+def check(session: str | None) -> Output:
+    """Run the check that was approved at launch, and record its result for the files as they are."""
+    # Claude Code ends a command with SIGTERM, which would leave the check running.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    result = loops.check(loops.find(session, params.here()))
+    return Output(result, inert(f"{result.output.rstrip()}\n{result.summary}".lstrip()), 0 if result.passed else 1)
+
+
+for verb in (status, log, off, check):
+    loop.add_command(verb)
+
+
+def _fields(found: Standing) -> dict[str, Any]:
+    anchor = found.launch.anchor
+    return {
+        "session": found.session,
+        "status": found.status,
+        "why": found.why or None,
+        "round": found.loop.round,
+        "max_rounds": found.loop.max_rounds,
+        "deadline": round(found.loop.deadline),
+        "kind": anchor.kind,
+        "title": anchor.title,
+        "check": anchor.check or None,
+        "root": found.launch.root,
+    }
+
+
+def _described(found: Standing) -> str:
+    anchor = found.launch.anchor
+    state = style(found.status, _COLOURS.get(found.status, "yellow")) + inert(found.why and f" ({found.why})")
+    left = f", {span(found.loop.deadline - time.time())} left" if loops.is_live(found) else ""
+    lines = [
+        f"{style(found.session[:8], bold=True)}  {state}  round {found.loop.round} of {found.loop.max_rounds}{left}",
+        inert(f"  {anchor.kind}: {one_line(anchor.title, 80)}"),
+        inert(f"  in {found.launch.root}, with {f'the check {anchor.check}' if anchor.check else 'no check'}"),
+    ]
+    if found.status in ("stalled", "paused"):
+        lines.append(f"  To wake it, type /tfx-loop on in its session (claude --resume {found.session}).")
+    return "\n".join(lines)
+
+
+def _entry(entry: dict[str, Any]) -> str:
+    moment = time.strftime("%a %H:%M", time.localtime(entry["at"]))
+    heading = style(f"{moment}  round {entry['round']}  {entry['event']}", bold=True)
+    return f"{heading}\n{textwrap.indent(inert(entry['text']), '  ')}".rstrip()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from tfx_plugin.session import guest
+from tfx_plugin.session import guest, session_files
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,13 +24,23 @@ HANDLERS = (
     ("Stop", (), "lifecycle", "on_stop"),
     ("SessionEnd", (), "lifecycle", "on_end"),
 )
+# These come first, and only in a session that has a loop.
+LOOP_HANDLERS = (
+    ("PreToolUse", (), "loop.turns", "before_tool"),
+    ("UserPromptSubmit", (), "loop.turns", "on_prompt"),
+    ("SessionStart", (), "loop.turns", "on_start"),
+    ("SubagentStop", (), "loop.turns", "on_advice"),
+    ("Stop", (), "loop.turns", "on_stop"),
+    ("StopFailure", (), "loop.turns", "on_failure"),
+)
 _TEXTS = ("systemMessage", "additionalContext", "reason")
 
 
 def answer(data: bytes) -> str:
     event = guest.parse(data)
     reply: dict[str, Any] = {}
-    for name, tools, module, function in HANDLERS:
+    for_loop = LOOP_HANDLERS if session_files.has_loop(event.get("session_id")) else ()
+    for name, tools, module, function in (*for_loop, *HANDLERS):
         if name == event.get("hook_event_name") and (not tools or event.get("tool_name") in tools):
             reply = _merged(reply, _call(module, function, event))
     return json.dumps(reply) if reply else ""

@@ -1,11 +1,11 @@
-"""The status line: a row for each CLI in use, and one for each running run. It reads stdin and small files only."""
+"""The status line: a row for each CLI in use, the loop and each running run. It reads stdin and small files only."""
 
 from __future__ import annotations
 
 import os
 import time
 
-from tfx_plugin.session import claude_usage, guest, rows
+from tfx_plugin.session import claude_usage, guest, rows, session_files
 from tfx_plugin.session.rows import BOLD, CYAN, DIM, GREEN, RED, YELLOW, Piece
 from tfx_plugin.state import files, hook_settings, paths, usage, watchlist
 from tfx_plugin.state.files import field
@@ -44,6 +44,8 @@ def draw(status: dict[str, Any], columns: int) -> list[str]:
         for lane in usage.lanes()
         if lane not in hidden
     ]
+    if "loop" not in hidden and session_files.has_loop(session):
+        found.append(_loop_row(str(session)))
     if "runs" not in hidden:
         found += _run_rows(watchlist.running())
     if hook_settings.unapplied_edit():
@@ -92,6 +94,20 @@ def _session_parts(status: dict[str, Any], hidden: list[str]) -> list[list[Piece
     if cost and "cost" not in hidden:
         parts.append([Piece(f"${cost:.2f}", spare=_COST)])
     return parts
+
+
+def _loop_row(session: str) -> list[Piece]:
+    from tfx_plugin.session.loop import rules, standing
+
+    found = standing.of(session)
+    if not found or found.loop.status not in rules.LIVE:
+        return []
+    row = [Piece("↻ ", CYAN), Piece(f"round {found.loop.round}/{found.loop.max_rounds}")]
+    if found.status == "on":
+        return [*row, Piece(f" · {one_line(found.launch.anchor.title, 80)}", DIM)]
+    if found.status == "waiting":
+        return [*row, Piece(f" · {found.why}", DIM)]
+    return [*row, Piece(f" {found.status}", YELLOW), Piece(f" · /tfx-loop on · {one_line(found.why, 80)}", DIM)]
 
 
 def _run_rows(runs: list[dict[str, Any]]) -> list[list[Piece]]:

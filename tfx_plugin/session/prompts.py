@@ -10,10 +10,16 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def on_command(event: dict[str, Any]) -> None:
+def on_command(event: dict[str, Any]) -> dict[str, Any] | None:
     plugin, _, skill = str(event.get("command_name")).partition(":")
-    if plugin == "triflux" and event.get("session_id"):
-        typed_text.keep(str(event["session_id"]), skill, str(event.get("command_args") or ""))
+    if plugin != "triflux" or not event.get("session_id"):
+        return None
+    if skill == "tfx-loop":
+        from tfx_plugin.session.loop import typed
+
+        return typed.on_command(event)
+    typed_text.keep(str(event["session_id"]), skill, str(event.get("command_args") or ""))
+    return None
 
 
 def on_prompt(event: dict[str, Any]) -> dict[str, Any] | None:

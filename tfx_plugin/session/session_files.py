@@ -1,4 +1,4 @@
-"""What the cache holds for each Claude Code session: a folder for each kind, with a file for each session."""
+"""What is kept for each Claude Code session: a folder for each kind, with a file for each session."""
 
 from __future__ import annotations
 
@@ -9,15 +9,35 @@ from tfx_plugin.state import files, paths
 
 OPEN, BAND, EFFORT = "sessions", "claude-band", "effort"
 BAND_SEEN, STATUS_LINE_SEEN = "seen/band", "seen/status-line"
+LOOP_STATE = "loop.json"
 _STATE = (OPEN, BAND, BAND_SEEN, STATUS_LINE_SEEN)
 _DAY = 86400
 _KEPT_DAYS = 7
 
 
 def path(kind: str, session: object) -> str | None:
+    return _named_after(session, os.path.join(paths.cache_dir(), kind))
+
+
+def loops_dir() -> str:
+    """Not in the cache, since a loop outlives its session's process."""
+    return os.path.join(paths.state_dir(), "loops")
+
+
+def loop_folder(session: object) -> str | None:
+    return _named_after(session, loops_dir())
+
+
+def has_loop(session: object) -> bool:
+    """All that hooks and the HUD spend on loops in a session without one."""
+    folder = loop_folder(session)
+    return folder is not None and os.path.exists(os.path.join(folder, LOOP_STATE))
+
+
+def _named_after(session: object, folder: str) -> str | None:
     """None for an id that is missing, or no plain file name."""
     if isinstance(session, str) and len(session) <= 128 and session.replace("-", "").replace("_", "").isalnum():
-        return os.path.join(paths.cache_dir(), kind, session) if session.isascii() else None
+        return os.path.join(folder, session) if session.isascii() else None
     return None
 
 

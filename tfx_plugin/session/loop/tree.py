@@ -1,0 +1,48 @@
+"""Whether the working tree has changed, from the status of the files that git does not ignore."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+import subprocess
+from collections.abc import Iterator
+
+from tfx_plugin.state.errors import TfxError
+
+
+def root_of(folder: str) -> str:
+    return _git(folder, "rev-parse", "--show-toplevel").removesuffix("\n")
+
+
+def statuses(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    """Each file that is there, tracked or not, those of submodules and nested repositories included."""
+    names = _git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
+    for path in (os.path.join(folder, name.rstrip("/")) for name in sorted(set(names)) if name):
+        try:
+            status = os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        if not stat.S_ISDIR(status.st_mode):
+            yield path, status
+        elif os.path.exists(os.path.join(path, ".git")):
+            yield from statuses(path)
+
+
+def stamp(root: str) -> str:
+    """It has each file's change time, which no program can set back, so an edit cannot keep the stamp."""
+    digest = hashlib.sha256()
+    for path, s in statuses(root):
+        digest.update(os.fsencode(f"{path}\0{s.st_ctime_ns} {s.st_mtime_ns} {s.st_size} {s.st_mode} {s.st_ino}\0"))
+    return digest.hexdigest()
+
+
+def _git(folder: str, *args: str) -> str:
+    # The monitor is a command from the repository's own settings.
+    argv = ["git", "-C", folder, "-c", "core.fsmonitor=", *args]
+    env = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
+    done = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode:
+        message = f"git cannot read {folder}: {done.stderr.decode(errors='replace').strip()}"
+        raise TfxError(message, fix="a loop needs a git repository; run `git init`, or repair what git reports")
+    return os.fsdecode(done.stdout)

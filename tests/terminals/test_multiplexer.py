@@ -6,6 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from rig.home import until
+from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.terminals.local import run_here
 from tfx_plugin.terminals.multiplexer import Multiplexer
 from tfx_plugin.terminals.panes import LAYOUTS, Panes
@@ -51,3 +52,55 @@ def test_a_large_team_fits_in_order_and_leaves_nothing(home, layout):
     panes.close()
     until(lambda: not home.processes())
     assert panes.attach_argv() is None and not list(home.root.glob("run/tmux-*/*"))
+
+
+def test_a_large_paste_arrives_whole_and_cannot_end_itself(home):
+    tmux, folder = Multiplexer("test", run_here), home.write("#{pid} 'a';/seen", "").parent
+    script = r'stty raw -echo; printf "\033[?2004h%s" "$GREETING"; cat > seen'
+    pane = tmux.open_session("test", ["sh", "-c", script], directory=str(folder), env={"GREETING": "#S $x;"})
+    until(lambda: tmux.capture(pane) == "#S $x;")
+    line = "한 $(false) '\"; #{pid}\t"
+    tmux.paste(pane, f"{line}\r\n" * 10_000 + "\x1b[201~\x03")
+    tmux.press(pane, "Enter")
+    expected = "\x1b[200~" + f"{line}\r" * 10_000 + "[201~\x1b[201~\r"
+    until(lambda: (folder / "seen").read_bytes() == expected.encode())
+    assert ask("test", "list-buffers") == []
+
+
+def test_sessions_are_listed_and_ended_one_by_one_on_any_server(home):
+    ours, default = Multiplexer("test", run_here), Multiplexer(None, run_here)
+    assert ours.panes() == []
+    ours.open_session("work two", ["sleep", "600"])
+    ours.set_option("remain-on-exit", "on")
+    ended = ours.open_session("work", ["true"])
+    until(lambda: [pane.is_dead for pane in ours.panes()] == [True, False])
+    with pytest.raises(TfxError, match="has ended"):
+        ours.paste(ended, "hello")
+    default.open_session("mine", ["sleep", "600"])
+    by_socket = Multiplexer(None, run_here, socket=ours.socket_path())
+    by_socket.close_session("work")
+    with pytest.raises(TfxError):
+        by_socket.close_session("work")
+    assert (ours.sessions(), default.sessions()) == (["work two"], ["mine"])
+    assert ours.panes()[0].pid in [process.pid for process in home.processes()]
+
+
+def test_the_policy_chooses_psmux_which_gets_its_own_arguments(home, monkeypatch):
+    log = home.root / "log"
+    record = f"print(json.dumps([*sys.argv[1:], sys.stdin.read()]), file=open({str(log)!r}, 'a'))"
+    home.stand_in("psmux", f"import json, sys\n{record}\nprint(0)")
+    home.write(".config/triflux/machine-profile.env", "TFX_MULTIPLEXER_POLICY=psmux\r\n")
+    psmux = Multiplexer("ours", run_here)
+    psmux.open_session("work", [r"C:\Program Files\claude.exe"], directory=r"C:\src\C#")
+    psmux.paste("%1", "a;")
+    psmux.close_session("work")
+    opened, _, loaded, pasted, closed = map(json.loads, log.read_text().splitlines())
+    assert r"C:\src\C#" in opened and opened[-3:] == ["--", r"C:\Program Files\claude.exe", ""]
+    assert loaded[-2:] == ["-", "a;"] and loaded[-3] in pasted
+    assert closed == ["-L", "ours", "-f", "NUL", "kill-session", "-t", "work", ""]
+    monkeypatch.setenv("TFX_MULTIPLEXER_POLICY", "screen")
+    with pytest.raises(Misuse, match="'screen' in the environment"):
+        Multiplexer("ours", run_here)
+    monkeypatch.setenv("TFX_MULTIPLEXER_POLICY", "")
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert Multiplexer("ours", run_here).program == "psmux"

@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +16,11 @@ CLIS = ("codex", "claude", "gemini", "antigravity")
 _DISABLE = {f"TFX_DISABLE_{cli.upper()}": cli for cli in CLIS}
 _LIMITS = {"TFX_STALL_THRESHOLD": "stall_seconds", "TFX_HARD_CEILING_SEC": "ceiling_seconds"}
 _CODEX_PROFILE = "TFX_CODEX_PROFILE"
-_USED = {*_DISABLE, *_LIMITS, _CODEX_PROFILE}
+_MULTIPLEXER = "TFX_MULTIPLEXER_POLICY"
+_USED = {*_DISABLE, *_LIMITS, _CODEX_PROFILE, _MULTIPLEXER}
 # The Node triflux writes these too.
 _IGNORED = {
-    "TFX_MACHINE_PROFILE_VERSION", "TFX_MACHINE_OS", "TFX_MULTIPLEXER_POLICY",
+    "TFX_MACHINE_PROFILE_VERSION", "TFX_MACHINE_OS",
     "TFX_TIMEOUT_POLICY", "TFX_STALL_KILL", "TFX_ANTIGRAVITY_FALLBACK",
 }  # fmt: skip
 _ON, _OFF = {"1", "true", "yes", "on"}, {"0", "false", "no", "off", ""}
@@ -38,10 +40,7 @@ def profile_path() -> Path:
 
 
 def load() -> Switches:
-    path = profile_path()
-    in_file, warnings = _read(path)
-    found = {key: (value, str(path)) for key, value in in_file.items()}
-    found |= {key: (os.environ[key].strip(), "the environment") for key in _USED & os.environ.keys()}
+    found, warnings = _values_and_places()
     disabled, limits = {}, {}
     for key, (value, place) in found.items():
         if key in _DISABLE and value.lower() not in _OFF:
@@ -55,6 +54,22 @@ def load() -> Switches:
             warnings.append(f"ignored {key}='{value}' in {place}: it takes whole seconds")
     codex_profile, _ = found.get(_CODEX_PROFILE, ("", ""))
     return Switches(disabled, limits, codex_profile or None, tuple(warnings))
+
+
+def multiplexer() -> str:
+    found, _ = _values_and_places()
+    value, place = found.get(_MULTIPLEXER, ("", ""))
+    if value.lower() not in ("tmux", "psmux", ""):
+        raise Misuse(f"{_MULTIPLEXER} is '{value}' in {place}", fix="set it to tmux or psmux")
+    return value.lower() or ("psmux" if sys.platform == "win32" else "tmux")
+
+
+def _values_and_places() -> tuple[dict[str, tuple[str, str]], list[str]]:
+    path = profile_path()
+    in_file, warnings = _read(path)
+    found = {key: (value, str(path)) for key, value in in_file.items()}
+    found |= {key: (os.environ[key].strip(), "the environment") for key in _USED & os.environ.keys()}
+    return found, warnings
 
 
 def _read(path: Path) -> tuple[dict[str, str], list[str]]:

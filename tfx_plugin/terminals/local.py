@@ -9,14 +9,17 @@ from tfx_plugin.state.terminal import one_line
 _PATIENCE_SECONDS = 20
 
 
-def run_here(argv: Sequence[str], *, cwd: str | None = None, env: Mapping[str, str] | None = None) -> str:
+def run_here(
+    argv: Sequence[str], *, stdin: str = "", cwd: str | None = None, env: Mapping[str, str] | None = None
+) -> str:
     try:
         done = subprocess.run(
             argv,
             cwd=cwd,
             env=env,
-            stdin=subprocess.DEVNULL,
+            input=stdin,
             capture_output=True,
+            encoding="utf-8",
             errors="replace",
             timeout=_PATIENCE_SECONDS,
         )

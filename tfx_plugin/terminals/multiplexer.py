@@ -1,38 +1,109 @@
-"""The one place that knows tmux's command line. It builds argument lists, and is handed the way to run them."""
+"""The one place that knows the command line of tmux, and of psmux, its counterpart on Windows.
 
+It builds argument lists, and is handed the way to run them.
+"""
+
+import re
 import shlex
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
 
-Runner = Callable[[Sequence[str]], str]
-"""Runs an argument list, here or on another host, and returns what it printed. Raises TfxError if that fails."""
+from tfx_plugin.config import machine
+from tfx_plugin.state.errors import TfxError
 
 _PRINT_PANE = ("-P", "-F", "#{pane_id}")
+_NO_SERVER = re.compile(r"no server running|no sessions|no current target|error connecting to .*\(No such file")
+
+
+class Runner(Protocol):
+    def __call__(self, argv: Sequence[str], *, stdin: str = "") -> str:
+        """Run `argv`, here or on another host, and return what it printed. Raises TfxError if that fails."""
+
+
+@dataclass(frozen=True)
+class Pane:
+    id: str
+    session: str
+    pid: int
+    is_dead: bool
 
 
 @dataclass(frozen=True)
 class Multiplexer:
-    """A server of our own, so nothing reaches the user's sessions. Panes are known by the ids that it gives them."""
+    """One server. Panes are known by the ids that it gives them."""
 
-    server: str
+    server: str | None
+    """The name of a server of our own, so nothing reaches the user's sessions. None is the user's own."""
     run: Runner
-    program: str = "tmux"
+    program: str = field(default_factory=machine.multiplexer)
+    socket: str | None = None
+    """Which of the user's servers, if not their default: what `$TMUX` holds before its first comma."""
 
-    def open_session(self, name: str, argv: Sequence[str], *, columns: int = 200, lines: int = 50) -> str:
-        size = ("-x", str(columns), "-y", str(lines))
-        return self._call("new-session", "-d", "-s", _literal(name), *size, *_PRINT_PANE, *_command(argv))
+    def open_session(
+        self,
+        name: str,
+        argv: Sequence[str],
+        *,
+        directory: str | None = None,
+        env: Mapping[str, str] | None = None,
+        columns: int = 200,
+        lines: int = 50,
+    ) -> str:
+        """`env` adds to the server's environment. It shows in process lists, so it must hold no secret."""
+        options = ["-x", str(columns), "-y", str(lines)]
+        if directory:
+            options += ["-c", self._literal(directory)]
+        for key, value in (env or {}).items():
+            options += ["-e", f"{key}={value}"]
+        return self._call("new-session", "-d", "-s", self._literal(name), *options, *_PRINT_PANE, *self._command(argv))
 
     def open_window(self, session: str, argv: Sequence[str]) -> str:
-        return self._call("new-window", "-d", "-t", f"={session}:", *_PRINT_PANE, *_command(argv))
+        return self._call("new-window", "-d", "-t", f"{self._exactly(session)}:", *_PRINT_PANE, *self._command(argv))
 
     def split(self, pane: str, argv: Sequence[str], layout: str) -> str:
         """A new pane after this one. The window is laid out anew, which leaves room for the next."""
-        added = self._call("split-window", "-d", "-t", pane, *_PRINT_PANE, *_command(argv))
+        added = self._call("split-window", "-d", "-t", pane, *_PRINT_PANE, *self._command(argv))
         self._call("select-layout", "-t", pane, layout)
         return added
 
+    def panes(self) -> list[Pane]:
+        """Of all sessions. There are none if the server is not running."""
+        try:
+            listing = self._call("list-panes", "-a", "-F", "#{pane_id} #{pane_pid} #{pane_dead} #{session_name}")
+        except TfxError as error:
+            if _NO_SERVER.search(error.message):
+                return []
+            raise
+        rows = (line.split(" ", 3) for line in listing.splitlines())
+        return [Pane(pane, session, int(pid), dead == "1") for pane, pid, dead, session in rows]
+
+    def sessions(self) -> list[str]:
+        return list(dict.fromkeys(pane.session for pane in self.panes()))
+
+    def paste(self, pane: str, text: str) -> None:
+        """As one bracketed paste, without Enter. Control characters are left out: they could end it and act as keys."""
+        text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", re.sub(r"\r\n?", "\n", text))
+        if not text:
+            return
+        # Pasting into a dead pane crashes tmux 3.3, and all its sessions with it.
+        if self._call("display-message", "-p", "-t", pane, "#{pane_dead}") != "0":
+            raise TfxError(f"the program in pane {pane} has ended", fix="start a new session")
+        buffer = f"tfx-{uuid.uuid4().hex}"
+        self.run(self._argv("load-buffer", "-b", buffer, "-"), stdin=text)
+        self._call("paste-buffer", "-d", "-p", "-b", buffer, "-t", pane)
+
+    def press(self, pane: str, *keys: str) -> None:
+        """`keys` are names, such as Enter or C-u. Text goes through `paste`."""
+        self._call("send-keys", "-t", pane, *keys)
+
+    def capture(self, pane: str, *, history: int = 0) -> str:
+        """The screen as plain text, after up to `history` lines that have scrolled off it."""
+        return self._call("capture-pane", "-p", "-J", "-S", str(-history), "-t", pane).rstrip()
+
     def set_title(self, pane: str, title: str) -> None:
-        self._call("select-pane", "-t", pane, "-T", _literal(title))
+        self._call("select-pane", "-t", pane, "-T", self._literal(title))
 
     def ignore_input(self, pane: str) -> None:
         self._call("select-pane", "-t", pane, "-d")
@@ -47,28 +118,42 @@ class Multiplexer:
     def socket_path(self) -> str:
         return self._call("display-message", "-p", "#{socket_path}")
 
+    def close_session(self, session: str) -> None:
+        self._call("kill-session", "-t", self._exactly(session))
+
     def close(self) -> None:
         self._call("kill-server")
 
     def attach_argv(self, session: str) -> list[str]:
         """For the caller to run on a terminal."""
-        return self._argv("attach-session", "-t", f"={session}")
+        return self._argv("attach-session", "-t", self._exactly(session))
 
     def _call(self, *words: str) -> str:
         return self.run(self._argv(*words)).removesuffix("\n")
 
     def _argv(self, *words: str) -> list[str]:
+        if self.server:
+            # Without the user's tmux.conf, whose plugins may restore their sessions here, or save ours over them.
+            address = ["-L", self.server, "-f", "/dev/null" if self._is_tmux else "NUL"]
+        else:
+            address = ["-S", self.socket] if self.socket else []
+        if not self._is_tmux:
+            return [self.program, *address, *words]
         # tmux ends a command at any word that ends in a semicolon.
-        escaped = [f"{word[:-1]}\\;" if word.endswith(";") else word for word in words]
-        # Without the user's tmux.conf, whose plugins may restore their sessions here, or save ours over them.
-        return [self.program, "-u", "-L", self.server, "-f", "/dev/null", *escaped]
+        return [self.program, "-u", *address, *(f"{word[:-1]}\\;" if word.endswith(";") else word for word in words)]
 
+    @property
+    def _is_tmux(self) -> bool:
+        return self.program != "psmux"
 
-def _literal(text: str) -> str:
-    """For names and titles, in which tmux expands `#{…}` and runs `#(…)`."""
-    return text.replace("#", "##")
+    def _exactly(self, session: str) -> str:
+        """tmux would take a bare name as a prefix. Not every psmux knows the `=`."""
+        return f"={session}" if self._is_tmux else session
 
+    def _literal(self, text: str) -> str:
+        """For names, titles and directories, in which tmux expands `#{…}` and runs `#(…)`."""
+        return text.replace("#", "##") if self._is_tmux else text
 
-def _command(argv: Sequence[str]) -> list[str]:
-    """tmux runs several words as they are, but hands a single one to a shell."""
-    return ["--", *argv] if len(argv) > 1 else ["--", shlex.join(argv)]
+    def _command(self, argv: Sequence[str]) -> list[str]:
+        """tmux runs several words as they are, but hands a single one to a shell."""
+        return ["--", shlex.join(argv)] if self._is_tmux and len(argv) == 1 else ["--", *argv]

@@ -30,7 +30,6 @@ class Session:
 
     def launch(self, settings=""):
         self.home.write(self.home.repo / "ANCHOR.md", f"---\n{settings}\n---\nAdd up.\n")
-        self.hook("SessionStart")
         answer = self.type("launch")
         return self.type("approve") if "check" in settings else answer
 

@@ -53,6 +53,8 @@ class Store:
         return rules.at_time(rules.switched_off(loop) if self.is_off() else loop, time.time())
 
     def save(self, launch: Launch, loop: Loop) -> None:
+        # The mark from the session's start is in the cache, which may be deleted or pruned while a loop runs.
+        session_files.mark_open(self.session)
         self._write(STATE, {**_record(launch), "loop": loop._asdict()})
 
     def offer(self, launch: Launch) -> None:

@@ -59,7 +59,8 @@ def _answer(run: Receipt) -> str:
     findings = build(list[Finding], run.report["findings"])
     alone = len(run.report["reviewers"]) == 1
     verdict = verdict_text(run.report["verdict"], findings, alone=alone)
-    return f"{findings_text(findings, alone=alone)}\n\n{verdict}" if findings else verdict
+    summaries = rows([(said["lane"], said["summary"]) for said in run.report["reviewers"] if said["summary"]])
+    return "\n\n".join(filter(None, [summaries, findings_text(findings, alone=alone) if findings else "", verdict]))
 
 
 def _status(run: Receipt, width: int = 0) -> str:

@@ -45,3 +45,9 @@ def test_elsewhere_no_git_is_started(home):
     assert not refuses(home, "a.py")
     assert not base_guard.before_commit({"cwd": str(home.repo), "tool_input": {"command": "git commit -am x"}})
     assert not (home.root / "ran").exists()
+
+
+def test_a_list_that_cannot_be_read_is_said_to_guard_nothing(home):
+    home.commit({LIST: "main\n".encode("utf-16")})
+    reply = base_guard.before_edit({"tool_input": {"file_path": str(home.repo / "a.py")}})
+    assert list(reply) == ["systemMessage"] and "UTF-8" in reply["systemMessage"]

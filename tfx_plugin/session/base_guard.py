@@ -22,8 +22,8 @@ def before_edit(event: dict[str, Any]) -> dict[str, Any] | None:
     root = _opted_in(path)
     if not root or path.startswith(os.path.join(root, ".git", "")):
         return None
-    branch = _guarded_branch(root)
-    return _refusal("edits", branch) if branch and not _git(root, "check-ignore", "--", path) else None
+    reply = _guard(root, "edits")
+    return reply if reply and not _git(root, "check-ignore", "--", path) else None
 
 
 def before_commit(event: dict[str, Any]) -> dict[str, Any] | None:
@@ -32,7 +32,7 @@ def before_commit(event: dict[str, Any]) -> dict[str, Any] | None:
     line = field(event, "tool_input", "command")
     commit = first_commit(line, event.get("cwd", "")) if isinstance(line, str) else None
     root = commit and _opted_in(os.path.realpath(commit.folder))
-    return _refusal("commits", branch) if root and (branch := _guarded_branch(root)) else None
+    return _guard(root, "commits") if root else None
 
 
 def _opted_in(path: str) -> str | None:
@@ -44,11 +44,14 @@ def _opted_in(path: str) -> str | None:
     return path if os.path.isfile(os.path.join(path, _LIST)) else None
 
 
-def _guarded_branch(root: str) -> str | None:
+def _guard(root: str, what: str) -> dict[str, Any] | None:
     with open(os.path.join(root, _LIST), encoding="utf-8-sig", errors="replace") as file:
-        listed = [line.partition("#")[0].strip().lower() for line in file.read(_MAX_CHARS).splitlines()]
+        text = file.read(_MAX_CHARS + 1)
+    if "\0" in text or len(text) > _MAX_CHARS:
+        return {"systemMessage": f"triflux: no branch is guarded: save {_LIST} as UTF-8, and keep it under 64 KB."}
+    listed = [name for line in text.lower().splitlines() for name in line.partition("#")[0].split()]
     branch = _git(root, "branch", "--show-current")
-    return branch if branch and branch.lower() in listed else None
+    return _refusal(what, branch) if branch.lower() in listed else None
 
 
 def _git(root: str, *args: str) -> str:

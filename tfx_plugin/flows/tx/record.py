@@ -72,7 +72,8 @@ class Transaction:
     def body(self) -> str:
         assert self.verdict
         caveat = "" if self.verdict.independent else " (not independent)"
-        details = "" if self.title.endswith(self.goal) else self.goal
+        first, _, rest = self.goal.partition("\n")
+        details = rest if self.title.endswith(first) else self.goal
         return f"{details}\n\nReviewed by {' and '.join(self.verdict.reviewers)}{caveat}.".strip()
 
     def save(self, root: Path, **changes: Any) -> Self:

@@ -36,7 +36,7 @@ _TEST_COMMANDS = (
 
 
 def is_test_file(path: str) -> bool:
-    return re.search(_TEST_FILE, path) is not None
+    return re.search(_TEST_FILE, path) is not None and not path.startswith("openspec/")
 
 
 def suggest_check(*folders: Path) -> str | None:

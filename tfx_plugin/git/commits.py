@@ -26,7 +26,7 @@ class Merged:
 def require_merging(root: Path) -> None:
     version = text(git(root, "version")).split()[2]
     if tuple(map(int, version.split(".")[:2])) < _OLDEST_GIT:
-        raise Misuse(f"parallel work needs git 2.38 or newer, and this is {version}", fix="update git")
+        raise Misuse(f"merging apart from your tree needs git 2.38 or newer, and this is {version}", fix="update git")
 
 
 def text(output: bytes) -> str:

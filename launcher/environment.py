@@ -1,7 +1,6 @@
 """Builds a virtual environment from a hash-locked requirements file."""
 
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -9,12 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from tfx_plugin.state import locks
+from tfx_plugin.state import executables, locks, system
 from tfx_plugin.state.errors import TfxError
 
 # Through its links: the user may delete the virtualenv that it was found in, and an upgrade of the
 # system points `python3` at a version that cannot load what was installed.
 BASE_PYTHON = os.path.realpath(sys.executable)
+PYTHON = "Scripts/python.exe" if system.IS_WINDOWS else "bin/python"
 # These would put the packages somewhere else, or make them seem to be there already.
 MISLEADING = (
     "PYTHON",
@@ -27,6 +27,10 @@ MISLEADING = (
 )
 
 
+def is_whole(folder: Path) -> bool:
+    return (folder / "ready").exists() and (folder / PYTHON).exists()
+
+
 def ensure(folder: Path, requirements: Path) -> None:
     """Build `folder` unless it is whole. `ready` comes last, so an interrupted build is begun again."""
     lock_path = f"{folder}.lock"
@@ -35,7 +39,7 @@ def ensure(folder: Path, requirements: Path) -> None:
         if locks.is_held(lock_path):
             say("waiting for another tfx to finish setting up")
         with locks.hold(lock_path) as lock:
-            if not ((folder / "ready").exists() and (folder / "bin/python").exists()):
+            if not is_whole(folder):
                 (folder / "ready").unlink(missing_ok=True)
                 build(folder, requirements, lock)
                 (folder / "ready").touch()
@@ -56,10 +60,10 @@ def build(folder: Path, requirements: Path, lock: BinaryIO) -> None:
     def run(*argv: str | Path) -> None:
         _run_logged(argv, log, lock)
 
-    python = folder / "bin/python"
+    python = folder / PYTHON
     run(BASE_PYTHON, "-I", "-m", "venv", "--clear", "--without-pip", folder)
     locked: list[str | Path] = ["--require-hashes", "--requirement", requirements]
-    if uv := shutil.which("uv"):
+    if uv := executables.find("uv"):
         say("installing the requirements with uv")
         run(uv, "pip", "install", "--python", python, "--compile-bytecode", *locked)
     elif _has("pip"):
@@ -96,7 +100,7 @@ def _run_logged(argv: Sequence[str | Path], log: Path, lock: BinaryIO) -> None:
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            pass_fds=[lock.fileno()],  # An installer that outlives us still keeps the next build out.
+            **system.sharing(lock),  # An installer that outlives us still keeps the next build out.
         )
     if done.returncode:
         raise TfxError(

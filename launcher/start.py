@@ -1,4 +1,4 @@
-"""The two things that bin/tfx asks of Python: `build FOLDER ARGS…` and `run LC_CTYPE ARGS…`."""
+"""What bin/ asks of Python: `build FOLDER ARGS…`, `run LC_CTYPE ARGS…` and `windows MSYS2_ARG_CONV_EXCL ARGS…`."""
 
 import os
 import sys
@@ -17,10 +17,7 @@ def build(folder: str) -> None:
 
 def run(lc_ctype: str) -> None:
     # In the C locale Python exports LC_CTYPE as it starts, and checks and workers would inherit that.
-    if lc_ctype:
-        os.environ["LC_CTYPE"] = lc_ctype
-    else:
-        os.environ.pop("LC_CTYPE", None)
+    _restore("LC_CTYPE", lc_ctype)
     try:
         from tfx_plugin.cli.main import main
     except (ImportError, SyntaxError) as error:
@@ -30,9 +27,31 @@ def run(lc_ctype: str) -> None:
     main()
 
 
+def windows(unconverted: str) -> None:
+    from pathlib import Path
+
+    from launcher import failure
+    from tfx_plugin.state.errors import TfxError
+
+    _restore("MSYS2_ARG_CONV_EXCL", unconverted)
+    with failure.reported():
+        if sys.version_info < (3, 11):  # noqa: UP036
+            raise TfxError("triflux needs Python 3.11 or newer", fix="winget install Python.Python.3.13")
+        from launcher.windows import run
+
+        sys.exit(run(Path(ROOT), sys.argv[1:]))
+
+
+def _restore(variable: str, callers_value: str) -> None:
+    if callers_value:
+        os.environ[variable] = callers_value
+    else:
+        os.environ.pop(variable, None)
+
+
 if __name__ == "__main__":
     _, verb, value, *arguments = sys.argv
     sys.path.insert(0, ROOT)
     # click takes the program's name, and so its completion variable, from argv[0].
     sys.argv = [os.path.join(ROOT, "bin", "tfx"), *arguments]
-    {"build": build, "run": run}[verb](value)
+    {"build": build, "run": run, "windows": windows}[verb](value)

@@ -10,7 +10,7 @@ import click
 
 from tfx_plugin import __version__
 from tfx_plugin.cli.output import print_error
-from tfx_plugin.state import paths
+from tfx_plugin.state import paths, system
 from tfx_plugin.state.errors import Misuse, TfxError
 
 # Each command's module, which is imported only when needed. `tfx --help` lists them in this order.
@@ -31,6 +31,9 @@ COMMANDS = {
     "refine": "refine",
     "loop": "loop",
     "tx": "tx",
+    "live": "live",
+    "remote": "remote",
+    "wt": "wt",
     "reply": "sequels",
     "resume": "sequels",
     "merge": "sequels",
@@ -86,8 +89,11 @@ def main() -> NoReturn:
         # Or the next file to be opened would take the closed stream's number.
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    if system.IS_WINDOWS:
+        os.environ["NoDefaultCurrentDirectoryInExePath"] = "1"  # noqa: SIM112 (or a repository could bring its own git)
     try:
-        sys.exit(tfx.main(prog_name="tfx", standalone_mode=False))
+        # On Windows click would expand *, ~ and %NAME% in a task's words.
+        sys.exit(tfx.main(prog_name="tfx", standalone_mode=False, windows_expand_args=False))
     except click.exceptions.NoArgsIsHelpError as bare:
         click.echo(bare.message)
         sys.exit(Misuse.exit_code)

@@ -1,7 +1,6 @@
 """`tfx-headless/RUN.results.json`, in the format that scripts written for the Node triflux read."""
 
 import contextlib
-import os
 import stat
 import tempfile
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from typing import Any
 
 from tfx_plugin.flows.board import Standing
 from tfx_plugin.runs.records import RunRecord
+from tfx_plugin.state import system
 
 
 def index_path(record: RunRecord) -> Path:
@@ -20,7 +20,7 @@ def index_path(record: RunRecord) -> Path:
         folder = Path(tempfile.gettempdir(), "tfx-headless")
         folder.mkdir(mode=0o700, exist_ok=True)
         found = folder.lstat()
-        if stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid():
+        if stat.S_ISDIR(found.st_mode) and found.st_uid == system.user_id():
             folder.chmod(0o700)
             return folder / name
     return record.folder / name

@@ -1,5 +1,6 @@
 """Calling an unfinished run's flow again. Its finished steps answer from the journal."""
 
+import functools
 from pathlib import Path
 
 from tfx_plugin.config import settings
@@ -32,5 +33,5 @@ def resume(name: str | None, cwd: Path) -> str:
         raise TfxError(f"the run's folder {request.cwd} is gone", fix="start anew with `tfx auto`")
     roster = Roster(settings.load(Path(record.root)))
     with supervisor.revived(record) as revived:
-        supervisor.detach(revived, lambda run: carry_out(run, roster))
+        supervisor.detach(revived, functools.partial(carry_out, roster=roster))
     return record.id

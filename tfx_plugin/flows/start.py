@@ -1,5 +1,6 @@
 """Handing a request to its flow, in a supervisor of its own."""
 
+import functools
 import importlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from tfx_plugin.runs.run import NotDone, Run
 def start(request: Request, root: Path, roster: Roster, notices: Sequence[str]) -> str:
     """Returns the run's id at once."""
     with supervisor.recorded(request, root, notices) as record:
-        supervisor.detach(record, lambda run: carry_out(run, roster))
+        supervisor.detach(record, functools.partial(carry_out, roster=roster))
     return record.id
 
 

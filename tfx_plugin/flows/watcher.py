@@ -7,21 +7,19 @@ import contextlib
 import functools
 import os
 import shlex
-import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
+from tfx_plugin.config import machine
 from tfx_plugin.flows.board import Standing, board
 from tfx_plugin.flows.feeds import Feeds
 from tfx_plugin.flows.results_index import index, index_path
-from tfx_plugin.runs import environment, lookup
+from tfx_plugin.runs import detached, environment, lookup
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.runs.store import Store
-from tfx_plugin.state import files, locks, paths
+from tfx_plugin.state import executables, files, locks, paths
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.terminal import one_line
 from tfx_plugin.terminals import viewer
@@ -48,16 +46,7 @@ def start(run_id: str, view: View | None = None) -> None:
         elif not os.path.exists(_file(run_id, "json")):
             return
         with locks.hold(_file(run_id, "lock")) as lock, open(_file(run_id, "log"), "ab") as log:
-            # The shell leaves at once, which puts the watcher out of reach of whoever kills our process tree.
-            subprocess.run(
-                ["/bin/sh", "-c", '"$@" &', "sh", sys.executable, "-E", "-s", "-m", __name__, run_id],
-                cwd=Path(__file__).parents[2],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[lock.fileno()],
-                start_new_session=True,
-            )
+            detached.start(__name__, run_id, lock=lock, log=log)
 
 
 def await_end(run_id: str) -> None:
@@ -77,7 +66,7 @@ class _Watcher:
         self._index: object = None
         # A server or a daemon started from inside a worker would be ended with that worker.
         is_nested = bool(environment.lineage())
-        self._layout = view.layout if shutil.which("tmux") and not is_nested else None
+        self._layout = view.layout if executables.find(machine.multiplexer()) and not is_nested else None
         self._adds_rows = view.rows and "CLAUDECODE" in os.environ and not is_nested
         self._listed: set[str] = set()
 
@@ -107,7 +96,8 @@ class _Watcher:
         """The row shows the log: one that attaches to tmux is filed under "Needs input", and never ends."""
         feed = self._feeds.path(worker.name)
         name, command = f"tfx {record.id} {worker.name}", shlex.join(viewer.command(feed, feed))
-        run_here(["claude", "--bg", "--name", name, "--exec", command], cwd=record.root, env=environment.inherited())
+        argv = executables.direct(["claude", "--bg", "--name", name, "--exec", command])
+        run_here(argv, cwd=record.root, env=environment.inherited())
         self._listed.add(worker.name)
 
 

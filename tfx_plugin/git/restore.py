@@ -114,7 +114,7 @@ def _create(path: Path, file: File, content: bytes) -> None:
         path.symlink_to(os.fsdecode(content))
     else:
         with path.open("xb") as out:
-            os.fchmod(out.fileno(), stat.S_IMODE(file.mode))
+            path.chmod(stat.S_IMODE(file.mode))
             out.write(content)
 
 

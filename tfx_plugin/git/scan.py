@@ -17,7 +17,7 @@ from tfx_plugin.git.limits import MAX_FILE_BYTES
 from tfx_plugin.git.store import Damaged, Store
 from tfx_plugin.git.tree import File, Folder, Identity, Tree, read_listing
 from tfx_plugin.git.workspace import is_repository
-from tfx_plugin.state import paths
+from tfx_plugin.state import paths, system
 
 # File systems round times, FAT to two seconds. A file as young as that can change and keep its stamp.
 SETTLING_NS = 2_000_000_000
@@ -41,7 +41,8 @@ class Scan:
         self._settled = time.time_ns() - SETTLING_NS
         # Contents are not flushed to disk, so stamps expire with a restart, which may have been a power cut.
         self._boot_minute = (time.time_ns() - time.monotonic_ns()) // 60_000_000_000
-        self._ignored = {os.path.relpath(os.path.realpath(paths.state_dir()), root) + "/"}
+        state = Path(os.path.realpath(paths.state_dir()))
+        self._ignored = {f"{state.relative_to(root).as_posix()}/"} if state.is_relative_to(root) else set()
 
     def run(self) -> None:
         list_ignored = ignored_in_repository if is_repository(self._root) else ignored_in_plain_folder
@@ -54,17 +55,16 @@ class Scan:
         """Record one folder, and return those in it that are to be visited."""
         with ExitStack() as stack:
             try:
-                # Through a descriptor, the kernel does not walk the whole path again for each file.
-                descriptor = os.open(f"{self._root}/{folder}", os.O_RDONLY | os.O_DIRECTORY)
-                stack.callback(os.close, descriptor)
-                entries = list(os.scandir(descriptor))
+                opened = system.open_folder(f"{self._root}/{folder}")
+                stack.callback(system.close_folder, opened)
+                entries = list(os.scandir(opened))
             except OSError as error:
                 if not folder:
                     raise
                 self._failed(folder, error)
                 return []
             subfolders, stamps = self._sort(folder, entries)
-            self.tree.folders[folder] = Folder(os.fstat(descriptor).st_mode, self._listing(folder, stamps))
+            self.tree.folders[folder] = Folder(os.stat(opened).st_mode, self._listing(folder, stamps))
         return subfolders
 
     def _sort(self, folder: str, entries: list[os.DirEntry[str]]) -> tuple[list[str], Stamps]:
@@ -142,7 +142,7 @@ class Scan:
                 mode, content = stat.S_IFLNK, os.fsencode(os.readlink(location))
             elif stat.S_ISREG(status.st_mode) and status.st_size <= MAX_FILE_BYTES:
                 # The flags are for a file that became a link or a FIFO a moment ago.
-                with open(os.open(location, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0) as file:
+                with open(os.open(location, system.OPEN_PLAIN_FILE), "rb", 0) as file:
                     mode, content = status.st_mode, file.read()
             else:
                 self._skip(path)

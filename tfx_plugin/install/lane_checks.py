@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tfx_plugin.install import findings, profiles, programs
 from tfx_plugin.install.findings import Finding, Level
 from tfx_plugin.install.user_files import shown
-from tfx_plugin.lanes import claude_health, codex_config, codex_health
+from tfx_plugin.lanes import claude_health, codex_config, codex_health, native_windows
 from tfx_plugin.routing.candidates import Candidate
 from tfx_plugin.routing.table import table
 from tfx_plugin.runs.roster import Roster
@@ -50,9 +50,14 @@ def _lane(name: str, roster: Roster) -> Iterator[Finding]:
     else:
         fix = f"run `{roster.lane(name).TRAITS.binary}` once and sign in, then try it with `tfx doctor --probe`"
         yield Finding(name, "warning", f"{found}, with no sign-in to be seen", fix)
+    subject = f"{name} sandbox"
+    try:
+        native_windows.require_sandbox(lane.cli, "write", env)
+    except TfxError as refusal:
+        yield Finding(subject, "warning", refusal.message, refusal.fix)
+        return
     if check := _SANDBOX_CHECKS.get(lane.cli):
         failure = check(binary, env)
-        subject = f"{name} sandbox"
         yield Finding(subject, "problem", failure.message, failure.fix) if failure else Finding(subject, "ok", "starts")
 
 

@@ -9,12 +9,16 @@ from tfx_plugin.install.changes import Plan
 from tfx_plugin.install.ledger import Ledger
 from tfx_plugin.install.user_files import shown
 from tfx_plugin.session import stable_copy, staging
-from tfx_plugin.state import paths
+from tfx_plugin.state import paths, system
 from tfx_plugin.state.errors import Misuse
 
 
 def plan_for(plan: Plan, ledger: Ledger) -> None:
+    if system.IS_WINDOWS:  # Links take a privilege there, so the stable copy's own folder goes on PATH.
+        return
     for launcher in sorted((staging.plugin_root(staging.running_origin()) / "bin").glob("tfx*")):
+        if launcher.suffix == ".cmd":
+            continue
         # Scripts written for the Node triflux look for tfx-route.sh there.
         folder = Path(paths.claude_dir(), "scripts") if launcher.suffix == ".sh" else _commands_folder()
         link, target = folder / launcher.name, Path(stable_copy.folder(), "bin", launcher.name)
@@ -30,15 +34,16 @@ def path_trouble() -> tuple[str, str] | None:
     """Why typing `tfx` would not start ours, and the fix."""
     folder = _commands_folder()
     found = shutil.which("tfx")
-    if found and Path(found) != folder / "tfx" and not _holds(Path(found), b"tfx_plugin"):
+    if found and Path(found).parent != folder and not _holds(Path(found), b"tfx_plugin"):
         return f"another tfx comes first on PATH: {found}", f"remove it, or put {shown(folder)} before it on PATH"
     if not found and str(folder) not in map(os.path.normpath, os.get_exec_path()):
-        return f"{shown(folder)} is not on PATH", 'add to your shell\'s profile: export PATH="$HOME/.local/bin:$PATH"'
+        export = 'add to your shell\'s profile: export PATH="$HOME/.local/bin:$PATH"'
+        return f"{shown(folder)} is not on PATH", "add it to your account's Path" if system.IS_WINDOWS else export
     return None
 
 
 def _commands_folder() -> Path:
-    return Path.home() / ".local/bin"
+    return Path(stable_copy.folder(), "bin") if system.IS_WINDOWS else Path.home() / ".local/bin"
 
 
 def _holds(path: Path, words: bytes) -> bool:

@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Mapping
 
 from tfx_plugin.runs import environment
+from tfx_plugin.state import executables
 from tfx_plugin.state.errors import TfxError
 
 
@@ -16,7 +17,7 @@ def run(*argv: str, env: Mapping[str, str] | None = None, cwd: str = "/", stdin:
     fix = "mend that, and run this again"
     try:
         done = subprocess.run(
-            argv,
+            executables.direct(argv),
             env=environment.inherited() | dict(env or {}),
             cwd=cwd,
             input=stdin,

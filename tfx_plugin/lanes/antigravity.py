@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tfx_plugin.lanes import native_windows
 from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Failure, Launch, Task, Tokens, Traits, Transcript
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.words import Billing, Outcome
@@ -34,6 +35,7 @@ _RESET = re.compile(r"Resets in (?=\d)(?:(\d{1,6})h)?(?:(\d{1,6})m)?(?:(\d{1,6})
 
 
 def launch(task: Task) -> Launch:
+    native_windows.require_sandbox("antigravity", task.access, task.env)
     if task.access == "network":
         raise Misuse(
             "agy has no flag that opens the network and keeps its sandbox",

@@ -7,9 +7,10 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from tfx_plugin.lanes import claude_access, claude_failures, claude_placeholders
+from tfx_plugin.lanes import claude_access, claude_failures, claude_placeholders, native_windows
 from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Failure, Launch, Task, Tokens, Traits, Transcript
-from tfx_plugin.state import windows
+from tfx_plugin.state import executables, windows
+from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.files import field
 from tfx_plugin.state.words import Billing
 
@@ -23,6 +24,7 @@ _OWN_PLUGINS_OFF = {"enabledPlugins": {"triflux@triflux": False, "triflux-mods@t
 
 
 def launch(task: Task) -> Launch:
+    native_windows.require_sandbox("claude", task.access, task.env)
     flags, settings = claude_access.grant(task)
     # Claude Code would answer `ultra` with a warning and its middling default.
     effort = "max" if task.effort == "ultra" else task.effort
@@ -124,10 +126,10 @@ def diagnose(transcript: Transcript, exit_code: int, stderr: str, env: Mapping[s
 
 
 def billing(binary: str, env: Mapping[str, str], profile: str | None) -> Billing:
-    argv = [binary, "--setting-sources=user", "auth", "status"]
     try:
+        argv = executables.direct([binary, "--setting-sources=user", "auth", "status"])
         status = json.loads(subprocess.run(argv, env=env, input=b"", capture_output=True, timeout=10).stdout)
-    except (OSError, ValueError, subprocess.SubprocessError):
+    except (Misuse, OSError, ValueError, subprocess.SubprocessError):
         return "unknown"
     variables = {**env, **claude_access.user_settings(env).get("env", {})}
     # The status calls a gateway's bearer token an OAuth token, like a subscriber's.

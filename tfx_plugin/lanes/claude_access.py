@@ -4,7 +4,6 @@ Lists in its settings add up across files, so no setting of ours can take back a
 sandbox. Workers therefore ignore the settings files, and are handed the parts that widen nothing.
 """
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 
 from tfx_plugin.lanes import claude_servers
 from tfx_plugin.lanes.protocol import Task
+from tfx_plugin.state import system
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.files import read_json
 
@@ -66,7 +66,7 @@ def grant(task: Task) -> tuple[list[str], Settings]:
 
 
 def _full_access_flags() -> list[str]:
-    if os.geteuid() != 0:
+    if system.IS_WINDOWS or system.user_id() != 0:
         return ["--permission-mode=bypassPermissions"]
     # Claude Code refuses that mode to root, who gets allow rules instead.
     tools = ["Bash", *_READ_TOOLS, *_EDIT_TOOLS, *_WEB_TOOLS, "Read(//**)", "Edit(//**)"]
@@ -92,7 +92,7 @@ def user_settings(env: Mapping[str, str]) -> Settings:
 
 
 def _user_file(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME", ""), ".claude"), "settings.json")
+    return Path(env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME") or Path.home(), ".claude"), "settings.json")
 
 
 def _read(path: Path) -> Settings:

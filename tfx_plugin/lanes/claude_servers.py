@@ -10,7 +10,8 @@ from tfx_plugin.state.files import field, read_json
 
 def of_user(task: Task) -> search_servers.Servers:
     """Those of the scopes `user` and `local`, both of which live in the user's own file."""
-    config = read_json(str(Path(task.env.get("CLAUDE_CONFIG_DIR") or task.env.get("HOME", ""), ".claude.json")))
+    folder = task.env.get("CLAUDE_CONFIG_DIR") or task.env.get("HOME") or Path.home()
+    config = read_json(str(Path(folder, ".claude.json")))
     top = next((folder for folder in (task.cwd, *task.cwd.parents) if (folder / ".git").exists()), task.cwd)
     local = field(config, "projects", str(top))
     servers = search_servers.among(config.get("mcpServers")) | search_servers.among(field(local, "mcpServers"))

@@ -6,8 +6,9 @@ import subprocess
 from collections.abc import Mapping
 from typing import Any
 
-from tfx_plugin.lanes import codex_config, codex_failures
+from tfx_plugin.lanes import codex_config, codex_failures, native_windows
 from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Failure, Launch, Task, Tokens, Traits, Transcript
+from tfx_plugin.state import executables
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.words import Billing
 
@@ -21,6 +22,7 @@ TRAITS = Traits(
 
 
 def launch(task: Task) -> Launch:
+    native_windows.require_sandbox("codex", task.access, task.env)
     profile, settings = _profile(task)
     model = str(settings.get("model", task.model))
     effort = settings.get("model_reasoning_effort", task.effort)
@@ -166,9 +168,8 @@ def billing(binary: str, env: Mapping[str, str], profile: str | None) -> Billing
         # `codex exec` prefers this key to a login, and `codex login status` does not mention it.
         if env.get("CODEX_API_KEY"):
             return "api"
-        status = subprocess.run(
-            [binary, "login", "status"], env=env, input=b"", capture_output=True, timeout=10, check=True
-        ).stderr
+        argv = executables.direct([binary, "login", "status"])
+        status = subprocess.run(argv, env=env, input=b"", capture_output=True, timeout=10, check=True).stderr
     except (Misuse, OSError, subprocess.SubprocessError):
         return "unknown"
     if b"using ChatGPT" in status:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from tfx_plugin.lanes import codex_failures
 from tfx_plugin.lanes.protocol import Failure
+from tfx_plugin.state import executables
+from tfx_plugin.state.errors import Misuse
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,7 @@ def _family(slug: str) -> str:
 
 def _ask(binary: str, env: Mapping[str, str], *args: str) -> subprocess.CompletedProcess[str]:
     try:
-        return subprocess.run(
-            [binary, *args], env=env, cwd="/", input="", capture_output=True, errors="replace", timeout=30
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
+        argv = executables.direct([binary, *args])
+        return subprocess.run(argv, env=env, cwd="/", input="", capture_output=True, errors="replace", timeout=30)
+    except (Misuse, OSError, subprocess.TimeoutExpired) as error:
         return subprocess.CompletedProcess(args, 1, "", str(error))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.lanes import gemini_policy, gemini_settings
+from tfx_plugin.lanes import gemini_policy, gemini_settings, native_windows
 from tfx_plugin.lanes.protocol import Failure, Launch, Task, Tokens, Traits, Transcript
 from tfx_plugin.state.files import field
 from tfx_plugin.state.words import Billing, Outcome
@@ -48,6 +48,7 @@ _AUTH_VARIABLES = {
 
 
 def launch(task: Task) -> Launch:
+    native_windows.require_sandbox("gemini", task.access, task.env)
     argv = [task.binary, "--skip-trust", "--output-format=stream-json"]
     env = dict(task.env)
     if task.model:

@@ -1,6 +1,7 @@
 """Stopping a run, and confirming that it has stopped."""
 
 import contextlib
+import os
 
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.records import RunRecord
@@ -31,5 +32,5 @@ def _kill_supervisor(record: RunRecord) -> None:
     with contextlib.suppress(psutil.Error):
         process = psutil.Process(record.pid)
         # In another pid namespace this number is someone else, who does not have the run's files open.
-        if record.pid and any(f"/{record.id}/" in file.path for file in process.open_files()):
+        if record.pid and any(record.id in file.path.split(os.sep) for file in process.open_files()):
             process.kill()

@@ -10,6 +10,7 @@ from pathlib import Path
 from tfx_plugin.config.settings import Limits
 from tfx_plugin.lanes.protocol import Failure
 from tfx_plugin.runs.environment import marked
+from tfx_plugin.state import executables, system
 
 _POLL_SECONDS = 0.02
 
@@ -43,13 +44,13 @@ def run_child(child: Child, limits: Limits, *, keep_going: Callable[[], bool]) -
     ):
         env = marked(child.env, child.owner)
         process = subprocess.Popen(
-            child.argv,
+            executables.direct(child.argv),
             cwd=child.cwd,
             env=env,
             stdin=stdin,
             stdout=stdout,
             stderr=stderr,
-            start_new_session=True,
+            **system.apart(),
         )
         # Imported here so that psutil loads while the child starts.
         from tfx_plugin.runs import strays

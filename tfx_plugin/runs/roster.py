@@ -2,7 +2,6 @@
 
 import math
 import os
-import shutil
 import time
 from collections.abc import Mapping
 
@@ -14,7 +13,7 @@ from tfx_plugin.routing.choice import Choice, Obstacle, choose
 from tfx_plugin.routing.table import table
 from tfx_plugin.runs import environment
 from tfx_plugin.runs.records import Job
-from tfx_plugin.state import usage
+from tfx_plugin.state import executables, usage
 from tfx_plugin.state.words import Billing
 
 _REFUSALS = {"auth": "is not signed in", "billing": "has no credit"}
@@ -59,8 +58,7 @@ class Roster:
         return lane_for(self.settings.lanes[name].cli)
 
     def binary(self, name: str) -> str | None:
-        found = shutil.which(os.path.expanduser(self.settings.lanes[name].binary or self.lane(name).TRAITS.binary))
-        return found and os.path.abspath(found)
+        return executables.find(os.path.expanduser(self.settings.lanes[name].binary or self.lane(name).TRAITS.binary))
 
     def obstacle(self, candidate: Candidate, *, named: bool) -> Obstacle | None:
         name = candidate.lane

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import psutil
 
 from tfx_plugin.runs.environment import lineage
+from tfx_plugin.state import system
 
 _GRACE_SECONDS = 3
 
@@ -16,7 +17,7 @@ def end_owned(owner: str, *, leader: int | None = None) -> None:
     """End what a job, or all the jobs of a run, started; `leader` is the pid that opened its session."""
 
     def is_owned(process: psutil.Process) -> bool:
-        if os.getsid(process.pid) == leader:
+        if system.session_of(process.pid) == leader:
             return True
         return any(job == owner or job.startswith(f"{owner}.") for job in lineage(process.environ()))
 

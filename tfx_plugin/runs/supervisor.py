@@ -7,8 +7,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
-from tfx_plugin.runs import jobs, lookup
+from tfx_plugin.runs import detached, jobs, lookup
 from tfx_plugin.runs.records import Problem, Request, RunRecord
 from tfx_plugin.runs.run import Cancelled, NotDone, Run, cancel_request
 from tfx_plugin.runs.store import Store
@@ -18,10 +19,13 @@ from tfx_plugin.state.terminal import one_line
 from tfx_plugin.state.words import Status
 
 Work = Callable[[Run], None]
-"""Carries out a run. If it returns, the run is done."""
+"""Carries out a run. If it returns, the run is done. It is pickled where there is no fork."""
 
 _ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
 _PR_SET_CHILD_SUBREAPER = 36
+
+_held: dict[str, BinaryIO] = {}
+"""The lock of each run that this process is inside `recorded` or `revived` for."""
 
 
 @contextlib.contextmanager
@@ -42,7 +46,7 @@ def recorded(request: Request, root: Path, notices: Sequence[str] = ()) -> Itera
         record.log_path.touch()
         store.add(record, request)
         Run(store, record).publish()
-    with lock:
+    with _holding(record, lock):
         yield record
 
 
@@ -60,12 +64,44 @@ def revived(ended: RunRecord) -> Iterator[RunRecord]:
         run.update(status="running", error=None, ended=None, resumes=run.record.resumes + 1, host_session=session)
         run.log("resumed")
         run.publish()
-    with lock:
+    with _holding(run.record, lock):
         yield run.record
 
 
+@contextlib.contextmanager
+def _holding(record: RunRecord, lock: BinaryIO) -> Iterator[None]:
+    with _held.setdefault(record.id, lock):
+        try:
+            yield
+        finally:
+            del _held[record.id]
+
+
 def detach(record: RunRecord, work: Work) -> None:
-    """Call this inside `recorded` or `revived`, with no store open and no other thread: the supervisor is a fork."""
+    """Call this inside `recorded` or `revived`, with no store open and no other thread: it may fork."""
+    (_fork if detached.can_fork() else _spawn)(record, work)
+
+
+def _spawn(record: RunRecord, work: Work) -> None:
+    import pickle
+
+    with record.log_path.open("ab") as log:
+        # Through a pipe, because the settings may hold keys.
+        detached.start(__name__, lock=_held[record.id], log=log, stdin=pickle.dumps((os.getcwd(), record, work)))
+
+
+def _take_over() -> None:
+    """The spawned supervisor's start."""
+    import pickle
+
+    cwd, record, work = pickle.load(sys.stdin.buffer)
+    os.chdir(cwd)
+    _supervise(record, work, announce=lambda: None)
+
+
+def _fork(record: RunRecord, work: Work) -> None:
+    if sys.platform == "win32":  # For mypy.
+        raise NotImplementedError
     ready, announce = os.pipe()
     if child := os.fork():
         os.close(announce)
@@ -78,12 +114,7 @@ def detach(record: RunRecord, work: Work) -> None:
         # The second fork makes it nobody's child, out of reach of whoever kills the caller's process tree.
         if os.fork() == 0:
             _leave_caller(record)
-            with Store() as store:
-                run = Run(store, record)
-                run.update(pid=os.getpid())
-                os.close(announce)
-                _adopt_orphans()
-                _carry_out(run, work)
+            _supervise(record, work, announce=lambda: os.close(announce))
     except BaseException:
         _log_traceback()
     finally:
@@ -100,8 +131,17 @@ def _leave_caller(record: RunRecord) -> None:
         with contextlib.suppress(OSError):
             if descriptor > 2 and os.get_inheritable(descriptor):
                 os.close(descriptor)
+
+
+def _supervise(record: RunRecord, work: Work, announce: Callable[[], None]) -> None:
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: cancel_request(record).touch())
+    with Store() as store:
+        run = Run(store, record)
+        run.update(pid=os.getpid())
+        announce()
+        _adopt_orphans()
+        _carry_out(run, work)
 
 
 def _adopt_orphans() -> None:
@@ -147,3 +187,7 @@ def _claim_id() -> str:
         with contextlib.suppress(FileExistsError):
             os.mkdir(paths.run_dir(run_id))
             return run_id
+
+
+if __name__ == "__main__":
+    _take_over()

@@ -7,6 +7,9 @@ import os
 import signal
 import subprocess
 
+from tfx_plugin.state import executables, system
+from tfx_plugin.state.errors import Misuse
+
 TIMEOUT_SECONDS = 10
 _INSIDE = "TFX_IN_OWN_STATUS_LINE"
 
@@ -15,22 +18,22 @@ def lines(command: str, data: bytes) -> list[str]:
     """What the command prints, colours and all; if it hangs, what it had printed by then."""
     if os.environ.get(_INSIDE):  # It calls the HUD in its turn.
         return []
-    with contextlib.suppress(OSError, ValueError):
+    output: bytes
+    with contextlib.suppress(OSError, ValueError, Misuse):
         with subprocess.Popen(
-            command,
-            shell=True,
+            [executables.bash() if system.IS_WINDOWS else "/bin/sh", "-c", command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env={**os.environ, _INSIDE: "1"},
-            start_new_session=True,
+            **system.apart(),
         ) as child:
             # Claude Code stops a status line that is still busy when the next is due.
-            usual = signal.signal(signal.SIGTERM, lambda *_: os.killpg(child.pid, signal.SIGKILL))
+            usual = signal.signal(signal.SIGTERM, lambda *_: system.kill_tree(child.pid))
             try:
                 output, _ = child.communicate(data, timeout=TIMEOUT_SECONDS)
             except subprocess.TimeoutExpired as late:
-                os.killpg(child.pid, signal.SIGKILL)
+                system.kill_tree(child.pid)
                 output = late.stdout or b""
             finally:
                 signal.signal(signal.SIGTERM, usual)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import os
 
+from tfx_plugin.state import system
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -16,7 +18,7 @@ def write_json(path: str, value: object) -> None:
     try:
         with open(sibling, "w", encoding="utf-8") as file:
             file.write(json.dumps(value))
-        os.replace(sibling, path)
+        system.replace(sibling, path)
     except OSError:
         discard(sibling)
         raise

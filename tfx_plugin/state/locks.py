@@ -6,7 +6,7 @@ inside a sandbox's pid namespace.
 
 from __future__ import annotations
 
-import fcntl
+from tfx_plugin.state import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,26 +15,20 @@ if TYPE_CHECKING:
 
 def hold(path: str, *, shared: bool = False) -> BinaryIO:
     """Wait for the lock. It lasts until the returned file is closed, in forked children too."""
-    file = open(path, "ab")  # noqa: SIM115
-    fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
-    return file
+    return system.open_locked(path, shared=shared, wait=True)
 
 
 def try_hold(path: str) -> BinaryIO | None:
-    file = open(path, "ab")  # noqa: SIM115
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return system.open_locked(path, shared=False, wait=False)
     except BlockingIOError:
-        file.close()
         return None
-    return file
 
 
 def is_held(path: str) -> bool:
     """Whether someone holds the lock exclusively. Those who only ask never disturb each other."""
     try:
-        with open(path, "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        system.open_locked(path, shared=True, wait=False, create=False).close()
     except BlockingIOError:
         return True
     except FileNotFoundError:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from tfx_plugin.state import system
+
 
 def _folder(variable: str, *default: str) -> str:
     # The XDG specification tells programs to ignore a relative path.
@@ -11,21 +13,29 @@ def _folder(variable: str, *default: str) -> str:
     return value if os.path.isabs(value) else os.path.join(os.path.expanduser("~"), *default)
 
 
+def _ours(variable: str, *default: str, windows: tuple[str, ...]) -> str:
+    """`windows` is a variable, and the path below its folder. No XDG variable counts there: shells would differ."""
+    if system.IS_WINDOWS:
+        base, *below = windows
+        return os.path.join(_folder(base, "AppData", "Roaming" if base == "APPDATA" else "Local"), *below)
+    return os.path.join(_folder(variable, *default), "triflux")
+
+
 def claude_dir() -> str:
     return _folder("CLAUDE_CONFIG_DIR", ".claude")
 
 
 def config_dir() -> str:
-    return os.path.join(_folder("XDG_CONFIG_HOME", ".config"), "triflux")
+    return _ours("XDG_CONFIG_HOME", ".config", windows=("APPDATA", "triflux"))
 
 
 def state_dir() -> str:
-    return os.path.join(_folder("XDG_STATE_HOME", ".local", "state"), "triflux")
+    return _ours("XDG_STATE_HOME", ".local", "state", windows=("LOCALAPPDATA", "triflux", "state"))
 
 
 def data_dir() -> str:
     """bin/tfx keeps its environments here too."""
-    return os.path.join(_folder("XDG_DATA_HOME", ".local", "share"), "triflux")
+    return _ours("XDG_DATA_HOME", ".local", "share", windows=("LOCALAPPDATA", "triflux", "data"))
 
 
 def cache_dir() -> str:

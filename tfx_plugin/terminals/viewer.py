@@ -1,9 +1,9 @@
 """What a worker's pane or row runs: `viewer.py FILE LOCK` prints FILE as it grows, for as long as LOCK is held.
 
-It is a script that imports nothing of triflux, because one runs for each worker, in someone else's environment.
+It is a script that needs the standard library alone, because one runs for each worker, in someone else's environment.
 """
 
-import fcntl
+import os
 import sys
 import time
 
@@ -14,13 +14,12 @@ def command(file: str, lock: str) -> list[str]:
 
 def show(file: str, lock: str) -> bool:
     """Whether the last word was that the worker had completed."""
+    from tfx_plugin.state import locks
+
     last, is_held = b"", True
-    with open(file, "rb") as lines, open(lock, "rb") as held:
+    with open(file, "rb") as lines:
         while is_held:
-            try:
-                fcntl.flock(held, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                is_held = False
-            except BlockingIOError:
+            if is_held := locks.is_held(lock):
                 time.sleep(0.2)
             for last in lines:
                 sys.stdout.buffer.write(last)
@@ -29,4 +28,5 @@ def show(file: str, lock: str) -> bool:
 
 
 if __name__ == "__main__":
+    sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
     sys.exit(not show(*sys.argv[1:]))

@@ -1,0 +1,70 @@
+"""Finding a program and starting it, in the one way that doctor and launch share."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+
+from tfx_plugin.state import system
+from tfx_plugin.state.errors import Misuse
+
+_BATCH = (".cmd", ".bat")
+# How a shim from npm or pnpm ends: with a file named from the shim's own folder, then all the arguments.
+_TARGET = r'"%~?dp0%?\\(?P<target>[^"%]+)" +%\*\s*$'
+_RUNS_SCRIPT = rf'(?:"%_prog%"|\bnode)(?P<flags>(?: +-[\w=-]+)*) +{_TARGET}'
+_RUNS_PROGRAM = rf"^@?{_TARGET}"
+
+
+def find(name: str) -> str | None:
+    """The absolute path of a program that is named, or whose path is given."""
+    if not system.IS_WINDOWS:
+        found = shutil.which(name)
+        return found and os.path.abspath(found)
+    # `which` would try the working folder first, and can pick the sh script that npm puts beside a shim.
+    folders = [""] if os.path.dirname(name) else filter(os.path.isabs, os.get_exec_path())
+    endings = ("",) if name.lower().endswith((".exe", *_BATCH)) else (".exe", *_BATCH)
+    paths = (os.path.join(folder, name + ending) for folder in folders for ending in endings)
+    # lexists, because a Store app such as wt.exe is a link that cannot be followed.
+    return next(map(os.path.abspath, filter(os.path.lexists, paths)), None)
+
+
+def direct(argv: Sequence[str]) -> list[str]:
+    """`argv` with a shim replaced by what it runs: cmd.exe would act on `&`, `%` and quotes in the arguments."""
+    program = argv[0]
+    if system.IS_WINDOWS:
+        program = find(program) or program
+    return [*(_behind(program) if program.lower().endswith(_BATCH) else [program]), *argv[1:]]
+
+
+def bash() -> str:
+    if not system.IS_WINDOWS:
+        return shutil.which("bash") or "bash"
+    # The bash on PATH is often WSL's, which is another machine.
+    git_folder = os.path.dirname(find("git") or "")
+    beside_git = [os.path.join(git_folder, up, "bin", "bash.exe") for up in ("..", "../..")]
+    for path in (os.environ.get("CLAUDE_CODE_GIT_BASH_PATH", ""), *beside_git):
+        if os.path.isabs(path) and os.path.isfile(path):
+            return os.path.normpath(path)
+    raise Misuse("Git Bash was not found", fix="install Git for Windows, or set CLAUDE_CODE_GIT_BASH_PATH")
+
+
+def _behind(shim: str) -> list[str]:
+    with open(shim, encoding="utf-8", errors="replace") as file:
+        text = file.read()
+    folder = os.path.dirname(shim)
+
+    def target(found: re.Match[str]) -> str:
+        return os.path.normpath(os.path.join(folder, *found["target"].split("\\")))
+
+    if "node.exe" in text and (script := re.search(_RUNS_SCRIPT, text, re.MULTILINE)):
+        if not (node := find(os.path.join(folder, "node.exe")) or find("node")):
+            raise Misuse(f"{shim} needs Node.js, which is not on PATH", fix="install Node.js")
+        return [node, *script["flags"].split(), target(script)]
+    if (program := re.search(_RUNS_PROGRAM, text, re.MULTILINE)) and program["target"].lower().endswith(".exe"):
+        return [target(program)]
+    raise Misuse(
+        f"{shim} is a batch file, which could take its arguments for commands",
+        fix="install the program with npm, or give the path of its .exe",
+    )

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from tfx_plugin.cli.main import tfx
+from tfx_plugin.cli.wt import wt
 from tfx_plugin.routing.table import table
 from tfx_plugin.session.loop import anchor
 from tfx_plugin.templates.catalog import skill_files
@@ -32,7 +33,8 @@ def _helps() -> dict[str, str]:
         helps = {ctx.command_path: command.get_help(ctx)} if ctx.parent else {}
         if isinstance(command, click.Group):
             for name in command.list_commands(ctx):
-                if (child := command.get_command(ctx, name)) and not child.hidden:
+                # wt is hidden on some systems, and the page is the same on all.
+                if (child := command.get_command(ctx, name)) and (child is wt or not child.hidden):
                     helps |= walk(child, click.Context(child, parent=ctx, info_name=name))
         return helps
 
@@ -43,4 +45,4 @@ if __name__ == "__main__":
     for name, text in generated_files().items():
         path = Path(__file__).parents[2] / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+        path.write_text(text, encoding="utf-8", newline="\n")

@@ -5,7 +5,7 @@ import importlib
 import sys
 from pathlib import Path
 
-BENCHMARKS = ("dispatch", "session", "team", "review", "consensus")
+BENCHMARKS = ("dispatch", "session", "team", "review", "consensus", "live", "dashboard", "index")
 
 
 def main() -> int:

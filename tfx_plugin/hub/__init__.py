@@ -1,0 +1,1 @@
+"""The MCP server and the dashboard, over the same functions as the command line."""

@@ -50,14 +50,21 @@ class Multiplexer:
         env: Mapping[str, str] | None = None,
         columns: int = 200,
         lines: int = 50,
+        keep_ended: bool = False,
     ) -> str:
-        """`env` adds to the server's environment. It shows in process lists, so it must hold no secret."""
+        """`env` adds to the server's environment. It shows in process lists, so it must hold no secret.
+
+        With `keep_ended`, the pane stays to be read after its program ends.
+        """
         options = ["-x", str(columns), "-y", str(lines)]
         if directory:
             options += ["-c", self._literal(directory)]
         for key, value in (env or {}).items():
             options += ["-e", f"{key}={value}"]
-        return self._call("new-session", "-d", "-s", self._literal(name), *options, *_PRINT_PANE, *self._command(argv))
+        words = ["new-session", "-d", "-s", self._literal(name), *options, *_PRINT_PANE, *self._command(argv)]
+        # In the same call, or a program that fails at once would be gone before the option is set.
+        keep = [";", "set-option", "remain-on-exit", "on"] if keep_ended else []
+        return self.run([*self._argv(*words), *keep]).removesuffix("\n")
 
     def open_window(self, session: str, argv: Sequence[str]) -> str:
         return self._call("new-window", "-d", "-t", f"{self._exactly(session)}:", *_PRINT_PANE, *self._command(argv))
@@ -83,9 +90,8 @@ class Multiplexer:
         return list(dict.fromkeys(pane.session for pane in self.panes()))
 
     def paste(self, pane: str, text: str) -> None:
-        """As one bracketed paste, without Enter. Control characters are left out: they could end it and act as keys."""
-        text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", re.sub(r"\r\n?", "\n", text))
-        if not text:
+        """As one bracketed paste, without Enter."""
+        if not (text := pasteable(text)):
             return
         # Pasting into a dead pane crashes tmux 3.3, and all its sessions with it.
         if self._call("display-message", "-p", "-t", pane, "#{pane_dead}") != "0":
@@ -157,3 +163,8 @@ class Multiplexer:
     def _command(self, argv: Sequence[str]) -> list[str]:
         """tmux runs several words as they are, but hands a single one to a shell."""
         return ["--", shlex.join(argv)] if self._is_tmux and len(argv) == 1 else ["--", *argv]
+
+
+def pasteable(text: str) -> str:
+    """Without control characters, which could end a paste and act as keys."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", re.sub(r"\r\n?", "\n", text))

@@ -14,6 +14,7 @@ from tfx_plugin.config import settings
 from tfx_plugin.flows.usage import LaneUsage, report
 from tfx_plugin.session import guest, rows
 from tfx_plugin.session import hud as status_line
+from tfx_plugin.state import system
 from tfx_plugin.state.terminal import span
 from tfx_plugin.state.windows import Window
 
@@ -52,7 +53,8 @@ def hud() -> Output:
 
 def _piped() -> bytes:
     """A caller may leave stdin open and never write to it."""
-    if sys.stdin is None or sys.stdin.isatty() or not select.select([sys.stdin], [], [], _INPUT_WAIT_SECONDS)[0]:
+    # Windows can `select` only sockets.
+    if system.IS_WINDOWS or sys.stdin.isatty() or not select.select([sys.stdin], [], [], _INPUT_WAIT_SECONDS)[0]:
         return b""
     return sys.stdin.buffer.read(guest.MAX_INPUT_BYTES)
 

@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import os
-import shutil
 import stat
 import time
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from tfx_plugin.runs.children import Child, run_child
 from tfx_plugin.session.loop import rules, standing, tree
 from tfx_plugin.session.loop.standing import Standing
 from tfx_plugin.session.loop.store import CHECK, Store
-from tfx_plugin.state import files
+from tfx_plugin.state import executables, files
 from tfx_plugin.state.errors import Misuse
 
 _SHOWN_BYTES = 4000
@@ -82,7 +81,7 @@ def check(found: Standing) -> Checked:
 def _run(command: str, root: Path, log: Path, store: Store) -> str | None:
     """How it failed, if it did."""
     log.unlink(missing_ok=True)
-    argv = [shutil.which("bash") or "bash", "-o", "pipefail", "-c", "--", command]
+    argv = executables.shell_line(command)
     child = Child(f"loop-{os.urandom(4).hex()}", argv, root, environment.inherited(), stdout=log, stderr=log)
     limits = dataclasses.replace(settings.load(root).limits, start_seconds=0)
     ending = run_child(child, limits, keep_going=lambda: not store.is_off())

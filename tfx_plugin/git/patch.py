@@ -2,7 +2,7 @@
 
 import os
 import stat
-from typing import BinaryIO
+from typing import IO
 
 from tfx_plugin.git.command import git, scratch_repository, stream_git
 from tfx_plugin.git.tree import File, Tree, changed_files
@@ -13,7 +13,7 @@ _OPTIONS = (
 )  # fmt: skip
 
 
-def write_patch(before: Tree, after: Tree, out: BinaryIO) -> None:
+def write_patch(before: Tree, after: Tree, out: IO[bytes]) -> None:
     if not (paths := changed_files(before, after)):
         return
     with scratch_repository() as repository, open(repository / "import", "w+b") as commits:
@@ -24,7 +24,7 @@ def write_patch(before: Tree, after: Tree, out: BinaryIO) -> None:
         stream_git(repository, *_OPTIONS, "diff-tree", "--patch", "--find-renames", "before", "after", out=out)
 
 
-def _write_commit(stream: BinaryIO, ref: bytes, tree: Tree, paths: list[str]) -> None:
+def _write_commit(stream: IO[bytes], ref: bytes, tree: Tree, paths: list[str]) -> None:
     stream.write(b"commit %s\ncommitter tfx <> 0 +0000\ndata 0\n" % ref)
     for path in paths:
         if file := tree.file(path):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 from urllib.parse import quote, unquote
 
 from tfx_plugin.git import restore
@@ -69,7 +69,7 @@ class Snapshots:
         tree = self._tree(snapshot)
         return (tree.store.get(file.digest) if (file := tree.file(name)) else None for name in names)
 
-    def write_diff(self, before: str, after: str, out: BinaryIO) -> None:
+    def write_diff(self, before: str, after: str, out: IO[bytes]) -> None:
         write_patch(self._tree(before), self._tree(after), out)
 
     def revert(self, before: str, after: str, now: str) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from tfx_plugin.state import files, paths
+from tfx_plugin.state import files, paths, system
 
 OPEN, BAND, EFFORT = "sessions", "claude-band", "effort"
 BAND_SEEN, STATUS_LINE_SEEN = "seen/band", "seen/status-line"
@@ -51,7 +51,7 @@ def is_open(session: object) -> bool:
     """A session that was killed never says that it has ended, so its process is asked for."""
     file = path(OPEN, session)
     try:
-        os.kill(files.read_json(file or "")["pid"], 0)
+        system.require_process(files.read_json(file or "")["pid"])
     except (OSError, KeyError, TypeError, OverflowError):
         return False
     return True

@@ -38,7 +38,12 @@ def direct(argv: Sequence[str]) -> list[str]:
     return [*(_behind(program) if program.lower().endswith(_BATCH) else [program]), *argv[1:]]
 
 
-def bash() -> str:
+def shell_line(command: str) -> list[str]:
+    """How a command of the user's own is run."""
+    return [_bash(), "-o", "pipefail", "-c", "--", command]
+
+
+def _bash() -> str:
     if not system.IS_WINDOWS:
         return shutil.which("bash") or "bash"
     # The bash on PATH is often WSL's, which is another machine.

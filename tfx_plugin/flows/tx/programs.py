@@ -1,25 +1,25 @@
 """Running `npx` and `gh`."""
 
-import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from tfx_plugin.runs import environment
+from tfx_plugin.state import executables
 from tfx_plugin.state.errors import TfxError
 
 _SECONDS = 300
 
 
 def require(program: str, package: str) -> None:
-    if not shutil.which(program):
+    if not executables.find(program):
         raise TfxError(f"{program} is not on PATH", fix=f"install {package}, then try again")
 
 
 def output(name: str, argv: Sequence[str], folder: Path, *, fix: str, stdin: str = "") -> str:
     try:
         done = subprocess.run(
-            argv,
+            executables.direct(argv),
             cwd=folder,
             env=environment.inherited(),
             input=stdin,

@@ -51,11 +51,14 @@ def test_a_session_takes_any_text_and_outlives_its_connection(home, box, remote,
     until(lambda: not box.connections())
     terminal = Terminal(home, "sh", "-c", f"{TFX} remote attach box:fix; sleep 600")
     terminal.shows("second line")
+    terminal.press("-l", "half a thought")
+    terminal.shows("half a thought")
     box.cut()
     terminal.shows("To go back")
     release.set()
     watched = remote("monitor", "box:fix", "--wait")
     assert (watched["state"], watched["answer"]) == ("idle", "done at last")
+    assert "holds a draft" in remote("send", "fix", "too early")["error"]["message"]
     assert [(each["session"], each["state"]) for each in remote("list")["sessions"]] == [("box:fix", "idle")]
 
     assert remote("--kill", "box:fix")["stopped"] == "box:fix"
@@ -116,7 +119,7 @@ def test_a_send_that_cannot_be_confirmed_is_unknown(home, remote):
     home.stand_in(
         "claude",
         f"""import json, os
-print("─" * 20, "❯ ", "─" * 20, sep="\\n", flush=True)
+print("─" * 20, "❯\xa0", "─" * 20 + "\x1b[2;3H", sep="\\n", end="", flush=True)
 json.dump({{"pid": os.getpid(), "status": "idle"}}, open(f"{registry}/{{os.getpid()}}.json", "w"))
 input()
 """,

@@ -3,14 +3,13 @@
 import json
 import os
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tfx_plugin.config.text import read_text
-from tfx_plugin.state import paths
+from tfx_plugin.state import paths, system
 from tfx_plugin.state.errors import Misuse
 
 SYSTEMS = {"linux": "linux", "darwin": "darwin", "macos": "darwin", "windows": "windows", "win32": "windows"}
@@ -44,8 +43,8 @@ class Hosts:
 
     def find(self, word: str | None) -> Host:
         """With no word, the default host, or else the only one."""
-        word = word or self.default
-        if word and word in self.by_name:
+        word = (word or self.default or "").strip()
+        if word in self.by_name:
             return self.by_name[word]
         found = [host for host in self.by_name.values() if not word or host.answers_to(word)]
         if len(found) == 1:
@@ -60,7 +59,7 @@ class Hosts:
 
 def path() -> Path:
     # The Node triflux ignores XDG_CONFIG_HOME for this file, and both must find the same one.
-    folder = Path(paths.config_dir()) if sys.platform == "win32" else Path.home() / ".config" / "triflux"
+    folder = Path(paths.config_dir()) if system.IS_WINDOWS else Path.home() / ".config" / "triflux"
     return Path(os.environ.get("TFX_HOSTS_USER_STATE") or folder / "hosts.json")
 
 
@@ -95,10 +94,10 @@ def _host(name: str, entry: object) -> Host:
     try:
         address, *others = texts("ssh.host", "host", "tailscale.dns", "tailscale.ip") or [name]
         user = next(map(require_plain, texts("ssh.user", "ssh_user", "user")), None)
-        system = SYSTEMS.get("".join(texts("os")).lower(), "linux")
+        kind = SYSTEMS.get("".join(texts("os")).lower(), "linux")
         aliases = [str(alias) for alias in _get(entry, "aliases", list) or ()]
         port, directory = _get(entry, "ssh.port", int), "".join(texts("default_dir")) or "~"
-        return Host(name, require_plain(address), user, port, system, directory, aliases, others)
+        return Host(name, require_plain(address), user, port, kind, directory, aliases, others)
     except ValueError as error:
         raise ValueError(f"in host '{name}', {error}") from None
 

@@ -108,6 +108,16 @@ class Multiplexer:
         """The screen as plain text, after up to `history` lines that have scrolled off it."""
         return self._call("capture-pane", "-p", "-J", "-S", str(-history), "-t", pane).rstrip()
 
+    def styled_screen(self, pane: str) -> str:
+        return self._call("capture-pane", "-p", "-e", "-t", pane)
+
+    def takes_keys(self, pane: str) -> bool:
+        """In copy mode keys go to tmux, and with synchronised panes to the neighbours too."""
+        return self._call("display-message", "-p", "-t", pane, "#{pane_in_mode}#{pane_synchronized}") == "00"
+
+    def terminal(self, pane: str) -> str:
+        return self._call("display-message", "-p", "-t", pane, "#{pane_tty}")
+
     def set_title(self, pane: str, title: str) -> None:
         self._call("select-pane", "-t", pane, "-T", self._literal(title))
 

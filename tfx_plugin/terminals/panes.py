@@ -1,6 +1,7 @@
 """A run's panes: one for each worker, to be read and not typed into."""
 
 import contextlib
+import functools
 from collections.abc import Mapping, Sequence
 
 from tfx_plugin.state import files
@@ -23,7 +24,12 @@ _OPTIONS = {
 class Panes:
     def __init__(self, run_id: str, runner: Runner) -> None:
         self._name = f"tfx-{run_id}"
-        self._tmux = Multiplexer(self._name, runner)
+        self._runner = runner
+
+    @functools.cached_property
+    def _tmux(self) -> Multiplexer:
+        """Not sooner: a wrong TFX_MULTIPLEXER_POLICY must cost a run its panes and no more."""
+        return Multiplexer(self._name, self._runner)
 
     def open(self, commands: Mapping[str, Sequence[str]], layout: str) -> None:
         """`commands` are by the titles of their panes."""

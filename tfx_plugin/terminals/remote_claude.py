@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfx_plugin.state.files import field
+from tfx_plugin.terminals.claude import PROMPT_SIGN
 from tfx_plugin.terminals.multiplexer import Pane
 from tfx_plugin.terminals.shell import Shell
 
@@ -16,7 +17,6 @@ _IN_ITS_FOLDER = 'cd "${CLAUDE_CONFIG_DIR:-$HOME/.claude}" || exit 0; '
 _LIVING = 'cd sessions && for file in *.json; do kill -0 "${file%.json}" && cat "$file" && echo; done; true'
 # Its other lines are far longer, and of no use here.
 _MESSAGES = 'cat projects/*/"$1".jsonl | grep -F "\\"role\\":\\"$2\\"" | grep -F "\\"type\\":\\"$2\\"" | tail -n 20'
-_INPUT_BOX = re.compile(r"^─{8}.*\n❯.*\n((?:.*\n)*?)─{8}", re.MULTILINE)
 
 
 def registration(shell: Shell, pane: Pane) -> Entry:
@@ -37,19 +37,13 @@ def messages(shell: Shell, session_id: str, role: str) -> dict[str, str]:
 
 def holds(message: str, text: str) -> bool:
     """Claude Code wraps a long paste in tags, spells out its tabs, and takes a slash command apart."""
-    return re.sub(r"[\W_]", "", text) in re.sub(r"[\W_]", "", message) or (
-        f"<command-name>{text.split()[0]}</command-name>" in message
-    )
-
-
-def input_lines(screen: str) -> int:
-    """The height of the input box; 0 while a dialog has taken its place."""
-    boxes = _INPUT_BOX.findall(screen)
-    return boxes[-1].count("\n") + 1 if boxes else 0
+    words = text.split()
+    return "".join(words) in "".join(message.split()) or f"<command-name>{words[0]}</command-name>" in message
 
 
 def shows_choice(screen: str) -> bool:
-    return "❯" in screen and not input_lines(screen)
+    """A dialog marks its chosen line as the input box does, but with a plain space."""
+    return "❯ " in screen and PROMPT_SIGN not in screen
 
 
 def as_typed(text: str) -> str:

@@ -8,8 +8,10 @@ from typing import Literal
 
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
 from tfx_plugin.terminals import remote_claude, ssh
+from tfx_plugin.terminals.claude import PROMPT_SIGN
+from tfx_plugin.terminals.keyboard import draft_on
 from tfx_plugin.terminals.login import LOCAL, Login
-from tfx_plugin.terminals.multiplexer import Multiplexer, Pane, pasteable
+from tfx_plugin.terminals.multiplexer import Multiplexer, Pane
 from tfx_plugin.terminals.shell import Disconnected
 
 Delivery = Literal["confirmed", "pending", "unknown"]
@@ -74,16 +76,16 @@ class RemoteSession:
     def send(self, text: str, seconds: float) -> Delivery:
         """Only to an idle session: a busy one may put up a permission dialog at any moment, which Enter would pass."""
         look = self.look_until(lambda look: look.state not in WORKING, seconds)
-        self._require_ready(look)
-        pane, text = self._pane().id, pasteable(text)
-        earlier = remote_claude.messages(self._login.shell, look.conversation, "user").keys()
+        pane = self._pane().id
+        self._require_ready(look, pane)
+        earlier = list(remote_claude.messages(self._login.shell, look.conversation, "user"))
         with contextlib.suppress(Disconnected):
-            self._tmux.press(pane, "C-e", "C-u")
             self._tmux.paste(pane, remote_claude.as_typed(text))
             time.sleep(_TICK_SECONDS)  # An Enter that comes with the paste is taken as part of it.
-            if _is_ready(self.look()):
+            look = self.look_until(lambda look: look.state != "idle" or self._draft(pane), _CONFIRM_SECONDS)
+            if look.state == "idle" and self._draft(pane):
                 self._tmux.press(pane, "Enter")
-                return self.confirm(text, list(earlier))
+                return self.confirm(text, earlier)
         return "unknown"
 
     def confirm(self, text: str, earlier: Sequence[str] = ()) -> Delivery:
@@ -113,18 +115,20 @@ class RemoteSession:
                 return pane
         raise Misuse(f"there is no session {self.id}", fix="`tfx remote list` shows those that there are")
 
-    def _require_ready(self, look: Look) -> None:
+    def _require_ready(self, look: Look, pane: str) -> None:
         attach = f"`tfx remote attach {self.id}`"
         if look.state == "ended":
             raise TfxError(f"nothing was sent: {self.id} has ended", fix=f"`tfx remote monitor {self.id}` shows why")
         if look.state in WORKING:
             raise StillRunning(f"nothing was sent: {self.id} is {look.state}", fix="try again, or raise --timeout")
-        if not _is_ready(look):
+        draft = self._draft(pane)
+        if look.state != "idle" or draft is None:
             reason = look.waiting_for or "a dialog"
             raise TfxError(f"nothing was sent: {self.id} is waiting ({reason})", fix=f"answer it with {attach}")
-        if remote_claude.input_lines(look.screen) > 1:
+        if draft:
             raise TfxError(f"nothing was sent: {self.id} holds a draft", fix=f"send or clear it with {attach}")
+        if not self._tmux.takes_keys(pane):
+            raise TfxError(f"nothing was sent: {self.id} is in tmux's copy mode", fix=f"leave it with {attach} and q")
 
-
-def _is_ready(look: Look) -> bool:
-    return look.state == "idle" and remote_claude.input_lines(look.screen) > 0
+    def _draft(self, pane: str) -> str | None:
+        return draft_on(self._tmux.styled_screen(pane), PROMPT_SIGN)

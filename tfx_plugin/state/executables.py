@@ -40,10 +40,10 @@ def direct(argv: Sequence[str]) -> list[str]:
 
 def shell_line(command: str) -> list[str]:
     """How a command of the user's own is run."""
-    return [_bash(), "-o", "pipefail", "-c", "--", command]
+    return [bash(), "-o", "pipefail", "-c", "--", command]
 
 
-def _bash() -> str:
+def bash() -> str:
     if not system.IS_WINDOWS:
         return shutil.which("bash") or "bash"
     # The bash on PATH is often WSL's, which is another machine.

@@ -1,5 +1,6 @@
 """The environment of a worker or a check: the user's own, less what belongs to the caller."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 
@@ -8,8 +9,10 @@ from tfx_plugin.git.command import REPOSITORY_VARIABLES
 LINEAGE = "TFX_JOBS"
 """The jobs that a process runs under, outermost first. It bounds nesting, and marks a job's strays."""
 
+HUB_TOKEN = "TFX_HUB_TOKEN"
+
 _CALLERS_OWN = {
-    *REPOSITORY_VARIABLES,
+    *REPOSITORY_VARIABLES, HUB_TOKEN, "TFX_NO_FORK",
     "CLAUDECODE", "CLAUDE_PID", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SESSION_ID", "CLAUDE_ENV_FILE",
     "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN",
     "CLAUDE_PLUGIN_ROOT", "CLAUDE_PLUGIN_DATA", "CLAUDE_PROJECT_DIR",
@@ -22,6 +25,17 @@ def inherited() -> dict[str, str]:
 
 def lineage(env: Mapping[str, str] = os.environ) -> list[str]:
     return env.get(LINEAGE, "").split()
+
+
+def enclosing_jobs() -> list[str]:
+    """The lineage of this process or its nearest marked ancestor: Codex hides most variables from an MCP server."""
+    import psutil
+
+    for process in (psutil.Process(), *psutil.Process().parents()):
+        with contextlib.suppress(psutil.Error):
+            if jobs := lineage(process.environ()):
+                return jobs
+    return []
 
 
 def marked(env: Mapping[str, str], owner: str) -> dict[str, str]:

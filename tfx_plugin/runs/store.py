@@ -29,6 +29,10 @@ MIGRATIONS = (
     CREATE TABLE steps (run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, name TEXT NOT NULL,
                         result TEXT NOT NULL, PRIMARY KEY (run, name));
     CREATE TABLE findings (root BLOB NOT NULL, id TEXT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (root, id));
+    CREATE TABLE agents (name TEXT PRIMARY KEY, registered REAL NOT NULL);
+    CREATE TABLE mail (id INTEGER PRIMARY KEY AUTOINCREMENT, recipient TEXT NOT NULL,
+                       shown INTEGER NOT NULL DEFAULT 0, record TEXT NOT NULL);
+    CREATE INDEX mail_by_recipient ON mail (recipient, id);
     """,
 )
 

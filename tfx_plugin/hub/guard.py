@@ -1,0 +1,73 @@
+"""The one middleware before every route. The SDK's own leaves other routes open, and trusts any local port."""
+
+import hmac
+import re
+from dataclasses import dataclass
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tfx_plugin.hub import sign_in
+
+MAX_BODY_BYTES = 4_000_000
+
+_HOLDS_NO_DATA = re.compile(r"/dashboard(/|/static/[\w-]+\.\w+)?")
+_NO_TOKEN = "Not signed in. In a browser, run `tfx hub open`; from a client, send the hub's bearer token."
+_DEFAULT_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Guard:
+    app: ASGIApp
+    host: str
+    token: str
+    browser: sign_in.Browser
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_defaults(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _DEFAULT_HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        refusal = None if scope["type"] == "lifespan" else self._refusal(HTTPConnection(scope))
+        await (refusal or self.app)(scope, receive, send_with_defaults)
+
+    def _refusal(self, request: HTTPConnection) -> Response | None:
+        headers, origin = request.headers, f"http://{self.host}"
+        if headers.get("host") != self.host:
+            return PlainTextResponse(f"This hub answers only as {origin}.", 421)
+        if headers.get("origin", origin) != origin:
+            return PlainTextResponse("Requests from another page are refused.", 403)
+        if not self._is_admitted(request):
+            return PlainTextResponse(_NO_TOKEN, 401, {"WWW-Authenticate": "Bearer"})
+        if "transfer-encoding" in headers:
+            return PlainTextResponse("Send a Content-Length.", 411)
+        if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            return PlainTextResponse(f"A request may have {MAX_BODY_BYTES:,} bytes at most.", 413)
+        return None
+
+    def _is_admitted(self, request: HTTPConnection) -> bool:
+        path = request.scope["path"]
+        if path == sign_in.PATH:
+            return sign_in.redeem(request.query_params.get("code", ""))
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            in_dashboard = f"{path}/".startswith("/dashboard/")
+            return _same(bearer, self.token) or (in_dashboard and _same(bearer, self.browser.key))
+        asks_for_page = request.scope.get("method") == "GET" and bool(_HOLDS_NO_DATA.fullmatch(path))
+        return asks_for_page and _same(request.cookies.get(self.browser.cookie_name, ""), self.browser.cookie)
+
+
+def _same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(), secret.encode())

@@ -1,0 +1,94 @@
+"""Starting, finding and stopping the hub. As with a run, a held lock is its proof of life."""
+
+import contextlib
+import os
+import time
+from dataclasses import dataclass
+
+import psutil
+
+from tfx_plugin.hub import home
+from tfx_plugin.runs import detached, environment
+from tfx_plugin.runs.codec import build
+from tfx_plugin.state import files, locks
+from tfx_plugin.state.errors import TfxError
+
+PORT = 27888
+
+_START_SECONDS = 120
+_STOP_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Hub:
+    pid: int
+    started: float
+    url: str
+    socket: str | None
+    token_path: str | None
+    """None when the token came from the environment."""
+
+
+def running() -> Hub | None:
+    record = _record()
+    return build(Hub, record) if "pid" in record and _is_alive() else None
+
+
+def start(port: int | None) -> Hub:
+    """With no port, it listens on a Unix socket. A hub that runs already is left as it is."""
+    if environment.enclosing_jobs():
+        raise TfxError("a worker cannot start the hub", fix="do the task yourself")
+    with locks.hold(str(home.path("control.lock"))):
+        if not _is_alive():
+            home.token()  # A bad one is refused here, where the user sees it.
+            files.discard(str(home.path("hub.json")))
+            with locks.hold(str(home.path("hub.lock"))) as lock, home.path("log").open("wb") as log:
+                detached.start(f"{__package__}.serving", *([] if port is None else [str(port)]), lock=lock, log=log)
+        deadline = time.monotonic() + _START_SECONDS
+        while _is_alive() and not _record() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        if hub := running():
+            return hub
+        if error := _record().get("error"):
+            _wait_for_end()
+            raise TfxError(error["message"], fix=error["fix"])
+    raise TfxError("the hub did not start", fix=f"its log is {home.path('log')}")
+
+
+def stop() -> Hub | None:
+    """The hub that was stopped. Its runs go on."""
+    with locks.hold(str(home.path("control.lock"))):
+        if not (hub := running()):
+            return None
+        for end in (psutil.Process.terminate, psutil.Process.kill):
+            with contextlib.suppress(psutil.Error):
+                if _has_the_lock(process := psutil.Process(hub.pid)):
+                    end(process)
+            if _wait_for_end():
+                return hub
+    raise TfxError(f"the hub, process {hub.pid}, cannot be stopped from here", fix="stop it from where it was started")
+
+
+def announce(**record: object) -> None:
+    """The hub's first word: the fields of Hub, or an `error`."""
+    files.write_json(str(home.path("hub.json")), {"version": 1, **record})
+
+
+def _record() -> dict[str, dict[str, str]]:
+    return files.read_json(str(home.path("hub.json")))
+
+
+def _is_alive() -> bool:
+    return locks.is_held(str(home.path("hub.lock")))
+
+
+def _has_the_lock(process: psutil.Process) -> bool:
+    """In another pid namespace, the hub's number is someone else's."""
+    return os.path.realpath(home.path("hub.lock")) in (file.path for file in process.open_files())
+
+
+def _wait_for_end() -> bool:
+    deadline = time.monotonic() + _STOP_SECONDS
+    while _is_alive() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return not _is_alive()

@@ -1,0 +1,113 @@
+"""The tools that start and follow runs. Their docstrings are what a client's model reads."""
+
+import os
+from asyncio import to_thread
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tfx_plugin.flows import usage, watching
+from tfx_plugin.flows.asked import Asked
+from tfx_plugin.flows.auto import plan
+from tfx_plugin.flows.reply import reply
+from tfx_plugin.flows.review import subject_of
+from tfx_plugin.flows.start import start
+from tfx_plugin.git.workspace import find_root, is_repository
+from tfx_plugin.hub import digest, waiting
+from tfx_plugin.runs.records import RunRecord
+from tfx_plugin.state import watchlist
+from tfx_plugin.state.errors import Misuse
+
+_WAIT_SECONDS = 30
+_LISTED_RUNS = 10
+_USAGE_DAYS = 7
+
+
+@dataclass(frozen=True)
+class RunTools:
+    cwd: Path | None
+
+    async def delegate(
+        self,
+        task: str,
+        repo: str = "",
+        cli: str = "auto",
+        role: str = "",
+        mode: Literal["quick", "deep", "consensus"] | None = None,
+        wait: float = _WAIT_SECONDS,
+    ) -> object:
+        """Hand a task to a sandboxed worker, then run the project's approved check. repo is the repository's absolute
+        path. cli: codex, claude or gemini. role, such as executor or architect, follows from the task by default."""
+        asked = Asked(task, cli=cli, role=role or None, mode=mode)
+        return await self.result(await to_thread(_launch, asked, self._folder(repo)), wait)
+
+    async def review(
+        self,
+        repo: str = "",
+        focus: str = "",
+        base: str = "",
+        cli: str = "auto",
+        deep: bool = False,
+        wait: float = _WAIT_SECONDS,
+    ) -> object:
+        """Have uncommitted work, or all since the git ref base, reviewed by another vendor; with deep, by three."""
+        cwd = self._folder(repo)
+        subject, title = await to_thread(subject_of, cwd, [], focus, base=base or None, commit=None)
+        asked = Asked(
+            title, flow="review", particulars=subject, role="code-reviewer", access="read", cli=cli, council=deep
+        )
+        return await self.result(await to_thread(_launch, asked, cwd), wait)
+
+    async def reply(self, id: str, text: str, wait: float = _WAIT_SECONDS) -> object:
+        """Continue the conversation with an ended run's worker, as a new run."""
+        record = await find(id)
+        if record.access not in ("read", "write"):
+            message = f"run {record.id} had {record.access} access, which no client is given"
+            raise Misuse(message, fix=f"ask the user to run `tfx reply {record.id}`")
+        return await self.result(await to_thread(reply, id, text, None, self._folder(record.root)), wait)
+
+    async def cancel(self, id: str) -> object:
+        """Stop a run. What it has changed stays."""
+        return digest.standing(await to_thread(watching.cancel, await find(id)))
+
+    async def status(self, id: str = "", repo: str = "") -> object:
+        """How one run stands; without id, the latest runs."""
+        if id:
+            return digest.standing(await to_thread(watching.wait, await find(id), 0))
+        runs = await to_thread(watching.listing, self._folder(repo) if repo else None, _LISTED_RUNS)
+        return {"runs": [digest.headline(run) | {"root": run.root} for run in runs]}
+
+    async def result(self, id: str, wait: float = _WAIT_SECONDS) -> object:
+        """A run's answer and proof. Waits for its end, at most 45 seconds a call."""
+        record = await find(id)
+        await waiting.until(lambda: not watchlist.is_alive(record.id), wait)
+        return digest.whole(await to_thread(watching.wait, record, 0))
+
+    async def usage(self) -> object:
+        """How full each lane's plan is, and its tokens this week."""
+        return await to_thread(usage.report, _USAGE_DAYS)
+
+    def _folder(self, repo: str) -> Path:
+        """A worker may write all over its folder, so a client cannot name just any."""
+        folder = Path(repo) if repo else self.cwd
+        fix = "pass repo, the absolute path of a project's git repository"
+        if folder is None or not folder.is_absolute():
+            raise Misuse("the hub does not know which repository is meant", fix=fix)
+        if not os.path.isdir(folder):
+            raise Misuse(f"there is no folder {folder}", fix=fix)
+        root = find_root(folder)
+        if not is_repository(root) or Path.home().resolve().is_relative_to(root):
+            raise Misuse(f"{folder} is not in a project's git repository", fix=fix)
+        return folder.resolve()
+
+
+async def find(run_id: str) -> RunRecord:
+    """Never the latest by default: other clients start runs too."""
+    if not run_id:
+        raise Misuse("id is empty", fix="call status to list the runs")
+    return await to_thread(watching.find, run_id, Path.home())
+
+
+def _launch(asked: Asked, cwd: Path) -> str:
+    planned = plan(asked, cwd)
+    return start(planned.request, planned.root, planned.roster, planned.notices)

@@ -1,0 +1,69 @@
+"""The hub's own process, over standard streams or HTTP."""
+
+import os
+import socket
+import sys
+import time
+from pathlib import Path
+
+from tfx_plugin.hub import home, process, toolbox
+from tfx_plugin.runs import environment
+from tfx_plugin.state.errors import TfxError
+
+
+def over_stdio(cwd: Path) -> None:
+    _prepare()
+    # A CLI starts its MCP servers outside its sandbox, so any tool would be a worker's way out.
+    (toolbox.closed() if environment.enclosing_jobs() else toolbox.server(cwd)).run()
+
+
+def over_http(port: int | None) -> None:
+    import uvicorn
+
+    from tfx_plugin.hub import app
+
+    token, token_path = home.token(), None if os.environ.get(environment.HUB_TOKEN) else str(home.path("token"))
+    _prepare()
+    listener = _listen_on_socket() if port is None else _listen_on_port(port)
+    host = "localhost" if port is None else f"127.0.0.1:{listener.getsockname()[1]}"
+    # The access log would hold sign-in codes.
+    config = uvicorn.Config(
+        app.build(host, token), access_log=False, log_level="warning", ws="none", timeout_graceful_shutdown=2
+    )
+    socket_path = listener.getsockname() if port is None else None
+    process.announce(**vars(process.Hub(os.getpid(), time.time(), f"http://{host}", socket_path, token_path)))
+    uvicorn.Server(config).run([listener])
+
+
+def _prepare() -> None:
+    """The hub outlives its caller's session and folder, and has threads, which rule out a fork."""
+    for name in os.environ.keys() - environment.inherited().keys():
+        del os.environ[name]
+    os.environ["TFX_NO_FORK"] = "1"
+    os.chdir(os.sep)
+
+
+def _listen_on_port(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as refusal:
+        message = f"cannot listen on port {port}: {os.strerror(refusal.errno or 0)}"
+        raise TfxError(message, fix="pass another with --port, or --port 0 for any free one") from None
+
+
+def _listen_on_socket() -> socket.socket:
+    if sys.platform == "win32":
+        raise TfxError("Windows has no Unix sockets", fix="drop --socket")
+    path = home.path("socket")
+    path.unlink(missing_ok=True)
+    try:
+        return socket.create_server(str(path), family=socket.AF_UNIX)  # type: ignore[arg-type]
+    except OSError as refusal:
+        raise TfxError(f"cannot listen on {path}: {refusal}", fix="drop --socket") from None
+
+
+if __name__ == "__main__":
+    try:
+        over_http(int(sys.argv[1]) if sys.argv[1:] else None)
+    except TfxError as error:
+        process.announce(error={"message": error.message, "fix": error.fix})

@@ -1,0 +1,66 @@
+"""The MCP server: which tools there are, and how they answer."""
+
+import json
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
+
+from tfx_plugin import __version__
+from tfx_plugin.hub import bus_tools
+from tfx_plugin.hub.run_tools import RunTools
+from tfx_plugin.runs.codec import fields_of
+from tfx_plugin.state.errors import TfxError
+
+_INSTRUCTIONS = (
+    "triflux hands coding work to Codex, Claude Code or Gemini, and checks what comes back. "
+    "While a run's status is running, call result again. Only verified: true means that a check passed."
+)
+
+
+class _StrictServer(MCPServer):
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
+    ) -> CallToolResult | InputRequiredResult:
+        """The SDK drops unknown arguments, and a client would believe that its `check` had run."""
+        for tool in await self.list_tools():
+            known = tool.input_schema.get("properties", {})
+            if tool.name == name and (unknown := sorted(arguments.keys() - known)):
+                raise ToolError(f"{name} takes no {', '.join(unknown)}; it takes {', '.join(known)}")
+        return await super().call_tool(name, arguments, context)
+
+
+def server(cwd: Path | None) -> MCPServer:
+    """`cwd` is the folder of a call that names none."""
+    runs = RunTools(cwd)
+    looking: list[Callable[..., Awaitable[object]]] = [runs.status, runs.result, runs.usage]
+    hub = _StrictServer("triflux", version=__version__, instructions=_INSTRUCTIONS, log_level="WARNING")
+    for tool in (runs.delegate, runs.review, runs.reply, runs.cancel, *looking, *bus_tools.TOOLS):
+        hub.add_tool(
+            _answering(tool),
+            description=" ".join((tool.__doc__ or "").split()),
+            annotations=ToolAnnotations(read_only_hint=tool in looking),
+            structured_output=False,
+        )
+    return hub
+
+
+def closed() -> MCPServer:
+    instructions = "You are a triflux worker, so this server has no tools for you. Do the task yourself."
+    return MCPServer("triflux", version=__version__, instructions=instructions, log_level="WARNING")
+
+
+def _answering(tool: Callable[..., Awaitable[object]]) -> Callable[..., Awaitable[str]]:
+    @wraps(tool)
+    async def answer(**arguments: object) -> str:
+        try:
+            text = json.dumps(await tool(**arguments), default=fields_of, ensure_ascii=False)
+        except TfxError as error:
+            raise ToolError(f"{error.message}. Fix: {error.fix}") from None
+        return text.encode(errors="replace").decode()  # A file's name need not be UTF-8.
+
+    return answer

@@ -8,7 +8,7 @@ import click
 from tfx_plugin.cli import params, work
 from tfx_plugin.cli.output import Output, command
 from tfx_plugin.config.text import read_text
-from tfx_plugin.flows.asked import Asked
+from tfx_plugin.flows.asked import ROUNDS, Asked
 from tfx_plugin.flows.auto import plan
 from tfx_plugin.state.errors import Misuse
 
@@ -18,12 +18,17 @@ from tfx_plugin.state.errors import Misuse
 @work.worker
 @click.option(
     "--mode",
-    type=click.Choice(["quick", "deep", "consensus"], case_sensitive=False),
+    type=click.Choice(["quick", "deep", "consensus", "live"], case_sensitive=False),
     help="quick is one worker, then the check. deep expands, plans, executes, checks and validates, with another "
-    "vendor as its critic; a task that only reads goes to three vendors. consensus asks three, and changes nothing."
+    "vendor as its critic; a task that only reads goes to three vendors. consensus asks three, and changes nothing. "
+    "live has open sessions of Claude Code and Codex take turns."
     '  [default: deep if the task says "thoroughly", else quick]',
 )
 @click.option("-t", "--thorough", is_flag=True, help="The same as --mode deep.")
+@click.option(
+    "--rounds", type=click.IntRange(1, 100), metavar="N",
+    help=f"In live mode: how often each side speaks.  [default: {ROUNDS}]",
+)  # fmt: skip
 @work.persistence
 @click.option(
     "--parallel", type=click.IntRange(min=1), default=1, metavar="N",

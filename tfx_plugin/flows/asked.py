@@ -6,6 +6,7 @@ from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.words import Access
 
 MAX_SUBTASKS = 10
+ROUNDS = 4
 _ALSO_WRITES = ("qa", "deslop", "refine")
 
 
@@ -25,6 +26,7 @@ class Asked:
     check: str | None = None
     access: Access | None = None
     mode: str | None = None
+    rounds: int | None = None
     shape: str | None = None
     options: str = ""
     criteria: str = ""
@@ -73,6 +75,17 @@ def refuse_conflicts(asked: Asked) -> None:
             asked.race and asked.mode not in (None, "quick"),
             f"--race does not go with {asked.mode} mode",
             "drop one of them",
+        ),
+        (asked.rounds and asked.mode != "live", "--rounds is for live mode", "add --mode live"),
+        (
+            asked.mode == "live" and (asked.is_team or asked.retry not in ("0", "1") or asked.wait_for_quota),
+            "--parallel, --retry and --wait-for-quota do not go with live mode, which is one conversation",
+            "drop the flag; --rounds sets its length",
+        ),
+        (
+            asked.mode == "live" and asked.access,
+            "--access cannot bind live sessions, which have their CLI's own permissions",
+            "drop --access, or take another mode",
         ),
         (asked.shape and asked.mode != "consensus", "--shape is for consensus mode", "add --mode consensus"),
         (

@@ -1,6 +1,6 @@
 """The front door: from what the user asked to a request that can run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfx_plugin.config import settings
@@ -43,6 +43,11 @@ def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan
     refuse_conflicts(asked)
     flow = str(asked.flow)
     lane = _named_lane(asked, roster)
+    if flow == "live":
+        from tfx_plugin.flows.live import pairing
+
+        # Nothing holds a live session to reading, so the run is ready to undo what it writes.
+        asked, access = replace(asked, particulars=pairing(asked, role.name, lane, roster)), "write"
     skill = _skill(asked.skill, root)
     require_sendable(asked.task, skill, asked.context, asked.options, asked.criteria, asked.experts)
     check, notices = _check(asked, access, cwd, root, roster.settings.project_check, approve)

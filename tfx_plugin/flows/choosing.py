@@ -37,6 +37,8 @@ def choose_flow(asked: Asked, role: Role, access: Access) -> tuple[Asked, str]:
             raise Misuse(f"race is for work that changes files, and {role.name} may only read here", fix=fix)
         return replace(asked, flow="race"), _ASKED
     asked, reason = (asked, _ASKED) if asked.mode else _implied_mode(asked, access)
+    if asked.mode == "live":
+        return replace(asked, flow="live"), reason
     if asked.mode == "consensus":
         if access != "read":
             raise Misuse(f"consensus only reads, and {role.name} writes", fix="drop --role, or name one that reads")

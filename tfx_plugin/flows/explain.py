@@ -7,11 +7,12 @@ from pathlib import Path
 from tfx_plugin.flows.auto import Plan
 from tfx_plugin.flows.budget import Forecast
 from tfx_plugin.routing.table import table
+from tfx_plugin.runs.codec import decode
 from tfx_plugin.runs.jobs import Assignment, prepare
 from tfx_plugin.runs.records import Request
 from tfx_plugin.state.words import Access, Billing
 
-_FLOWS_WITH_A_SKILL = ("review", "plan", "research", "debate", "panel", "qa", "deslop", "refine")
+_FLOWS_WITH_A_SKILL = ("live", "review", "plan", "research", "debate", "panel", "qa", "deslop", "refine")
 _SKILL_OF_ROLE = {
     "code-reviewer": "tfx-review",
     "quality-reviewer": "tfx-review",
@@ -51,12 +52,15 @@ def explain(plan: Plan) -> Route:
     lane_reason = "you named it" if request.lane else passed_over or f"the first choice for {request.role}"
     if request.voices and request.access == "read":
         lane_reason = "the first of the voices"
+    voices = request.voices
+    if request.flow == "live":
+        voices, lane_reason = _live_sides(request), "one of the two sessions"
     return Route(
         skill=_skill(request),
         flow=request.flow,
         role=request.role,
         access=request.access,
-        voices=request.voices,
+        voices=voices,
         lane=candidate.lane,
         profile=candidate.profile,
         model=launch.model,
@@ -67,6 +71,12 @@ def explain(plan: Plan) -> Route:
         notices=(*plan.notices, *plan.choice.notices),
         forecast=plan.forecast,
     )
+
+
+def _live_sides(request: Request) -> list[str]:
+    from tfx_plugin.flows.live import Pairing
+
+    return decode(Pairing, request.particulars).clis
 
 
 def _skill(request: Request) -> str:

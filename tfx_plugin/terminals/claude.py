@@ -1,0 +1,106 @@
+"""Claude Code's open sessions: a file for each in its registry, a socket to write to, and a transcript."""
+
+import contextlib
+import json
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from tfx_plugin.state import files, paths
+from tfx_plugin.terminals.sessions import Event, Opening, Session, Unreachable, Withdraw, too_late
+from tfx_plugin.terminals.turns import INTERRUPTED
+
+TRANSPORT = "socket"
+PROMPT_SIGN = "❯\N{NO-BREAK SPACE}"
+_SEND_SECONDS = 10
+_CLOCK_SLACK_SECONDS = 5
+
+
+def argv(binary: str, opening: Opening) -> list[str]:
+    settings = {"name": opening.name, "model": opening.model, "effort": opening.effort}
+    return [binary, *(f"--{flag}={value}" for flag, value in settings.items() if value)]
+
+
+def settle_in(session: Session, effort: str | None) -> None:
+    """Its flags have said it all."""
+
+
+def sessions() -> list[Session]:
+    entries = (files.read_json(str(path)) for path in sorted(Path(paths.claude_dir(), "sessions").glob("*.json")))
+    return [
+        Session(
+            cli="claude",
+            id=entry["sessionId"],
+            name=entry.get("name"),
+            cwd=entry["cwd"],
+            status=entry["status"] if entry.get("status") in ("idle", "waiting") else "busy",
+            pid=entry["pid"],
+            address=entry.get("messagingSocketPath"),
+        )
+        for entry in entries
+        if _is_open(entry)
+    ]
+
+
+def send(session: Session, text: str, binary: str | None) -> Withdraw:
+    if not session.address:
+        raise Unreachable("it has no messaging socket")
+    line = json.dumps({"type": "user", "message": {"role": "user", "content": text}})
+    with socket.socket(socket.AF_UNIX) as inbox:
+        inbox.settimeout(_SEND_SECONDS)
+        try:
+            inbox.connect(session.address)
+        except OSError as error:
+            raise Unreachable(f"its socket does not answer ({error.strerror or error})") from None
+        with contextlib.suppress(OSError):  # Only the transcript can tell whether it arrived.
+            inbox.sendall(f"{line}\n".encode())
+    return too_late
+
+
+def interrupt(session: Session) -> None:
+    """It ends with its terminal."""
+
+
+def log_path(session_id: str) -> str | None:
+    return next(map(str, Path(paths.claude_dir(), "projects").glob(f"*/{session_id}.jsonl")), None)
+
+
+def read_record(record: dict[str, Any]) -> Iterator[Event]:
+    if record.get("isSidechain"):
+        return
+    text = _text(files.field(record, "message", "content"))
+    match record:
+        # Tool results, skills and hooks speak as the user too, but have no origin.
+        case {"type": "user", "origin": _}:
+            yield from (Event("start"), Event("message", text))
+        case {"type": "user"} if text.startswith("[Request interrupted"):
+            yield Event("failure", INTERRUPTED)
+        case {"attachment": {"type": "queued_command", "prompt": prompt, "commandMode": "prompt"}}:
+            yield Event("message", _text(prompt))
+        case {"type": "assistant", "isApiErrorMessage": True}:
+            yield Event("failure", text)
+        case {"type": "assistant", "message": {"model": model}} if text:
+            yield from (Event("model", model), Event("text", text))
+        case {"type": "system", "subtype": "turn_duration"}:
+            yield Event("end")
+
+
+def _is_open(entry: dict[str, Any]) -> bool:
+    """A killed session leaves its file, and its pid may go to another. `claude -p` registers too."""
+    if not {"pid", "sessionId", "cwd", "startedAt"} <= entry.keys() or entry.get("entrypoint", "").startswith("sdk"):
+        return False
+    try:
+        process = psutil.Process(entry["pid"])
+        is_same = process.create_time() <= entry["startedAt"] / 1000 + _CLOCK_SLACK_SECONDS
+        return bool(is_same and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False
+
+
+def _text(content: object) -> str:
+    if isinstance(content, list):
+        return "\n".join(block["text"] for block in content if files.field(block, "type") == "text")
+    return content if isinstance(content, str) else ""

@@ -1,0 +1,89 @@
+"""Typing into a session's pane. The screen only says whether that is safe; no answer is read from it."""
+
+import contextlib
+import re
+import time
+from dataclasses import dataclass
+
+import psutil
+
+from tfx_plugin.state.errors import TfxError
+from tfx_plugin.terminals.local import run_here
+from tfx_plugin.terminals.multiplexer import Multiplexer
+from tfx_plugin.terminals.sessions import Unreachable
+
+_STYLE = re.compile(r"\x1b\[[\d;:]*m")
+# A hint in an empty box is dim, but for a first letter that the cursor inverts.
+_HINT = re.compile(rf"(\x1b\[7m.({_STYLE.pattern})*)?\x1b\[(0;)?2m[^\x1b]*")
+_DIALOG_KEYS = re.compile(r"(?i)enter (to )?(confirm|continue)|esc (to )?(cancel|back)")
+_PASTE_SECONDS = 10
+
+
+class _Server(Multiplexer):
+    def styled_screen(self, pane: str) -> str:
+        return self._call("capture-pane", "-p", "-e", "-t", pane)
+
+    def takes_keys(self, pane: str) -> bool:
+        """In copy mode keys go to tmux, and with synchronised panes to the neighbours too."""
+        return self._call("display-message", "-p", "-t", pane, "#{pane_in_mode}#{pane_synchronized}") == "00"
+
+    def terminal(self, pane: str) -> str:
+        return self._call("display-message", "-p", "-t", pane, "#{pane_tty}")
+
+
+def draft_on(screen: str, sign: str) -> str | None:
+    """What is in the input box, which stands between the last two rules. None if a dialog has taken its place."""
+    lines = screen.splitlines()
+    rules = [number for number, line in enumerate(lines) if _STYLE.sub("", line).startswith("──")]
+    if len(rules) < 2:
+        return None
+    box = _STYLE.sub("", _HINT.sub("", "\n".join(lines[rules[-2] + 1 : rules[-1]])))
+    return box.removeprefix(sign).strip() if box.startswith(sign) else None
+
+
+@dataclass(frozen=True)
+class Keyboard:
+    server: _Server
+    pane: str
+    sign: str
+
+    def draft(self) -> str | None:
+        return draft_on(self._screen(), self.sign)
+
+    def shows_dialog(self) -> bool:
+        screen = self._screen()
+        return draft_on(screen, self.sign) is None and bool(_DIALOG_KEYS.search(_STYLE.sub("", screen)))
+
+    def submit(self, text: str) -> None:
+        draft = self.draft()
+        if draft is None or not self.server.takes_keys(self.pane):
+            raise Unreachable("its pane is not at the input box")
+        if draft:
+            raise Unreachable("its input box holds text that has not been sent")
+        self.server.paste(self.pane, text)
+        # An Enter that comes with the paste is taken as part of it, and one that meets a dialog answers it.
+        deadline = time.monotonic() + _PASTE_SECONDS
+        while time.monotonic() < deadline:
+            time.sleep(0.2)
+            before, draft = draft, self.draft()
+            if draft and draft == before:
+                self.server.press(self.pane, "Enter")
+                return
+
+    def _screen(self) -> str:
+        try:
+            return self.server.styled_screen(self.pane)
+        except TfxError:
+            return ""
+
+
+def keyboard_of(pid: int, sign: str) -> Keyboard | None:
+    """The pane in which this process runs, on whichever tmux server."""
+    with contextlib.suppress(psutil.Error, KeyError, TfxError):
+        process = psutil.Process(pid)
+        env = process.environ()
+        server, pane = _Server(None, run_here, socket=env["TMUX"].rsplit(",", 2)[0]), env["TMUX_PANE"]
+        # An editor's terminal inherits the variables, and a suspended program has left the pane to its shell.
+        if server.terminal(pane) == process.terminal() and process.status() != psutil.STATUS_STOPPED:
+            return Keyboard(server, pane, sign)
+    return None

@@ -10,6 +10,7 @@ from typing import Any
 
 from tfx_plugin.runs.codec import decode, encode
 from tfx_plugin.runs.records import Job, Request, RunRecord
+from tfx_plugin.runs.tally_schema import TALLIES
 from tfx_plugin.state import locks, paths
 from tfx_plugin.state.errors import TfxError
 
@@ -34,6 +35,7 @@ MIGRATIONS = (
                        shown INTEGER NOT NULL DEFAULT 0, record TEXT NOT NULL);
     CREATE INDEX mail_by_recipient ON mail (recipient, id);
     """,
+    TALLIES,
 )
 
 
@@ -109,9 +111,6 @@ class Store:
 
     def jobs(self, run_id: str) -> list[Job]:
         return self._jobs("WHERE run = ?", run_id)
-
-    def jobs_since(self, moment: float) -> list[Job]:
-        return self._jobs("WHERE run IN (SELECT id FROM runs WHERE started >= ?)", moment)
 
     def jobs_in_session(self, session: str) -> list[Job]:
         return self._jobs("WHERE session = ?", session)

@@ -1,8 +1,71 @@
 """The dashboard: one page, and the JSON that it polls."""
 
-from starlette.responses import PlainTextResponse
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
+
+from tfx_plugin.hub.dashboard import figures, findings, runs
+from tfx_plugin.runs.codec import encode
+from tfx_plugin.state.errors import Misuse, TfxError
+
+_STATIC = Path(__file__).with_name("static")
+# Not `mimetypes`, which on Windows may take .js for plain text.
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_POLICY = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+}
+
+Fields = Mapping[str, str]
+Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 def routes() -> list[BaseRoute]:
-    return [Route("/dashboard", PlainTextResponse("triflux"))]
+    assets = [file for file in _STATIC.iterdir() if file.suffix in _MEDIA_TYPES]
+    return [
+        Route("/dashboard", _file(_STATIC / "index.html")),
+        *(Route(f"/dashboard/static/{file.name}", _file(file)) for file in assets),
+        _api("GET", "runs", lambda asked: runs.page(_number(asked, "page", 0))),
+        _api("GET", "runs/{run}", lambda asked: runs.detail(asked["run"])),
+        _api("GET", "runs/{run}/{part}", lambda asked: runs.text(asked["run"], asked["part"])),
+        _api("POST", "runs/{run}/cancel", lambda asked: runs.cancel(asked["run"])),
+        _api("GET", "figures", lambda asked: figures.over(_number(asked, "days", 7))),
+        _api("GET", "findings", lambda _: findings.everywhere()),
+        _api("POST", "findings/{place}/{id}/{verb}", _rule),
+    ]
+
+
+def _file(path: Path) -> Endpoint:
+    content = path.read_bytes()
+
+    async def endpoint(_: Request) -> Response:
+        return Response(content, headers=_POLICY, media_type=_MEDIA_TYPES[path.suffix])
+
+    return endpoint
+
+
+def _api(method: str, path: str, answer: Callable[[Fields], object]) -> Route:
+    def endpoint(request: Request) -> Response:
+        try:
+            status, body = 200, answer({**request.query_params, **request.path_params})
+        except TfxError as error:
+            status, body = 400 if isinstance(error, Misuse) else 500, {"error": vars(error)}
+        return Response(encode(body), status, media_type="application/json")
+
+    return Route(f"/dashboard/api/{path}", endpoint, methods=[method])
+
+
+def _rule(asked: Fields) -> object:
+    return findings.rule(asked["place"], asked["id"], asked["verb"])
+
+
+def _number(asked: Fields, name: str, default: int) -> int:
+    text = asked.get(name, str(default))
+    if not (text.isdecimal() and len(text) < 10):
+        raise Misuse(f"{name} must be a whole number", fix="open /dashboard again")
+    return int(text)

@@ -1,0 +1,105 @@
+// One run: how it ended, the timeline of its jobs, and its answer, findings, log, diff and check.
+
+import { h } from "./dom.js";
+import { findingGroups } from "./findings.js";
+import { clock, colour, count, dotted, duration, folder, isLive, lane, note, pill, short, status } from "./words.js";
+
+export const TEXT_TABS = ["log", "diff", "check"];
+const PANES = { findings, answer, log, diff, check };
+const DIFF_KINDS = { "+": "added", "-": "removed", "@": "hunk" };
+
+const tabsOf = (run) => Object.keys(PANES).filter((tab) => tab !== "findings" || run.findings.length);
+
+/** With none asked for, a run that was opened while it went on stays on its log, where the user may be reading. */
+export function tabOf(run, asked) {
+  if (tabsOf(run).includes(asked)) return asked;
+  const tab = isLive(run) || !run.answer ? "log" : tabsOf(run)[0];
+  if (location.hash === `#/runs/${run.id}`) history.replaceState(null, "", `#/runs/${run.id}/${tab}`);
+  return tab;
+}
+
+export function runDetail({ run, tab, excerpt }, pending) {
+  const link = (name) => h("a", { id: `tab-${name}`, href: `#/runs/${run.id}/${name}`, "aria-current": name === tab && "page" }, name);
+  return h("article.card.run", { id: `detail-${run.id}` },
+    h("div.head", {},
+      h("h2", { id: "run-title", tabindex: -1 }, run.title),
+      isLive(run) && cancel(run, pending),
+      h("a.button", { href: "#/runs" }, "Close")),
+    h("p.summary", {}, status(run), run.verdict && pill(run.verdict),
+      dotted(run.id, folder(run.root), run.flow, clock(run.started), duration(run.seconds))),
+    run.error && callout("bad", h("strong", {}, run.error.message), run.error.fix),
+    run.notices.map((notice) => callout("warn", notice)),
+    !isLive(run) && run.branches.map(({ name }) => callout("warn", `Work that has not landed is kept on ${name}`)),
+    timeline(run),
+    h("nav.tabs", { "aria-label": "Parts of the run" }, tabsOf(run).map(link)),
+    h("div", { id: `pane-${tab}` }, PANES[tab](run, excerpt, pending)));
+}
+
+const callout = (tone, ...text) => h("p.callout", { "data-tone": tone }, text);
+
+function cancel(run, pending) {
+  const post = `runs/${run.id}/cancel`;
+  const confirmation = "Stop this run and all its processes? What it has changed stays.";
+  return h("button.danger", { "data-post": post, "data-confirmation": confirmation }, pending.has(post) ? "Stopping…" : "Cancel run");
+}
+
+function timeline(run) {
+  const whole = Math.max(run.seconds, 0.01);
+  const share = (seconds) => `${Math.min(100, (100 * seconds) / whole)}%`;
+  const row = (job) =>
+    h("li", { id: `job-${job.id}`, style: colour(job.lane) },
+      h("div.who", {}, h("b", {}, dotted(job.worker !== job.lane && job.worker, job.role)), lane(job.lane)),
+      h("div.when", {},
+        h("div.track", {}, h("i", { style: `margin-left: ${share(job.started - run.started)}; width: ${share(job.seconds)}` })),
+        note(dotted(duration(job.seconds), `${job.model} ${job.effort ?? ""}`.trim(), job.machine && `on ${job.machine}`,
+          job.tokens.input && `${short(job.tokens.input)} in, ${short(job.tokens.output)} out`, job.error?.message))),
+      pill(job.outcome ?? "running"));
+  const waiting = ({ name, role, status: state }) => h("li", {}, h("div.who", {}, h("b", {}, dotted(name, role))), note("not started"), pill(state));
+  const limit = run.concurrency && `adaptive limit: ${run.concurrency} of ${count(run.workers.length, "worker")} at once`;
+  return h("section.timeline", {},
+    h("div.head", {}, h("h3", {}, "Timeline"), note(dotted(count(run.jobs.length, "job"), limit))),
+    h("ol", {}, run.jobs.map(row), run.workers.filter(({ started }) => !started).map(waiting)));
+}
+
+const scroller = (name, text) => h("pre.text", { id: name, tabindex: 0, role: "region", "aria-label": name }, text);
+
+function findings(run, _, pending) {
+  return findingGroups(run.findings, pending);
+}
+
+function answer(run) {
+  return run.answer ? scroller("answer", run.answer.trim()) : note("No answer.");
+}
+
+function log(run, { text, cut }) {
+  return [cut && note(`This is its end; tfx logs ${run.id} has it all.`), scroller("log", text)];
+}
+
+function check(run, { text, cut }) {
+  if (!run.check) return note(isLive(run) ? "No check has ended yet." : "No check ran, so nothing was proven.");
+  const { command, exit_code, seconds, log_path } = run.check;
+  return [
+    h("p.summary", {}, pill(exit_code ? `failed with exit ${exit_code}` : "passed"), h("code", {}, command), duration(seconds)),
+    cut && note(`This is its end; ${log_path} has it all.`),
+    text ? scroller("check", text) : note("It printed nothing."),
+  ];
+}
+
+function diff(run, { text, cut }) {
+  return [
+    isLive(run) && h("div.head", {}, note("What had changed when you last asked."), h("button", {}, "Refresh")),
+    text ? text.split(/^(?=diff --git )/m).map(patch) : note("No file changed."),
+    cut && note(`This is its start; tfx diff ${run.id} has it all.`),
+  ];
+}
+
+function patch(text) {
+  const [first, ...lines] = text.replace(/\n$/, "").split("\n");
+  const start = lines.findIndex((line) => line.startsWith("@@"));
+  const [header, body] = start < 0 ? [lines, []] : [lines.slice(0, start), lines.slice(start)];
+  const name = first.match(/^diff --git a\/(.*) b\/\1$/)?.[1] ?? first.replace("diff --git ", "");
+  const remarks = header.filter((line) => !/^(index|---|\+\+\+) /.test(line));
+  return h("section.patch", {},
+    h("div.head", {}, h("code", {}, name), note(dotted(...remarks))),
+    h("pre", {}, body.map((line) => h("span", { class: DIFF_KINDS[line[0]] }, `${line}\n`))));
+}

@@ -15,6 +15,7 @@ from tfx_plugin.flows import watching
 from tfx_plugin.flows.asked import MAX_SUBTASKS, Asked
 from tfx_plugin.flows.auto import Plan, plan
 from tfx_plugin.flows.start import start
+from tfx_plugin.git.workspace import find_root
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.terminal import inert
 from tfx_plugin.state.words import Access
@@ -50,6 +51,7 @@ worker = together(
     ),
     click.option("--skill", metavar="NAME", help="Put this skill's SKILL.md before the worker's prompt."),
     params.context,
+    click.option("--index", is_flag=True, help="Add the repository's map, from `tfx index`, to the context."),
     click.option("--wait-for-quota", is_flag=True, help="When every lane is at its limit, wait for a reset."),
 )
 persistence = together(
@@ -114,6 +116,8 @@ def launch(flags: dict[str, Any], *, layout: str | None = "2x2") -> Output:
     """`flags` are those of `launching` and `team`, and the fields of Asked. `layout` is that of a team's panes."""
     rows = not flags.pop("no_native_bridge_ui", False)
     detached, timeout, dry_run = flags.pop("detached"), flags.pop("timeout"), flags.pop("dry_run")
+    if flags.pop("index", False):
+        flags["context"] = f"{flags['context']}\n\n{_map()}".strip()
     if dry_run:
         return route_output(plan(Asked(**flags), params.here()))
     planned = plan(Asked(**flags), params.here(), approve=_ask_to_approve)
@@ -156,6 +160,12 @@ def route_output(planned: Plan) -> Output:
         ]
     )
     return Output(found, text)
+
+
+def _map() -> str:
+    from tfx_plugin.flows.index.page import draw
+
+    return draw(find_root(params.here())).text
 
 
 def _what_the_user_typed() -> str:

@@ -1,0 +1,25 @@
+"""The command that maps a repository."""
+
+from pathlib import Path
+
+import click
+
+from tfx_plugin.cli import params
+from tfx_plugin.cli.output import Output, command
+from tfx_plugin.flows.index import page
+from tfx_plugin.git.workspace import find_root
+
+
+@command()
+@click.argument("folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option(
+    "--budget", type=click.IntRange(200, 100_000), default=page.BUDGET, metavar="TOKENS", show_default=True,
+    help=f"The most that the map may take, at {page.BYTES_PER_TOKEN} bytes to a token.",
+)  # fmt: skip
+def index(folder: Path | None, budget: int) -> Output:
+    """Print a map of this repository, or of FOLDER: entry points, commands, layout and main symbols.
+
+    No model is asked. To give the map to workers, add --index to `tfx auto` or `tfx multi`.
+    """
+    drawn = page.draw(folder.resolve() if folder else find_root(params.here()), budget)
+    return Output(drawn, drawn.text)

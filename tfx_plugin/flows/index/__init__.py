@@ -1,0 +1,1 @@
+"""A map of a repository, made without a model."""

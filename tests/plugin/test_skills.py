@@ -28,12 +28,18 @@ def test_the_rendered_files_are_fresh():
     assert {str(path.relative_to(PROJECT)) for path in SKILLS} <= files.keys()
 
 
+def test_all_skills_and_agents_cost_at_most_550_always_on_tokens(home):
+    details = home.run("claude", "--plugin-dir", PROJECT, "plugin", "details", "triflux").stdout
+    assert f"Skills ({len(catalog())})" in details
+    assert int(re.search(r"Always-on: +~([\d,]+) tok", details)[1].replace(",", "")) <= 550
+
+
 @pytest.mark.parametrize("path", SKILLS, ids=lambda path: path.parent.name)
 def test_every_command_in_a_skill_parses(path):
     _, header, body = path.read_text().split("---\n", 2)
     assert yaml.safe_load(header)["name"] == path.parent.name
     lines = re.findall(re.escape(TFX) + r" ([^`\n<]*)", body)
-    assert lines
+    assert lines or "agent" in yaml.safe_load(header)
     for line in lines:
         command, words = parse(shlex.split(line))
         command.make_context(command.name, words)

@@ -8,7 +8,7 @@ from tfx_plugin.cli.main import tfx
 from tfx_plugin.cli.wt import wt
 from tfx_plugin.routing.table import table
 from tfx_plugin.session.loop import anchor
-from tfx_plugin.templates.catalog import skill_files
+from tfx_plugin.templates.catalog import catalog, skill_files
 from tfx_plugin.templates.render import render
 
 
@@ -22,9 +22,10 @@ def generated_files() -> dict[str, str]:
     }
     return {
         **skill_files(facts),
-        "agents/advisor.md": render("agents/advisor"),
+        **{f"agents/{name}.md": render(f"agents/{name}") for name in ("advisor", "searcher")},
         "docs/commands.md": render("docs/commands", commands=_helps()),
         "docs/roles.md": render("docs/roles", table=table()),
+        "docs/skills.md": render("docs/skills", skills=catalog()),
     }
 
 

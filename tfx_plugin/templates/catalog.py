@@ -16,6 +16,7 @@ class Skill:
     name: str
     description: str
     hint: str
+    about: str = ""
     verbs: Sequence[str] = ()
     typed_only: bool = False
     runs: str = ""

@@ -83,6 +83,7 @@ def test_an_odd_tree_is_mapped_and_what_was_not_read_is_counted(home):
     drawn = draw(home.repo)
     assert drawn.left_out == 4
     assert "not parsed: 4." in drawn.text
+    assert "package.json could not be parsed" in drawn.text
     assert "class Odd" in drawn.text
     assert drawn.text.replace("\n", "").isprintable()
 

@@ -24,6 +24,7 @@ class Manifests:
     def __init__(self, folder: Path, files: Sequence[File]) -> None:
         self._top = {file.name.lower(): folder / file.name for file in files if "/" not in file.name}
         self._executables = [file.name for file in files if file.is_executable and _is_script(file.name)]
+        self.faults: list[str] = []
         self._python = self._parsed("pyproject.toml", tomllib.loads)
         self._node = self._parsed("package.json", json.loads)
 
@@ -63,8 +64,9 @@ class Manifests:
 
     def _parsed(self, name: str, parse: Callable[[str], object]) -> object:
         try:
-            return parse(self._text(name))
+            return parse(self._text(name)) if name in self._top else None
         except (ValueError, RecursionError):
+            self.faults.append(f"{name} could not be parsed, so what it declares is missing here.")
             return None
 
 

@@ -39,7 +39,7 @@ def draw(folder: Path, budget: int = BUDGET) -> Map:
     sources, manifests = read_sources(folder, files), Manifests(folder, files)
     outlines, room = sources.outlines, budget * BYTES_PER_TOKEN
     title = f"# Map of {_clean(folder.name, 40)}"
-    text = _section(title, [_extent(files, sources), manifests.description()], room // 2)
+    text = _section(title, [_extent(files, sources), *manifests.faults, manifests.description()], room // 2)
     text += _section("\n## Entry points", [*manifests.entry_points(), *_entry_points(outlines)], room // 10)
     text += _section("\n## Commands", manifests.commands(), room // 10)
     text += _section("\n## Layout (files)", _layout(files, outlines), room // 4, in_order=True)

@@ -9,7 +9,7 @@ import click
 
 from tfx_plugin.cli.output import Command, Output, style
 from tfx_plugin.config.machine import CLIS
-from tfx_plugin.install.mcp import placing, registry
+from tfx_plugin.install.mcp import own_server, placing, registry
 from tfx_plugin.install.mcp.placing import Placement
 from tfx_plugin.install.mcp.registry import Server
 from tfx_plugin.state.errors import Misuse
@@ -37,6 +37,7 @@ def list_servers() -> Output:
 @mcp.command(cls=Command)
 @click.argument("name")
 @click.argument("argv", metavar="[-- COMMAND...]", nargs=-1)
+@click.option("--hub", is_flag=True, help="The server is triflux itself, so that the CLIs can delegate.")
 @click.option("--url", metavar="URL", help="The address of an HTTP server.")
 @click.option("--bearer", metavar="VARIABLE", help="The variable that holds its bearer token.")
 @click.option("--header", "headers", metavar="HEADER=VARIABLE", multiple=True, help="A header, read from a variable.")
@@ -47,6 +48,7 @@ def list_servers() -> Output:
 def add(
     name: str,
     argv: Sequence[str],
+    hub: bool,
     url: str | None,
     bearer: str | None,
     headers: Sequence[str],
@@ -60,9 +62,12 @@ def add(
     \b
     tfx mcp add docs --url https://mcp.example/mcp --bearer DOCS_TOKEN
     tfx mcp add search --env SEARCH_KEY -- npx -y search-server
+    tfx mcp add triflux --hub
     """
-    if bool(url) == bool(argv):
-        raise Misuse("a server has either a URL or a command", fix="give --url URL, or end with -- COMMAND")
+    if bool(url) + bool(argv) + hub != 1:
+        raise Misuse("a server has either a URL or a command", fix="give one of --url URL, --hub and -- COMMAND")
+    if hub:
+        argv, variables = own_server.argv(), [*own_server.variables(), *variables]
     if variables if url else (bearer or headers):
         raise Misuse("--env goes with a command, --bearer and --header with --url", fix="leave the other kind out")
     fields: dict[str, Any]

@@ -5,12 +5,13 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 
 from tfx_plugin.hub import dashboard, sign_in, toolbox
-from tfx_plugin.hub.guard import MAX_BODY_BYTES, Guard
+from tfx_plugin.hub.guard import MAX_BODY_BYTES, MCP_PATH, Guard
 
 
 def build(host: str, token: str) -> Starlette:
     # Stateless, so that a client carries on across a restart.
     app = toolbox.server(None).streamable_http_app(
+        streamable_http_path=MCP_PATH,
         stateless_http=True,
         json_response=True,
         max_request_body_size=MAX_BODY_BYTES,

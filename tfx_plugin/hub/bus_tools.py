@@ -1,7 +1,6 @@
 """The tools of the message bus. Their docstrings are what a client's model reads."""
 
 from asyncio import to_thread
-from collections.abc import Awaitable, Callable
 
 from tfx_plugin.hub import bus, run_tools, waiting
 from tfx_plugin.hub.bus import Message
@@ -34,6 +33,3 @@ async def handoff(sender: str, to: str, text: str, run: str = "") -> object:
     run_id = (await run_tools.find(run)).id if run else None
     (letter,) = await to_thread(bus.send, Message("handoff", sender, text, run=run_id), to)
     return {"id": letter}
-
-
-TOOLS: list[Callable[..., Awaitable[object]]] = [register, publish, ask, poll, handoff]

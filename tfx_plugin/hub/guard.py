@@ -1,5 +1,6 @@
 """The one middleware before every route. The SDK's own leaves other routes open, and trusts any local port."""
 
+import asyncio
 import hmac
 import re
 from dataclasses import dataclass
@@ -9,8 +10,9 @@ from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tfx_plugin.hub import sign_in
+from tfx_plugin.hub import callers, sign_in
 
+MCP_PATH = "/mcp"
 MAX_BODY_BYTES = 4_000_000
 
 _HOLDS_NO_DATA = re.compile(r"/dashboard(/|/static/[\w-]+\.\w+)?")
@@ -40,10 +42,10 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
-        refusal = None if scope["type"] == "lifespan" else self._refusal(HTTPConnection(scope))
+        refusal = None if scope["type"] == "lifespan" else await self._refusal(HTTPConnection(scope))
         await (refusal or self.app)(scope, receive, send_with_defaults)
 
-    def _refusal(self, request: HTTPConnection) -> Response | None:
+    async def _refusal(self, request: HTTPConnection) -> Response | None:
         headers, origin = request.headers, f"http://{self.host}"
         if headers.get("host") != self.host:
             return PlainTextResponse(f"This hub answers only as {origin}.", 421)
@@ -55,6 +57,9 @@ class Guard:
             return PlainTextResponse("Send a Content-Length.", 411)
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             return PlainTextResponse(f"A request may have {MAX_BODY_BYTES:,} bytes at most.", 413)
+        caller = request.client if request.scope["path"] == MCP_PATH else None
+        if caller is not None and await asyncio.to_thread(callers.is_workers_connection, caller.port):
+            return PlainTextResponse("The hub has no tools for a worker. Do the task yourself.", 403)
         return None
 
     def _is_admitted(self, request: HTTPConnection) -> bool:

@@ -4,11 +4,12 @@ import contextlib
 import os
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import psutil
 
-from tfx_plugin.hub import home
-from tfx_plugin.runs import detached, environment
+from tfx_plugin.hub import callers, home
+from tfx_plugin.runs import detached
 from tfx_plugin.runs.codec import build
 from tfx_plugin.state import files, locks
 from tfx_plugin.state.errors import TfxError
@@ -36,7 +37,7 @@ def running() -> Hub | None:
 
 def start(port: int | None) -> Hub:
     """With no port, it listens on a Unix socket. A hub that runs already is left as it is."""
-    if environment.enclosing_jobs():
+    if callers.is_under_worker():
         raise TfxError("a worker cannot start the hub", fix="do the task yourself")
     with locks.hold(str(home.path("control.lock"))):
         if not _is_alive():
@@ -74,7 +75,7 @@ def announce(**record: object) -> None:
     files.write_json(str(home.path("hub.json")), {"version": 1, **record})
 
 
-def _record() -> dict[str, dict[str, str]]:
+def _record() -> dict[str, Any]:
     return files.read_json(str(home.path("hub.json")))
 
 

@@ -6,29 +6,36 @@ import sys
 import time
 from pathlib import Path
 
-from tfx_plugin.hub import home, process, toolbox
+from tfx_plugin.hub import callers, home, process
 from tfx_plugin.runs import environment
 from tfx_plugin.state.errors import TfxError
 
 
 def over_stdio(cwd: Path) -> None:
+    from tfx_plugin.hub import toolbox
+
     _prepare()
-    # A CLI starts its MCP servers outside its sandbox, so any tool would be a worker's way out.
-    (toolbox.closed() if environment.enclosing_jobs() else toolbox.server(cwd)).run()
+    (toolbox.closed() if callers.is_under_worker() else toolbox.server(cwd)).run()
 
 
 def over_http(port: int | None) -> None:
+    token, token_path = home.token(), None if os.environ.get(environment.HUB_TOKEN) else str(home.path("token"))
+    _prepare()
+    listener = _listen_on_socket() if port is None else _listen_on_port(port)
+    # Only now, so that a port in use is reported at once.
     import uvicorn
 
     from tfx_plugin.hub import app
 
-    token, token_path = home.token(), None if os.environ.get(environment.HUB_TOKEN) else str(home.path("token"))
-    _prepare()
-    listener = _listen_on_socket() if port is None else _listen_on_port(port)
     host = "localhost" if port is None else f"127.0.0.1:{listener.getsockname()[1]}"
     # The access log would hold sign-in codes.
     config = uvicorn.Config(
-        app.build(host, token), access_log=False, log_level="warning", ws="none", timeout_graceful_shutdown=2
+        app.build(host, token),
+        access_log=False,
+        log_level="warning",
+        proxy_headers=False,
+        ws="none",
+        timeout_graceful_shutdown=2,
     )
     socket_path = listener.getsockname() if port is None else None
     process.announce(**vars(process.Hub(os.getpid(), time.time(), f"http://{host}", socket_path, token_path)))
@@ -57,7 +64,7 @@ def _listen_on_socket() -> socket.socket:
     path = home.path("socket")
     path.unlink(missing_ok=True)
     try:
-        return socket.create_server(str(path), family=socket.AF_UNIX)  # type: ignore[arg-type]
+        return socket.create_server(str(path), family=socket.AF_UNIX)
     except OSError as refusal:
         raise TfxError(f"cannot listen on {path}: {refusal}", fix="drop --socket") from None
 

@@ -16,9 +16,12 @@ from tfx_plugin.hub.run_tools import RunTools
 from tfx_plugin.runs.codec import fields_of
 from tfx_plugin.state.errors import TfxError
 
+Tool = Callable[..., Awaitable[object]]
+
 _INSTRUCTIONS = (
     "triflux hands coding work to Codex, Claude Code or Gemini, and checks what comes back. "
-    "While a run's status is running, call result again. Only verified: true means that a check passed."
+    "While a run's status is running, call result again. Only verified: true means that a check passed. "
+    "You cannot pass --check: the user sets it in .triflux/config.toml, and runs `tfx approve`."
 )
 
 
@@ -31,15 +34,19 @@ class _StrictServer(MCPServer):
             known = tool.input_schema.get("properties", {})
             if tool.name == name and (unknown := sorted(arguments.keys() - known)):
                 raise ToolError(f"{name} takes no {', '.join(unknown)}; it takes {', '.join(known)}")
+        if any("\0" in value for value in arguments.values() if isinstance(value, str)):
+            raise ToolError("an argument has a NUL character; send it without")
         return await super().call_tool(name, arguments, context)
 
 
 def server(cwd: Path | None) -> MCPServer:
     """`cwd` is the folder of a call that names none."""
     runs = RunTools(cwd)
-    looking: list[Callable[..., Awaitable[object]]] = [runs.status, runs.result, runs.usage]
+    acting: list[Tool] = [runs.delegate, runs.review, runs.reply, runs.cancel]
+    looking: list[Tool] = [runs.status, runs.result, runs.usage]
+    bus: list[Tool] = [bus_tools.register, bus_tools.publish, bus_tools.ask, bus_tools.poll, bus_tools.handoff]
     hub = _StrictServer("triflux", version=__version__, instructions=_INSTRUCTIONS, log_level="WARNING")
-    for tool in (runs.delegate, runs.review, runs.reply, runs.cancel, *looking, *bus_tools.TOOLS):
+    for tool in acting + looking + bus:
         hub.add_tool(
             _answering(tool),
             description=" ".join((tool.__doc__ or "").split()),
@@ -54,13 +61,15 @@ def closed() -> MCPServer:
     return MCPServer("triflux", version=__version__, instructions=instructions, log_level="WARNING")
 
 
-def _answering(tool: Callable[..., Awaitable[object]]) -> Callable[..., Awaitable[str]]:
+def _answering(tool: Tool) -> Callable[..., Awaitable[str]]:
     @wraps(tool)
     async def answer(**arguments: object) -> str:
         try:
             text = json.dumps(await tool(**arguments), default=fields_of, ensure_ascii=False)
         except TfxError as error:
             raise ToolError(f"{error.message}. Fix: {error.fix}") from None
+        except OSError as refusal:
+            raise ToolError(str(refusal)) from None
         return text.encode(errors="replace").decode()  # A file's name need not be UTF-8.
 
     return answer

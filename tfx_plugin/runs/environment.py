@@ -1,6 +1,5 @@
 """The environment of a worker or a check: the user's own, less what belongs to the caller."""
 
-import contextlib
 import os
 from collections.abc import Mapping
 
@@ -25,17 +24,6 @@ def inherited() -> dict[str, str]:
 
 def lineage(env: Mapping[str, str] = os.environ) -> list[str]:
     return env.get(LINEAGE, "").split()
-
-
-def enclosing_jobs() -> list[str]:
-    """The lineage of this process or its nearest marked ancestor: Codex hides most variables from an MCP server."""
-    import psutil
-
-    for process in (psutil.Process(), *psutil.Process().parents()):
-        with contextlib.suppress(psutil.Error):
-            if jobs := lineage(process.environ()):
-                return jobs
-    return []
 
 
 def marked(env: Mapping[str, str], owner: str) -> dict[str, str]:

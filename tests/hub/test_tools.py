@@ -1,0 +1,88 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from rig import reviews
+from rig.home import until
+from rig.mcp_client import Refused, connected, ended
+from rig.replies import Hang
+from tfx_plugin.hub import bus, toolbox
+
+
+@pytest.fixture
+def call(tfx, monkeypatch):
+    monkeypatch.setenv("TFX_NO_FORK", "1")
+    with connected(toolbox.server(None)) as client:
+        yield client
+
+
+def test_a_client_names_no_access_no_command_and_no_folder_but_a_project(call, tfx, home):
+    repo = str(home.repo)
+    for extra in ({"access": "full"}, {"check": "true"}):
+        with pytest.raises(Refused, match=f"delegate takes no {next(iter(extra))}"):
+            call("delegate", task="fix it", repo=repo, **extra)
+    home.git("init", "--quiet", cwd=home.path)
+    for folder in ("", "repo", str(home.path), str(home.bin), f"{repo}/gone"):
+        with pytest.raises(Refused, match="pass repo"):
+            call("delegate", task="fix it", repo=folder)
+    with pytest.raises(Refused, match="the task is empty"):
+        call("delegate", task=" ", repo=repo)
+    with pytest.raises(Refused, match="NUL"):
+        call("review", repo=repo, base="a\0b")
+    assert call("status") == {"runs": []}
+
+    earlier = tfx("auto", "--cli", "codex", "--access", "full", "fix it")
+    with pytest.raises(Refused, match="had full access"):
+        call("reply", id=earlier["id"], text="go on")
+    assert len(json.dumps([tool.model_dump(exclude_none=True) for tool in call.tools()])) < 8000
+
+
+def test_review_reply_cancel_and_usage(call, home, models):
+    home.write(home.repo / "shop.py", reviews.SHOP)
+    models.codex.answers(reviews.review(reviews.division("codex")))
+    review = ended(call, call("review", repo=str(home.repo), cli="codex"))
+    assert review["verdict"] == "changes"
+    assert "divides by zero" in review["answer"]
+
+    models.codex.answers(Hang(), when="are you sure?")
+    sequel = call("reply", id=review["id"], text="are you sure?", wait=0)
+    until(lambda: "are you sure?" in models.codex.requests[-1].prompt)
+    assert call("status", id=sequel["id"])["status"] == "running"
+    assert call("cancel", id=sequel["id"])["status"] == "cancelled"
+    assert [run["id"] for run in call("status", repo=str(home.repo))["runs"]] == [sequel["id"], review["id"]]
+    assert [(lane["lane"], lane["jobs"]) for lane in call("usage")["lanes"]] == [("codex", 2)]
+
+
+def test_mail_comes_again_until_it_is_acknowledged(call):
+    for name in ("lead", "a", "b"):
+        call("register", name=name)
+    texts = [f"note {number}" for number in range(bus.PAGE + 1)]
+    for text in texts:
+        assert call("publish", sender="lead", text=text) == {"delivered": 2}
+
+    page = call("poll", name="a")["messages"]
+    assert [letter["text"] for letter in page] == texts[:-1]
+    assert call("poll", name="a")["messages"] == page
+    # An id that is too high drops nothing that was never shown.
+    assert [letter["text"] for letter in call("poll", name="a", ack=10**30)["messages"]] == texts[-1:]
+    assert len(call("poll", name="b")["messages"]) == bus.PAGE
+    assert call("poll", name="lead") == {"messages": []}
+
+    with pytest.raises(Refused, match="no agent 'c'"):
+        call("handoff", sender="a", to="c", text="yours")
+    with pytest.raises(Refused, match="no run 'zzzzzz'"):
+        call("handoff", sender="a", to="b", text="yours", run="zzzzzz")
+    with pytest.raises(Refused, match="8,000 characters"):
+        call("publish", sender="a", text="x" * (bus.MAX_CHARACTERS + 1))
+
+
+def test_other_calls_are_served_while_a_question_waits_for_its_answer(call):
+    for name in ("a", "b"):
+        call("register", name=name)
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(call, "ask", sender="a", to="b", text="which port?", wait=45)
+        (question,) = call("poll", name="b", wait=45)["messages"]
+        call("publish", sender="b", to="a", text="unrelated")
+        call("publish", sender="b", to="a", text="8080", reply_to=question["id"])
+        assert [answer["text"] for answer in asking.result()["answers"]] == ["8080"]

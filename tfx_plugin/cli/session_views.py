@@ -29,8 +29,9 @@ _NONE_OPEN = "No session is open. Start one with: tfx live start --cli codex"
 def started(result: "Started") -> Output:
     contact, briefing, card = result.contact, result.briefing, boards.card(result.contact)
     error = briefing.error if briefing else None
-    if not error and contact.status in ("waiting", "starting"):
-        error = Problem(f"{contact.name} is waiting for you", f"{contact.how_to_answer}; then run this again")
+    if contact.status in ("waiting", "starting"):
+        fix = f"{contact.how_to_answer}; then run this again with `-s {contact.name}`"
+        error = Problem(f"{contact.name} is waiting for you", fix)
     details = [("folder", card.cwd), ("attach", card.attach or "")]
     if briefing and not error:
         details.append(("next", f"tfx live wait -s {contact.name}"))

@@ -15,6 +15,7 @@ from tfx_plugin.terminals.turns import INTERRUPTED
 
 TRANSPORT = "socket"
 PROMPT_SIGN = "❯\N{NO-BREAK SPACE}"
+_NEEDED = {"pid", "sessionId", "cwd", "startedAt", "status"}  # The status comes once it has started up.
 _SEND_SECONDS = 10
 _CLOCK_SLACK_SECONDS = 5
 
@@ -36,7 +37,7 @@ def sessions() -> list[Session]:
             id=entry["sessionId"],
             name=entry.get("name"),
             cwd=entry["cwd"],
-            status=entry["status"] if entry.get("status") in ("idle", "waiting") else "busy",
+            status=entry["status"] if entry["status"] in ("idle", "waiting") else "busy",
             pid=entry["pid"],
             address=entry.get("messagingSocketPath"),
         )
@@ -90,7 +91,7 @@ def read_record(record: dict[str, Any]) -> Iterator[Event]:
 
 def _is_open(entry: dict[str, Any]) -> bool:
     """A killed session leaves its file, and its pid may go to another. `claude -p` registers too."""
-    if not {"pid", "sessionId", "cwd", "startedAt"} <= entry.keys() or entry.get("entrypoint", "").startswith("sdk"):
+    if not entry.keys() >= _NEEDED or entry.get("entrypoint", "").startswith("sdk"):
         return False
     try:
         process = psutil.Process(entry["pid"])

@@ -83,8 +83,8 @@ def read_record(record: dict[str, Any]) -> Iterator[Event]:
             yield Event("message", "\n".join(part.get("text", "") for part in parts))
         case "event_msg", {"type": "task_complete", "error": dict(error)}:
             yield Event("failure", error.get("message") or "the turn failed")
-        case "event_msg", {"type": "task_complete", **ending}:
-            yield from (Event("text", ending.get("last_agent_message") or ""), Event("end"))
+        case "event_msg", {"type": "task_complete"}:
+            yield from (Event("text", files.field(record, "payload", "last_agent_message") or ""), Event("end"))
         case "event_msg", {"type": "turn_aborted"}:
             yield Event("failure", INTERRUPTED)
 
@@ -123,7 +123,7 @@ def _status(thread: dict[str, Any]) -> Activity:
 def _on_their_own(lock_paths: Collection[str]) -> Iterator[Session]:
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            if "codex" in process.name() and process.terminal() and "exec" not in process.cmdline():
+            if "codex" in process.name() and {"exec", "app-server"}.isdisjoint(process.cmdline()):
                 # Ids begin with the time, and a thread is older than its subagents.
                 held = sorted(file.path for file in process.open_files() if file.path in lock_paths)
                 for thread_id in (Path(path).stem for path in held[:1]):

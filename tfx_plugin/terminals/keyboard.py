@@ -1,6 +1,7 @@
 """Typing into a session's pane. The screen only says whether that is safe; no answer is read from it."""
 
 import contextlib
+import os
 import re
 import time
 from dataclasses import dataclass
@@ -19,18 +20,6 @@ _DIALOG_KEYS = re.compile(r"(?i)enter (to )?(confirm|continue)|esc (to )?(cancel
 _PASTE_SECONDS = 10
 
 
-class _Server(Multiplexer):
-    def styled_screen(self, pane: str) -> str:
-        return self._call("capture-pane", "-p", "-e", "-t", pane)
-
-    def takes_keys(self, pane: str) -> bool:
-        """In copy mode keys go to tmux, and with synchronised panes to the neighbours too."""
-        return self._call("display-message", "-p", "-t", pane, "#{pane_in_mode}#{pane_synchronized}") == "00"
-
-    def terminal(self, pane: str) -> str:
-        return self._call("display-message", "-p", "-t", pane, "#{pane_tty}")
-
-
 def draft_on(screen: str, sign: str) -> str | None:
     """What is in the input box, which stands between the last two rules. None if a dialog has taken its place."""
     lines = screen.splitlines()
@@ -43,7 +32,7 @@ def draft_on(screen: str, sign: str) -> str | None:
 
 @dataclass(frozen=True)
 class Keyboard:
-    server: _Server
+    server: Multiplexer
     pane: str
     sign: str
 
@@ -79,11 +68,12 @@ class Keyboard:
 
 def keyboard_of(pid: int, sign: str) -> Keyboard | None:
     """The pane in which this process runs, on whichever tmux server."""
-    with contextlib.suppress(psutil.Error, KeyError, TfxError):
+    with contextlib.suppress(psutil.Error, OSError, KeyError, TfxError):
         process = psutil.Process(pid)
         env = process.environ()
-        server, pane = _Server(None, run_here, socket=env["TMUX"].rsplit(",", 2)[0]), env["TMUX_PANE"]
+        server, pane = Multiplexer(None, run_here, socket=env["TMUX"].rsplit(",", 2)[0]), env["TMUX_PANE"]
         # An editor's terminal inherits the variables, and a suspended program has left the pane to its shell.
-        if server.terminal(pane) == process.terminal() and process.status() != psutil.STATUS_STOPPED:
+        is_on_pane = any((each.id, each.pid) == (pane, os.getsid(pid)) for each in server.panes())
+        if is_on_pane and process.status() != psutil.STATUS_STOPPED:
             return Keyboard(server, pane, sign)
     return None

@@ -50,7 +50,8 @@ class Contact:
 
     @property
     def attach(self) -> str | None:
-        return shlex.join(server(self.name).attach_argv(self.name)) if self.member and self.pid else None
+        # Without `-t =NAME`, which its server has no need of, and zsh would expand.
+        return shlex.join(server(self.name).attach_argv(self.name)[:-2]) if self.member and self.pid else None
 
     @property
     def how_to_answer(self) -> str:
@@ -93,7 +94,7 @@ def find(name: str | None, cli: str | None, cwd: Path) -> Contact:
         found = [contact for contact in found if contact.status != "ended" and not is_caller(contact)]
         found = [contact for contact in found if Path(contact.cwd) == cwd] or found
     if len(found) > 1:
-        choices = ", ".join(f"{each.session.id if each.session else each.name} ({each.cli})" for each in found)
+        choices = ", ".join(each.session.id if each.session and not each.member else each.name for each in found)
         raise Misuse(f"{len(found)} sessions fit", fix=f"pass --session with one of: {choices}")
     if not found:
         raise Misuse(f"there is no open {cli or 'live'} session{f' called {name}' if name else ''}", fix=_SEE_LIST)

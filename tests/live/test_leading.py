@@ -1,0 +1,71 @@
+"""Sessions that change files: in worktrees under a lead, and as the two sides of live mode."""
+
+import json
+from pathlib import Path
+
+from rig.live import acting, latest, trust_in_codex
+from rig.replies import Shell
+from rig.tfx import BROKEN, CHECK, FIXED
+
+MEND = Shell("sed -i 's/a - b/a + b/' calc.py")
+
+
+def test_a_codex_sessions_worktree_is_reviewed_by_another_vendor_and_merged_without_loss(tfx, home, models):
+    trust_in_codex(home)
+    home.write(".codex/mine.config.toml", 'model = "gpt-6-luna"\n')
+    tfx.configure('[lanes.codex]\nprofile = "mine"\n')
+    home.write(home.repo / "notes.txt", "not committed\n")
+    models.codex.answers(acting(MEND, then="mended"))
+    started = tfx("live", "start", "--cli", "codex", "-s", "fix", "--worktree", "--brief", "-", stdin="Mend add.")
+    desk, calc = Path(started["cwd"]), home.repo / "calc.py"
+    assert started.noticed("no queue before its first message")
+    answer = tfx("live", "wait", "-s", "fix")
+    assert (answer["answer"], answer["model"]) == ("mended", "gpt-6-luna")
+    assert ((desk / "notes.txt").exists(), calc.read_text()) == (True, BROKEN)
+    (row,) = tfx("live", "board")["sessions"]
+    assert (row["brief"], row["request"]["status"], row["worktree"]["unmerged"]) == (
+        "Mend add.",
+        "answered",
+        ["calc.py"],
+    )
+
+    models.claude.answers(json.dumps({"summary": "Fine.", "findings": []}))
+    review = tfx("review", cwd=desk)
+    assert (review.jobs("lane"), review["independent"]) == (["claude"], True)
+
+    assert tfx("live", "stop", "-s", "fix").noticed("stays")
+    assert tfx("live", "merge", "-s", "fix", "--check", "false")["status"] == "failed"
+    assert calc.read_text() == BROKEN
+    merged = tfx("live", "merge", "-s", "fix", "--check", CHECK)
+    assert (merged["verified"], merged["changed"], merged["branches"]) == (True, ["calc.py"], [])
+    assert tfx("review", "calc.py").jobs("lane") == ["claude"]
+    tfx("undo", merged["id"])
+    assert tfx("live", "stop", "-s", "fix").noticed("stays")
+
+    calc.write_text(ours := BROKEN.replace("a - b", "b + a"))
+    assert (tfx("live", "merge", "-s", "fix")["status"], calc.read_text()) == ("conflict", ours)
+    assert "markers are left" in tfx("live", "merge", "-s", "fix")["error"]["message"]
+    (desk / "calc.py").write_text(FIXED)
+    assert (tfx("live", "merge", "-s", "fix")["status"], calc.read_text()) == ("done", FIXED)
+    assert tfx("live", "stop", "-s", "fix")["notices"] == []
+    assert (desk.exists(), (home.repo / "notes.txt").exists(), tfx("live", "board")["sessions"]) == (False, True, [])
+
+
+def test_live_mode_relays_checks_and_leaves_nothing_running(tfx, home, models):
+    trust_in_codex(home)
+    models.claude.answers(lambda request: "I see the fix" if "mended it" in latest(request) else "add subtracts")
+    models.codex.answers(acting(MEND, then="mended it"))
+
+    run = tfx("auto", "fix add", "--mode", "live", "--rounds", "2", "--check", CHECK)
+
+    assert (run["status"], run["verified"], run["changed"]) == ("done", True, ["calc.py"])
+    assert run.jobs("lane", "outcome") == [("claude", "ok"), ("codex", "ok")] * 2
+    assert set(run.jobs("model")) <= {
+        request.body["model"] for request in models.claude.requests + models.codex.requests
+    }
+    assert (run["answer"], run["hops_completed"]) == ("mended it", 4)
+    assert "I see the fix" in Path(run["transcript_path"]).read_text()
+    assert run.noticed("own permissions")
+    # Outside the daemon, only Codex's first message has to be typed.
+    assert sum("through tmux" in notice for notice in run["notices"]) == 1
+    assert tfx.leaves_no_process()

@@ -16,6 +16,7 @@ from tfx_plugin.flows.inquiry import Inquiry
 from tfx_plugin.flows.orders import order
 from tfx_plugin.flows.portions import Portions, portion
 from tfx_plugin.flows.recall import Recall
+from tfx_plugin.flows.sessions import credit
 from tfx_plugin.git import changes
 from tfx_plugin.git.changes import Span
 from tfx_plugin.git.workspace import find_root
@@ -74,6 +75,7 @@ def flow(crew: Crew) -> None:
         gathered = run.step("change", _Gathered, lambda: _gather(run, span))
         portions, files = gathered.portions, [patch.file for patch in gathered.portions.shown]
         _note_left_out(run, portions)
+        credit.note_worktree(run.root)
         wrote = authors.wrote(run.root, files, span.base, span.head)
         inquiry = Inquiry(council, run.request.role, {patch.file: patch.text for patch in portions.shown}, span.head)
         reviews = _hear(inquiry, subject, portions, wrote)

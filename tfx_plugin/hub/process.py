@@ -11,7 +11,7 @@ import psutil
 from tfx_plugin.hub import callers, home
 from tfx_plugin.runs import detached
 from tfx_plugin.runs.codec import build
-from tfx_plugin.state import files, locks
+from tfx_plugin.state import files, locks, paths
 from tfx_plugin.state.errors import TfxError
 
 PORT = 27888
@@ -43,7 +43,7 @@ def start(port: int | None) -> Hub:
         if not _is_alive():
             home.token()  # A bad one is refused here, where the user sees it.
             files.discard(str(home.path("hub.json")))
-            with locks.hold(str(home.path("hub.lock"))) as lock, home.path("log").open("wb") as log:
+            with locks.hold(paths.hub_lock()) as lock, home.path("log").open("wb") as log:
                 detached.start(f"{__package__}.serving", *([] if port is None else [str(port)]), lock=lock, log=log)
         deadline = time.monotonic() + _START_SECONDS
         while _is_alive() and not _record() and time.monotonic() < deadline:
@@ -80,12 +80,12 @@ def _record() -> dict[str, Any]:
 
 
 def _is_alive() -> bool:
-    return locks.is_held(str(home.path("hub.lock")))
+    return locks.is_held(paths.hub_lock())
 
 
 def _has_the_lock(process: psutil.Process) -> bool:
     """In another pid namespace, the hub's number is someone else's."""
-    return os.path.realpath(home.path("hub.lock")) in (file.path for file in process.open_files())
+    return os.path.realpath(paths.hub_lock()) in (file.path for file in process.open_files())
 
 
 def _wait_for_end() -> bool:

@@ -16,7 +16,7 @@ Sweep = Callable[[bool], list[Branch]]
 
 _BOOKKEEPING = (
     *("*.lock", "setup.json", "mcp-managed.json", "own-status-line.json"),
-    *("hook-settings.json", "hook-errors.log", "bugs.log", "typed", "valid"),
+    *("hook-settings.json", "hook-errors.log", "bugs.log", "hub", "typed", "valid"),
 )
 # What a sweep leaves of the worktrees, and uninstall of the backups, may be the only copy.
 _NEVER_PURGED = {"backups", "worktrees"}

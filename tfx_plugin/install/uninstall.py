@@ -11,7 +11,7 @@ from tfx_plugin.install.ledger import Ledger
 from tfx_plugin.install.user_files import shown
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.session import stable_copy
-from tfx_plugin.state import paths, watchlist
+from tfx_plugin.state import locks, paths, watchlist
 from tfx_plugin.state.errors import StillRunning
 
 
@@ -19,6 +19,8 @@ def plan(roster: Roster, sweep: state_folder.Sweep | None) -> Plan:
     """With a sweep, the run history goes too."""
     if running := [entry["id"] for entry in watchlist.running()]:
         raise StillRunning(f"run {running[0]} is still running", fix=f"wait for it, or `tfx cancel {running[0]}`")
+    if locks.is_held(paths.hub_lock()):
+        raise StillRunning("the hub is still running", fix="run `tfx hub stop`")
     steps, ledger = Plan(), ledgers.load()
     claude = roster.binary("claude")
     from_the_copy = (plugin_store.marketplace_source() or {}).get("path") == stable_copy.folder()

@@ -52,6 +52,11 @@ def own_status_line() -> str:
     return os.path.join(state_dir(), "own-status-line.json")
 
 
+def hub_lock() -> str:
+    """Held while the hub runs."""
+    return os.path.join(state_dir(), "hub", "hub.lock")
+
+
 def user_config() -> str:
     return os.path.join(config_dir(), "config.toml")
 

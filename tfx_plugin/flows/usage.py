@@ -28,7 +28,8 @@ class Report:
 
 def report(days: int) -> Report:
     with Store() as store:
-        return Report(days, by_lane(tallies.spent(store, tallies.first_hour(days))))
+        spent = tallies.spent(store, tallies.first_hour(days), spans=1, hours_each=days * 24)
+    return Report(days, by_lane(spent))
 
 
 def by_lane(spent: Sequence[tallies.Spent]) -> list[LaneUsage]:

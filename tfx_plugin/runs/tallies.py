@@ -15,8 +15,14 @@ HOUR = 3600
 class Spent:
     lane: str
     cli: str
+    span: int
+    """Which span of the period, from 0."""
     jobs: int
     tokens: Tokens
+
+    @property
+    def total(self) -> int:
+        return self.tokens.input + self.tokens.output
 
 
 def first_hour(days: int) -> int:
@@ -30,23 +36,11 @@ def statuses(store: Store, since: int) -> dict[Status, int]:
     return dict(map(json.loads, store.query(sql, since)))
 
 
-def spent(store: Store, since: int) -> list[Spent]:
+def spent(store: Store, since: int, *, spans: int, hours_each: int) -> list[Spent]:
+    """What each lane's jobs took in each span of time, counted from the hour `since`."""
     rows = store.query(
-        "SELECT json_array(lane, cli, sum(jobs), sum(input), sum(output)) FROM job_tallies"
-        " WHERE hour >= ? AND jobs GROUP BY lane, cli",
-        since,
+        "SELECT json_array(lane, cli, (hour - ?1) / ?3, sum(jobs), sum(input), sum(output)) FROM job_tallies"
+        " WHERE hour >= ?1 AND hour < ?1 + ?2 * ?3 AND jobs GROUP BY (hour - ?1) / ?3, lane, cli",
+        *(since, spans, hours_each),
     )
-    return [Spent(lane, cli, jobs, Tokens(*tokens)) for lane, cli, jobs, *tokens in map(json.loads, rows)]
-
-
-def tokens_over_time(store: Store, since: int, *, hours: int, slices: int) -> dict[str, list[int]]:
-    """Each lane's tokens, in and out together, in each of `slices` spans of `hours`."""
-    rows = store.query(
-        "SELECT json_array(lane, (hour - ?1) / ?2, sum(input + output)) FROM job_tallies"
-        " WHERE hour BETWEEN ?1 AND ?1 + ?2 * ?3 - 1 AND jobs GROUP BY lane, (hour - ?1) / ?2",
-        *(since, hours, slices),
-    )
-    series: dict[str, list[int]] = {}
-    for lane, place, tokens in json.loads(f"[{','.join(rows)}]"):
-        series.setdefault(lane, [0] * slices)[place] = tokens
-    return series
+    return [Spent(lane, cli, span, jobs, Tokens(*tokens)) for lane, cli, span, jobs, *tokens in map(json.loads, rows)]

@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from collections.abc import Sequence
 
 from tfx_plugin.consensus import voting
 from tfx_plugin.consensus.findings import Finding
@@ -23,21 +24,25 @@ def over(days: int) -> dict[str, object]:
     if days not in _HOURS_PER_BAR:
         raise Misuse(f"there are no figures for {days} days", fix=f"ask for one of {list(_HOURS_PER_BAR)}")
     since, hours = tallies.first_hour(days), _HOURS_PER_BAR[days]
+    bars = days * 24 // hours
     with Store() as store:
         now = _at_work(store)  # First, since it settles the runs that are lost.
-        spent = tallies.spent(store, since)
+        spent = tallies.spent(store, since, spans=bars, hours_each=hours)
         return {
             "now": now,
             "ended": {status: count for status, count in tallies.statuses(store, since).items() if status not in LIVE},
             "agreement": _agreement(store, since * tallies.HOUR),
             "lanes": usage.by_lane(spent),
-            "off_claude": sum(some.tokens.input + some.tokens.output for some in spent if some.cli != "claude"),
-            "chart": {
-                "start": since * tallies.HOUR,
-                "step": hours * tallies.HOUR,
-                "series": tallies.tokens_over_time(store, since, hours=hours, slices=days * 24 // hours),
-            },
+            "off_claude": sum(some.total for some in spent if some.cli != "claude"),
+            "chart": {"start": since * tallies.HOUR, "step": hours * tallies.HOUR, "series": _series(spent, bars)},
         }
+
+
+def _series(spent: Sequence[tallies.Spent], bars: int) -> dict[str, list[int]]:
+    series = {lane: [0] * bars for lane in sorted({some.lane for some in spent})}
+    for some in spent:
+        series[some.lane][some.span] += some.total
+    return series
 
 
 def _at_work(store: Store) -> dict[str, int]:

@@ -6,7 +6,7 @@ import { quota, tiles, tokens } from "./figures.js";
 import { findingsPage } from "./findings.js";
 import { runList, welcome } from "./list.js";
 import { TEXT_TABS, runDetail, tabOf } from "./run.js";
-import { isLive } from "./words.js";
+import { alarm, isLive } from "./words.js";
 
 const POLL_MS = 1500;
 const chosen = { days: 7, page: 0 };
@@ -28,8 +28,9 @@ async function fetchRun({ id, tab: asked }, isAsked) {
   const tab = tabOf(run, asked);
   if (!TEXT_TABS.includes(tab)) return { run, tab };
   // A diff of a live run takes a snapshot of the tree, which is too much for every poll.
-  const isSettled = !isAsked && shown.tab === tab && shown.run?.status === run.status && (tab === "diff" || !isLive(run));
-  return { run, tab, excerpt: isSettled ? shown.excerpt : await api(`runs/${id}/${tab}`) };
+  const isSame = shown.run?.id === run.id && shown.run.status === run.status && shown.tab === tab;
+  if (isSame && !isAsked && (tab === "diff" || !isLive(run))) return { run, tab, excerpt: shown.excerpt };
+  return { run, tab, excerpt: await api(`runs/${id}/${tab}`).catch((error) => error) };
 }
 
 async function fetchAll(place, isAsked) {
@@ -76,10 +77,6 @@ function header() {
     h("span.pulse", { role: "status", "data-tone": trouble ? "bad" : "good" }, trouble ? "Not live" : "Live"));
 }
 
-function alarm(error) {
-  return error && h("p.callout", { role: "alert", "data-tone": "bad" }, h("strong", {}, error.message), error.fix);
-}
-
 function content() {
   const { place, groups, list, figures, run, missing } = shown;
   if (groups) return findingsPage(groups, pending);
@@ -88,7 +85,7 @@ function content() {
   const side = run ? runDetail(shown, pending) : [alarm(missing), tokens(figures), quota(figures)];
   return h("div.overview", { "data-open": Boolean(run) },
     tiles(figures, chosen.days),
-    h("div.split", {}, runList(list, chosen.page, place.id && run?.id), h("div.side", {}, side)));
+    h("div.split", {}, runList(list, chosen.page, run?.id), h("div.side", {}, side)));
 }
 
 async function act({ post, confirmation }) {
@@ -112,5 +109,5 @@ addEventListener("hashchange", () => {
   getSelection().removeAllRanges();
   refresh(true);
 });
-document.addEventListener("visibilitychange", () => refresh());
+document.addEventListener("visibilitychange", () => refresh(true));
 refresh(true);

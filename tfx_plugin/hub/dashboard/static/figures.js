@@ -4,21 +4,25 @@ import { h } from "./dom.js";
 import { ago, clock, colour, count, dotted, duration, exact, lane, note, now, percent, short, sum } from "./words.js";
 
 const PERIODS = [[1, "24 hours"], [7, "7 days"], [30, "30 days"]];
+const METER = { min: 0, max: 100, low: 49.99, high: 79.99, optimum: 0 };
 
 export function tiles(figures, days) {
   const period = ([value, name]) =>
     h("button", { "data-choice": "days", "data-value": value, "aria-pressed": String(value === days) }, name);
   return h("section.figures", { "aria-label": "Figures" },
-    h("div.head", {}, h("h1", {}, "Overview"), h("div.switch", { role: "group", "aria-label": "Period" }, PERIODS.map(period))),
+    h("div.head", {}, h("h1", {}, "Overview"),
+      h("div.switch", { role: "group", "aria-label": "Period" }, PERIODS.map(period))),
     h("div.tiles", {}, atWork(figures.now), success(figures.ended), agreement(figures.agreement), offClaude(figures)));
 }
 
-const tile = (id, name, value, ...lines) =>
-  h("div.card.tile", { id }, h("h2", {}, name), h("p.value", {}, value), lines.filter(Boolean).map((line) => note(line)));
+function tile(id, name, value, ...lines) {
+  const notes = lines.filter(Boolean).map((line) => note(line));
+  return h("div.card.tile", { id }, h("h2", {}, name), h("p.value", {}, value), notes);
+}
 
 function atWork({ runs, jobs, team_limit, team_workers }) {
   const limit = `adaptive limit: ${team_limit} of ${count(team_workers, "team worker")}`;
-  return tile("at-work", "Running now", count(jobs, "job"), `in ${count(runs, "run")}`, team_limit && limit);
+  return tile("at-work", "Running now", count(jobs, "job"), `in ${count(runs, "run")}`, team_limit > 0 && limit);
 }
 
 function success({ done = 0, cancelled = 0, ...others }) {
@@ -30,23 +34,26 @@ function success({ done = 0, cancelled = 0, ...others }) {
 
 function agreement({ agreed, standing, reviews }) {
   if (!reviews) return tile("agreement", "Agreement", "–", "no review by several lanes");
-  return tile("agreement", "Agreement", percent(agreed, standing), `${exact(agreed)} of ${count(standing, "finding")} agreed`,
-    `in the latest ${count(reviews, "review")} by several lanes`);
+  return tile("agreement", "Agreement", percent(agreed, standing),
+    `${exact(agreed)} of ${count(standing, "finding")} agreed`,
+    `in ${count(reviews, "recent review")} by several lanes`);
 }
 
 function offClaude({ off_claude, lanes }) {
   const all = sum(lanes.map(({ tokens }) => tokens.input + tokens.output));
-  return tile("off-claude", "Tokens kept off Claude", short(off_claude),
-    all ? `${percent(off_claude, all)} of ${short(all)} job tokens, in and out, ran on other CLIs` : "no job has reported any");
+  const share = `${percent(off_claude, all)} of ${short(all)} job tokens, in and out, ran on other CLIs`;
+  return tile("off-claude", "Tokens kept off Claude", short(off_claude), all ? share : "no job has reported any");
 }
 
 export function tokens({ chart, lanes }) {
   const used = lanes.filter(({ jobs }) => jobs);
   const cells = ({ lane: name, jobs, tokens }) =>
-    h("tr", {}, h("th", { scope: "row" }, lane(name)), [jobs, tokens.input, tokens.output].map((n) => h("td", {}, exact(n))));
+    h("tr", {}, h("th", { scope: "row" }, lane(name)),
+      [jobs, tokens.input, tokens.output].map((n) => h("td", {}, exact(n))));
   const heads = ["Lane", "Jobs", "Tokens in", "Tokens out"].map((name) => h("th", { scope: "col" }, name));
   return h("section.card", { id: "tokens" },
-    h("div.head", {}, h("h2", {}, "Tokens by lane"), note(`as the CLIs reported them, per ${count(chart.step / 3600, "hour")}`)),
+    h("div.head", {}, h("h2", {}, "Tokens by lane"),
+      note(`as the CLIs reported them, per ${count(chart.step / 3600, "hour")}`)),
     used.length ? [bars(chart), h("table", {}, h("tr", {}, heads), used.map(cells))] : note("No job in this period."));
 }
 
@@ -56,8 +63,9 @@ function bars({ start, step, series }) {
   const peak = Math.max(1, ...totals);
   const bar = (_, place) => {
     const parts = lanes.map(([name, spent]) => [name, spent[place]]).filter(([, spent]) => spent);
-    const title = dotted(`From ${clock(start + place * step)}`, ...parts.map(([name, spent]) => `${name} ${exact(spent)}`));
-    return h("div", { title }, parts.map(([name, spent]) => h("i", { style: `${colour(name)} height: ${(100 * spent) / peak}%` })));
+    const amounts = parts.map(([name, spent]) => `${name} ${exact(spent)}`);
+    return h("div", { title: dotted(`From ${clock(start + place * step)}`, ...amounts) },
+      parts.map(([name, spent]) => h("i", { style: `${colour(name)} height: ${(100 * spent) / peak}%;` })));
   };
   return h("div.chart", { role: "img", "aria-label": `Tokens over time; the tallest bar is ${exact(peak)}` },
     h("div.axis", {}, short(peak)),
@@ -74,13 +82,14 @@ export function quota({ lanes }) {
 function plan({ lane: name, windows, limited_until }) {
   return h("div.plan", {}, lane(name),
     h("div", {},
-      limited_until && h("p.limit", { title: clock(limited_until) }, `At its limit; lifts in ${duration(limited_until - now())}`),
+      limited_until &&
+        h("p.limit", { title: clock(limited_until) }, `At its limit; lifts in ${duration(limited_until - now())}`),
       windows.map((window) => allowance(name, window)),
       !windows.length && !limited_until && note("no reading")));
 }
 
 function allowance(laneName, { name, percent: used, resets_at, seen_at }) {
-  const meter = { min: 0, max: 100, low: 49.99, high: 79.99, optimum: 0, value: used, "aria-label": `${laneName} ${name}` };
+  const meter = { ...METER, value: used, "aria-label": `${laneName} ${name}` };
   return h("div.window", {}, h("span", {}, name), h("meter", meter), h("b", {}, percent(used, 100)),
     h("span.note", { title: resets_at && clock(resets_at) },
       dotted(resets_at && `resets in ${duration(resets_at - now())}`, `seen ${ago(seen_at)}`)));

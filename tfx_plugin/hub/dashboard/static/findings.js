@@ -32,7 +32,8 @@ function card({ finding, root, place, run, state }, pending) {
   const answer = (verb, result, before, after) => {
     const post = `findings/${place}/${finding.id}/${verb}`;
     const isSpent = state === result || pending.has(post);
-    return h("button", { id: `${verb}-${id}`, "data-post": post, "aria-disabled": isSpent && "true" }, state === result ? after : before);
+    return h("button", { id: `${verb}-${id}`, "data-post": post, "aria-disabled": isSpent && "true" },
+      state === result ? after : before);
   };
   const where = [finding.file, finding.line].filter(Boolean).join(":");
   return h("article.finding", { id: `finding-${id}`, "data-state": state },
@@ -45,5 +46,7 @@ function card({ finding, root, place, run, state }, pending) {
       where && h("code", {}, where),
       [...new Set(finding.sources.map(({ reviewer }) => reviewer))].map(lane),
       state && state !== "fixed" &&
-        h("span.answers", {}, answer("accept", "accepted", "Accept", "Accepted"), answer("dismiss", "dismissed", "Dismiss", "Dismissed"))));
+        h("span.answers", {},
+          answer("accept", "accepted", "Accept", "Accepted"),
+          answer("dismiss", "dismissed", "Dismiss", "Dismissed"))));
 }

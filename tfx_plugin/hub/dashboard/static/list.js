@@ -20,7 +20,8 @@ export function runList({ runs, more }, page, openId) {
 
 function row(run, isOpen) {
   const facts = dotted(folder(run.root), run.flow, duration((run.ended ?? now()) - run.started), ago(run.started));
-  return h("a.row", { id: `run-${run.id}`, href: isOpen ? "#/runs" : `#/runs/${run.id}`, "aria-current": isOpen && "true" },
+  const href = isOpen ? "#/runs" : `#/runs/${run.id}`;
+  return h("a.row", { id: `run-${run.id}`, href, "aria-current": isOpen && "true" },
     h("span.title", { title: run.title }, run.title),
     status(run),
     h("span.facts", {}, facts),

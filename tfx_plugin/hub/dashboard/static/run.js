@@ -2,7 +2,8 @@
 
 import { h } from "./dom.js";
 import { findingGroups } from "./findings.js";
-import { clock, colour, count, dotted, duration, folder, isLive, lane, note, pill, short, status } from "./words.js";
+import { timeline } from "./timeline.js";
+import { alarm, clock, dotted, duration, folder, isLive, note, pill, status } from "./words.js";
 
 export const TEXT_TABS = ["log", "diff", "check"];
 const PANES = { findings, answer, log, diff, check };
@@ -19,7 +20,8 @@ export function tabOf(run, asked) {
 }
 
 export function runDetail({ run, tab, excerpt }, pending) {
-  const link = (name) => h("a", { id: `tab-${name}`, href: `#/runs/${run.id}/${name}`, "aria-current": name === tab && "page" }, name);
+  const link = (name) =>
+    h("a", { id: `tab-${name}`, href: `#/runs/${run.id}/${name}`, "aria-current": name === tab && "page" }, name);
   return h("article.card.run", { id: `detail-${run.id}` },
     h("div.head", {},
       h("h2", { id: "run-title", tabindex: -1 }, run.title),
@@ -27,38 +29,21 @@ export function runDetail({ run, tab, excerpt }, pending) {
       h("a.button", { href: "#/runs" }, "Close")),
     h("p.summary", {}, status(run), run.verdict && pill(run.verdict),
       dotted(run.id, folder(run.root), run.flow, clock(run.started), duration(run.seconds))),
-    run.error && callout("bad", h("strong", {}, run.error.message), run.error.fix),
-    run.notices.map((notice) => callout("warn", notice)),
-    !isLive(run) && run.branches.map(({ name }) => callout("warn", `Work that has not landed is kept on ${name}`)),
+    alarm(run.error),
+    run.notices.map(caution),
+    !isLive(run) && run.branches.map(({ name }) => caution(`Work that has not landed is kept on ${name}`)),
     timeline(run),
     h("nav.tabs", { "aria-label": "Parts of the run" }, tabsOf(run).map(link)),
-    h("div", { id: `pane-${tab}` }, PANES[tab](run, excerpt, pending)));
+    h("div", { id: `pane-${tab}` }, excerpt instanceof Error ? alarm(excerpt) : PANES[tab](run, excerpt, pending)));
 }
 
-const callout = (tone, ...text) => h("p.callout", { "data-tone": tone }, text);
+const caution = (text) => h("p.callout", { "data-tone": "warn" }, text);
 
 function cancel(run, pending) {
   const post = `runs/${run.id}/cancel`;
   const confirmation = "Stop this run and all its processes? What it has changed stays.";
-  return h("button.danger", { "data-post": post, "data-confirmation": confirmation }, pending.has(post) ? "Stopping…" : "Cancel run");
-}
-
-function timeline(run) {
-  const whole = Math.max(run.seconds, 0.01);
-  const share = (seconds) => `${Math.min(100, (100 * seconds) / whole)}%`;
-  const row = (job) =>
-    h("li", { id: `job-${job.id}`, style: colour(job.lane) },
-      h("div.who", {}, h("b", {}, dotted(job.worker !== job.lane && job.worker, job.role)), lane(job.lane)),
-      h("div.when", {},
-        h("div.track", {}, h("i", { style: `margin-left: ${share(job.started - run.started)}; width: ${share(job.seconds)}` })),
-        note(dotted(duration(job.seconds), `${job.model} ${job.effort ?? ""}`.trim(), job.machine && `on ${job.machine}`,
-          job.tokens.input && `${short(job.tokens.input)} in, ${short(job.tokens.output)} out`, job.error?.message))),
-      pill(job.outcome ?? "running"));
-  const waiting = ({ name, role, status: state }) => h("li", {}, h("div.who", {}, h("b", {}, dotted(name, role))), note("not started"), pill(state));
-  const limit = run.concurrency && `adaptive limit: ${run.concurrency} of ${count(run.workers.length, "worker")} at once`;
-  return h("section.timeline", {},
-    h("div.head", {}, h("h3", {}, "Timeline"), note(dotted(count(run.jobs.length, "job"), limit))),
-    h("ol", {}, run.jobs.map(row), run.workers.filter(({ started }) => !started).map(waiting)));
+  const label = pending.has(post) ? "Stopping…" : "Cancel run";
+  return h("button.danger", { "data-post": post, "data-confirmation": confirmation }, label);
 }
 
 const scroller = (name, text) => h("pre.text", { id: name, tabindex: 0, role: "region", "aria-label": name }, text);
@@ -79,7 +64,8 @@ function check(run, { text, cut }) {
   if (!run.check) return note(isLive(run) ? "No check has ended yet." : "No check ran, so nothing was proven.");
   const { command, exit_code, seconds, log_path } = run.check;
   return [
-    h("p.summary", {}, pill(exit_code ? `failed with exit ${exit_code}` : "passed"), h("code", {}, command), duration(seconds)),
+    h("p.summary", {}, pill(exit_code ? `failed with exit ${exit_code}` : "passed"),
+      h("code", {}, command), duration(seconds)),
     cut && note(`This is its end; ${log_path} has it all.`),
     text ? scroller("check", text) : note("It printed nothing."),
   ];

@@ -50,4 +50,6 @@ export function colour(name) {
 }
 
 export const lane = (name) => h("span.lane", { style: colour(name) }, name);
+export const alarm = (error) =>
+  error && h("p.callout", { role: "alert", "data-tone": "bad" }, h("strong", {}, error.message), error.fix);
 export const note = (...text) => h("p.note", {}, text);

@@ -1,0 +1,36 @@
+"""The system's Chromium, signed in to a hub."""
+
+import contextlib
+import shutil
+import tempfile
+
+from playwright.sync_api import expect, sync_playwright
+
+from rig.home import SCRATCH
+
+PATIENCE_MS = 60_000
+
+
+@contextlib.contextmanager
+def chromium(tools):
+    """With a home of its own, so that it can outlive several throwaway users."""
+    program = shutil.which("chromium", path=tools)
+    assert program, "chromium is not installed"
+    expect.set_options(timeout=PATIENCE_MS)
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as home, sync_playwright() as playwright:
+        env = {"HOME": home, "PATH": str(tools), "LANG": "C.UTF-8"}
+        browser = playwright.chromium.launch(executable_path=program, env=env, args=["--disable-gpu"])
+        with contextlib.closing(browser):
+            yield browser
+
+
+def open_dashboard(browser, hub, **options):
+    """A page whose `complaints` has its script errors, and what its security policy blocked."""
+    page = browser.new_page(**options)
+    page.set_default_timeout(PATIENCE_MS)
+    page.complaints = []
+    page.on("pageerror", lambda error: page.complaints.append(str(error)))
+    page.on("console", lambda said: said.type == "error" and page.complaints.append(said.text))
+    page.goto(hub.sign_in_url(), wait_until="commit")
+    expect(page.get_by_role("status")).to_have_text("Live")
+    return page

@@ -9,7 +9,8 @@ import pytest
 
 from rig import agy
 from rig.tfx import Tfx
-from tfx_plugin.install import json_text, mcp
+from tfx_plugin.config import json_text
+from tfx_plugin.install import mcp
 from tfx_plugin.install.mcp import secrets
 from tfx_plugin.state import usage
 

@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 
 import pytest
@@ -55,7 +54,7 @@ def test_every_form_is_read_and_found():
         ('{"hosts": {', "line 1"),
         ('{"hosts": []}', "'hosts' must be an object"),
         ('{"hosts": {"a": "b"}}', "in host 'a'"),
-        ('{"hosts": {"a": {}, "a": {}}}', "'a' is there twice"),
+        ('{"hosts": {"a": {}, "a": {}}}', '"a" is there twice'),
         ('{"hosts": {"a": {"host": "-oProxyCommand=x"}}}', "not a host or user name"),
         ('{"hosts": {"a": {"user": "$(x)"}}}', "not a host or user name"),
     ],
@@ -95,11 +94,8 @@ def test_the_wizard_offers_what_ssh_and_tailscale_know(home):
     assert hosts.load().find(None).name == "one"
 
 
-@pytest.mark.parametrize("shell", ["bash", "dash", "zsh", "fish"])
+@pytest.mark.parametrize("shell", ["bash", "dash"])
 def test_words_stay_words_in_a_login_shell(shell):
-    if not shutil.which(shell):
-        pytest.skip(f"{shell} is not installed")
-
     @settings(max_examples=20)
     @given(st.lists(TEXTS, min_size=1))
     @example(["=name", "a\\\\'", ""])

@@ -1,6 +1,5 @@
 """hosts.json: the machines that the user can reach over SSH, in every form that the Node triflux wrote."""
 
-import json
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tfx_plugin.config import json_text
 from tfx_plugin.config.text import read_text
 from tfx_plugin.state import paths, system
 from tfx_plugin.state.errors import Misuse
@@ -69,10 +69,10 @@ def load() -> Hosts:
 
 def parse(text: str) -> Hosts:
     try:
-        document = json.loads(text.strip() or "{}", object_pairs_hook=_unique)
+        document = json_text.parse(text if text.strip() else "{}")
         entries = _get(document, "hosts", dict) or {}
         return Hosts({name: _host(name, entry) for name, entry in entries.items()}, _get(document, "default_host", str))
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise Misuse(f"{path()} cannot be used: {error}", fix="correct it; docs/remote.md has the format") from None
 
 
@@ -110,12 +110,3 @@ def _get(table: object, dotted: str, kind: type) -> Any:
     if value is not None and not isinstance(value, expected):
         raise ValueError(f"'{key}' must be {_KINDS[expected]}")
     return _get(value, rest, kind) if rest and value is not None else value
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    table: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in table:
-            raise ValueError(f"'{key}' is there twice")
-        table[key] = value
-    return table

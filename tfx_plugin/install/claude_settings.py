@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from tfx_plugin.config import json_text
 from tfx_plugin.config.text import read_text
-from tfx_plugin.install import json_text, user_files
+from tfx_plugin.install import user_files
 from tfx_plugin.state import files, paths
 from tfx_plugin.state.errors import Misuse
 

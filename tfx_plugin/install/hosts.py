@@ -2,17 +2,17 @@
 
 import contextlib
 import glob
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from tfx_plugin.config import hosts
+from tfx_plugin.config import hosts, json_text
 from tfx_plugin.config.hosts import Host
 from tfx_plugin.config.text import read_text
-from tfx_plugin.install import json_text, user_files
+from tfx_plugin.install import user_files
 from tfx_plugin.state import locks, paths
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.files import field
@@ -63,7 +63,7 @@ def add(name: str, values: Mapping[str, object], *, as_default: bool) -> Host:
 
 def _put(text: str, keys: list[str], value: object) -> str:
     """Under the keys as the file spells them."""
-    table = json.loads(text)
+    table: Any = json_text.parse(text)
     written: list[str] = []
     for key in keys:
         if table is None:

@@ -1,14 +1,12 @@
 """The user's Gemini settings, which a run reads and never writes."""
 
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from tfx_plugin.config.json_text import without_comments
 from tfx_plugin.lanes import search_servers
 from tfx_plugin.state.files import field
-
-_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 def home(env: Mapping[str, str]) -> Path:
@@ -18,7 +16,7 @@ def home(env: Mapping[str, str]) -> Path:
 def read(env: Mapping[str, str]) -> object:
     """None for a file that is missing, or damaged, which Gemini itself reports."""
     try:
-        return json.loads(_STRING_OR_COMMENT.sub(r"\1", (home(env) / "settings.json").read_text("utf-8-sig")))
+        return json.loads(without_comments((home(env) / "settings.json").read_text("utf-8-sig")))
     except (OSError, ValueError):
         return None
 

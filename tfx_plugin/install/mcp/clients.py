@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.install import json_text, programs, user_files
+from tfx_plugin.config import json_text
+from tfx_plugin.install import programs, user_files
 from tfx_plugin.install.mcp import dialects, toml_text
 from tfx_plugin.install.mcp.dialects import Entry
 from tfx_plugin.install.mcp.registry import Server

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tfx_plugin.config import json_text
 from tfx_plugin.config.machine import CLIS
 from tfx_plugin.config.text import read_text
-from tfx_plugin.install import json_text
 from tfx_plugin.install.mcp import secrets
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse

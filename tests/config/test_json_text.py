@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfx_plugin.install.json_text import drop, parse, put
+from tfx_plugin.config.json_text import drop, parse, put
 
 KEYS = st.text('ab"{},:é\\ ', max_size=3)
 VALUES = st.recursive(

@@ -1,4 +1,4 @@
-"""Changing one member of a JSON text, which may have comments, and leaving every other character as it is."""
+"""JSON that people write, comments and all: reading it, and changing one member while all else stays as it is."""
 
 import json
 import re
@@ -19,7 +19,7 @@ class _Member(NamedTuple):
 def parse(text: str) -> dict[str, Any]:
     """Raises ValueError, with a message that repeats no value."""
     try:
-        document = json.loads(_without_comments(text), object_pairs_hook=_unique)
+        document = json.loads(without_comments(text), object_pairs_hook=_unique)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     if not isinstance(document, dict):
@@ -29,7 +29,7 @@ def parse(text: str) -> dict[str, Any]:
 
 def put(text: str, keys: Sequence[str], value: object) -> str:
     """Replace a value, or add it with any parent that it lacks. Each parent that is there is an object."""
-    bare = _without_comments(text)
+    bare = without_comments(text)
     start = bare.index("{")
     for depth, key in enumerate(keys, start=1):
         members, closing = _members(bare, start)
@@ -49,7 +49,7 @@ def put(text: str, keys: Sequence[str], value: object) -> str:
 
 def drop(text: str, keys: Sequence[str]) -> str:
     """Remove a member that is there. Comments around it stay."""
-    bare = _without_comments(text)
+    bare = without_comments(text)
     opening = bare.index("{")
     for parent in keys[:-1]:
         opening = _find(_members(bare, opening)[0], parent).value
@@ -65,11 +65,11 @@ def drop(text: str, keys: Sequence[str]) -> str:
     elif not (text[opening + 1 : member.start] + text[member.end : closing]).strip():
         return text[: opening + 1] + text[closing:]
     # A // comment needs a line break after it.
-    is_in_comment = _without_comments(f"{before.rstrip()}}}").endswith(" ")
+    is_in_comment = without_comments(f"{before.rstrip()}}}").endswith(" ")
     return (before if is_in_comment and not re.match(r"[ \t]*\r?\n", after) else before.rstrip()) + after
 
 
-def _without_comments(text: str) -> str:
+def without_comments(text: str) -> str:
     """The text with each comment blanked, so that positions stay the same."""
     return _STRING_OR_COMMENT.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)
 

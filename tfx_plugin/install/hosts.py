@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping

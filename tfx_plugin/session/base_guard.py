@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from tfx_plugin.session import git
 from tfx_plugin.state.files import field
 
 TYPE_CHECKING = False
@@ -23,7 +24,7 @@ def before_edit(event: dict[str, Any]) -> dict[str, Any] | None:
     if not root or path.startswith(os.path.join(root, ".git", "")):
         return None
     reply = _guard(root, "edits")
-    return reply if reply and not _git(root, "check-ignore", "--", path) else None
+    return reply if reply and not git.try_read(root, "check-ignore", "--", path) else None
 
 
 def before_commit(event: dict[str, Any]) -> dict[str, Any] | None:
@@ -50,15 +51,8 @@ def _guard(root: str, what: str) -> dict[str, Any] | None:
     if "\0" in text or len(text) > _MAX_CHARS:
         return {"systemMessage": f"triflux: no branch is guarded: save {_LIST} as UTF-8, and keep it under 64 KB."}
     listed = [name for line in text.lower().splitlines() for name in line.partition("#")[0].split()]
-    branch = _git(root, "branch", "--show-current")
+    branch = os.fsdecode(git.try_read(root, "branch", "--show-current") or b"").strip()
     return _refusal(what, branch) if branch.lower() in listed else None
-
-
-def _git(root: str, *args: str) -> str:
-    import subprocess
-
-    argv = ["git", "-C", root, "-c", "core.fsmonitor=", *args]
-    return os.fsdecode(subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False).stdout).strip()
 
 
 def _refusal(what: str, branch: str) -> dict[str, Any]:

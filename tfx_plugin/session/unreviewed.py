@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-import subprocess
 
+from tfx_plugin.session import git
 from tfx_plugin.session.commit_line import Commit, first_commit
 from tfx_plugin.state import authorship
 from tfx_plugin.state.files import field
@@ -33,7 +33,7 @@ def before_commit(event: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _to_mention(commit: Commit) -> list[str]:
-    if not (top := _git(commit.folder, "rev-parse", "--show-toplevel")):
+    if not (top := git.try_read(commit.folder, "rev-parse", "--show-toplevel")):
         return []
     root = os.fsdecode(top[:-1])
     staged = _names(root, "diff", "--cached", "--name-only", "--no-renames", "--", *commit.only)
@@ -41,8 +41,8 @@ def _to_mention(commit: Commit) -> list[str]:
     found = {}
     for name in sorted(staged | added):
         if authorship.is_known(path := os.path.join(root, name)):
-            after = authorship.content(path) if name in added else _git(root, "cat-file", "blob", f":0:{name}")
-            if authorship.is_unreviewed(path, _git(root, "cat-file", "blob", f"HEAD:{name}"), after):
+            after = authorship.content(path) if name in added else git.try_read(root, "cat-file", "blob", f":0:{name}")
+            if authorship.is_unreviewed(path, git.try_read(root, "cat-file", "blob", f"HEAD:{name}"), after):
                 found[name] = after
     # Last, so that a hook that runs out of time has used up no mention.
     return [name for name, text in found.items() if authorship.first_mention(os.path.join(root, name), text)]
@@ -53,11 +53,4 @@ def _listed(folder: str, kind: str, specs: list[str]) -> set[str]:
 
 
 def _names(folder: str, verb: str, *args: str) -> set[str]:
-    return {os.fsdecode(name) for name in (_git(folder, verb, "-z", *args) or b"").split(b"\0") if name}
-
-
-def _git(folder: str, *args: str) -> bytes | None:
-    """None where git refuses, as for a file that a commit does not have."""
-    argv = ["git", "-C", folder, "--no-optional-locks", "-c", "core.fsmonitor=", *args]
-    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    return None if done.returncode else done.stdout
+    return {os.fsdecode(name) for name in (git.try_read(folder, verb, "-z", *args) or b"").split(b"\0") if name}

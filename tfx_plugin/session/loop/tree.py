@@ -5,19 +5,18 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
-import subprocess
 from collections.abc import Iterator
 
-from tfx_plugin.state.errors import TfxError
+from tfx_plugin.session import git
 
 
 def root_of(folder: str) -> str:
-    return _git(folder, "rev-parse", "--show-toplevel").removesuffix("\n")
+    return os.fsdecode(git.read(folder, "rev-parse", "--show-toplevel")).removesuffix("\n")
 
 
 def statuses(folder: str) -> Iterator[tuple[str, os.stat_result]]:
     """Each file that is there, tracked or not, those of submodules and nested repositories included."""
-    names = _git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
+    names = os.fsdecode(git.read(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")).split("\0")
     for path in (os.path.join(folder, name.rstrip("/")) for name in sorted(set(names)) if name):
         try:
             status = os.lstat(path)
@@ -35,14 +34,3 @@ def stamp(root: str) -> str:
     for path, s in statuses(root):
         digest.update(os.fsencode(f"{path}\0{s.st_ctime_ns} {s.st_mtime_ns} {s.st_size} {s.st_mode} {s.st_ino}\0"))
     return digest.hexdigest()
-
-
-def _git(folder: str, *args: str) -> str:
-    # The monitor is a command from the repository's own settings.
-    argv = ["git", "-C", folder, "-c", "core.fsmonitor=", *args]
-    env = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
-    done = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    if done.returncode:
-        message = f"git cannot read {folder}: {done.stderr.decode(errors='replace').strip()}"
-        raise TfxError(message, fix="a loop needs a git repository; run `git init`, or repair what git reports")
-    return os.fsdecode(done.stdout)

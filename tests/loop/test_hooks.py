@@ -11,7 +11,7 @@ from rig.session import event, hook_command
 from rig.tfx import CHECK, FIXED
 from tfx_plugin.flows import loop as loops
 from tfx_plugin.session import dispatch, hud
-from tfx_plugin.session.loop import standing, tree
+from tfx_plugin.session.loop import alarm, standing, tree
 from tfx_plugin.session.loop.store import Store
 from tfx_plugin.state import files
 
@@ -31,7 +31,7 @@ class Session:
     def launch(self, settings=""):
         self.home.write(self.home.repo / "ANCHOR.md", f"---\n{settings}\n---\nAdd up.\n")
         answer = self.type("launch")
-        return self.type("approve") if "check" in settings else answer
+        return self.type("approve") if "approve" in answer.get("reason", "") else answer
 
     def stop(self, **fields):
         """What it is sent to do; empty if it may stop."""
@@ -197,6 +197,48 @@ def test_off_asks_which_of_two_loops_is_meant(session, tfx, home):
     assert tfx("loop", "off")["error"]["message"] == "2 loops fit"
     assert tfx("loop", "off", "B")["off"] == ["B"]
     assert tfx("loop", "off", "--all")["off"] == ["A"]
+
+
+def test_a_check_is_approved_once_for_its_repository_and_text(session, home):
+    session.launch("check: true")
+    assert "Its check: true" in Session(home, "B").type("launch")["systemMessage"]
+    home.write(home.repo / "ANCHOR.md", "---\ncheck: false\n---\nAdd up.")
+    assert "/tfx-loop approve" in Session(home, "C").type("launch")["reason"]
+
+
+def test_a_second_off_leaves_another_repositorys_loop_alone(session, tfx, home):
+    session.launch()
+    home.git("init", "--quiet", home.root / "other")
+    anchor = home.write(home.root / "other/ANCHOR.md", "Other work.")
+    typed = {"command_name": "triflux:tfx-loop", "command_args": "launch", "cwd": str(anchor.parent)}
+    Session(home, "B").hook("UserPromptExpansion", **typed)
+    session.type("off")
+    again = tfx("loop", "off")
+    assert (again["off"], again["still_live"]) == ([], ["B"])
+
+
+def test_off_stops_a_subagents_edits_and_then_the_main_turn(session):
+    session.launch()
+    edit = {"tool_name": "Write", "tool_input": {}}
+    assert session.hook("PreToolUse", agent_id="sub", **edit) == {}
+    Store("A").switch_off()
+    assert session.hook("PreToolUse", agent_id="sub", **edit)["hookSpecificOutput"]["permissionDecision"] == "deny"
+    assert session.hook("PreToolUse", **edit)["continue"] is False
+
+
+@pytest.mark.parametrize(
+    ("is_off", "host", "rings"), [(False, "cli", True), (True, "cli", False), (False, "sdk-cli", False)]
+)
+def test_the_alarm_rings_once_for_its_own_live_interactive_session(session, home, monkeypatch, is_off, host, rings):
+    monkeypatch.setenv("CLAUDE_CODE_ENTRYPOINT", host)
+    monkeypatch.setattr(alarm, "_POLL_SECONDS", 0)
+    session.launch()
+    session.stop(background_tasks=[{"type": "shell"}])
+    os.utime(home.state / "loops/A/loop.json", (0, time.time() - 1900))
+    if is_off:
+        Store("A").switch_off()
+    rung = [bool(dispatch.alarm(event("Stop", name, background_tasks=[{"type": "shell"}]).encode())) for name in "BAA"]
+    assert rung == [False, rings, False]
 
 
 def test_launch_warns_of_settings_that_would_halt_it(session, home):

@@ -1,8 +1,10 @@
 """The loop in the real Claude Code, with only the model scripted."""
 
 import json
+import os
 import re
 import threading
+import time
 
 from rig.home import until
 from rig.host import install_plugin, last_tool_result, open_tui
@@ -86,13 +88,18 @@ def test_background_work_and_a_second_session_are_left_alone_and_off_ends_the_tu
         switched_off.wait(60)
         return Write(str(home.repo / "late.txt"), "too late")
 
-    models.claude.answers(wait, "Waiting.", "It ended.", edit_once_off, when="/tfx-loop launch")
+    models.claude.answers(wait, "Waiting.", "Still at work.", "It ended.", edit_once_off, when="/tfx-loop launch")
     claude = open_session(home)
     claude.type("/tfx-loop launch goal.md")
     until(lambda: [(found.status, found.loop.round) for found in standing.every()] == [("waiting", 0)])
 
     assert home.run("claude", "-p", stdin="why is /tfx-loop on?").stdout.strip() == "ok"
     assert len([r for r in models.claude.requests if "why is" in r.prompt]) == 1
+
+    os.utime(home.state / "loops" / standing.every()[0].session / "loop.json", (0, time.time() - 1900))
+    claude.shows("Still at work.")
+    assert any("Stop each that hangs" in r.text for r in models.claude.requests)
+    until(lambda: [(found.status, found.loop.round) for found in standing.every()] == [("waiting", 0)])
 
     gate.touch()
     until(lambda: any("round 1 of" in r.prompt for r in models.claude.requests))

@@ -56,7 +56,11 @@ def off(session: str | None, everywhere: bool) -> Output:
     for found in live:
         Store(found.session).switch_off()
     lines = [f"Switched off {found.session[:8]}: {one_line(found.launch.anchor.title, 80)}" for found in live]
-    return Output({"off": [found.session for found in live]}, "\n".join(lines) or "Nothing to switch off.")
+    others = [found for found in standing.every() if loops.is_live(found)]
+    lines = lines or ["Nothing was switched off."]
+    lines += [inert(f"Still live in {found.launch.root}: tfx loop off {found.session[:8]}") for found in others]
+    fields = {"off": [found.session for found in live], "still_live": [found.session for found in others]}
+    return Output(fields, "\n".join(lines))
 
 
 @command()

@@ -33,7 +33,7 @@ class Checked:
 
 
 def find(prefix: str | None, cwd: Path) -> Standing:
-    """Without a session's id: this session's loop, else a live one, and of those this repository's."""
+    """Without a session's id: this session's loop, else this repository's, and of those a live one."""
     loops = [found for found in standing.every() if found.session.startswith(prefix or "")]
     if not loops and prefix:
         raise Misuse(f"no loop's session begins with {prefix}", fix="`tfx loop status` lists them")
@@ -41,8 +41,9 @@ def find(prefix: str | None, cwd: Path) -> Standing:
         raise Misuse("there is no loop", fix="start one in Claude Code with /tfx-loop launch")
     if not prefix:
         loops = [found for found in loops if found.session == os.environ.get("CLAUDE_CODE_SESSION_ID")] or loops
+        root = find_root(cwd)
+        loops = [found for found in loops if Path(found.launch.root) == root] or loops
         loops = [found for found in loops if is_live(found)] or loops
-        loops = [found for found in loops if Path(found.launch.root) == find_root(cwd)] or loops
     if len(loops) > 1 and (prefix or is_live(loops[0])):
         raise Misuse(f"{len(loops)} loops fit", fix=f"name one: {', '.join(found.session for found in loops)}")
     return loops[0]

@@ -46,6 +46,15 @@ def answer(data: bytes) -> str:
     return json.dumps(reply) if reply else ""
 
 
+def alarm(data: bytes) -> str:
+    event = guest.parse(data)
+    if not session_files.has_loop(event.get("session_id")):
+        return ""
+    from tfx_plugin.session.loop.alarm import after_stop
+
+    return after_stop(event)
+
+
 def _call(module: str, function: str, event: dict[str, Any]) -> dict[str, Any]:
     """One handler's crash does not silence the others."""
     try:

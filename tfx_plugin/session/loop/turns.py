@@ -57,6 +57,9 @@ def on_stop(event: Event, store: Store, launch: Launch, loop: Loop) -> Reply:
 @_while_on
 def before_tool(event: Event, store: Store, launch: Launch, loop: Loop) -> Reply:
     """Ends the turn of a loop that was switched off or ran out of time, and briefs the advisor."""
+    if event.get("agent_id") and store.present(loop).status != "on":
+        # The halt is left for the main agent to take in, or its own turn would go on.
+        return _deny("triflux: the loop has been stopped. Change nothing more, and report what you have done.")
     if not event.get("agent_id") and (halted := _take_in_halt(store, launch, loop)):
         # `continue` alone would let this one call through.
         return {"continue": False, "stopReason": halted, **_deny(halted)}

@@ -6,7 +6,7 @@ import os
 import time
 from typing import Any
 
-from tfx_plugin.session.loop import anchor, hazards, rules, tree, wording
+from tfx_plugin.session.loop import anchor, hazards, rules, standing, tree, wording
 from tfx_plugin.session.loop.rules import Loop
 from tfx_plugin.session.loop.store import CHECK, OFF, OFFER, Launch, Store
 from tfx_plugin.state import files
@@ -42,13 +42,18 @@ def _launch(store: Store, event: dict[str, Any], name: str) -> dict[str, Any]:
     name = os.path.expanduser(name.removeprefix("@").strip("\"'"))
     path = os.path.join(event["cwd"], name) if name else os.path.join(root, anchor.DEFAULT_NAME)
     launch = Launch(anchor.read(path), root, str(event.get("transcript_path")))
-    if not launch.anchor.check:
+    if not launch.anchor.check or _was_approved(launch):
         return _start(store, event, launch)
     store.offer(launch)
     return _only_say(
         f"this anchor has a check, which will run in {root} with your rights:\n\n    {launch.anchor.check}\n\n"
         "Type /tfx-loop approve to allow it and start the loop."
     )
+
+
+def _was_approved(launch: Launch) -> bool:
+    earlier = {(found.launch.root, found.launch.anchor.check) for found in standing.every()}
+    return (launch.root, launch.anchor.check) in earlier
 
 
 def _approve(store: Store, event: dict[str, Any], _: str) -> dict[str, Any]:
@@ -95,6 +100,7 @@ def _set_going(store: Store, event: dict[str, Any], launch: Launch, loop: Loop, 
     lines = [
         f"triflux: the loop is on for at most {loop.max_rounds - loop.round} rounds and "
         f"{span(loop.deadline - time.time() + 1)}: {title}",
+        f"Its check: {launch.anchor.check or 'none, so the advisor alone decides when it is done'}",
         "To stop it: `tfx loop off` in any terminal, or Esc and then /tfx-loop off.",
         *hazards.warnings(os.environ.get("CLAUDE_PROJECT_DIR") or launch.root, event.get("permission_mode")),
     ]

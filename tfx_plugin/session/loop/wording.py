@@ -9,6 +9,7 @@ from typing import Any
 from tfx_plugin.session.loop.anchor import Anchor
 from tfx_plugin.session.loop.rules import Demand, Loop
 from tfx_plugin.session.loop.store import Launch
+from tfx_plugin.state.terminal import span
 
 ADVISOR = "triflux:advisor"
 _HISTORY_CHARACTERS = 40_000
@@ -18,7 +19,8 @@ def orders(anchor: Anchor) -> str:
     return (
         f"The triflux advisor loop is on. Work on the {anchor.kind} below. The user is away: decide for yourself, and "
         "ask nothing. When you think the work is done, say what you did and end your turn; an advisor then looks at "
-        f"it. Earlier rounds and their advice, if any: `{_tfx()} loop log`.\n\n{_quoted(anchor)}"
+        "it, once no background shell is left, so stop any server first. "
+        f"Earlier rounds and their advice, if any: `{_tfx()} loop log`.\n\n{_quoted(anchor)}"
     )
 
 
@@ -33,6 +35,13 @@ def demand(what: Demand, loop: Loop) -> str:
         "recap": f"The advisor loop has ended: {loop.why}. Run `{_tfx()} loop log`, and recap each round for the user: "
         "what the advisor found, and what was done. Say whether a check passed, or there was none. Change nothing.",
     }[what]
+
+
+def alarm(waited: float) -> str:
+    return (
+        f"The advisor loop has waited {span(waited)} for background shells. Stop each that hangs or will never end, "
+        "such as a server. Leave those that are still at work. Then end your turn."
+    )
 
 
 def brief(launch: Launch, loop: Loop, log: list[dict[str, Any]]) -> str:

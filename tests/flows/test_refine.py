@@ -79,10 +79,11 @@ def test_docs_rejects_a_change_to_code_and_reports_a_defect_of_the_code(tfx, hom
     assert home.git("show", f"{run['branch']}:calc.py") == SOURCE.replace("Subtracts", "Adds")
 
 
-def test_integrity_sends_back_a_change_with_no_test_and_the_budget_is_hard(tfx, home, models, script):
-    untested, tested = Shell("echo 'LIMIT = 1' >> calc.py"), Shell("echo 'assert add(0, 0) == 0' >> test_calc.py")
+def test_integrity_sends_back_a_change_whose_test_is_missing_or_idle_and_the_budget_is_hard(tfx, home, models, script):
+    untested, tested = Shell("echo 'LIMIT = 1' >> calc.py"), Shell("echo 'from calc import LIMIT' >> test_calc.py")
+    idle = Shell("echo 'SPARE = 1' >> calc.py; echo 'assert add(0, 0) == 0' >> test_calc.py")
     plans = [plan("Guard", 1, test="zero"), plan("Idle", 2, test="one"), plan("Late", 3, "large", test="two")]
-    script([DEAD, WRONG, TEST], plans, {"Guard": [untested, "Done.", tested]})
+    script([DEAD, WRONG, TEST], plans, {"Guard": [untested, "Done.", tested], "Idle": [idle]})
     home.commit({f"more/{number}.py": "pass\n" for number in range(150)} | {"calc.py": SOURCE + "\n"})
 
     run = tfx("refine", "integrity", "--budget", "7", *TWO)
@@ -90,6 +91,8 @@ def test_integrity_sends_back_a_change_with_no_test_and_the_budget_is_hard(tfx, 
     assert (run["status"], len(run["jobs"]), subjects(home, run)) == ("partial", 7, ["Guard"])
     assert fates(run) == [("Guard", "applied"), ("Idle", "rolled back"), ("Late", "not tried")]
     assert any("it comes with no test" in request.prompt for request in models.codex.requests)
+    assert "its tests pass without the change" in run["plans"][1]["reason"]
+    assert len(run["branches"]) == 1
     assert run.noticed("existing tests changed")
     assert "left undone: 'Late', reading " in run["error"]["message"]
     assert len(tfx("resume")["jobs"]) == 7

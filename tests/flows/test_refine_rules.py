@@ -31,6 +31,12 @@ def test_a_docstring_that_its_module_reads_is_code():
     assert not prose.is_same_python(b'"-a"\nparse(__doc__)', b'"-b"\nparse(__doc__)')
 
 
+def test_the_packages_that_a_script_names_in_comments_are_code():
+    script = b'# /// script\n# dependencies = ["a"]\n# ///\n\n# why\n'
+    assert prose.is_same_python(script, script.replace(b"why", b"how"))
+    assert not prose.is_same_python(script, script.replace(b'"a"', b'"b"'))
+
+
 def test_what_cannot_be_proved_to_be_prose_is_code(home):
     home.commit({"old.md": "x", "a.js": "// a\n", "requirements.txt": "a", "run.py": "", "gone.py": "# x\n"})
     for name in ("old.md", "gone.py"):
@@ -50,7 +56,12 @@ def test_what_cannot_be_proved_to_be_prose_is_code(home):
 
 @pytest.mark.parametrize(
     ("file", "text", "is_test"),
-    [("a_test.go", "x", True), ("lib.rs", "#[test]", True), ("lib.rs", "x", False), ("tests/README.md", "x", False)],
+    [
+        ("a_test.go", "x", True),
+        ("lib.rs", "#[test]", True),
+        ("lib.rs", "x", False),
+        ("tests/README.md", "#[test]", False),
+    ],
 )
 def test_an_integrity_plan_needs_a_test(home, file, text, is_test):
     home.commit({"lib.rs": ""})

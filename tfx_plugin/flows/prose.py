@@ -9,6 +9,8 @@ from tfx_plugin.git.command import git
 
 # Not every .txt: requirements.txt and CMakeLists.txt drive a build.
 _DOCUMENT = r"\.(md|markdown|rst|adoc|asciidoc)$|(^|/)(readme|changelog|changes|contributing|news|todo)(\.txt)?$"
+# Comments that run: the shebang, and the block in which a script names the packages to install.
+_LIVE_COMMENT = re.compile(rb"\A#!.*|^# /// script\r?(?:\n#.*)+", re.MULTILINE)
 _ABSENT, _PLAIN_FILE = "000000", "100644"
 
 
@@ -44,7 +46,7 @@ def _changes_only_prose(root: Path, file: str, entry: str) -> bool:
     return False
 
 
-def _program(source: bytes) -> tuple[bytes, str]:
+def _program(source: bytes) -> tuple[list[bytes], str]:
     tree = ast.parse(source)
     # A docstring runs too if it holds a doctest, or if its module reads it, as one that uses docopt does.
     for node in ast.walk(tree) if b"__doc__" not in source else ():
@@ -52,5 +54,4 @@ def _program(source: bytes) -> tuple[bytes, str]:
             docstring = ast.get_docstring(node)
             if docstring is not None and ">>>" not in docstring:
                 del node.body[0]
-    shebang = source.partition(b"\n")[0] if source.startswith(b"#!") else b""
-    return shebang, ast.dump(tree)
+    return _LIVE_COMMENT.findall(source), ast.dump(tree)

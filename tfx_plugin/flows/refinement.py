@@ -48,7 +48,7 @@ KINDS = {
         "states that the program can reach and that no type, error or test contains: unchecked input, ignored "
         "failures, half-done updates, races, values that should be impossible. Say how each is reached",
         "Absorb the state in a type or an explicit error, and pin it with a test that the check runs and that fails "
-        "without the change. A change with no test is rejected.",
+        "without the change. A change with no such test is rejected.",
     ),
 }
 

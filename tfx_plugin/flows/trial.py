@@ -12,7 +12,9 @@ from tfx_plugin.flows.proof import is_test_file
 from tfx_plugin.flows.refinement import KINDS
 from tfx_plugin.flows.remedies import Fate, Remedy
 from tfx_plugin.git import commits
+from tfx_plugin.git.command import git
 from tfx_plugin.git.worktrees import Worktree
+from tfx_plugin.runs.checks import run_command
 from tfx_plugin.runs.crew import REFUSALS, Crew
 from tfx_plugin.runs.records import Check
 from tfx_plugin.runs.run import NotDone
@@ -57,9 +59,30 @@ def objection(root: Path, kind: str, old: str, new: str) -> str | None:
     if kind == "integrity":
         written = commits.differing(root, old, new, "--diff-filter=AM")
         tests = [file for file in written if is_test_file(file) and not prose.is_document(file)]
-        if not (tests or commits.differing(root, old, new, _ADDS_RUST_TEST)):
+        if not (tests or _with_rust_tests(root, old, new)):
             return "it comes with no test"
     return None
+
+
+def _with_rust_tests(root: Path, old: str, new: str) -> list[str]:
+    return [file for file in commits.differing(root, old, new, _ADDS_RUST_TEST) if file.endswith(".rs")]
+
+
+def _pins_nothing(crew: Crew, old: str, new: str) -> bool:
+    """Whether the check passes with the new tests on the old code."""
+    run, check, limits = crew.run, crew.run.request.check, crew.roster.settings.limits
+    assert check
+    # A test inside a source file cannot be run apart from the change.
+    if not all(map(is_test_file, _with_rust_tests(run.root, old, new))):
+        return False
+    tests = filter(is_test_file, commits.differing(run.root, old, new))
+    worktree = open_worktree(run, "without-the-change", old, limits)
+    try:
+        git(worktree.path, "--literal-pathspecs", "restore", f"--source={new}", "--", *tests)
+        there = Check(check.command, str(inside(worktree, check.cwd)))
+        return run_command(run, f"without-{new[:7]}", there, limits).passed
+    finally:
+        remove(run, worktree)
 
 
 def _apply(crew: Crew, worktree: Worktree, name: str, kind: str, remedy: Remedy, start: str) -> Fate:
@@ -78,7 +101,11 @@ def _apply(crew: Crew, worktree: Worktree, name: str, kind: str, remedy: Remedy,
         made.append(run.step(f"{label}-made", _Made, commit))
         if reason := made[-1].objection:
             return Setback(f"triflux rejected the work: {reason}", KINDS[kind].rule, "")
-        return check_in(crew, worktree)(label)
+        if setback := check_in(crew, worktree)(label):
+            return setback
+        if kind == "integrity" and run.step(f"{label}-idle", bool, lambda: _pins_nothing(crew, start, made[-1].commit)):
+            return Setback("triflux rejected the work: its tests pass without the change", KINDS[kind].rule, "")
+        return None
 
     task = f"Carry out this plan, and nothing else. {KINDS[kind].rule}\n\n{remedy.title}\n{remedy.steps}"
     cwd, findings = inside(worktree, request.cwd), as_work(remedy.findings)

@@ -92,6 +92,7 @@ def test_from_open_to_close_past_a_late_commit_red_ci_and_a_kill(tfx, home, mode
         for checks, reason in (({}, "no CI check"), ({"a": None}, "still running"), ({"a": "failure"}, "CI is red")):
             hub.checks = checks
             assert reason in refusal(tfx, "close", "--ci-timeout", "0")
+        assert "CI is red" in tfx("tx")["transactions"][0]["objection"]
         assert hub.git("show", "main:calc.py") == BROKEN.strip() and (home.root / "hooked").exists()
 
         def kill_as_it_merges(method, _):
@@ -154,6 +155,15 @@ def test_a_local_close_is_behind_the_same_gates(tfx, home):
     assert "was rewritten" in refusal(tfx, "close")
 
 
+def test_a_check_that_writes_is_named_as_the_cause_and_nothing_is_merged(tfx, home):
+    verified(home, check="echo written >> other.txt")
+    commit_on_main(home, {"other.txt": "x\n"})
+    assert "changed while it ran: other.txt" in refusal(tfx, "close")
+    assert home.git("show", "main:calc.py") == BROKEN
+    home.git("stash", "-u")
+    assert tfx("tx", "abort")["branch"]
+
+
 def test_a_base_that_moves_during_the_check_is_checked_again_even_in_another_worktree(tfx, home):
     through_npx(home)
     other, log = home.root / "other", home.root / "checked"
@@ -192,6 +202,8 @@ def test_open_refuses_a_bad_start_and_abort_keeps_everything(tfx, home):
     assert "needs a check" in refusal(tfx, "open", "x", "goal")
     home.write(home.repo / "draft.txt", "mine\n")
     assert "draft.txt" in refusal(tfx, "open", "x", "goal", "--check", CHECK)
+    home.git("remote", "add", "origin", home.root / "elsewhere.git")
+    assert "not a GitHub repository" in refusal(tfx, "open", "x", "goal", "--check", CHECK)
     verified(home)
     home.write(home.repo / "new.txt", "unsaved\n")
     kept = tfx("tx", "abort")["branch"]

@@ -60,7 +60,7 @@ def _merge(crew: Crew, tx: Transaction) -> Transaction:
             tx = remote.push(root, tx, commit)
             pull = github.open_pull()
             tx = tx.save(root, pull=pull.number)
-            _wait_for_green(crew, github, pull, commit)
+            _wait_for_green(crew, tx, github, pull, commit)
         if remote.latest_base(root, tx) != onto:
             run.notice(f"{tx.base} moved meanwhile, so the change was rebased and checked again")
             continue
@@ -73,14 +73,15 @@ def _merge(crew: Crew, tx: Transaction) -> Transaction:
     raise TfxError(f"{tx.base} moved {_ROUNDS} times while the change was checked", fix="run `tfx tx close` again")
 
 
-def _wait_for_green(crew: Crew, github: GitHub, pull: Pull, commit: str) -> None:
+def _wait_for_green(crew: Crew, tx: Transaction, github: GitHub, pull: Pull, commit: str) -> None:
     run, patience, began, before = crew.run, steps.step_of(crew).ci_seconds, time.monotonic(), None
     # Green counts when seen twice, as a quick check can pass before a slow one has been announced.
     while (ci := github.ci(commit)) != before or ci.state != "green":
         waited = time.monotonic() - began
         if ci.state == "red":
-            fix = "mend it and verify again, or have CI run again; then repeat `tfx tx close`"
-            raise TfxError(f"CI is red on {pull.url}: {some_of(ci.names)}", fix=fix)
+            objection = f"CI is red on {pull.url}: {some_of(ci.names)}"
+            tx.save(run.root, objection=objection)
+            raise TfxError(objection, fix="mend it and verify again, or have CI run again; then repeat `tfx tx close`")
         if ci.state == "none" and waited >= min(patience, _SECONDS_FOR_CI_TO_START):
             fix = "add CI that runs on pull requests, in this transaction; then verify and close again"
             raise TfxError(f"no CI check has run on {pull.url}, and that is not green", fix=fix)

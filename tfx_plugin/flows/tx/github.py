@@ -51,13 +51,18 @@ def locate(url: str) -> tuple[str, str, str] | None:
     return (found[1], found[2], found[3]) if found and found[1].strip(".") else None
 
 
+def require_usable(root: Path, tx: Transaction) -> tuple[str, str, str]:
+    """The remote's host, owner and name."""
+    if not (place := locate(checkout.setting(root, f"remote.{tx.remote}.url"))):
+        raise Misuse(f"{tx.remote} is not a GitHub repository", fix="point it at one with `git remote set-url`")
+    programs.require("gh", "the GitHub CLI")
+    return place
+
+
 class GitHub:
     def __init__(self, root: Path, tx: Transaction) -> None:
-        programs.require("gh", "the GitHub CLI")
-        if not (place := locate(checkout.setting(root, f"remote.{tx.remote}.url"))):
-            raise Misuse(f"{tx.remote} is not a GitHub repository", fix="point it at one with `git remote set-url`")
         self._root, self._tx = root, tx
-        self._host, self._owner, self._name = place
+        self._host, self._owner, self._name = require_usable(root, tx)
 
     def pull(self, number: int) -> Pull:
         return _pull(self._send("GET", f"pulls/{number}"))

@@ -1,12 +1,13 @@
 """Making the commit that is to reach the base, and proving it. The transaction's own branch is never rewritten."""
 
+import contextlib
 import dataclasses
 from pathlib import Path
 
 from tfx_plugin.flows.tx import checkout, links, openspec, steps
 from tfx_plugin.flows.tx.record import Landing, Transaction, Verdict
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import git
+from tfx_plugin.git.command import GitFailed, git
 from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.run import NotDone
 from tfx_plugin.runs.tree import some_of
@@ -42,7 +43,9 @@ def prepare(crew: Crew, tx: Transaction, onto: str) -> Transaction:
         result = steps.check_commit(crew, tx, landing.commit)
     finally:
         if checkout.tip(root) == landing.commit:
-            checkout.switch(root, tx.branch)
+            # What the check wrote may be in the way, and git's refusal would hide that cause.
+            with contextlib.suppress(GitFailed):
+                checkout.switch(root, tx.branch)
     if not result.passed:
         fix = f"read {result.log_path}; `git rebase {tx.base_ref}`, mend it, and verify again"
         raise TfxError(f"on top of {tx.base}, the check failed with exit {result.exit_code}", fix=fix)

@@ -6,7 +6,7 @@ from pathlib import Path
 from tfx_plugin.config import settings
 from tfx_plugin.flows.proof import suggest_check
 from tfx_plugin.flows.requests import given_check, is_allowed, require_sendable
-from tfx_plugin.flows.tx import checkout, openspec, remote
+from tfx_plugin.flows.tx import checkout, github, openspec, remote
 from tfx_plugin.flows.tx.record import Transaction
 from tfx_plugin.git import commits
 from tfx_plugin.git.command import GitFailed, git
@@ -27,6 +27,9 @@ def begin(cwd: Path, slug: str, goal: str, *, kind: str, base: str | None, check
     commits.require_merging(root)
     with checkout.owning(root):
         tx = Transaction(slug, goal, kind, *_base(root, base), _check(root, check))
+        if tx.remote:
+            # Or close would be the first to say so, with all the work paid for.
+            github.require_usable(root, tx)
         start = _starting_point(root, tx)
         tree = openspec.seeded(root, start, slug, goal)
         seed = commits.text(git(root, "commit-tree", tree, "-p", start, "-m", f"Open {slug}"))

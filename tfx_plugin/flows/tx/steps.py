@@ -18,6 +18,8 @@ from tfx_plugin.runs.codec import decode, encode
 from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.records import Check, CheckResult, Request
 from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.tree import some_of
+from tfx_plugin.state.errors import TfxError
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,11 @@ def check_commit(crew: Crew, tx: Transaction, commit: str) -> CheckResult:
     checkout.require_at(run.root, commit)
     result = run_command(run, f"check-{commit[:7]}", Check(tx.check, str(run.root)), crew.roster.settings.limits)
     if result.passed:
+        if changed := checkout.uncommitted(run.root):
+            fix = (
+                "`git stash -u` sets that aside; have git ignore what the check writes, or give verify another --check"
+            )
+            raise TfxError(f"the check proves nothing, since files changed while it ran: {some_of(changed)}", fix=fix)
         checkout.require_at(run.root, commit)
     crew.tree.is_unproven = False
     run.update(check=result, verified=result.passed)

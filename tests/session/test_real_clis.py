@@ -26,7 +26,8 @@ def test_explore_runs_at_low_under_a_parent_at_high_and_other_tools_start_no_hoo
     assert efforts == {"PARENT": {"high"}, "SCOUT": {"low"}, "KEEN": {"xhigh"}}
     events = [json.loads(line) for line in calls.read_text().splitlines()]
     started = [event.get("tool_name", event["hook_event_name"]) for event in events]
-    assert started == ["SessionStart", "UserPromptSubmit", "Agent", "Agent", "Stop", "SessionEnd"]
+    # The second Stop is the loop's alarm, which leaves at once where there is no loop.
+    assert started == ["SessionStart", "UserPromptSubmit", "Agent", "Agent", "Stop", "Stop", "SessionEnd"]
     assert not (home.state / "hook-errors.log").exists()
 
 

@@ -1,11 +1,17 @@
 """Sessions that change files: in worktrees under a lead, and as the two sides of live mode."""
 
 import json
+import time
 from pathlib import Path
 
+import psutil
+
+from rig.home import until
 from rig.live import acting, latest, trust_in_codex
-from rig.replies import Shell
+from rig.replies import Refuse, Shell
 from rig.tfx import BROKEN, CHECK, FIXED
+from tfx_plugin.flows.sessions import records
+from tfx_plugin.terminals import codex
 
 MEND = Shell("sed -i 's/a - b/a + b/' calc.py")
 
@@ -33,7 +39,9 @@ def test_a_codex_sessions_worktree_is_reviewed_by_another_vendor_and_merged_with
     review = tfx("review", cwd=desk)
     assert (review.jobs("lane"), review["independent"]) == (["claude"], True)
 
+    leave_a_message_queued(tfx)
     assert tfx("live", "stop", "-s", "fix").noticed("stays")
+    assert records.exchange("left").status == "unsent"
     assert tfx("live", "merge", "-s", "fix", "--check", "false")["status"] == "failed"
     assert calc.read_text() == BROKEN
     merged = tfx("live", "merge", "-s", "fix", "--check", CHECK)
@@ -51,15 +59,29 @@ def test_a_codex_sessions_worktree_is_reviewed_by_another_vendor_and_merged_with
     assert (desk.exists(), (home.repo / "notes.txt").exists(), tfx("live", "board")["sessions"]) == (False, True, [])
 
 
-def test_live_mode_relays_checks_and_leaves_nothing_running(tfx, home, models):
+def leave_a_message_queued(tfx):
+    """As a sender does that is killed before Codex, frozen here, has polled its queue."""
+    (thread,) = codex.sessions()
+    psutil.Process(thread.pid).suspend()
+    records.save(records.Exchange("left", "fix", "codex", "", time.time(), status="unknown", session_id=thread.id))
+    codex.send(thread, "left behind", "left", "codex")
+    psutil.Process(thread.pid).kill()
+    until(lambda: tfx("live", "list-sessions")["sessions"] == [])
+
+
+def test_live_mode_relays_resumes_checks_and_leaves_nothing_running(tfx, home, models):
     trust_in_codex(home)
     models.claude.answers(lambda request: "I see the fix" if "mended it" in latest(request) else "add subtracts")
-    models.codex.answers(acting(MEND, then="mended it"))
+    models.codex.answers(Refuse(400, {"error": {"message": "no such luck"}}))
+    broken_off = tfx("auto", "fix add", "--mode", "live", "--rounds", "2", "--check", CHECK)
+    assert (broken_off["status"], broken_off["answer"]) == ("partial", "add subtracts")
 
-    run = tfx("auto", "fix add", "--mode", "live", "--rounds", "2", "--check", CHECK)
+    models.codex.answers(acting(MEND, then="mended it"))
+    run = tfx("resume", broken_off["id"])
 
     assert (run["status"], run["verified"], run["changed"]) == ("done", True, ["calc.py"])
-    assert run.jobs("lane", "outcome") == [("claude", "ok"), ("codex", "ok")] * 2
+    assert run.jobs("lane", "outcome")[2:] == [("claude", "ok"), ("codex", "ok")] * 2
+    assert any("broke off after:\nadd subtracts" in request.prompt for request in models.claude.requests)
     assert set(run.jobs("model")) <= {
         request.body["model"] for request in models.claude.requests + models.codex.requests
     }
@@ -67,5 +89,5 @@ def test_live_mode_relays_checks_and_leaves_nothing_running(tfx, home, models):
     assert "I see the fix" in Path(run["transcript_path"]).read_text()
     assert run.noticed("own permissions")
     # Outside the daemon, only Codex's first message has to be typed.
-    assert sum("through tmux" in notice for notice in run["notices"]) == 1
+    assert sum("through tmux" in notice for notice in {*run["notices"]} - {*broken_off["notices"]}) == 1
     assert tfx.leaves_no_process()

@@ -11,6 +11,8 @@ from rig.live import TFX_LIVE, acting, echo_as, latest
 from rig.replies import Call, Hang, Refuse, Shell
 from rig.terminal import Terminal
 from rig.tfx import Result
+from tfx_plugin.flows.sessions.contacts import CLIS
+from tfx_plugin.flows.sessions.transports import withdraw
 
 AWKWARD = 'it\'s "$(touch pwned)"; #{pane_id} 한글\n/clear\n\x1b[201~word-2 @calc'
 
@@ -47,6 +49,11 @@ def test_claude_and_codex_are_asked_over_each_transport_and_talk_to_each_other(t
         (request.body["model"], request.body["reasoning"]["effort"]) for request in models.codex.requests
     }
 
+    models.claude.answers(acting(Call("Bash", {"command": "sleep 600", "run_in_background": True})))
+    assert tfx("live", "ask", "-s", "claude", "leave a server running")["answer"] == "done"
+    until(lambda: status_of(tfx, "claude") == "idle")
+    models.claude.answers(echo_as("claude"))
+
     for name, transport in [("claude", "socket"), ("claude", "tmux"), ("codex", "app-server"), ("codex", "tmux")]:
         asked = tfx("live", "ask", "-s", name, "--transport", transport, "--from", "me", "-", stdin=AWKWARD)
         assert (asked["answer"], asked["transport"], asked["notices"]) == (f"{name} heard word-2", transport, [])
@@ -56,6 +63,7 @@ def test_claude_and_codex_are_asked_over_each_transport_and_talk_to_each_other(t
 
     two_at_once_get_their_own_answers(tfx, models)
     two_rounds_are_relayed(home, models)
+    codex_takes_a_message_after_an_interruption(tfx, home, models, codex)
     codex_is_left_at_its_approval_and_stopped_mid_turn(tfx, home, models, codex)
 
 
@@ -81,6 +89,21 @@ def two_rounds_are_relayed(home, models):
     assert turns == [("claude", "word-11"), ("codex", "word-12"), ("claude", "word-13"), ("codex", "word-14")]
     assert "word-14" in Path(held["transcript_path"]).read_text()
     assert json.loads(Path(held["status_path"]).read_text())["status"] == "complete"
+
+
+def codex_takes_a_message_after_an_interruption(tfx, home, models, codex):
+    models.codex.answers(Hang())
+    assert tfx("live", "ask", "-s", "codex", "--no-wait", "word-20")["status"] == "delivered"
+    (thread,) = CLIS["codex"].sessions()
+    CLIS["codex"].send(thread, "second thoughts", "rash", None)
+    assert [withdraw(thread, request_id) for request_id in ("other", "rash", "rash")] == [False, True, False]
+    press(home, codex, "Escape")
+    assert "interrupted" in tfx("live", "wait", "-s", "codex")["error"]["message"]
+
+    models.codex.answers(echo_as("codex"))
+    asked = tfx("live", "ask", "-s", "codex", "word-21")
+    assert (asked["answer"], asked["transport"]) == ("codex heard word-21", "app-server")
+    assert not any("second thoughts" in request.prompt for request in models.codex.requests)
 
 
 def codex_is_left_at_its_approval_and_stopped_mid_turn(tfx, home, models, codex):
@@ -116,7 +139,7 @@ def test_a_session_that_the_user_started_is_found_and_treated_as_theirs(tfx, hom
     assert tfx("live", "ask", "--transport", "socket", "word-2")["status"] == "unsent"
     terminal.press("-l", "my draft")
     terminal.shows("my draft")
-    assert "has not been sent" in tfx("live", "ask", "word-2")["error"]["message"]
+    assert "holds a draft" in tfx("live", "ask", "word-2")["error"]["message"]
     terminal.press("C-u")
     until(lambda: "my draft" not in terminal.screen())
 

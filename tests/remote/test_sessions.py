@@ -42,6 +42,13 @@ def test_a_session_takes_any_text_and_outlives_its_connection(home, box, remote,
     assert copy.read_bytes() == data.read_bytes() and not list(box.remote.state.glob("remote/prompt*"))
     assert any(f"what came before\n\n{HOSTILE}" in request.prompt for request in models.claude.requests)
 
+    conversation = remote("monitor", "fix")["conversation"]
+    for words in ("exit", "/clear"):
+        assert remote("send", "fix", words)["delivery"] == "confirmed"
+    assert remote("--wait", "fix")["conversation"] == conversation
+    assert remote("send", "fix", "--command", "/clear")["delivery"] == "confirmed"
+    assert remote("--wait", "fix")["conversation"] != conversation
+
     release = threading.Event()
     models.claude.answers(lambda _: release.wait(60) and "done at last", when="!touch")
     assert remote("send", "box:fix", "-", stdin=f"!touch ran; {HOSTILE}")["delivery"] == "confirmed"
@@ -120,7 +127,7 @@ def test_a_send_that_cannot_be_confirmed_is_unknown(home, remote):
         "claude",
         f"""import json, os
 print("─" * 20, "❯\xa0", "─" * 20 + "\x1b[2;3H", sep="\\n", end="", flush=True)
-json.dump({{"pid": os.getpid(), "status": "idle"}}, open(f"{registry}/{{os.getpid()}}.json", "w"))
+json.dump({{"pid": os.getpid(), "status": "shell"}}, open(f"{registry}/{{os.getpid()}}.json", "w"))
 input()
 """,
     )

@@ -21,6 +21,9 @@ _VERB_FLAGS = {
     "--capture": ["monitor"], "--wait": ["monitor", "--wait"], "--monitor": ["monitor", "--follow"],
     "--stop-daemon": ["stop-daemon"],
 }  # fmt: skip
+_command = click.option(
+    "--command", "is_command", is_flag=True, help="Let Claude Code run a text that begins with / or !."
+)
 
 
 class _Remote(Group):
@@ -68,6 +71,7 @@ def probe(named: str | None, host: str | None, local: bool) -> Output:
 @click.argument("named", metavar="[HOST]", required=False)
 @_where
 @click.option("--prompt", metavar="TEXT", help="Its first prompt. `-` reads standard input.")
+@_command
 @click.option("--dir", "directory", metavar="PATH", help="A folder on the host.  [default: the host's default_dir]")
 @click.option("--name", metavar="NAME", help="What to call the session.  [default: a random one]")
 @click.option("--handoff", type=Path, metavar="FILE", help="A text file here, to go before the prompt.")
@@ -83,10 +87,11 @@ def start(
     handoff: Path | None,
     transfer: tuple[Path, ...],
     no_attach: bool,
+    is_command: bool,
 ) -> Output:
     """Start Claude Code in tmux on a host, with that host's own settings and permissions."""
     target = _host(named, host, local)
-    parcel = remote_parcel.pack(params.read_task([prompt or ""]), handoff, transfer)
+    parcel = remote_parcel.pack(params.read_task([prompt or ""]), handoff, transfer, is_command=is_command)
     report = sessions.start(target, name, directory, parcel)
     if _has_terminal() and not no_attach and report.look.state != "ended":
         return _attach(target, report.look.session.rpartition(":")[2])
@@ -115,12 +120,16 @@ def attach(session: str, host: str | None, local: bool) -> Output:
 @click.argument("session")
 @click.argument("words", metavar="TEXT", nargs=-1)
 @_where
+@_command
 @click.option("--timeout", type=click.FloatRange(min=0), default=60, metavar="SECONDS", show_default=True,
               help="How long to wait for a busy session.")  # fmt: skip
-def send(session: str, words: tuple[str, ...], host: str | None, local: bool, timeout: float) -> Output:
+def send(
+    session: str, words: tuple[str, ...], host: str | None, local: bool, is_command: bool, timeout: float
+) -> Output:
     """Send a prompt once the session is idle, and confirm that it arrived. `-` reads standard input."""
     target, name = _session(session, host, local)
-    return remote_views.sent(f"{target.name}:{name}", sessions.send(target, name, params.read_task(words), timeout))
+    delivery = sessions.send(target, name, params.read_task(words), timeout, is_command=is_command)
+    return remote_views.sent(f"{target.name}:{name}", delivery)
 
 
 @remote.command(cls=Command)

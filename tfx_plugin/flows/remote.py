@@ -16,6 +16,7 @@ from tfx_plugin.flows import remote_parcel
 from tfx_plugin.runs import environment
 from tfx_plugin.state import locks, paths
 from tfx_plugin.state.errors import Misuse, TfxError
+from tfx_plugin.terminals.keyboard import as_text
 from tfx_plugin.terminals.login import LOCAL, NEEDED, Login, logged_in
 from tfx_plugin.terminals.multiplexer import pasteable
 from tfx_plugin.terminals.remote_session import WORKING, Delivery, Look, RemoteSession, server
@@ -86,7 +87,7 @@ def listing(host: Host | None) -> tuple[list[Look], list[str]]:
     return looks, problems
 
 
-def send(host: Host, name: str, text: str, seconds: float) -> Delivery:
+def send(host: Host, name: str, text: str, seconds: float, *, is_command: bool) -> Delivery:
     if not (text := pasteable(text).strip()):
         raise Misuse("there is nothing to send", fix="give the text, or `-` to read it from standard input")
     # Two pastes at once would become one message.
@@ -94,7 +95,7 @@ def send(host: Host, name: str, text: str, seconds: float) -> Delivery:
         paths.private_state_dir("remote"), hashlib.sha256(ascii((host.name, name)).encode()).hexdigest()
     )
     with _session(host, name) as session, locks.hold(lock):
-        return session.send(text, seconds)
+        return session.send(text if is_command else as_text(text), seconds)
 
 
 def monitor(host: Host, name: str, seconds: float = 0) -> Report:

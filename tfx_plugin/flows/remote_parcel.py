@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tfx_plugin.config.text import read_text
 from tfx_plugin.state.errors import Misuse
+from tfx_plugin.terminals.keyboard import as_text
 from tfx_plugin.terminals.multiplexer import pasteable
 from tfx_plugin.terminals.shell import Shell
 
@@ -37,14 +38,15 @@ def stow(shell: Shell, prompt: str) -> str:
     return shell.script(_NEW_PROMPT, stdin=prompt).removesuffix("\n")
 
 
-def pack(prompt: str, handoff: Path | None, transfers: Sequence[Path]) -> Parcel:
+def pack(prompt: str, handoff: Path | None, transfers: Sequence[Path], *, is_command: bool) -> Parcel:
     note = read_text(handoff) if handoff else ""
     if note is None:
         raise Misuse(f"there is no handoff file {handoff}", fix="give --handoff a file on this machine")
     files = {path.name: _content(path) for path in transfers}
     if len(files) < len(set(transfers)):
         raise Misuse("two files to transfer have the same name", fix="rename one of them")
-    return Parcel(pasteable(f"{note.strip()}\n\n{prompt}").strip(), files)
+    text = pasteable(f"{note.strip()}\n\n{prompt}").strip()
+    return Parcel(text if is_command else as_text(text), files)
 
 
 def _content(path: Path) -> bytes:

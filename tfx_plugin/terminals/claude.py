@@ -3,6 +3,7 @@
 import contextlib
 import json
 import socket
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import psutil
 
 from tfx_plugin.state import files, paths
-from tfx_plugin.terminals.sessions import Event, Opening, Session, Unreachable, Withdraw, too_late
+from tfx_plugin.terminals.sessions import Activity, Event, Opening, Session, Unreachable
 from tfx_plugin.terminals.turns import INTERRUPTED
 
 TRANSPORT = "socket"
@@ -37,7 +38,7 @@ def sessions() -> list[Session]:
             id=entry["sessionId"],
             name=entry.get("name"),
             cwd=entry["cwd"],
-            status=entry["status"] if entry["status"] in ("idle", "waiting") else "busy",
+            status=activity(entry["status"]),
             pid=entry["pid"],
             address=entry.get("messagingSocketPath"),
         )
@@ -46,8 +47,13 @@ def sessions() -> list[Session]:
     ]
 
 
-def send(session: Session, text: str, binary: str | None) -> Withdraw:
-    if not session.address:
+def activity(status: str) -> Activity:
+    """Between turns its registry says `shell`, not `idle`, while a command such as a server runs in the background."""
+    return "idle" if status in ("idle", "shell") else "waiting" if status == "waiting" else "busy"
+
+
+def send(session: Session, text: str, request_id: str, binary: str | None) -> None:
+    if sys.platform == "win32" or not session.address:
         raise Unreachable("it has no messaging socket")
     line = json.dumps({"type": "user", "message": {"role": "user", "content": text}})
     with socket.socket(socket.AF_UNIX) as inbox:
@@ -58,7 +64,11 @@ def send(session: Session, text: str, binary: str | None) -> Withdraw:
             raise Unreachable(f"its socket does not answer ({error.strerror or error})") from None
         with contextlib.suppress(OSError):  # Only the transcript can tell whether it arrived.
             inbox.sendall(f"{line}\n".encode())
-    return too_late
+
+
+def withdraw(session: Session, request_id: str, binary: str | None) -> bool:
+    """Its socket only takes, and what it has not read ends with it."""
+    return False
 
 
 def interrupt(session: Session) -> None:
@@ -72,7 +82,7 @@ def log_path(session_id: str) -> str | None:
 def read_record(record: dict[str, Any]) -> Iterator[Event]:
     if record.get("isSidechain"):
         return
-    text = _text(files.field(record, "message", "content"))
+    text = text_of(files.field(record, "message", "content"))
     match record:
         # Tool results, skills and hooks speak as the user too, but have no origin.
         case {"type": "user", "origin": _}:
@@ -80,7 +90,7 @@ def read_record(record: dict[str, Any]) -> Iterator[Event]:
         case {"type": "user"} if text.startswith("[Request interrupted"):
             yield Event("failure", INTERRUPTED)
         case {"attachment": {"type": "queued_command", "prompt": prompt, "commandMode": "prompt"}}:
-            yield Event("message", _text(prompt))
+            yield Event("message", text_of(prompt))
         case {"type": "assistant", "isApiErrorMessage": True}:
             yield Event("failure", text)
         case {"type": "assistant", "message": {"model": model}} if text:
@@ -101,7 +111,7 @@ def _is_open(entry: dict[str, Any]) -> bool:
         return False
 
 
-def _text(content: object) -> str:
+def text_of(content: object) -> str:
     if isinstance(content, list):
         return "\n".join(block["text"] for block in content if files.field(block, "type") == "text")
     return content if isinstance(content, str) else ""

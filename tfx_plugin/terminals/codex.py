@@ -3,7 +3,6 @@
 import contextlib
 import mmap
 import os
-import uuid
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ import psutil
 from tfx_plugin.state import files, locks
 from tfx_plugin.terminals import codex_server
 from tfx_plugin.terminals.codex_server import NoReply, Server
-from tfx_plugin.terminals.sessions import Activity, Event, Opening, Session, Unreachable, Withdraw, too_late
+from tfx_plugin.terminals.sessions import Activity, Event, Opening, Session, Unreachable
 from tfx_plugin.terminals.turns import INTERRUPTED
 
 TRANSPORT = "app-server"
@@ -45,21 +44,26 @@ def sessions() -> list[Session]:
     return [*hosted, *(_on_their_own(others) if others else ())]
 
 
-def send(session: Session, text: str, binary: str | None) -> Withdraw:
-    message = {"clientUserMessageId": str(uuid.uuid4()), "input": [{"type": "text", "text": text}]}
-    try:
-        with _server(session, binary) as server:
-            queued = server.call("thread/queue/add", threadId=session.id, **message)["queuedSubmission"]["id"]
-    except NoReply:
-        return too_late
+def send(session: Session, text: str, request_id: str, binary: str | None) -> None:
+    message = {"clientUserMessageId": request_id, "input": [{"type": "text", "text": text}]}
+    is_paused = _latest_turn(session.id) == "turn_aborted"
+    if is_paused and not session.address:
+        raise Unreachable("outside Codex's daemon, a queue stays paused after an interruption")
+    with contextlib.suppress(NoReply), _server(session, binary) as server:  # Only the rollout can tell then.
+        queued = server.call("thread/queue/add", threadId=session.id, **message)["queuedSubmission"]["id"]
+        if is_paused:
+            with contextlib.suppress(Unreachable):
+                server.call("thread/queue/start", threadId=session.id, queuedSubmissionId=queued)
 
-    def withdraw() -> bool:
-        """Or it would fire whenever the thread is next resumed."""
-        with contextlib.suppress(Unreachable, NoReply), _server(session, binary) as server:
-            return bool(server.call("thread/queue/delete", threadId=session.id, queuedSubmissionId=queued)["deleted"])
-        return False
 
-    return withdraw
+def withdraw(session: Session, request_id: str, binary: str | None) -> bool:
+    """Or it would fire whenever the thread is next resumed."""
+    with contextlib.suppress(Unreachable, NoReply), _server(session, binary) as server:
+        for queued in server.call("thread/queue/list", threadId=session.id)["data"]:
+            if queued["clientUserMessageId"] == request_id:
+                reply = server.call("thread/queue/delete", threadId=session.id, queuedSubmissionId=queued["id"])
+                return bool(reply["deleted"])
+    return False
 
 
 def interrupt(session: Session) -> None:
@@ -127,15 +131,17 @@ def _on_their_own(lock_paths: Collection[str]) -> Iterator[Session]:
                 # Ids begin with the time, and a thread is older than its subagents.
                 held = sorted(file.path for file in process.open_files() if file.path in lock_paths)
                 for thread_id in (Path(path).stem for path in held[:1]):
-                    yield Session("codex", thread_id, None, process.cwd(), _logged_status(thread_id), process.pid)
+                    status: Activity = "busy" if _latest_turn(thread_id) == "task_started" else "idle"
+                    yield Session("codex", thread_id, None, process.cwd(), status, process.pid)
 
 
-def _logged_status(thread_id: str) -> Activity:
-    """Quotes inside a message are escaped, so only a real event can match."""
+def _latest_turn(thread_id: str) -> str | None:
+    """The last event to begin or end one. Quotes inside a message are escaped, so only a real event can match."""
     path = log_path(thread_id)
     if not path or not os.path.getsize(path):
-        return "idle"
+        return None
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as log:
-        began = log.rfind(b'"type":"task_started"')
-        has_ended = any(log.find(end, began) >= 0 for end in (b'"type":"task_complete"', b'"type":"turn_aborted"'))
-    return "idle" if began < 0 or has_ended else "busy"
+        if (began := log.rfind(b'"type":"task_started"')) < 0:
+            return None
+        ends = (end for end in ("turn_aborted", "task_complete") if log.find(f'"type":"{end}"'.encode(), began) >= 0)
+        return next(ends, "task_started")

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 import time
 from dataclasses import dataclass
 
@@ -12,12 +13,20 @@ from tfx_plugin.state.errors import TfxError
 from tfx_plugin.terminals.local import run_here
 from tfx_plugin.terminals.multiplexer import Multiplexer
 from tfx_plugin.terminals.sessions import Unreachable
+from tfx_plugin.terminals.shell import Disconnected
 
 _STYLE = re.compile(r"\x1b\[[\d;:]*m")
 # A hint in an empty box is dim, but for a first letter that the cursor inverts.
 _HINT = re.compile(rf"(\x1b\[7m.({_STYLE.pattern})*)?\x1b\[(0;)?2m[^\x1b]*")
-_DIALOG_KEYS = re.compile(r"(?i)enter (to )?(confirm|continue)|esc (to )?(cancel|back)")
+# Claude Code marks a dialog's chosen line as it does its input box, but with a plain space.
+_DIALOG = re.compile(r"(?i)enter (to )?(confirm|continue)|esc (to )?(cancel|back)|❯ ")
+_COMMAND = re.compile(r"(?i)\s*([!/&]|(exit|quit|:w?q!?)\s*\Z)")
 _PASTE_SECONDS = 10
+
+
+def as_text(words: str) -> str:
+    """Under a first line of ours if the CLI would take them for a shell line, a slash command or the word to exit."""
+    return f"[from triflux]\n{words}" if _COMMAND.match(words) else words
 
 
 def draft_on(screen: str, sign: str) -> str | None:
@@ -41,15 +50,19 @@ class Keyboard:
 
     def shows_dialog(self) -> bool:
         screen = self._screen()
-        return draft_on(screen, self.sign) is None and bool(_DIALOG_KEYS.search(_STYLE.sub("", screen)))
+        return draft_on(screen, self.sign) is None and bool(_DIALOG.search(_STYLE.sub("", screen)))
 
-    def submit(self, text: str) -> None:
+    def submit(self, text: str) -> bool:
+        """Whether it got as far as Enter. Raises Unreachable if it has typed nothing."""
         draft = self.draft()
-        if draft is None or not self.server.takes_keys(self.pane):
+        if draft is None:
             raise Unreachable("its pane is not at the input box")
         if draft:
-            raise Unreachable("its input box holds text that has not been sent")
-        self.server.paste(self.pane, text)
+            raise Unreachable("its input box holds a draft")
+        if not self.server.takes_keys(self.pane):
+            raise Unreachable("its pane is in tmux's copy mode, or synchronised with others")
+        # After a final `\` or `@name`, Enter would not send it.
+        self.server.paste(self.pane, f"{text} ")
         # An Enter that comes with the paste is taken as part of it, and one that meets a dialog answers it.
         deadline = time.monotonic() + _PASTE_SECONDS
         while time.monotonic() < deadline:
@@ -57,12 +70,15 @@ class Keyboard:
             before, draft = draft, self.draft()
             if draft and draft == before:
                 self.server.press(self.pane, "Enter")
-                return
+                return True
+        return False
 
     def _screen(self) -> str:
         try:
             return self.server.styled_screen(self.pane)
-        except TfxError:
+        except Disconnected:
+            raise
+        except TfxError:  # The pane has gone.
             return ""
 
 
@@ -73,7 +89,10 @@ def keyboard_of(pid: int, sign: str) -> Keyboard | None:
         env = process.environ()
         server, pane = Multiplexer(None, run_here, socket=env["TMUX"].rsplit(",", 2)[0]), env["TMUX_PANE"]
         # An editor's terminal inherits the variables, and a suspended program has left the pane to its shell.
-        is_on_pane = any((each.id, each.pid) == (pane, os.getsid(pid)) for each in server.panes())
+        leader = pid
+        if sys.platform != "win32":
+            leader = os.getsid(pid)
+        is_on_pane = any((each.id, each.pid) == (pane, leader) for each in server.panes())
         if is_on_pane and process.status() != psutil.STATUS_STOPPED:
             return Keyboard(server, pane, sign)
     return None

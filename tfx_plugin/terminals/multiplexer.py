@@ -115,9 +115,6 @@ class Multiplexer:
         """In copy mode keys go to tmux, and with synchronised panes to the neighbours too."""
         return self._call("display-message", "-p", "-t", pane, "#{pane_in_mode}#{pane_synchronized}") == "00"
 
-    def terminal(self, pane: str) -> str:
-        return self._call("display-message", "-p", "-t", pane, "#{pane_tty}")
-
     def set_title(self, pane: str, title: str) -> None:
         self._call("select-pane", "-t", pane, "-T", self._literal(title))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfx_plugin.state.files import field
-from tfx_plugin.terminals.claude import PROMPT_SIGN
+from tfx_plugin.terminals.claude import text_of
 from tfx_plugin.terminals.multiplexer import Pane
 from tfx_plugin.terminals.shell import Shell
 
@@ -31,7 +31,7 @@ def registration(shell: Shell, pane: Pane) -> Entry:
 def messages(shell: Shell, session_id: str, role: str) -> dict[str, str]:
     """The last few texts of the user or the assistant, by their ids."""
     entries = _entries(shell.script(_IN_ITS_FOLDER + _MESSAGES, session_id, role))
-    texts = {entry.get("uuid", ""): _text(field(entry, "message", "content")) for entry in entries}
+    texts = {entry.get("uuid", ""): text_of(field(entry, "message", "content")) for entry in entries}
     return {key: text for key, text in texts.items() if text}
 
 
@@ -41,24 +41,8 @@ def holds(message: str, text: str) -> bool:
     return "".join(words) in "".join(message.split()) or f"<command-name>{words[0]}</command-name>" in message
 
 
-def shows_choice(screen: str) -> bool:
-    """A dialog marks its chosen line as the input box does, but with a plain space."""
-    return "❯ " in screen and PROMPT_SIGN not in screen
-
-
-def as_typed(text: str) -> str:
-    """A leading `!` would run the text in a shell. After a final `\\` or `@name`, Enter would not send it."""
-    return f" {text} " if text.startswith("!") else f"{text} "
-
-
 def _entries(lines: str) -> Iterator[Entry]:
     for line in lines.split("\n"):
         with contextlib.suppress(ValueError):  # It may be half written.
             if isinstance(entry := json.loads(line), dict):
                 yield entry
-
-
-def _text(content: object) -> str:
-    if isinstance(content, list):
-        return "\n".join(filter(None, (field(block, "text") for block in content)))
-    return content if isinstance(content, str) else ""

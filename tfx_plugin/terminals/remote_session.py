@@ -1,6 +1,5 @@
 """A Claude Code in a tmux session on a host. That host is the only record of it."""
 
-import contextlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,10 +7,11 @@ from typing import Literal
 
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
 from tfx_plugin.terminals import remote_claude, ssh
-from tfx_plugin.terminals.claude import PROMPT_SIGN
-from tfx_plugin.terminals.keyboard import draft_on
+from tfx_plugin.terminals.claude import PROMPT_SIGN, activity
+from tfx_plugin.terminals.keyboard import Keyboard
 from tfx_plugin.terminals.login import LOCAL, Login
 from tfx_plugin.terminals.multiplexer import Multiplexer, Pane
+from tfx_plugin.terminals.sessions import Unreachable
 from tfx_plugin.terminals.shell import Disconnected
 
 Delivery = Literal["confirmed", "pending", "unknown"]
@@ -55,10 +55,11 @@ class RemoteSession:
         pane = self._pane()
         entry = {} if pane.is_dead else remote_claude.registration(self._login.shell, pane)
         screen = self._tmux.capture(pane.id, history=50 if pane.is_dead else 0)
-        state, waiting_for = entry.get("status", "starting"), entry.get("waitingFor")
+        state: str = activity(entry["status"]) if "status" in entry else "starting"
+        waiting_for = entry.get("waitingFor")
         if pane.is_dead:
             state = "ended"
-        elif state == "starting" and remote_claude.shows_choice(screen):
+        elif state == "starting" and self._keyboard(pane).shows_dialog():
             state, waiting_for = "waiting", "a dialog at its start, such as whether to trust the folder"
         return Look(self.id, state, waiting_for, entry.get("cwd"), entry.get("sessionId", ""), screen)
 
@@ -76,17 +77,16 @@ class RemoteSession:
     def send(self, text: str, seconds: float) -> Delivery:
         """Only to an idle session: a busy one may put up a permission dialog at any moment, which Enter would pass."""
         look = self.look_until(lambda look: look.state not in WORKING, seconds)
-        pane = self._pane().id
-        self._require_ready(look, pane)
+        self._require_idle(look)
         earlier = list(remote_claude.messages(self._login.shell, look.conversation, "user"))
-        with contextlib.suppress(Disconnected):
-            self._tmux.paste(pane, remote_claude.as_typed(text))
-            time.sleep(_TICK_SECONDS)  # An Enter that comes with the paste is taken as part of it.
-            look = self.look_until(lambda look: look.state != "idle" or self._draft(pane), _CONFIRM_SECONDS)
-            if look.state == "idle" and self._draft(pane):
-                self._tmux.press(pane, "Enter")
-                return self.confirm(text, earlier)
-        return "unknown"
+        keyboard = self._keyboard(self._pane())
+        try:
+            return self.confirm(text, earlier) if keyboard.submit(text) else "unknown"
+        except Unreachable as reason:
+            fix = f"see to that with `tfx remote attach {self.id}`"
+            raise TfxError(f"nothing was sent to {self.id}: {reason}", fix=fix) from None
+        except Disconnected:
+            return "unknown"
 
     def confirm(self, text: str, earlier: Sequence[str] = ()) -> Delivery:
         """Whether the text turns up in the transcript, in a message that is not one of the `earlier`."""
@@ -115,20 +115,14 @@ class RemoteSession:
                 return pane
         raise Misuse(f"there is no session {self.id}", fix="`tfx remote list` shows those that there are")
 
-    def _require_ready(self, look: Look, pane: str) -> None:
-        attach = f"`tfx remote attach {self.id}`"
+    def _require_idle(self, look: Look) -> None:
         if look.state == "ended":
             raise TfxError(f"nothing was sent: {self.id} has ended", fix=f"`tfx remote monitor {self.id}` shows why")
         if look.state in WORKING:
             raise StillRunning(f"nothing was sent: {self.id} is {look.state}", fix="try again, or raise --timeout")
-        draft = self._draft(pane)
-        if look.state != "idle" or draft is None:
-            reason = look.waiting_for or "a dialog"
-            raise TfxError(f"nothing was sent: {self.id} is waiting ({reason})", fix=f"answer it with {attach}")
-        if draft:
-            raise TfxError(f"nothing was sent: {self.id} holds a draft", fix=f"send or clear it with {attach}")
-        if not self._tmux.takes_keys(pane):
-            raise TfxError(f"nothing was sent: {self.id} is in tmux's copy mode", fix=f"leave it with {attach} and q")
+        if look.state != "idle":
+            fix = f"answer it with `tfx remote attach {self.id}`"
+            raise TfxError(f"nothing was sent: {self.id} is waiting ({look.waiting_for or 'a dialog'})", fix=fix)
 
-    def _draft(self, pane: str) -> str | None:
-        return draft_on(self._tmux.styled_screen(pane), PROMPT_SIGN)
+    def _keyboard(self, pane: Pane) -> Keyboard:
+        return Keyboard(self._tmux, pane.id, PROMPT_SIGN)

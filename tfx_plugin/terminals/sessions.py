@@ -1,12 +1,10 @@
 """A CLI that stays open in a terminal, and what triflux needs to know of each kind."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 Activity = Literal["idle", "busy", "waiting"]
-Withdraw = Callable[[], bool]
-"""Takes a message back, and says whether that was in time."""
 
 
 class Unreachable(Exception):
@@ -57,8 +55,11 @@ class LiveCli(Protocol):
     def sessions(self) -> list[Session]:
         """Those that are open under the current home, whoever started them."""
 
-    def send(self, session: Session, text: str, binary: str | None) -> Withdraw:
+    def send(self, session: Session, text: str, request_id: str, binary: str | None) -> None:
         """Over the CLI's own transport. Raises Unreachable."""
+
+    def withdraw(self, session: Session, request_id: str, binary: str | None) -> bool:
+        """Take a message back, even from a session that has ended. False if it is too late."""
 
     def interrupt(self, session: Session) -> None:
         """End what closing its terminal would leave running."""
@@ -68,8 +69,3 @@ class LiveCli(Protocol):
 
     def read_record(self, record: dict[str, Any]) -> Iterator[Event]:
         """What one line of its log says."""
-
-
-def too_late() -> bool:
-    """The way to withdraw what cannot be withdrawn."""
-    return False

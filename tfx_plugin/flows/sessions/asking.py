@@ -1,5 +1,6 @@
 """One message to a session, sent once, and the answer to that very message."""
 
+import hashlib
 import os
 import time
 from dataclasses import dataclass, replace
@@ -10,12 +11,12 @@ from tfx_plugin.flows.sessions import contacts, credit, records
 from tfx_plugin.flows.sessions.contacts import CLIS, Contact
 from tfx_plugin.flows.sessions.patience import Patience
 from tfx_plugin.flows.sessions.records import Exchange
-from tfx_plugin.flows.sessions.transports import deliver
+from tfx_plugin.flows.sessions.transports import deliver, withdraw
 from tfx_plugin.runs.records import Problem
 from tfx_plugin.state import locks
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.terminal import one_line
-from tfx_plugin.terminals.sessions import Unreachable
+from tfx_plugin.terminals.sessions import Session, Unreachable
 from tfx_plugin.terminals.turns import INTERRUPTED, Turn, TurnReader
 
 _ARRIVAL_SECONDS = 30
@@ -49,7 +50,8 @@ def wait(exchange: Exchange, patience: Patience) -> Exchange:
         if (now := time.monotonic()) >= next_look:
             next_look, contact = now + _LOOK_SECONDS, _addressee(exchange)
             if contact is None:
-                return _concluded(exchange, reader.read(), "the session ended before it answered")
+                cut_short = "the session ended before it answered"
+                return _saved(_withdrawn(exchange) or _concluded(exchange, reader.read(), cut_short))
             if contact.status == "waiting":
                 return replace(exchange, waiting=True, error=_at_dialog(contact, f"run `{_wait_command(exchange)}`"))
             if contact.status != "idle" or not turn.has_begun:
@@ -68,7 +70,8 @@ def find(request_id: str | None, session: str | None, cli: str | None, cwd: Path
         found = records.exchange(request_id)
     else:
         latest = records.latest_exchanges()
-        found = latest.get(session or "") or latest.get(contacts.find(session, cli, cwd).name)
+        has_ended = session in latest and not any(contacts.is_called(each, str(session)) for each in contacts.every())
+        found = latest[str(session)] if has_ended else contacts.find(session, cli, cwd).latest_of(latest)
     if found is None:
         raise Misuse("there is no such request", fix="`tfx live board` shows each session's latest")
     return found
@@ -80,7 +83,10 @@ def _send(contact: Contact, message: Message, patience: Patience) -> Exchange:
     if contacts.is_caller(contact):
         raise Misuse(f"{contact.name} is the session that you are in", fix="ask another one")
     request_id, title = message.request_id or records.new_id(), one_line(message.title or message.text, 80)
-    unsent = Exchange(request_id, contact.name, contact.cli, title, time.time())
+    digest = hashlib.sha256(ascii(message.text).encode()).hexdigest()[:16]
+    unsent = Exchange(
+        request_id, contact.name, contact.cli, title, time.time(), digest, session_id=_id_of(contact) or None
+    )
     deadline = patience.deadline()
     # Messages that reach a busy session share one turn and one answer, so each waits for an idle one.
     while True:
@@ -99,7 +105,9 @@ def _sent_before(unsent: Exchange) -> Exchange | None:
     earlier = records.exchange(unsent.request_id)
     if earlier is None or earlier.status == "unsent":
         return None
-    if (earlier.cli, earlier.title) != (unsent.cli, unsent.title):
+    # Codex names a thread after its first message, and a session's id changes when it is cleared.
+    is_same_session = earlier.session == unsent.session or earlier.session_id == unsent.session_id
+    if earlier.digest != unsent.digest or not is_same_session:
         raise Misuse(f"request {unsent.request_id} was another message, to {earlier.session}", fix="give a new id")
     return earlier
 
@@ -108,11 +116,10 @@ def _send_now(contact: Contact, unsent: Exchange, message: Message, patience: Pa
     log = CLIS[contact.cli].log_path(_id_of(contact))
     exchange = replace(unsent, asked=time.time(), session_id=_id_of(contact), cwd=contact.cwd)
     exchange = replace(exchange, head=credit.head(contact.cwd), log_offset=os.path.getsize(log) if log else 0)
-    # The tag comes last: at a final `@word`, the Enter that should send it would pick a completion.
     text = f"[from {one_line(message.sender, 60)}]\n{message.text}\n\n{_tag(exchange)}"
     records.save(replace(exchange, status="unknown"))
     try:
-        delivery = deliver(contact, text, message.transport)
+        delivery = deliver(contact, text, exchange.request_id, message.transport)
     except Unreachable as reason:
         fix = "nothing was sent; mend that, or try another --transport"
         return _saved(replace(exchange, error=Problem(f"{contact.name} cannot be reached: {reason}", fix)))
@@ -121,9 +128,7 @@ def _send_now(contact: Contact, unsent: Exchange, message: Message, patience: Pa
         if _arrives(exchange, patience):
             exchange = replace(exchange, status="delivered")
     finally:
-        if exchange.status == "unknown" and delivery.withdraw():
-            problem = Problem(f"{contact.name} did not take the message, so it was withdrawn", "ask again")
-            exchange = replace(exchange, status="unsent", error=problem)
+        exchange = _withdrawn(exchange, contact.session) or exchange
         records.save(exchange)
     return replace(exchange, error=_not_yet(exchange)) if exchange.status == "unknown" else exchange
 
@@ -135,6 +140,15 @@ def _arrives(exchange: Exchange, patience: Patience) -> bool:
             return False
         patience.pause()
     return True
+
+
+def _withdrawn(exchange: Exchange, session: Session | None = None) -> Exchange | None:
+    """None if it has arrived, or may have. Without `session`, that has ended."""
+    session = session or Session(exchange.cli, str(exchange.session_id), None, exchange.cwd, "idle", None)
+    if exchange.status != "unknown" or not withdraw(session, exchange.request_id):
+        return None
+    problem = Problem(f"{exchange.session} did not take the message, so it was withdrawn", "ask again")
+    return replace(exchange, status="unsent", error=problem)
 
 
 def _concluded(exchange: Exchange, turn: Turn, cut_short: str | None = None) -> Exchange:

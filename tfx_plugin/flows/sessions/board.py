@@ -56,13 +56,12 @@ def card(contact: Contact) -> Card:
 def rows() -> list[Row]:
     """The sessions that triflux started or has asked, in that order."""
     latest = records.latest_exchanges()
-    return [_row(each, latest.get(each.name)) for each in contacts.every() if each.member or each.name in latest]
+    asked = ((contact, contact.latest_of(latest)) for contact in contacts.every())
+    return [_row(contact, request) for contact, request in asked if contact.member or request]
 
 
 def _row(contact: Contact, request: Exchange | None) -> Row:
     member = contact.member
-    if request and member and request.asked < member.started:
-        request = None  # To an earlier session of this name.
     return Row(
         **vars(card(contact)),
         brief=member.brief if member else "",

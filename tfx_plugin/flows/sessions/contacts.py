@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from tfx_plugin.flows.sessions import records
-from tfx_plugin.flows.sessions.records import Member
+from tfx_plugin.flows.sessions.records import Exchange, Member
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.terminals import claude, codex
 from tfx_plugin.terminals.keyboard import Keyboard, keyboard_of
@@ -56,6 +56,13 @@ class Contact:
     @property
     def how_to_answer(self) -> str:
         return f"answer it yourself, {f'after `{self.attach}`' if self.attach else 'in its terminal'}"
+
+    def latest_of(self, exchanges: Mapping[str, Exchange]) -> Exchange | None:
+        """One that the user started goes by its id, as its name may change, or pass to another."""
+        if self.member or not self.session:
+            return exchanges.get(self.name)
+        own = (each for each in exchanges.values() if each.session_id == self.session.id)
+        return max(own, key=lambda each: each.asked, default=None)
 
     def again(self) -> "Contact":
         """As it is now."""

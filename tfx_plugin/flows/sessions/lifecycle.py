@@ -94,6 +94,8 @@ def stop(contact: Contact) -> list[str]:
         files.discard(socket)
         _await_exit(contact.pid)
     records.save(member := replace(member, stopped=time.time()))
+    if request := records.latest_exchanges().get(member.name):
+        asking.wait(request, Patience(0))  # Takes it back, if a sender that was killed has left it queued.
     if not (desk := member.desk):
         return []
     credit.note_worktree(Path(desk.path))

@@ -64,6 +64,8 @@ class Exchange:
     cli: str
     title: str
     asked: float
+    digest: str = ""
+    """Of the whole text, to tell a repeat from another message under the same id."""
     status: Literal["unsent", "unknown", "delivered", "answered", "failed"] = "unsent"
     session_id: str | None = None
     transport: str | None = None
@@ -106,8 +108,10 @@ def exchange(request_id: str) -> Exchange | None:
 
 
 def latest_exchanges() -> dict[str, Exchange]:
-    """By the name of the session."""
-    return {found.session: found for found in sorted(_every(Exchange, "requests"), key=lambda found: found.asked)}
+    """By the name of the session, leaving out those to an earlier session of that name."""
+    started = {found.name: found.started for found in members()}
+    in_order = sorted(_every(Exchange, "requests"), key=lambda found: found.asked)
+    return {found.session: found for found in in_order if found.asked >= started.get(found.session, 0)}
 
 
 def save(record: Member | Exchange) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from tfx_plugin.config import settings
 from tfx_plugin.flows.sessions.contacts import CLIS, Contact
 from tfx_plugin.runs.roster import Roster
-from tfx_plugin.terminals.sessions import Unreachable, Withdraw, too_late
+from tfx_plugin.terminals.sessions import Session, Unreachable
 
 TYPED = "tmux"
 TRANSPORTS = ("auto", *(cli.TRANSPORT for cli in CLIS.values()), TYPED)
@@ -15,11 +15,10 @@ TRANSPORTS = ("auto", *(cli.TRANSPORT for cli in CLIS.values()), TYPED)
 @dataclass(frozen=True)
 class Delivery:
     transport: str
-    withdraw: Withdraw = too_late
     notices: list[str] = field(default_factory=list)
 
 
-def deliver(contact: Contact, text: str, transport: str) -> Delivery:
+def deliver(contact: Contact, text: str, request_id: str, transport: str) -> Delivery:
     """The keyboard is tried only when nothing has gone out the other way. Raises Unreachable."""
     assert contact.session
     cli = CLIS[contact.cli]
@@ -28,9 +27,9 @@ def deliver(contact: Contact, text: str, transport: str) -> Delivery:
         return Delivery(TYPED)
     if transport not in ("auto", cli.TRANSPORT):
         raise Unreachable(f"{contact.cli} takes {cli.TRANSPORT} or {TYPED}, not {transport}")
-    binary = None if contact.session.address else Roster(settings.load(Path(contact.cwd))).binary(contact.cli)
     try:
-        return Delivery(cli.TRANSPORT, cli.send(contact.session, text, binary))
+        cli.send(contact.session, text, request_id, _binary(contact.session))
+        return Delivery(cli.TRANSPORT)
     except Unreachable as reason:
         if transport != "auto":
             raise
@@ -39,6 +38,14 @@ def deliver(contact: Contact, text: str, transport: str) -> Delivery:
         except Unreachable as further:
             raise Unreachable(f"{reason}, and {further}") from None
         return Delivery(TYPED, notices=[f"typed into {contact.name} through tmux: {reason}"])
+
+
+def withdraw(session: Session, request_id: str) -> bool:
+    return CLIS[session.cli].withdraw(session, request_id, _binary(session))
+
+
+def _binary(session: Session) -> str | None:
+    return None if session.address else Roster(settings.load(Path(session.cwd))).binary(session.cli)
 
 
 def _type(contact: Contact, text: str) -> None:

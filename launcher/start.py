@@ -1,4 +1,4 @@
-"""What bin/ asks of Python: `build FOLDER ARGS…`, `run LC_CTYPE ARGS…` and `windows MSYS2_ARG_CONV_EXCL ARGS…`."""
+"""What bin/ asks of Python: `build[-fleet] FOLDER`, `run LC_CTYPE` or `windows MSYS2_ARG_CONV_EXCL`, then ARGS."""
 
 import os
 import sys
@@ -6,13 +6,17 @@ import sys
 ROOT = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 
 
-def build(folder: str) -> None:
+def build(folder: str, lock: str = "runtime.txt") -> None:
     from pathlib import Path
 
     from launcher import environment, failure
 
     with failure.reported():
-        environment.ensure(Path(folder), Path(ROOT, "requirements", "runtime.txt"))
+        environment.ensure(Path(folder), Path(ROOT, "requirements", lock))
+
+
+def build_fleet(folder: str) -> None:
+    build(folder, "fleet.txt")
 
 
 def run(lc_ctype: str) -> None:
@@ -54,4 +58,4 @@ if __name__ == "__main__":
     sys.path.insert(0, ROOT)
     # click takes the program's name, and so its completion variable, from argv[0].
     sys.argv = [os.path.join(ROOT, "bin", "tfx"), *arguments]
-    {"build": build, "run": run, "windows": windows}[verb](value)
+    {"build": build, "build-fleet": build_fleet, "run": run, "windows": windows}[verb](value)

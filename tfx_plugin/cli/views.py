@@ -75,7 +75,8 @@ def _details(run: Receipt) -> Iterator[tuple[str, str]]:
     yield from (("job", _job(job)) for job in run.jobs)
     if run.check:
         verdict = "passed" if run.check.passed else f"failed with exit {run.check.exit_code}"
-        yield "check", f"{one_line(run.check.command, 200)} · {verdict} in {duration(run.check.seconds)}"
+        place = f" on {run.check.machine}" if run.check.machine else ""
+        yield "check", f"{one_line(run.check.command, 200)} · {verdict} in {duration(run.check.seconds)}{place}"
     if run.changed:
         yield "reverted" if run.flow == "undo" else "changed", some_of(run.changed, _LISTED_FILES)
     if not run.is_live:
@@ -93,6 +94,7 @@ def _details(run: Receipt) -> Iterator[tuple[str, str]]:
 def _job(job: JobReceipt) -> str:
     parts = [
         f"{job.id} {job.role} on {job.lane}" + (f" as {job.worker}" if job.worker not in (None, job.lane) else ""),
+        *([f"machine: {job.machine}"] if job.machine else []),
         f"{job.model} {job.effort or ''}".strip(),
         f"billing: {job.billing}",
         f"{job.outcome or 'running'} {duration(job.seconds)}",

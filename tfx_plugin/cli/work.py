@@ -12,7 +12,7 @@ from tfx_plugin.cli import params, views
 from tfx_plugin.cli.follow import follow
 from tfx_plugin.cli.output import Output, echo, wants_json
 from tfx_plugin.flows import watching
-from tfx_plugin.flows.asked import MAX_SUBTASKS, Asked
+from tfx_plugin.flows.asked import MAX_FLEET_SUBTASKS, MAX_SUBTASKS, Asked
 from tfx_plugin.flows.auto import Plan, plan
 from tfx_plugin.flows.start import start
 from tfx_plugin.git.workspace import find_root
@@ -69,13 +69,18 @@ persistence = together(
         help="0 is no limit.  [default: 10 for ralph, 3 for each escalation step]",
     ),
 )
+fleet_remote = click.option(
+    "--fleet-remote", metavar="URL", help="The git remote that carries the fleet's code, uncommitted work included."
+)
 team = together(
     click.option("--agents", default="", metavar="LANE,LANE", help="The lanes of a team, in turn, or of a race."),
     params.lead,
     click.option(
-        "--max-subtasks", type=click.IntRange(1, 100), default=MAX_SUBTASKS, metavar="N", show_default=True,
-        help="The most workers that a team may have.",
+        "--max-subtasks", type=click.IntRange(1, 100), metavar="N",
+        help=f"The most workers that a team may have.  [default: {MAX_SUBTASKS}; on the fleet, {MAX_FLEET_SUBTASKS}]",
     ),
+    click.option("--fleet", is_flag=True, help="Run the jobs and checks on the machines of `tfx fleet`."),
+    fleet_remote,
     click.option("--no-native-bridge-ui", is_flag=True, help="Add no rows for the workers to `claude agents`."),
 )  # fmt: skip
 depth = click.option("--deep/--quick", "council", default=False, help="Ask three vendors, or one.  [default: quick]")

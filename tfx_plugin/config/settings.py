@@ -44,6 +44,28 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class FleetSettings:
+    address: str = "127.0.0.1:7233"
+    namespace: str = "default"
+    remote: str | None = None
+    tls: bool | None = None
+    """By default, on for a server on another machine."""
+    tls_ca: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    heartbeat_seconds: float = 30
+    patience_seconds: float = 120
+
+    @property
+    def is_local(self) -> bool:
+        return self.address.rpartition(":")[0].lower() in ("127.0.0.1", "localhost")
+
+    @property
+    def port(self) -> int:
+        return int(self.address.rpartition(":")[2])
+
+
+@dataclass(frozen=True)
 class Settings:
     lanes: Mapping[str, LaneSettings]
     role_lanes: Mapping[str, list[str]] = field(default_factory=dict)
@@ -56,6 +78,7 @@ class Settings:
     worktree_setup: str | None = None
     """Like `project_check`, not to be run before the user has approved it."""
     worktree_copy: Sequence[str] = ()
+    fleet: FleetSettings = FleetSettings()
     warnings: tuple[str, ...] = ()
 
 
@@ -79,6 +102,10 @@ def load_user() -> dict[str, Any]:
     return user
 
 
+def load_fleet() -> FleetSettings:
+    return FleetSettings(**load_user().get("fleet", {}))
+
+
 def load(root: Path) -> Settings:
     user = load_user()
     project = toml_file.load(project_path(root), "project")
@@ -94,6 +121,7 @@ def load(root: Path) -> Settings:
         project_check=project.get("check"),
         worktree_setup=project.get("worktree", {}).get("setup"),
         worktree_copy=[os.path.normpath(pattern) for pattern in project.get("worktree", {}).get("copy", ())],
+        fleet=FleetSettings(**user.get("fleet", {})),
         warnings=switches.warnings,
     )
 

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.words import Access
 
-MAX_SUBTASKS = 10
+MAX_SUBTASKS, MAX_FLEET_SUBTASKS = 10, 100
 ROUNDS = 4
 _ALSO_WRITES = ("qa", "deslop", "refine")
 
@@ -36,7 +36,9 @@ class Asked:
     wait_for_quota: bool = False
     lead: str | None = None
     parallel: int = 1
-    max_subtasks: int = MAX_SUBTASKS
+    max_subtasks: int | None = None
+    fleet: bool = False
+    fleet_remote: str | None = None
     race: bool = False
     agents: str = ""
     assign: tuple[str, ...] = ()
@@ -57,6 +59,10 @@ class Asked:
         return self.race or self.is_team or self.flow in ("deslop", "refine")
 
     @property
+    def on_fleet(self) -> bool:
+        return self.fleet or self.fleet_remote is not None
+
+    @property
     def is_staged(self) -> bool:
         return self.shape in ("debate", "panel")
 
@@ -68,6 +74,7 @@ class Asked:
 def refuse_conflicts(asked: Asked) -> None:
     """Once its flow is chosen."""
     subtasks = max(asked.parallel, len(asked.assign))
+    most = asked.max_subtasks or (MAX_FLEET_SUBTASKS if asked.on_fleet else MAX_SUBTASKS)
     only_advises = asked.council and asked.flow not in _ALSO_WRITES
     conflicts = [
         (asked.race and asked.is_team, "--race does not go with --parallel", "drop one of them"),
@@ -87,6 +94,7 @@ def refuse_conflicts(asked: Asked) -> None:
             "--access cannot bind live sessions, which have their CLI's own permissions",
             "drop --access, or take another mode",
         ),
+        (asked.mode == "live" and asked.on_fleet, "live sessions run here, not on the fleet", "drop --fleet"),
         (asked.shape and asked.mode != "consensus", "--shape is for consensus mode", "add --mode consensus"),
         (
             (asked.options or asked.criteria) and asked.shape != "debate",
@@ -118,8 +126,8 @@ def refuse_conflicts(asked: Asked) -> None:
             "add --retry ralph or --retry auto-escalate",
         ),
         (
-            subtasks > asked.max_subtasks,
-            f"{subtasks} subtasks are more than the limit of {asked.max_subtasks}",
+            subtasks > most,
+            f"{subtasks} subtasks are more than the limit of {most}",
             f"ask for fewer, or raise the limit with --max-subtasks {subtasks}",
         ),
         (

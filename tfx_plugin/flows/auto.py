@@ -9,6 +9,7 @@ from tfx_plugin.flows.budget import Forecast
 from tfx_plugin.flows.choosing import choose_flow, choose_role
 from tfx_plugin.flows.proof import suggest_check
 from tfx_plugin.flows.requests import Approve, given_check, is_allowed, refuse_deep_nesting, require_sendable
+from tfx_plugin.flows.start import roster_for
 from tfx_plugin.git.workspace import find_root
 from tfx_plugin.routing.candidates import Candidate, lane_name
 from tfx_plugin.routing.choice import AllAtLimit, Choice, choose
@@ -36,11 +37,16 @@ class Plan:
 def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan:
     refuse_deep_nesting()
     root = find_root(cwd)
-    roster = Roster(settings.load(root))
     role, role_reason = choose_role(asked)
     access = _access(role, role_reason, asked.access)
     asked, flow_reason = choose_flow(asked, role, access)
     refuse_conflicts(asked)
+    current, fleet, about_fleet = settings.load(root), None, list[str]()
+    if asked.on_fleet:
+        from tfx_plugin.flows.staffing import charter
+
+        fleet, about_fleet = charter(asked, root, current, approve, writes=access != "read")
+    roster = roster_for(current, access, on_fleet=asked.on_fleet)
     flow = str(asked.flow)
     lane = _named_lane(asked, roster)
     if flow == "live":
@@ -84,6 +90,7 @@ def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan
         wait_for_quota=asked.wait_for_quota,
         lead=_lead(asked, role, roster),
         team=team,
+        fleet=fleet,
         voices=voices,
         particulars=encode(asked.particulars) if asked.particulars else "",
     )
@@ -94,7 +101,7 @@ def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan
         roster,
         _first_choice(request, roster),
         reasons,
-        (*asked.notices, *roster.settings.warnings, *notices),
+        (*asked.notices, *current.warnings, *about_fleet, *notices),
         _forecast(request, root, roster),
     )
 

@@ -10,7 +10,7 @@ from tfx_plugin.flows.orders import said
 from tfx_plugin.flows.stuck import fingerprint, is_stuck
 from tfx_plugin.routing.candidates import Candidate
 from tfx_plugin.runs import excerpts
-from tfx_plugin.runs.checks import COMMAND_NOT_FOUND, run_command
+from tfx_plugin.runs.checks import COMMAND_NOT_FOUND
 from tfx_plugin.runs.crew import REFUSALS, Crew, Order
 from tfx_plugin.runs.records import Check, CheckResult, Job
 from tfx_plugin.runs.run import NotDone
@@ -49,7 +49,7 @@ def by_check(crew: Crew, check: Check | None) -> Judge:
 
         def check_now() -> CheckResult:
             crew.tree.is_unproven = False
-            return run_command(run, step, check, crew.roster.settings.limits)
+            return crew.check(step, check)
 
         result = run.step(step, CheckResult, check_now)
         if run.worker is None:

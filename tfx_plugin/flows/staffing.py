@@ -5,13 +5,14 @@ from pathlib import Path
 from tfx_plugin.config.settings import Settings
 from tfx_plugin.flows.asked import Asked
 from tfx_plugin.flows.requests import Approve, is_allowed, require_sendable
+from tfx_plugin.git.command import git
 from tfx_plugin.git.commits import require_merging
 from tfx_plugin.git.workspace import is_repository
 from tfx_plugin.routing.candidates import lane_name
 from tfx_plugin.routing.choice import Obstacle, screen
 from tfx_plugin.routing.intent import find_intent
 from tfx_plugin.routing.table import table
-from tfx_plugin.runs.records import Subtask, Team
+from tfx_plugin.runs.records import Fleet, Subtask, Team
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.terminal import one_line
@@ -35,7 +36,24 @@ def staff(
         lanes = [candidate.lane for candidate in screen(roster.options(role), roster, passed, named=False)]
         notices = [f"{obstacle.reason}, so it does not race" for obstacle in passed if not obstacle.expected]
     setup = approved_setup(root, settings, approve) if writes else None
+    if asked.on_fleet:  # Nothing runs in the worktrees here.
+        return Team(asked.parallel, lanes, assigned), notices
     return Team(asked.parallel, lanes, assigned, list(settings.worktree_copy), setup), notices
+
+
+def charter(asked: Asked, root: Path, settings: Settings, approve: Approve, *, writes: bool) -> tuple[Fleet, list[str]]:
+    """How the work gets to the fleet, and what to tell the user about it."""
+    from tfx_plugin.fleet.depot import reachable
+
+    if not is_repository(root):
+        raise Misuse(f"code goes to the fleet by git, and {root} is no repository", fix="run `git init` there")
+    require_merging(root)
+    if git(root, "rev-parse", "--is-shallow-repository").strip() == b"true":
+        raise Misuse("git cannot send a shallow clone to the fleet", fix="run `git fetch --unshallow`")
+    remote = reachable(asked.fleet_remote or settings.fleet.remote)
+    stays = [*settings.worktree_copy, *["submodules"] * (root / ".gitmodules").exists()]
+    notices = [f"the fleet does not get {', '.join(stays)}; the worktree setup can provide that"] if stays else []
+    return Fleet(remote, approved_setup(root, settings, approve) if writes else None), notices
 
 
 def approved_setup(root: Path, settings: Settings, approve: Approve) -> str | None:

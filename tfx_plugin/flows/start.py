@@ -5,6 +5,7 @@ import importlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from tfx_plugin.config.settings import Settings
 from tfx_plugin.flows import proof
 from tfx_plugin.flows.persistence import by_check
 from tfx_plugin.runs import supervisor
@@ -12,6 +13,15 @@ from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.records import Request
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.run import NotDone, Run
+from tfx_plugin.state.words import Access
+
+
+def roster_for(settings: Settings, access: Access, *, on_fleet: bool) -> Roster:
+    if not on_fleet:
+        return Roster(settings)
+    from tfx_plugin.fleet.roster import muster
+
+    return muster(settings, access)
 
 
 def start(request: Request, root: Path, roster: Roster, notices: Sequence[str]) -> str:
@@ -23,7 +33,7 @@ def start(request: Request, root: Path, roster: Roster, notices: Sequence[str]) 
 
 def carry_out(run: Run, roster: Roster) -> None:
     """A flow is the function `flow` of the module that the request names."""
-    crew, succeeded = Crew(run, roster), False
+    crew, succeeded = _crew(run, roster), False
     try:
         importlib.import_module(f"{__package__}.{run.request.flow}").flow(crew)
         _check_again_if_stale(crew)
@@ -31,6 +41,15 @@ def carry_out(run: Run, roster: Roster) -> None:
     finally:
         for notice in proof.caveats(run.record, run.request, succeeded=succeeded):
             run.notice(notice)
+
+
+def _crew(run: Run, roster: Roster) -> Crew:
+    # `tfx merge` works here, so that kept work can land when the fleet is gone.
+    if run.request.fleet is None or run.request.merges:
+        return Crew(run, roster)
+    from tfx_plugin.fleet import dispatch
+
+    return dispatch.crew(run, roster)
 
 
 def _check_again_if_stale(crew: Crew) -> None:

@@ -3,9 +3,9 @@
 import contextlib
 import os
 
-from tfx_plugin.runs import lookup
+from tfx_plugin.runs import aside, lookup
 from tfx_plugin.runs.records import RunRecord
-from tfx_plugin.runs.run import cancel_request
+from tfx_plugin.runs.run import Run, cancel_request
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import TfxError
 
@@ -13,9 +13,23 @@ _PATIENCE_SECONDS = 12
 
 
 def cancel(store: Store, record: RunRecord) -> RunRecord:
-    """A run that has ended is left as it is."""
-    if not record.is_live:
-        return record
+    """A run that has ended is left as it is, unless the fleet still has work of it."""
+    if record.is_live:
+        record = _stop(store, record)
+    return _recall(store, record) if record.errands and record.status != "done" else record
+
+
+def _recall(store: Store, record: RunRecord) -> RunRecord:
+    with lookup.settling(record):
+        run = Run(store, store.get(record.id))
+        lookup.require_ended(run.record)
+        if aside.ask("recall", run.id):
+            run.notice(f"what the fleet had done has not landed; `tfx resume {run.id}` goes on from it")
+        run.finish("cancelled")
+    return run.record
+
+
+def _stop(store: Store, record: RunRecord) -> RunRecord:
     cancel_request(record).touch()
     record = lookup.wait(store, record, _PATIENCE_SECONDS)
     if record.is_live:

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from tfx_plugin.config.settings import Limits
 from tfx_plugin.routing.candidates import Candidate
 from tfx_plugin.routing.choice import AllAtLimit, choose
 from tfx_plugin.runs import excerpts
+from tfx_plugin.runs.checks import run_command
 from tfx_plugin.runs.gate import Gate
 from tfx_plugin.runs.jobs import Assignment, run_job
-from tfx_plugin.runs.records import Job
+from tfx_plugin.runs.records import Check, CheckResult, Job
 from tfx_plugin.runs.roster import Roster, clock
 from tfx_plugin.runs.run import Run
 from tfx_plugin.runs.tree import TreeWatch
@@ -28,6 +30,7 @@ _OVERLOAD_PAUSES = (2, 8)
 _HANDOVER_BYTES = 4000
 
 JobRunner = Callable[[Run, Roster, Assignment], Job]
+CheckRunner = Callable[[Run, str, Check, Limits], CheckResult]
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,10 @@ class Order:
 
 
 class Crew:
-    def __init__(self, run: Run, roster: Roster, runner: JobRunner = run_job) -> None:
-        self.run, self.roster, self._runner = run, roster, runner
+    def __init__(
+        self, run: Run, roster: Roster, runner: JobRunner = run_job, checker: CheckRunner = run_command
+    ) -> None:
+        self.run, self.roster, self._runner, self._checker = run, roster, runner, checker
         self.tree = TreeWatch(run)
         self.gate: Gate | None = None
         self._parked: set[str | None] = set()
@@ -85,6 +90,9 @@ class Crew:
                 overloads[job.lane] = overloads.get(job.lane, 0) + 1
             else:
                 self.roster.rule_out(job)
+
+    def check(self, step: str, check: Check) -> CheckResult:
+        return self._checker(self.run, step, check, self.roster.settings.limits)
 
     def _was_built_on(self, failed: Job) -> bool:
         """Whether the flow counted this failure and went on, in which case a resumed one must see it again."""
@@ -146,14 +154,24 @@ class Crew:
 
     def _start(self, order: Order, candidate: Candidate, interrupted: Job | None) -> Job:
         prompt, session = _opening(order, candidate, interrupted)
+        fresh = _handover(order, interrupted)
         assignment = Assignment(
-            order.step, order.role, candidate, prompt, order.cwd, order.access, order.check, session, order.schema
+            order.step,
+            order.role,
+            candidate,
+            prompt,
+            order.cwd,
+            order.access,
+            order.check,
+            session,
+            order.schema,
+            fresh,
         )
         job = self._run_job(assignment)
         if session and job.outcome == "crashed" and not job.tokens.input and order.prompt != order.follow_up:
             # A CLI that was stopped early may never have saved the conversation.
-            job = self._run_job(dataclasses.replace(assignment, prompt=_handover(order, interrupted), session=None))
-        if job.outcome == "ok":
+            job = self._run_job(dataclasses.replace(assignment, prompt=fresh, session=None))
+        if job.outcome == "ok" and not job.machine:
             usage.clear_limit(job.lane)
         return job
 

@@ -41,13 +41,13 @@ class Assignment:
     check: str | None = None
     session: str | None = None
     schema: Mapping[str, Any] | None = None
+    fresh_prompt: str = ""
+    """In place of the prompt, for a worker that does not have the session."""
 
 
-def run_job(run: Run, roster: Roster, assignment: Assignment) -> Job:
-    """A worker that ran and failed is an outcome, not an exception."""
-    run.stop_if_cancelled()
-    candidate, lane = assignment.candidate, roster.lane(assignment.candidate.lane)
-    job = Job(
+def new_job(run: Run, roster: Roster, assignment: Assignment) -> Job:
+    candidate = assignment.candidate
+    return Job(
         id=_claim_id(run),
         step=assignment.step,
         role=assignment.role,
@@ -60,6 +60,13 @@ def run_job(run: Run, roster: Roster, assignment: Assignment) -> Job:
         access=assignment.access,
         worker=run.worker,
     )
+
+
+def run_job(run: Run, roster: Roster, assignment: Assignment) -> Job:
+    """A worker that ran and failed is an outcome, not an exception."""
+    run.stop_if_cancelled()
+    candidate, lane = assignment.candidate, roster.lane(assignment.candidate.lane)
+    job = new_job(run, roster, assignment)
     if lane.TRAITS.caution and not roster.settings.lanes[candidate.lane].enabled:
         run.notice(lane.TRAITS.caution)
     on_copy = assignment.access == "read" and lane.TRAITS.reads_on_copy
@@ -76,6 +83,8 @@ def run_job(run: Run, roster: Roster, assignment: Assignment) -> Job:
 
 def close_open(run: Run) -> None:
     """End the records of jobs that nobody follows any more. One whose worker had finished keeps its result."""
+    if run.request.fleet:
+        return  # They go on elsewhere.
     for job in run.store.jobs(run.id):
         if job.outcome is not None:
             continue

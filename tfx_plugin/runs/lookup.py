@@ -70,6 +70,8 @@ def _settle(run: Run) -> None:
             tree.note_changes(run)
         if run.record.changed:
             run.notice("the changes are those up to when the loss was noticed, so they may include your own")
+    if run.record.errands:
+        run.notice(f"the fleet went on without the supervisor; `tfx cancel {run.id}` stops it even so")
     if cancel_request(run.record).exists():
         run.finish("cancelled")
     else:

@@ -29,6 +29,7 @@ class JobReceipt:
     tokens: Tokens
     step: str
     worker: str | None
+    machine: str | None
 
 
 @dataclass(frozen=True)

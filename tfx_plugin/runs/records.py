@@ -39,6 +39,14 @@ class Team:
 
 
 @dataclass(frozen=True)
+class Fleet:
+    """A request whose jobs and checks run on other machines."""
+
+    remote: str
+    setup: str | None = None
+
+
+@dataclass(frozen=True)
 class Request:
     """Everything that a flow needs, settled before the run starts."""
 
@@ -61,6 +69,7 @@ class Request:
     lead: str | None = None
     """The lane that plans and splits."""
     team: Team | None = None
+    fleet: Fleet | None = None
     merges: str | None = None
     """For `tfx merge`: the run whose branches are to land."""
     branches: list[str] = field(default_factory=list)
@@ -87,6 +96,7 @@ class CheckResult:
     exit_code: int
     seconds: float
     log_path: str
+    machine: str | None = None
 
     @property
     def passed(self) -> bool:
@@ -113,6 +123,8 @@ class Job:
     cli: str = ""
     access: Access = "read"
     worker: str | None = None
+    machine: str | None = None
+    """The member of the fleet that has taken it."""
 
     @property
     def run_id(self) -> str:
@@ -189,3 +201,8 @@ class RunRecord:
     @property
     def log_path(self) -> Path:
         return self.folder / "log"
+
+    @property
+    def errands(self) -> list[Path]:
+        """A file for each job or check that was sent to the fleet and has not been collected."""
+        return sorted(self.folder.glob("errand-*.json"))

@@ -34,15 +34,9 @@ class Roster:
 
     def rule_out(self, job: Job) -> None:
         """Keep a lane whose vendor has refused a job out of this run, for good or until its limit lifts."""
-        assert job.error
         if job.outcome == "quota":
             usage.record_limit(job.lane, job.resets_at)
-            # A reset that is unknown, or already past, must not make a parked run spin.
-            until = job.resets_at if job.resets_at and job.resets_at > time.time() else None
-            self._refusals[job.lane] = _at_limit(job.lane, until or time.time() + usage.LIMIT_WITHOUT_RESET)
-        else:
-            reason = f"{job.lane} {_REFUSALS[str(job.outcome)]} ({job.error.fix})"
-            self._refusals[job.lane] = Obstacle(reason, job.error.fix)
+        self._refusals[job.lane] = refusal_of(job)
 
     def forget_limits(self) -> None:
         """Stop believing what is on record about quota, which may be out of date."""
@@ -62,7 +56,7 @@ class Roster:
 
     def obstacle(self, candidate: Candidate, *, named: bool) -> Obstacle | None:
         name = candidate.lane
-        if obstacle := self._lasting_obstacle(name, named=named):
+        if obstacle := self.lasting_obstacle(name, named=named):
             return obstacle
         if (refusal := self._refusals.get(name)) and (refusal.until or math.inf) > time.time():
             return refusal
@@ -70,24 +64,25 @@ class Roster:
         until = usage.pressure(name)[1] if self._trusts_usage and not named else None
         return _at_limit(name, until) if until else None
 
-    def _lasting_obstacle(self, name: str, *, named: bool) -> Obstacle | None:
+    def lasting_obstacle(self, name: str, *, named: bool) -> Obstacle | None:
         lane, traits = self.settings.lanes[name], self.lane(name).TRAITS
         if lane.disabled_by:
             return Obstacle(f"{name} is disabled", f"remove {lane.disabled_by}")
         if traits.caution and not (named or lane.enabled):
             fix = f"pass --cli {name}, or set enabled = true under [lanes.{name}] in {user_path()}"
             return Obstacle(f"{name} is not enabled", fix, expected=True)
-        if self.binary(name):
-            return None
-        if lane.binary:
-            return Obstacle(f"{name} is not at {lane.binary}", f"correct the path that you set for {name}")
-        return Obstacle(f"{name} is not installed", traits.install)
+        return None if self.binary(name) else self._absence(name)
+
+    def _absence(self, name: str) -> Obstacle:
+        if binary := self.settings.lanes[name].binary:
+            return Obstacle(f"{name} is not at {binary}", f"correct the path that you set for {name}")
+        return Obstacle(f"{name} is not installed", self.lane(name).TRAITS.install)
 
     def would_cost_unasked(self, candidate: Candidate) -> bool:
         if self.settings.lanes[candidate.lane].enabled or self.billing(candidate) not in ("api", "provider"):
             return False
         others = (Candidate(name, None, "", None) for name in self.settings.lanes if name != candidate.lane)
-        usable = (other for other in others if self._lasting_obstacle(other.lane, named=False) is None)
+        usable = (other for other in others if self.lasting_obstacle(other.lane, named=False) is None)
         return any(self.billing(other) == "subscription" for other in usable)
 
     def env(self, candidate: Candidate) -> dict[str, str]:
@@ -111,6 +106,15 @@ class Roster:
             lane = self.lane(candidate.lane)
             self._billing[question] = lane.billing(binary, env, candidate.profile) if binary else "unknown"
         return self._billing[question]
+
+
+def refusal_of(job: Job) -> Obstacle:
+    assert job.error
+    if job.outcome != "quota":
+        return Obstacle(f"{job.lane} {_REFUSALS[str(job.outcome)]} ({job.error.fix})", job.error.fix)
+    # A reset that is unknown, or already past, must not make a parked run spin.
+    until = job.resets_at if job.resets_at and job.resets_at > time.time() else None
+    return _at_limit(job.lane, until or time.time() + usage.LIMIT_WITHOUT_RESET)
 
 
 def clock(moment: float) -> str:

@@ -109,13 +109,15 @@ class Run:
     def publish(self) -> None:
         """Leave hooks and the HUD what they show of this run."""
         with self.editing() as record:
+            working = [job for job in self.store.jobs(self.id) if job.outcome is None]
             watchlist.put(
                 self.id,
                 title=record.title,
                 status="running" if record.is_live else record.status,
                 session=record.host_session,
                 started=record.started,
-                lanes=[job.lane for job in self.store.jobs(self.id) if job.outcome is None],
+                lanes=[job.lane for job in working],
+                machines=[job.machine for job in working if job.machine],
             )
 
     def finish(self, status: Status, error: Problem | None = None) -> None:

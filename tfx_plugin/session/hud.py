@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _TAGS = {"claude": "c", "codex": "x", "gemini": "g", "antigravity": "a"}
 _MARGIN = 4  # Claude Code keeps two columns free on each side.
 _LISTED_RUNS = 3
+_NAMED_MACHINES = 3
 # The order in which a narrow row gives things up, from last to first.
 _CONTEXT, _RESETS, _AGE, _COST = range(1, 5)
 
@@ -119,5 +120,12 @@ def _run_rows(runs: list[dict[str, Any]]) -> list[list[Piece]]:
 def _run_row(run: dict[str, Any]) -> list[Piece]:
     lanes, started = [str(lane) for lane in run["lanes"]], number(run.get("started"))
     jobs = [lane if lanes.count(lane) == 1 else f"{lane}×{lanes.count(lane)}" for lane in dict.fromkeys(lanes)]
-    words = [run["id"], *jobs, *([span(time.time() - started)] if started else [])]
+    words = [run["id"], *jobs, *_places(run.get("machines")), *([span(time.time() - started)] if started else [])]
     return [Piece("▸ ", CYAN), Piece(one_line(" ".join(words), 80)), Piece(f" · {one_line(run['title'], 80)}", DIM)]
+
+
+def _places(machines: object) -> list[str]:
+    names = sorted(set(map(str, machines))) if isinstance(machines, list) else []
+    if not names:
+        return []
+    return ["on", ",".join(names) if len(names) <= _NAMED_MACHINES else f"{len(names)} machines"]

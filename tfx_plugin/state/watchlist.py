@@ -31,9 +31,12 @@ def put(
     session: str | None,
     started: float | None = None,
     lanes: Sequence[str] = (),
+    machines: Sequence[str] = (),
 ) -> None:
-    """`lanes` has the lane of each job that is running now."""
+    """`lanes` has the lane of each job that is running now, and `machines` the machine of each in the fleet."""
     entry = {"title": title, "status": status, "session": session, "started": started, "lanes": list(lanes)}
+    if machines:
+        entry["machines"] = list(machines)
     here, there = ("running", "ended") if status == "running" else ("ended", "running")
     files.write_json(_path(here, run_id), entry)
     files.discard(_path(there, run_id))

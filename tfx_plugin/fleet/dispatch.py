@@ -1,0 +1,171 @@
+"""A job and a check on the fleet, behind the same calls as local ones."""
+
+import contextlib
+import dataclasses
+import json
+import signal
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from tfx_plugin.config.settings import Limits
+from tfx_plugin.fleet import errands, link
+from tfx_plugin.fleet.courier import Courier
+from tfx_plugin.fleet.errands import Errand
+from tfx_plugin.fleet.messages import Brief, Parcel, Reply, Ticket
+from tfx_plugin.fleet.private import PrivateFiles
+from tfx_plugin.fleet.roster import FleetRoster
+from tfx_plugin.git.workspace import find_root
+from tfx_plugin.runs.codec import decode
+from tfx_plugin.runs.crew import REFUSALS, Crew
+from tfx_plugin.runs.jobs import Assignment, new_job
+from tfx_plugin.runs.records import Check, CheckResult, Job, Problem
+from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.run import NotDone, Run
+from tfx_plugin.runs.tree import some_of
+from tfx_plugin.state.errors import TfxError
+
+_TOLD_BY_WORKER = ("model", "effort", "billing", "outcome", "seconds", "tokens", "session", "resets_at")
+
+
+def crew(run: Run, roster: Roster) -> Crew:
+    """Call this in the supervisor, which forks no more."""
+    assert isinstance(roster, FleetRoster)
+    # A machine that shuts down sends TERM, which must leave the fleet at work.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    roster.awaited = {errand.ticket.lane for errand in errands.outstanding(run.record)}
+    dispatch = _Dispatch(roster, PrivateFiles(run))
+    return Crew(run, roster, dispatch.run_job, dispatch.run_check)
+
+
+class _Dispatch:
+    def __init__(self, roster: FleetRoster, private: PrivateFiles) -> None:
+        self._roster, self._fleet, self._private = roster, roster.settings.fleet, private
+        self._courier = Courier(self._fleet)
+
+    def run_job(self, run: Run, _: Roster, assignment: Assignment) -> Job:
+        run.stop_if_cancelled()
+        earlier = errands.find(run.record, assignment.step)
+        job = self._collect_job(run, earlier) if earlier and run.store.job(str(earlier.job)) else None
+        if job is None or job.outcome == "cancelled":
+            job = self._collect_job(run, self._write_job(run, assignment))
+        if job.outcome in REFUSALS and job.error:
+            run.notice(job.error.message)
+            with contextlib.suppress(link.Unreachable):
+                self._roster.offers = self._courier.offers()
+        return job
+
+    def run_check(self, run: Run, step: str, check: Check, _: Limits) -> CheckResult:
+        run.stop_if_cancelled()
+        name = run.qualified(step)
+        log = run.record.folder / f"{name}.log"
+        errand = errands.find(run.record, name)
+        if errand and errand.is_outdated():
+            self._courier.recall(errand).close()
+            errand = None
+        while True:
+            ticket = Ticket(errands.new_key(run), None, "write", self._fleet.heartbeat_seconds)
+            errand = errand or self._write(run, name, Path(check.cwd), ticket, Parcel(check.command), None)
+            errand, reply = self._collect(
+                run, errand, log, lambda place: run.log(f"running {check.command} on {place}")
+            )
+            errand.close()
+            run.stop_if_cancelled()
+            _raise_problem(run, reply, log)
+            if reply and reply.check:
+                return dataclasses.replace(reply.check, log_path=str(log), machine=reply.machine)
+            errand = None
+
+    def _write_job(self, run: Run, assignment: Assignment) -> Errand:
+        job, session = new_job(run, self._roster, assignment), assignment.session
+        holder = next((held.machine for held in run.store.jobs_in_session(session)), None) if session else None
+        avoid = list(self._roster.avoided(job.lane))
+        beat = self._fleet.heartbeat_seconds
+        ticket = Ticket(errands.new_key(run), job.lane, job.access, beat, None if holder in avoid else holder, avoid)
+        prompt = assignment.fresh_prompt if session else assignment.prompt
+        schema = json.dumps(assignment.schema) if assignment.schema else None
+        brief = Brief(job.role, assignment.candidate, job.access, prompt, session, assignment.prompt, schema)
+        errand = self._write(run, assignment.step, assignment.cwd, ticket, Parcel(assignment.check, brief), job.id)
+        run.store.save_job(dataclasses.replace(job, session=None))
+        run.log(f"job {job.id} goes to the fleet, as {job.role} on {job.lane}")
+        return errand
+
+    def _write(self, run: Run, step: str, cwd: Path, ticket: Ticket, parcel: Parcel, job: str | None) -> Errand:
+        assert run.request.fleet
+        self._private.require_hidden()
+        top = find_root(cwd)
+        parcel = dataclasses.replace(
+            parcel,
+            folder=cwd.resolve().relative_to(top).as_posix(),
+            setup=None if ticket.access == "read" else run.request.fleet.setup,
+            index=run.env.get("TFX_WORKER_INDEX"),
+        )
+        return errands.write(run, step, top, ticket, parcel, job)
+
+    def _collect_job(self, run: Run, errand: Errand) -> Job:
+        job = run.store.job(str(errand.job))
+        assert job
+        waiting = dataclasses.replace(job, outcome=None, error=None)
+
+        def save(changed: Job) -> None:
+            run.store.save_job(changed)
+            run.publish()
+
+        def on_move(machine: str) -> None:
+            nonlocal waiting
+            if waiting.machine not in (None, machine):
+                run.notice(f"job {job.id} moved from {waiting.machine} to {machine}, and began again")
+            if waiting.machine != machine:
+                waiting = dataclasses.replace(waiting, machine=machine, started=time.time())
+            run.log(f"job {job.id} runs on {machine}")
+            save(waiting)
+
+        save(waiting)
+        errand, reply = self._collect(run, errand, job.answer_path, on_move)
+        if reply and reply.machine != waiting.machine:
+            on_move(reply.machine)
+        holder = errand.ticket.holder
+        if reply and holder and holder != reply.machine:
+            run.notice(f"{holder} has the conversation but was not free, so {reply.machine} began a new one")
+        save(ended := _ended(waiting, reply))
+        errand.close()
+        run.stop_if_cancelled()
+        _raise_problem(run, reply, job.answer_path)
+        return ended
+
+    def _collect(
+        self, run: Run, errand: Errand, output: Path, on_move: Callable[[str], None]
+    ) -> tuple[Errand, Reply | None]:
+        """Wait for the answer, and bring its changes into the working tree. Doing so twice changes nothing."""
+        errand = self._courier.follow(run, errand, on_move)
+        if errand.reply is None:
+            return errand, None
+        depot = errand.depot
+        reply = decode(Reply, depot.read(errand.reply, "reply").decode())
+        output.write_bytes(depot.read(errand.reply, "output"))
+        for line in depot.read(errand.reply, "log").decode(errors="replace").splitlines():
+            run.log(f"on {reply.machine}: {line.partition(' ')[2]}")
+        for notice in reply.notices:
+            run.notice(f"on {reply.machine}: {notice}")
+        work, base = depot.code(errand.reply), depot.code(errand.order)
+        if errand.ticket.access != "read" and work != base and (conflicts := errand.trunk.land(work).conflicts):
+            fix = f"move yours aside, then `tfx resume {run.id}`; `git diff {base[:12]} {work[:12]}` shows the work"
+            raise NotDone("conflict", f"the work of {reply.machine} conflicts with your {some_of(conflicts)}", fix=fix)
+        return errand, reply
+
+
+def _ended(job: Job, reply: Reply | None) -> Job:
+    if reply and reply.job:
+        error = reply.job.error and Problem(f"on {reply.machine}, {reply.job.error.message}", reply.job.error.fix)
+        return dataclasses.replace(job, error=error, **{name: getattr(reply.job, name) for name in _TOLD_BY_WORKER})
+    if reply and reply.problem:
+        return dataclasses.replace(job, outcome="crashed", error=reply.problem)
+    error = Problem(f"{job.lane}: was cancelled in the fleet", f"`tfx resume {job.run_id}` sends it again")
+    return dataclasses.replace(job, outcome="cancelled", error=error)
+
+
+def _raise_problem(run: Run, reply: Reply | None, output: Path) -> None:
+    if reply and reply.problem:
+        read = f"read {output}; " if output.stat().st_size else ""
+        fix = f"{read}{reply.problem.fix}, then `tfx resume {run.id}`"
+        raise TfxError(f"on {reply.machine}, {reply.problem.message}", fix=fix)

@@ -1,0 +1,81 @@
+"""A job or a check that is out with the fleet. It is on disk before it is sent, so a resumed run collects it."""
+
+import dataclasses
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfx_plugin.fleet.depot import ORDER, Depot
+from tfx_plugin.fleet.messages import Parcel, Ticket
+from tfx_plugin.git import commits
+from tfx_plugin.git.landing import Trunk
+from tfx_plugin.runs.codec import build, encode
+from tfx_plugin.runs.records import RunRecord
+from tfx_plugin.runs.run import Run
+from tfx_plugin.state import files
+
+
+@dataclass(frozen=True)
+class Errand:
+    path: str
+    root: str
+    top: str
+    """The working tree that it is about: the user's, or a worktree."""
+    remote: str
+    ticket: Ticket
+    order: str
+    job: str | None
+    reply: str | None = None
+    """Once the accepted attempt has been fetched."""
+
+    @property
+    def depot(self) -> Depot:
+        return Depot(Path(self.root), self.remote, self.ticket.key)
+
+    @property
+    def trunk(self) -> Trunk:
+        return Trunk(Path(self.top), self.ticket.key)
+
+    def is_outdated(self) -> bool:
+        return bool(commits.differing(Path(self.top), self.depot.code(self.order), self.trunk.catch_up()))
+
+    def saved(self) -> "Errand":
+        files.write_json(self.path, {"version": 1, **dataclasses.asdict(self)})
+        return self
+
+    def brought_home(self, attempt: str) -> "Errand":
+        return dataclasses.replace(self, reply=self.depot.fetch(attempt)).saved()
+
+    def close(self) -> None:
+        files.discard(self.path)
+        self.depot.clear_here()
+        Trunk(Path(self.root), self.ticket.key).forget()  # Its worktree may be gone.
+
+
+def new_key(run: Run) -> str:
+    """Run ids are unique on one machine only."""
+    return f"{run.id}-{os.urandom(5).hex()}"
+
+
+def write(run: Run, step: str, top: Path, ticket: Ticket, parcel: Parcel, job: str | None) -> Errand:
+    assert run.request.fleet
+    depot = Depot(run.root, run.request.fleet.remote, ticket.key)
+    order = depot.pack(Trunk(top, ticket.key).catch_up(), {"parcel": encode(parcel).encode()})
+    depot.keep(ORDER, order)
+    return Errand(str(_path(run.record, step)), str(run.root), str(top), depot.remote, ticket, order, job).saved()
+
+
+def find(record: RunRecord, step: str) -> Errand | None:
+    return _read(_path(record, step))
+
+
+def outstanding(record: RunRecord) -> list[Errand]:
+    return [errand for path in record.errands if (errand := _read(path))]
+
+
+def _read(path: Path) -> Errand | None:
+    return build(Errand, fields) if (fields := files.read_json(str(path))) else None
+
+
+def _path(record: RunRecord, step: str) -> Path:
+    return record.folder / f"errand-{step}.json"

@@ -1,0 +1,83 @@
+"""The connection to Temporal. It starts threads, so a process that may yet fork asks by way of `runs.aside`."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client
+from temporalio.service import RPCError, TLSConfig
+
+from tfx_plugin.config.settings import FleetSettings
+from tfx_plugin.fleet.messages import VERSION, Offer
+from tfx_plugin.runs.codec import decode
+from tfx_plugin.state.errors import Misuse, TfxError
+from tfx_plugin.state.terminal import one_line
+
+API_KEY = "TEMPORAL_API_KEY"
+TIMEOUT = timedelta(seconds=5)
+
+
+class Unreachable(TfxError):
+    """Temporal did not answer, or refused."""
+
+
+@contextlib.contextmanager
+def explained(fleet: FleetSettings) -> Iterator[None]:
+    try:
+        yield
+    except (RPCError, RuntimeError, TimeoutError) as error:
+        reason = "" if "ConnectionRefused" in str(error) else one_line(str(error), 200)
+        elsewhere = f"see to address, namespace and tls under [fleet] in your config.toml, and to {API_KEY}"
+        raise Unreachable(
+            f"no Temporal server answers at {fleet.address}" + (f": {reason}" if reason else ""),
+            fix="start one with `tfx fleet up`" if fleet.is_local and not fleet.tls else elsewhere,
+        ) from None
+
+
+async def connect(fleet: FleetSettings, identity: str = "tfx") -> Client:
+    key = os.environ.get(API_KEY) or None
+    tls = _tls(fleet)
+    # A key that is meant for a cluster is not for whoever listens on a port here.
+    connecting = Client.connect(
+        fleet.address, namespace=fleet.namespace, api_key=key if tls else None, tls=tls, identity=identity
+    )
+    with explained(fleet):
+        return await asyncio.wait_for(connecting, 3 * TIMEOUT.seconds)
+
+
+async def offers(client: Client) -> list[Offer]:
+    """Every worker polls for workflow tasks, however busy its slots are."""
+    request = DescribeTaskQueueRequest(
+        namespace=client.namespace,
+        task_queue=TaskQueue(name=VERSION),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+    )
+    pollers = (await client.workflow_service.describe_task_queue(request, timeout=TIMEOUT)).pollers
+    latest_last = sorted(pollers, key=lambda poller: poller.last_access_time.ToNanoseconds())
+    by_machine = {offer.machine: offer for offer in (decode(Offer, poller.identity) for poller in latest_last)}
+    return [by_machine[name] for name in sorted(by_machine)]
+
+
+def survey(fleet: FleetSettings) -> list[Offer]:
+    async def ask() -> list[Offer]:
+        return await offers(await connect(fleet))
+
+    with explained(fleet):
+        return asyncio.run(ask())
+
+
+def _tls(fleet: FleetSettings) -> TLSConfig | bool:
+    files = (fleet.tls_ca, fleet.tls_cert, fleet.tls_key)
+    if not (fleet.tls if fleet.tls is not None else any(files) or not fleet.is_local):
+        return False
+    try:
+        authority, certificate, key = (Path(name).expanduser().read_bytes() if name else None for name in files)
+    except OSError as error:
+        raise Misuse(f"{error.filename} cannot be read", fix="correct it under [fleet] in your config.toml") from None
+    return TLSConfig(server_root_ca_cert=authority, client_cert=certificate, client_private_key=key)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from tfx_plugin.git.snapshots import Snapshots
 from tfx_plugin.git.workspace import find_root
@@ -51,7 +51,7 @@ def log_lines(record: RunRecord, *, follow: bool) -> Iterator[str]:
         yield from log
 
 
-def write_diff(record: RunRecord, out: BinaryIO) -> None:
+def write_diff(record: RunRecord, out: IO[bytes]) -> None:
     """For a run that is still going, what has changed so far."""
     if record.before:
         snapshots = Snapshots(Path(record.root))

@@ -94,7 +94,8 @@ class Worktree:
         caches = (f"--exclude={name}" for name in TOOL_CACHES)
         others = commits.names(git(self.path, *self._here, "ls-files", "-z", "--others", *caches))
         tagged = tuple(name.removesuffix("CACHEDIR.TAG") for name in others if name.endswith("/CACHEDIR.TAG"))
-        return [name for name in others if not name.startswith(tagged) and os.lstat(self.path / name).st_mtime > moment]
+        # Not mtime, which a file keeps when it is moved or unpacked here.
+        return [name for name in others if not name.startswith(tagged) and os.lstat(self.path / name).st_ctime > moment]
 
     def begin_merge(self, other: str) -> None:
         """Leave the conflicts with `other` in the files, for a person to resolve."""

@@ -54,6 +54,9 @@ def _select(source: RunRecord, kept: list[Branch], wanted: tuple[str, ...]) -> l
         kept = [branch for branch in kept if branch.short_name == "refine"]
     if not kept or source.access == "read":
         raise TfxError(f"run {source.id} has nothing left to merge", fix="`tfx status` lists the runs")
+    # In the team's own order, not the one in which its worktrees happened to be made.
+    places = {worker.name: place for place, worker in enumerate(source.workers)}
+    kept = sorted(kept, key=lambda branch: places.get(branch.short_name, len(places)))
     choices = {branch.short_name: branch for branch in kept}
     names = [name.rpartition("/")[2] for name in wanted]
     if set(names) - choices.keys() or (source.flow == "race" and len(names) != 1):

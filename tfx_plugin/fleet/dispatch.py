@@ -71,7 +71,7 @@ class _Dispatch:
             )
             errand.close()
             run.stop_if_cancelled()
-            _raise_problem(run, reply, log)
+            _raise_problem(run, errand, reply)
             if reply and reply.check:
                 return dataclasses.replace(reply.check, log_path=str(log), machine=reply.machine)
             errand = None
@@ -121,7 +121,11 @@ class _Dispatch:
             save(waiting)
 
         save(waiting)
-        errand, reply = self._collect(run, errand, job.answer_path, on_move)
+        try:
+            errand, reply = self._collect(run, errand, job.answer_path, on_move)
+        except TfxError as trouble:
+            save(dataclasses.replace(waiting, outcome="stalled", error=Problem(trouble.message, trouble.fix)))
+            raise
         if reply and reply.machine != waiting.machine:
             on_move(reply.machine)
         holder = errand.ticket.holder
@@ -130,7 +134,7 @@ class _Dispatch:
         save(ended := _ended(waiting, reply))
         errand.close()
         run.stop_if_cancelled()
-        _raise_problem(run, reply, job.answer_path)
+        _raise_problem(run, errand, reply)
         return ended
 
     def _collect(
@@ -142,7 +146,7 @@ class _Dispatch:
             return errand, None
         depot = errand.depot
         reply = decode(Reply, depot.read(errand.reply, "reply").decode())
-        output.write_bytes(depot.read(errand.reply, "output"))
+        (_setup_log(run, errand) if reply.problem else output).write_bytes(depot.read(errand.reply, "output"))
         for line in depot.read(errand.reply, "log").decode(errors="replace").splitlines():
             run.log(f"on {reply.machine}: {line.partition(' ')[2]}")
         for notice in reply.notices:
@@ -164,8 +168,13 @@ def _ended(job: Job, reply: Reply | None) -> Job:
     return dataclasses.replace(job, outcome="cancelled", error=error)
 
 
-def _raise_problem(run: Run, reply: Reply | None, output: Path) -> None:
+def _setup_log(run: Run, errand: Errand) -> Path:
+    return run.record.folder / f"setup-{errand.ticket.key}.log"
+
+
+def _raise_problem(run: Run, errand: Errand, reply: Reply | None) -> None:
     if reply and reply.problem:
-        read = f"read {output}; " if output.stat().st_size else ""
+        log = _setup_log(run, errand)
+        read = f"the setup's output is in {log}; " if log.stat().st_size else ""
         fix = f"{read}{reply.problem.fix}, then `tfx resume {run.id}`"
         raise TfxError(f"on {reply.machine}, {reply.problem.message}", fix=fix)

@@ -11,7 +11,7 @@ from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
-from temporalio.service import RPCError, TLSConfig
+from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from tfx_plugin.config.settings import FleetSettings
 from tfx_plugin.fleet.messages import VERSION, Offer
@@ -31,13 +31,14 @@ class Unreachable(TfxError):
 def explained(fleet: FleetSettings) -> Iterator[None]:
     try:
         yield
-    except (RPCError, RuntimeError, TimeoutError) as error:
-        reason = "" if "ConnectionRefused" in str(error) else one_line(str(error), 200)
-        elsewhere = f"see to address, namespace and tls under [fleet] in your config.toml, and to {API_KEY}"
-        raise Unreachable(
-            f"no Temporal server answers at {fleet.address}" + (f": {reason}" if reason else ""),
-            fix="start one with `tfx fleet up`" if fleet.is_local and not fleet.tls else elsewhere,
-        ) from None
+    except (RPCError, RuntimeError, TimeoutError, ValueError) as error:
+        is_down = isinstance(error, RPCError) and error.status == RPCStatusCode.UNAVAILABLE
+        if fleet.is_local and (is_down or "ConnectionRefused" in str(error)):
+            message, fix = f"no Temporal server answers at {fleet.address}", "start one with `tfx fleet up`"
+        else:
+            message = f"Temporal at {fleet.address} cannot be used: {one_line(str(error), 200) or 'it is silent'}"
+            fix = f"see to address, namespace and tls under [fleet] in your config.toml, and to {API_KEY}"
+        raise Unreachable(message, fix=fix) from None
 
 
 async def connect(fleet: FleetSettings, identity: str = "tfx") -> Client:

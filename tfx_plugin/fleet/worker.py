@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import hashlib
+import logging
 import os
 import re
 import signal
@@ -43,6 +44,7 @@ def serve(
     fleet: FleetSettings, remote: str, offer: Offer, roster: Roster, say: Callable[[str], None], *, tied: bool
 ) -> None:
     """Until it is told to stop or, if `tied`, its input ends."""
+    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # It would repeat each fault, with a traceback.
     folder = Path(paths.private_state_dir("fleet"))
     if (lock := locks.try_hold(str(folder / f"worker-{offer.machine}.lock"))) is None:
         raise Misuse(f"a worker named {offer.machine} is running here", fix="stop it, or pass another --name")

@@ -70,10 +70,10 @@ def _settle(run: Run) -> None:
             tree.note_changes(run)
         if run.record.changed:
             run.notice("the changes are those up to when the loss was noticed, so they may include your own")
-    if run.record.errands:
-        run.notice(f"the fleet went on without the supervisor; `tfx cancel {run.id}` stops it even so")
     if cancel_request(run.record).exists():
         run.finish("cancelled")
     else:
         fix = f"its log is {run.record.log_path}; `tfx resume {run.id}` takes the work up again"
+        if run.record.errands:
+            fix += f"; its jobs in the fleet go on, unless you `tfx cancel {run.id}`"
         run.finish("lost", Problem("the run's supervisor died", fix))

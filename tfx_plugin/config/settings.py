@@ -32,6 +32,10 @@ class LaneSettings:
     effort: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     use_api_key: bool = False
+    local: bool | None = None
+    """Its model runs on the user's own hardware. By default, a Codex profile tells."""
+    trusted: bool = False
+    """The user vouches for this local model's judgement."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from tfx_plugin.config.settings import user_path
+from tfx_plugin.routing.candidates import Candidate
 from tfx_plugin.runs import excerpts
 from tfx_plugin.runs.crew import Crew, Order
 from tfx_plugin.runs.records import Job
@@ -45,13 +47,15 @@ def ask(
     `accepting` is a looser schema than the one asked for, where `build` can read more.
     """
     prompt = render("prompts/answer_in_json", prompt=order.prompt, schema=json.dumps(schema))
-    order = dataclasses.replace(order, prompt=prompt, schema=schema)
+    order = dataclasses.replace(order, prompt=prompt, schema=schema, options=_trusted_options(crew, order))
     for is_repair in (False, True):
         job = crew.work(order)
         if job.error:
             raise NoAnswer(job.error.message, fix=job.error.fix)
         try:
-            return build(read_object(excerpts.head(job.answer_path, MAX_BYTES)[0], accepting or schema)), job
+            answer = read_object(excerpts.head(job.answer_path, MAX_BYTES)[0], accepting or schema)
+            _refuse_echo(answer, schema)
+            return build(answer), job
         except ValueError as fault:
             complaint = one_line(str(fault), 400)
         if not is_repair:
@@ -61,6 +65,31 @@ def ask(
             )
     fix = f"it is in {job.answer_path}; try again, perhaps on another lane"
     raise NoAnswer(f"{job.lane}'s answer as {order.role} cannot be used: {complaint}", fix=fix)
+
+
+def _trusted_options(crew: Crew, order: Order) -> list[Candidate]:
+    options = [option for option in order.options if crew.roster.is_trusted(option.lane)]
+    if not order.options or order.options[0] in options:
+        return options
+    lane = order.options[0].lane
+    message = f"{lane} was not asked as {order.role}: it is a local model that you have not marked as trusted"
+    if not options:
+        fix = f"use another lane or, if its judgement is good, set trusted = true under [lanes.{lane}] in {user_path()}"
+        raise NoAnswer(message, fix=fix)
+    crew.run.notice(message)
+    return options
+
+
+def _refuse_echo(value: object, schema: Mapping[str, Any]) -> None:
+    """A weak model fills a field with that field's description."""
+    if isinstance(value, dict):
+        for key, field in schema.get("properties", {}).items():
+            _refuse_echo(value.get(key), field)
+    elif isinstance(value, list):
+        for item in value:
+            _refuse_echo(item, schema.get("items", {}))
+    elif isinstance(value, str) and value == schema.get("description"):
+        raise ValueError(f"it only repeats the schema's words, {value!r}")
 
 
 def read_object(text: str, schema: Mapping[str, Any]) -> dict[str, Any]:
@@ -99,6 +128,6 @@ def _objects(text: str) -> Iterator[dict[str, Any] | _Broken]:
             # Past the fault, so that a piece of a broken object is not taken for the whole.
             position = max(error.pos, opening.end())
             following = _OPENING.search(text, position)
-            yield _Broken(text[opening.start() : following.start() if following else None], error.msg)
+            yield _Broken(text[opening.start() : following.start() if following else None], str(error))
         except RecursionError:
             raise ValueError("its JSON is nested too deeply") from None

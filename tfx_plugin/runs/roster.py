@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 
 from tfx_plugin.config.settings import Settings, user_path
-from tfx_plugin.lanes import lane_for
+from tfx_plugin.lanes import lane_for, local
 from tfx_plugin.lanes.protocol import Lane
 from tfx_plugin.routing.candidates import Candidate, candidates
 from tfx_plugin.routing.choice import Choice, Obstacle, choose
@@ -45,6 +45,16 @@ class Roster:
     def vendor(self, name: str) -> str:
         return self.lane(name).TRAITS.vendor
 
+    def is_local(self, name: str) -> bool:
+        lane = self.settings.lanes[name]
+        if lane.local is not None or lane.cli != "codex" or not lane.profile:
+            return bool(lane.local)
+        return local.is_local_profile(environment.inherited() | dict(lane.env), lane.profile, lane.model)
+
+    def is_trusted(self, name: str) -> bool:
+        """A server can force any model into well-formed JSON, so a small one's nonsense reads like a verdict."""
+        return self.settings.lanes[name].trusted or not self.is_local(name)
+
     def used_percent(self, candidate: Candidate) -> float:
         return usage.pressure(candidate.lane)[0] or 0
 
@@ -79,7 +89,10 @@ class Roster:
         return Obstacle(f"{name} is not installed", self.lane(name).TRAITS.install)
 
     def would_cost_unasked(self, candidate: Candidate) -> bool:
-        if self.settings.lanes[candidate.lane].enabled or self.billing(candidate) not in ("api", "provider"):
+        lane = self.settings.lanes[candidate.lane]
+        # Another profile than the lane's own may lead to another server.
+        is_free = self.is_local(candidate.lane) and lane.profile in (None, candidate.profile)
+        if lane.enabled or is_free or self.billing(candidate) not in ("api", "provider"):
             return False
         others = (Candidate(name, None, "", None) for name in self.settings.lanes if name != candidate.lane)
         usable = (other for other in others if self.lasting_obstacle(other.lane, named=False) is None)

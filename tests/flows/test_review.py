@@ -255,3 +255,10 @@ def test_a_detached_review_reads_the_same_and_a_reply_goes_to_a_reviewer_with_th
     ((role, lane),) = run.jobs("role", "lane")
     assert (role, run["answer"], run.noticed(f"only {lane} was asked")) == ("code-reviewer", "Bind it.", True)
     assert f"id `{found['id']}`" in models[lane].requests[-1].prompt
+
+
+def test_claude_cannot_approve_what_its_session_may_have_written_through_the_shell(tfx, models, shop):
+    models.claude.answers(review())
+    run = tfx("review", "--cli", "claude", env={"CLAUDECODE": "1"})
+    assert (run["verdict"], run["independent"]) == ("incomplete", False)
+    assert run.noticed("counts as this session's")

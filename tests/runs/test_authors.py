@@ -114,3 +114,21 @@ def test_a_race_is_its_winners_writing_and_a_merge_is_its_branchs(tfx, home, mod
     assert wrote(home, "calc.py") == {"openai"}
     assert tfx("merge", race["id"], "--branch", "claude")["changed"] == ["notes"]
     assert wrote(home, "notes") == {"anthropic"}
+
+
+def test_a_renamed_file_keeps_its_authors_through_a_later_edit(home):
+    home.commit({"other": "x"})
+    edit(home, "openai", BASE)
+    moved = (home.repo / "f").rename(home.repo / "g")
+    assert wrote(home, "g") == {"openai"}
+    home.write(moved, BASE + "more\n")
+    authorship.note_edit(str(moved), BASE.encode(), moved.read_bytes(), ["google"], began=time.time())
+    assert wrote(home, "g") == {"openai", "google"}
+
+
+def test_the_host_is_presumed_only_for_a_change_with_no_author(home):
+    home.commit({"f": BASE, "same": "x", "by-shell": "x"})
+    edit(home, "openai", BASE + "more\n")
+    home.write(home.repo / "by-shell", "y")
+    found = authors.wrote(home.repo, ["f", "same", "by-shell"], "HEAD", None, "anthropic")
+    assert found == {"f": {"openai"}, "same": set(), "by-shell": {"anthropic"}}

@@ -37,6 +37,7 @@ class Subject:
 
     span: Span
     focus: str = ""
+    host: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def subject_of(
     what = f"commit {commit}" if commit else f"the changes since {base}" if base else "the uncommitted work"
     if not changed and not paths:
         raise Misuse(f"there is nothing to review in {what}", fix="pass --base BRANCH, --commit HEAD, or paths")
-    return Subject(span, focus), f"Review of {some_of(inside, 3) or what}"
+    return Subject(span, focus, authors.host()), f"Review of {some_of(inside, 3) or what}"
 
 
 def flow(crew: Crew) -> None:
@@ -76,7 +77,7 @@ def flow(crew: Crew) -> None:
         portions, files = gathered.portions, [patch.file for patch in gathered.portions.shown]
         _note_left_out(run, portions)
         credit.note_worktree(run.root)
-        wrote = authors.wrote(run.root, files, span.base, span.head)
+        wrote = authors.wrote(run.root, files, span.base, span.head, subject.host)
         inquiry = Inquiry(council, run.request.role, {patch.file: patch.text for patch in portions.shown}, span.head)
         reviews = _hear(inquiry, subject, portions, wrote)
         recall = Recall(inquiry, files, is_current=span.head is None)
@@ -84,7 +85,8 @@ def flow(crew: Crew) -> None:
     vendors = {review.vendor for review in reviews}
     authors.note_review(run.root, gathered.on_disk, gathered.fingerprints, vendors)
     if own := [file for file in files if vendors <= wrote.get(file, set())]:
-        run.notice(f"not independent: only its own author reviewed {some_of(own)}")
+        doubt = "; a change with no author on record counts as this session's" if subject.host in vendors else ""
+        run.notice(f"not independent: only its own author reviewed {some_of(own)}{doubt}")
     is_independent = not own and (len(vendors) > 1 or not council.lanes)
     is_complete = is_independent and portions.is_enough and not council.absent
     fields = {

@@ -1,6 +1,7 @@
 """Which vendors wrote a change, and which have reviewed it. File names are relative to the root."""
 
 import json
+import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -9,17 +10,30 @@ from tfx_plugin.git.snapshots import Snapshots
 from tfx_plugin.lanes import lane_for
 from tfx_plugin.runs.records import Job, RunRecord
 from tfx_plugin.runs.store import Store
+from tfx_plugin.session.edits import HOST_VENDOR
 from tfx_plugin.state import authorship
 
 
-def wrote(root: Path, files: Sequence[str], base: str | None, head: str | None) -> dict[str, set[str]]:
-    """Each file's authors from commit `base` (None: no commit yet) to commit `head` (None: the working tree)."""
+def host() -> str | None:
+    """The vendor of the session that started this command. What it writes through its shell is on no record."""
+    return HOST_VENDOR if os.environ.get("CLAUDECODE") else None
+
+
+def wrote(
+    root: Path, files: Sequence[str], base: str | None, head: str | None, host: str | None = None
+) -> dict[str, set[str]]:
+    """Each file's authors from commit `base` (None: no commit yet) to commit `head` (None: the working tree).
+
+    A change with no author on record is put down to `host`.
+    """
     authors: dict[str, set[str]] = {name: set() for name in files}
     for name in files:
-        if authorship.is_known(path := _path(root, name)):
+        path = _path(root, name)
+        after = _committed(root, head, name) if head else authorship.content(path)
+        if host or authorship.is_known(path) or authorship.has_origin(after):
             before = _committed(root, base, name) if base else None
-            after = _committed(root, head, name) if head else authorship.content(path)
-            authors[name] = authorship.authors(path, before, after)
+            presumed = {host} if host and before != after else set()
+            authors[name] = authorship.authors(path, before, after) or presumed
     return authors
 
 

@@ -3,6 +3,8 @@
 An edit leaves marks: the pairs of neighbouring lines that it joined or parted. A vendor is an author of any change
 that shows one of its marks. Pairs, because an inserted line that is then reworded still parts the same neighbours.
 
+What an edit leaves gets a record too, which points to the path's. So the marks follow a file that is moved or copied.
+
 A content of None is a file that is not there.
 """
 
@@ -47,22 +49,33 @@ def note_edit(path: str, before: bytes | None, after: bytes | None, vendors: Col
     marks = dict.fromkeys(_marks(before, after), time.time())
 
     def change(record: dict[str, Any]) -> None:
+        record["marks"] = record["marks"] or _marks_at_origin(before)
         for vendor in {*record["marks"], *vendors}:
             made = record["marks"].get(vendor, {})
             kept = {mark: moment for mark, moment in made.items() if mark not in marks or moment >= began}
             record["marks"][vendor] = _latest({**kept, **marks} if vendor in vendors else kept, MARKS_PER_VENDOR)
 
     if marks:
-        _update(path, change)
+        _update(_key(path), change)
+    if marks and after:
+        _update(fingerprint(after), lambda record: record.update(origin=_key(path)))
 
 
 def is_known(path: str) -> bool:
-    return os.path.exists(_record_path(path))
+    return os.path.exists(_record_path(_key(path)))
 
 
 def authors(path: str, before: bytes | None, after: bytes | None) -> set[str]:
     marks = set(_marks(before, after))
-    return {vendor for vendor, made in _read(path)["marks"].items() if not marks.isdisjoint(made)}
+
+    def among(makers: dict[str, Any]) -> set[str]:
+        return {vendor for vendor, made in makers.items() if not marks.isdisjoint(made)}
+
+    return among(_read(_key(path))["marks"]) or among(_marks_at_origin(after))
+
+
+def has_origin(text: bytes | None) -> bool:
+    return os.path.exists(_record_path(fingerprint(text)))
 
 
 def note_review(path: str, reviewed: str, vendors: Iterable[str]) -> None:
@@ -72,22 +85,27 @@ def note_review(path: str, reviewed: str, vendors: Iterable[str]) -> None:
         everyone = sorted({*record["reviews"].pop(reviewed, ()), *vendors})
         record["reviews"] = _latest({**record["reviews"], reviewed: everyone}, REVIEWS_PER_FILE)
 
-    _update(path, change)
+    _update(_key(path), change)
 
 
 def is_unreviewed(path: str, before: bytes | None, after: bytes | None) -> bool:
     """Whether a model wrote some of this change, and no vendor but its authors has reviewed the result."""
     wrote = authors(path, before, after)
-    return bool(wrote) and wrote.issuperset(_read(path)["reviews"].get(fingerprint(after), ()))
+    return bool(wrote) and wrote.issuperset(_read(_key(path))["reviews"].get(fingerprint(after), ()))
 
 
 def first_mention(path: str, text: bytes | None) -> bool:
     """True once for each content of a file."""
     mentioned = fingerprint(text)
-    if _read(path)["mentioned"] == mentioned:
+    if _read(_key(path))["mentioned"] == mentioned:
         return False
-    _update(path, lambda record: record.update(mentioned=mentioned))
+    _update(_key(path), lambda record: record.update(mentioned=mentioned))
     return True
+
+
+def _marks_at_origin(text: bytes | None) -> dict[str, Any]:
+    origin = _read(fingerprint(text)).get("origin")
+    return _read(origin)["marks"] if origin else {}
 
 
 def _marks(before: bytes | None, after: bytes | None) -> list[str]:
@@ -112,25 +130,29 @@ def _latest(entries: dict[str, Any], limit: int) -> dict[str, Any]:
     return dict(list(entries.items())[-limit:])
 
 
-def _read(path: str) -> dict[str, Any]:
-    record = files.read_json(_record_path(path))
+def _read(key: str) -> dict[str, Any]:
+    record = files.read_json(_record_path(key))
     if record.get("version") == _VERSION:
         return record
     return {"version": _VERSION, "marks": {}, "reviews": {}, "mentioned": None}
 
 
-def _update(path: str, change: Callable[[dict[str, Any]], None]) -> None:
-    folder = os.path.dirname(_record_path(path))
+def _update(key: str, change: Callable[[dict[str, Any]], None]) -> None:
+    folder = os.path.dirname(_record_path(key))
     paths.private_state_dir("authorship")
     with locks.hold(f"{folder}.lock"):
-        record = _read(path)
+        record = _read(key)
         change(record)
-        files.write_json(_record_path(path), record)
+        files.write_json(_record_path(key), record)
         records = (os.path.join(folder, name) for name in files.names_in(folder))
         for stale in sorted(records, key=files.modified)[:-RECORDS_PER_FOLDER]:
             files.discard(stale)
 
 
-def _record_path(path: str) -> str:
-    name = hashlib.sha256(os.fsencode(path)).hexdigest()
-    return os.path.join(paths.state_dir(), "authorship", name[:2], f"{name[2:24]}.json")
+def _key(path: str) -> str:
+    """The NUL keeps it apart from the fingerprint of a link to that path."""
+    return hashlib.sha256(b"\0" + os.fsencode(path)).hexdigest()
+
+
+def _record_path(key: str) -> str:
+    return os.path.join(paths.state_dir(), "authorship", key[:2], f"{key[2:24]}.json")

@@ -13,6 +13,7 @@ from tfx_plugin.flows.requests import given_check
 from tfx_plugin.flows.start import start
 from tfx_plugin.flows.tx import checkout, openspec
 from tfx_plugin.flows.tx.record import Transaction
+from tfx_plugin.runs import authors
 from tfx_plugin.runs.checks import run_command
 from tfx_plugin.runs.codec import decode, encode
 from tfx_plugin.runs.crew import Crew
@@ -27,6 +28,7 @@ class Step:
     slug: str
     head: str
     ci_seconds: float = 0
+    host: str | None = None
 
 
 def start_work(cwd: Path, verb: str, *, cli: str, context: str, check: str | None = None) -> str:
@@ -40,7 +42,7 @@ def start_work(cwd: Path, verb: str, *, cli: str, context: str, check: str | Non
     asked = Asked(
         tx.goal,
         flow=f"tx.{verb}",
-        particulars=Step(tx.slug, checkout.tip(root)),
+        particulars=Step(tx.slug, checkout.tip(root), host=authors.host()),
         role="verifier" if verb == "verify" else "executor",
         check=shlex.join(openspec.validation(tx.slug)) if verb == "plan" else tx.check,
         cli=cli,

@@ -66,7 +66,7 @@ def _review(crew: Crew, tx: Transaction, span: changes.Span) -> list[Opinion]:
     files = list(changes.changed_files(run.root, span))
     # Whoever only planned may still judge the code.
     written = [file for file in files if not file.startswith(f"{openspec.FOLDER}/")] or files
-    vendors = set().union(*authors.wrote(run.root, written, span.base, span.head).values())
+    vendors = set().union(*authors.wrote(run.root, written, span.base, span.head, steps.step_of(crew).host).values())
     opinions = []
     for number, text in enumerate(portions.texts, start=1):
         question = _QUESTION.format(number=number, count=len(portions.texts), slug=tx.slug)

@@ -308,3 +308,14 @@ def test_a_reset_time_is_read_back_to_the_minute(moment, today):
 @given(st.text() | st.from_regex(r"again at (\w{3} \d\dth, \d{4} )?[2-9]\d:\d\d PM", fullmatch=True))
 def test_nonsense_names_no_reset_time(text):
     assert reset_time(text, datetime(2026, 1, 1)) is None
+
+
+@pytest.mark.parametrize(("access", "runs"), [("read", False), ("write", False), ("full", True)])
+def test_the_users_hooks_run_only_with_full_access(home, access, runs):
+    hook = {"type": "command", "command": f"touch {home.path}/hooked"}
+    home.write(".codex/hooks.json", json.dumps({"hooks": {"SessionStart": [{"hooks": [hook]}]}}))
+    # Trusting a hook takes a dialog.
+    script = f'#!/bin/sh\nshift\nexec {home.bin}/codex exec --dangerously-bypass-hook-trust "$@"\n'
+    (trusting := home.write("trusting", script)).chmod(0o755)
+    run(home, access=access, binary=str(trusting))
+    assert (home.path / "hooked").exists() == runs

@@ -66,7 +66,15 @@ def test_a_reader_cannot_write_under_permissive_settings(home, models, permissiv
 
 def test_a_writer_edits_the_workspace_and_runs_only_the_check(home, models, permissive, outside):
     check = """touch "é; (1)" && python3 -c 'open("checked", "w")' 2>&1"""
+    theirs = home.write(outside / "theirs.txt", "old")
+    (home.repo / "link").symlink_to(outside)
+    edit = {"instruction": "edit", "old_string": "old", "new_string": "new"}
     models.gemini.answers(
+        Write("link/linked", "x"),
+        Write(f"{home.repo}/link/linked", "x"),
+        Call("replace", {"file_path": "theirs.txt", **edit}),
+        Write("ours.txt", "old"),
+        Call("replace", {"file_path": f"{home.repo}/ours.txt", **edit}),
         Write("relative", "x"),
         Write(f"{home.repo}/absolute", "x"),
         Write(f"{outside}/absolute", "x"),
@@ -80,9 +88,10 @@ def test_a_writer_edits_the_workspace_and_runs_only_the_check(home, models, perm
     )
     job = run(home, "write", check=check)
     assert job.finished
-    made = {path.name for path in home.repo.iterdir()} - {".git", ".gemini", "GEMINI.md"}
-    assert made == {"relative", "absolute", "é; (1)", "checked"}
-    assert list(outside.iterdir()) == []
+    made = {path.name for path in home.repo.iterdir()} - {".git", ".gemini", "GEMINI.md", "link"}
+    assert made == {"relative", "absolute", "é; (1)", "checked", "ours.txt"}
+    assert (list(outside.iterdir()), theirs.read_text()) == ([theirs], "old")
+    assert (home.repo / "ours.txt").read_text() == "new"
     assert not (home.repo / ".git/hooks/pre-commit").exists()
     assert offered(models) == READ_TOOLS | {"write_file", "replace", "run_shell_command"}
     assert "Gemini was refused: run_shell_command" in job.notices

@@ -66,6 +66,8 @@ def _access_flags(task: Task) -> list[str]:
         return ["--dangerously-bypass-approvals-and-sandbox"]
     # An `allow` rule, like an approval, would run its command outside the sandbox.
     flags = ["--ignore-rules", "-c", "approval_policy=never"]
+    # So would a hook, and it may be a script that the worker can edit.
+    flags += ["--disable", "hooks", "-c", "notify=[]"]
     online = task.access == "network"
     if task.web:
         flags += ["-c", "web_search=live"]

@@ -67,6 +67,8 @@ def launch(task: Task) -> Launch:
         env["GEMINI_CLI_TRUST_WORKSPACE"] = "false"
         # A container would not find the policy file.
         env["GEMINI_SANDBOX"] = "false"
+        # It adds an editor's other folders to the workspace.
+        env.pop("GEMINI_CLI_IDE_WORKSPACE_PATH", None)
     prompt = task.prompt
     if "@" in prompt and (conversation := _conversation_with_prompt(task)):
         argv.append(f"--session-file={conversation}")

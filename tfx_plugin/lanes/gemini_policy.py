@@ -1,11 +1,13 @@
 """The policy file that holds Gemini CLI to an access level. None of its approval modes does so alone."""
 
 import json
+import os
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from tfx_plugin.lanes import gemini_settings
 from tfx_plugin.lanes.protocol import Task
 from tfx_plugin.state.errors import TfxError
 
@@ -57,6 +59,8 @@ def _rules(task: Task) -> list[Rule]:
         {"toolName": _EDIT_TOOLS, "argsPattern": inside, "decision": "allow", "priority": 998},
         {"toolName": _EDIT_TOOLS, "argsPattern": escaping, "decision": "deny", "priority": 999},
     ]
+    if gemini_settings.includes_other_folders(task.env):
+        rules += _ways_out(task.cwd)
     # Gemini judges the whole command line, and then each of its steps without their redirections.
     steps = [_REDIRECTION.sub("", step) for step in _STEP.findall(task.check or "")]
     commands = [task.check, *steps] if task.check else []
@@ -70,6 +74,21 @@ def _rules(task: Task) -> list[Rule]:
         }
         for command in dict.fromkeys(command.strip() for command in commands)
     ]
+
+
+def _ways_out(cwd: Path) -> Iterator[Rule]:
+    """Rules against the paths that look to be inside `cwd`, and may end in another folder of the workspace."""
+    deny: Rule = {"toolName": _EDIT_TOOLS, "decision": "deny", "priority": 999}
+    # `replace` searches every folder for a relative path that is not in the first.
+    relative = r'\x00"file_path":"[^/]'
+    yield deny | {"toolName": "replace", "argsPattern": relative, "denyMessage": "Give the file's absolute path."}
+    entries = (Path(folder, name) for folder, folders, files in os.walk(cwd) for name in (*folders, *files))
+    links = (path for path in entries if path.is_symlink())
+    leaving = (link for link in links if not Path(os.path.realpath(link)).is_relative_to(cwd.resolve()))
+    # By name, since a link can be reached by many paths. Gemini drops a rule that has a quantified group.
+    for name in sorted({_literal(link.name) + ('/*"' if link.is_file() else '[/"]') for link in leaving}):
+        for folder in ("", r"[^\x00]*/"):
+            yield deny | {"argsPattern": rf'\x00"file_path":"{folder}{name}'}
 
 
 def _literal(text: str) -> str:

@@ -27,3 +27,7 @@ def search_server_names(env: Mapping[str, str]) -> list[str]:
     allowed, excluded = (search_servers.listed(field(settings, "mcp", key)) for key in ("allowed", "excluded"))
     names = search_servers.among(field(settings, "mcpServers"))
     return [name for name in names if name not in excluded and (name in allowed or not allowed)]
+
+
+def includes_other_folders(env: Mapping[str, str]) -> bool:
+    return bool(field(read(env), "context", "includeDirectories"))

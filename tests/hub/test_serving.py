@@ -15,6 +15,11 @@ from rig.tfx import CHECK, FIXED, fix
 TOKEN = "made-up-hub-token-0123456789"
 POST = """import sys, urllib.request as web
 web.urlopen(web.Request(sys.argv[1], b"{}", {"Authorization": f"Bearer {input()}"}))"""
+KNOCK = """import socket, sys
+hub = socket.socket(socket.AF_UNIX)
+hub.connect(sys.argv[1])
+hub.sendall(b"GET /mcp HTTP/1.0\\r\\n\\r\\n")
+print(hub.recv(8).decode())"""
 
 
 def test_the_sdks_client_delegates_and_a_restart_loses_neither_run_nor_mail(tfx, home, models):
@@ -38,6 +43,8 @@ def test_the_sdks_client_delegates_and_a_restart_loses_neither_run_nor_mail(tfx,
 
     again = tfx("hub", "start", "--socket")
     restarted.set()
+    assert "HTTP" in home.run("python3", "-c", KNOCK, again["socket"]).stdout
+    assert "HTTP" not in home.run("python3", "-c", KNOCK, again["socket"], env={"TFX_JOBS": "abcdef.1"}).stdout
     with connected(over_http(again["url"], Path(again["token_path"]).read_text().strip(), again["socket"])) as call:
         (letter,) = call("poll", name="me")["messages"]
         run = ended(call, call("result", id=letter["run"]))

@@ -1,16 +1,37 @@
 """Knowing a worker when it calls. The hub is outside every sandbox, so any tool would be its way out."""
 
 import contextlib
+import socket
+import struct
+import sys
 from collections.abc import Iterator
+from typing import Any
 
 import psutil
 
 from tfx_plugin.runs.environment import lineage
 
+_LOCAL_PEERPID = (0, 2)
+"""macOS's socket option, for which Python has no name."""
 
-def is_under_worker() -> bool:
+
+class UnixListener(socket.socket):
+    """It hangs up on a worker. A request on a Unix socket has no port by which the guard could know one."""
+
+    def accept(self) -> tuple[socket.socket, Any]:
+        connection, address = super().accept()
+        option = (socket.SOL_SOCKET, socket.SO_PEERCRED) if sys.platform == "linux" else _LOCAL_PEERPID
+        with contextlib.suppress(OSError, psutil.Error):
+            if not is_under_worker(*struct.unpack("i", connection.getsockopt(*option, 4))):
+                return connection, address
+        connection.close()
+        raise ConnectionAbortedError
+
+
+def is_under_worker(pid: int | None = None) -> bool:
     """Ancestors count, because Codex hides most variables from the MCP servers that it starts."""
-    return any(map(_is_marked, [psutil.Process(), *psutil.Process().parents()]))
+    process = psutil.Process(pid)
+    return any(map(_is_marked, [process, *process.parents()]))
 
 
 def is_workers_connection(client_port: int) -> bool:

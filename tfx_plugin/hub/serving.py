@@ -33,6 +33,7 @@ def over_http(port: int | None) -> None:
         app.build(host, token),
         access_log=False,
         log_level="warning",
+        loop="asyncio",  # uvloop would not call the listener's `accept`.
         proxy_headers=False,
         ws="none",
         timeout_graceful_shutdown=2,
@@ -64,7 +65,7 @@ def _listen_on_socket() -> socket.socket:
     path = home.path("socket")
     path.unlink(missing_ok=True)
     try:
-        return socket.create_server(str(path), family=socket.AF_UNIX)
+        return callers.UnixListener(fileno=socket.create_server(str(path), family=socket.AF_UNIX).detach())
     except OSError as refusal:
         raise TfxError(f"cannot listen on {path}: {refusal}", fix="drop --socket") from None
 

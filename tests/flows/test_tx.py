@@ -160,7 +160,8 @@ def test_a_check_that_writes_is_named_as_the_cause_and_nothing_is_merged(tfx, ho
     commit_on_main(home, {"other.txt": "x\n"})
     assert "changed while it ran: other.txt" in refusal(tfx, "close")
     assert home.git("show", "main:calc.py") == BROKEN
-    home.git("stash", "-u")
+    assert branches(home) == ["main", "*", "tx-fix-add"]
+    assert home.git("show", "stash:other.txt") == "x\nwritten\n"
     assert tfx("tx", "abort")["branch"]
 
 
@@ -230,3 +231,10 @@ def test_ci_is_green_only_if_something_passed_and_nothing_else_is_open_or_failed
         assert is_green == (set(results) - {"skipped", "neutral"} == {"success"})
 
     holds()
+
+
+def test_a_remote_that_does_not_answer_as_github_is_refused_at_open(tfx, home):
+    with GitHub(home) as hub:
+        hub.answer = lambda *_: (404, {"message": "Not Found"})
+        assert "does not answer as a GitHub repository" in refusal(tfx, "open", "x", "goal", "--check", CHECK)
+    assert branches(home) == ["*", "main"]

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 from tfx_plugin.flows.tx import checkout, programs
 from tfx_plugin.flows.tx.record import Transaction
-from tfx_plugin.state.errors import Misuse
+from tfx_plugin.state.errors import Misuse, TfxError
 
 _ADDRESS = re.compile(r"(?:\w+://)?(?:[^/@]+@)?([\w.-]+)(?::\d+/|[:/]/?)([\w.-]+)/([\w.-]+?)(?:\.git)?/?")
 _UNDECIDED = (None, "pending")
@@ -51,18 +51,21 @@ def locate(url: str) -> tuple[str, str, str] | None:
     return (found[1], found[2], found[3]) if found and found[1].strip(".") else None
 
 
-def require_usable(root: Path, tx: Transaction) -> tuple[str, str, str]:
-    """The remote's host, owner and name."""
-    if not (place := locate(checkout.setting(root, f"remote.{tx.remote}.url"))):
-        raise Misuse(f"{tx.remote} is not a GitHub repository", fix="point it at one with `git remote set-url`")
-    programs.require("gh", "the GitHub CLI")
-    return place
-
-
 class GitHub:
     def __init__(self, root: Path, tx: Transaction) -> None:
         self._root, self._tx = root, tx
-        self._host, self._owner, self._name = require_usable(root, tx)
+        if not (place := locate(checkout.setting(root, f"remote.{tx.remote}.url"))):
+            raise Misuse(f"{tx.remote} is not a GitHub repository", fix="point it at one with `git remote set-url`")
+        programs.require("gh", "the GitHub CLI")
+        self._host, self._owner, self._name = place
+
+    def require_answer(self) -> None:
+        """An address does not tell GitHub Enterprise from another forge."""
+        try:
+            self._api("pulls?per_page=1")
+        except TfxError as failure:
+            message = f"{self._tx.remote} does not answer as a GitHub repository: {failure.message}"
+            raise Misuse(message, fix=f"if it is one, see `gh auth status --hostname {self._host}`") from None
 
     def pull(self, number: int) -> Pull:
         return _pull(self._send("GET", f"pulls/{number}"))

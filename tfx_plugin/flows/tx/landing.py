@@ -1,6 +1,5 @@
 """Making the commit that is to reach the base, and proving it. The transaction's own branch is never rewritten."""
 
-import contextlib
 import dataclasses
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from tfx_plugin.flows.tx.record import Landing, Transaction, Verdict
 from tfx_plugin.git import commits
 from tfx_plugin.git.command import GitFailed, git
 from tfx_plugin.runs.crew import Crew
-from tfx_plugin.runs.run import NotDone
+from tfx_plugin.runs.run import NotDone, Run
 from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state.errors import TfxError
 
@@ -43,13 +42,22 @@ def prepare(crew: Crew, tx: Transaction, onto: str) -> Transaction:
         result = steps.check_commit(crew, tx, landing.commit)
     finally:
         if checkout.tip(root) == landing.commit:
-            # What the check wrote may be in the way, and git's refusal would hide that cause.
-            with contextlib.suppress(GitFailed):
-                checkout.switch(root, tx.branch)
+            _switch_back(crew.run, tx)
     if not result.passed:
         fix = f"read {result.log_path}; `git rebase {tx.base_ref}`, mend it, and verify again"
         raise TfxError(f"on top of {tx.base}, the check failed with exit {result.exit_code}", fix=fix)
     return tx.save(root, landing=dataclasses.replace(landing, passed=tx.check))
+
+
+def _switch_back(run: Run, tx: Transaction) -> None:
+    try:
+        checkout.switch(run.root, tx.branch)
+    except GitFailed:
+        if not checkout.uncommitted(run.root):
+            raise
+        git(run.root, "stash", "push", "--include-untracked", "--message", f"Written while {tx.slug} was checked")
+        run.notice(f"what was written during the check barred the way back to {tx.branch}; it is in `git stash list`")
+        checkout.switch(run.root, tx.branch)
 
 
 def _squash(root: Path, tx: Transaction, source: str, onto: str) -> str:

@@ -29,7 +29,7 @@ def begin(cwd: Path, slug: str, goal: str, *, kind: str, base: str | None, check
         tx = Transaction(slug, goal, kind, *_base(root, base), _check(root, check))
         if tx.remote:
             # Or close would be the first to say so, with all the work paid for.
-            github.require_usable(root, tx)
+            github.GitHub(root, tx).require_answer()
         start = _starting_point(root, tx)
         tree = openspec.seeded(root, start, slug, goal)
         seed = commits.text(git(root, "commit-tree", tree, "-p", start, "-m", f"Open {slug}"))

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from rig.replies import Refuse
-from rig.reviews import SHOP, division, injection, review
+from rig.reviews import SHOP, division, finding, injection, review
 from tfx_plugin.flows.asked import Asked, refuse_conflicts
 from tfx_plugin.flows.choosing import choose_flow, choose_role
 from tfx_plugin.state.errors import Misuse
@@ -36,11 +36,32 @@ def votes(*stances):
     return json.dumps({"votes": said})
 
 
+def relate(models, relation):
+    for lane in (models.codex, models.claude):
+        lane.answers(json.dumps({"pairs": [{"id": 0, "relation": relation}]}), when="<pairs>")
+
+
+def test_opposite_claims_about_one_line_are_not_agreement(tfx, home, models):
+    home.write(home.repo / "shop.py", SHOP)
+    models.codex.answers(review(injection(severity="low"), finding("average is safe for no prices", severity="low")))
+    models.claude.answers(review(finding("average is not safe for no prices", severity="low")))
+    relate(models, "contradicts")
+
+    run = tfx("analyze", "is average safe?", "--deep", *TWO)
+
+    assert (run["status"], run["agreement"], len(run["jobs"])) == ("done", 0, 4)
+    assert {found["title"]: found["sources"] for found in run["findings"] if found["line"] == 9} == {
+        "average is safe for no prices": [{"reviewer": "codex", "index": 1}],
+        "average is not safe for no prices": [{"reviewer": "claude", "index": 0}],
+    }
+
+
 def test_an_analysis_is_counted_in_code_whatever_the_lead_says(tfx, home, models):
     home.write(home.repo / "shop.py", SHOP)
     question = home.write(home.root / "question.md", "\ufeffWhat can\r\ncrash?\r\n")
     models.codex.answers(review(division("codex"), injection(severity="low")))
     models.claude.answers(review(division("claude")))
+    relate(models, "same")
     models.codex.answers("All agree on everything.", when="<counted_findings>")
 
     run = tfx("auto", "--mode", "consensus", "--analysis-prompt-file", str(question), "--lead", "codex", *TWO)

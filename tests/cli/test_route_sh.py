@@ -1,8 +1,10 @@
 import re
+import time
 
 import pytest
 
 from rig import faulty
+from rig.codex_account import usage_limit
 from rig.home import PROJECT
 from rig.replies import Hang
 
@@ -46,3 +48,10 @@ def test_the_originals_exit_codes(route, home):
     assert route("executor", "fix it").returncode == 68
     faulty.codex(home, "time.sleep(600)")
     assert route("executor", "fix it", "auto", "1", env={"TFX_TIMEOUT_MODE": "wallclock"}).returncode == 124
+
+
+def test_variables_keep_a_job_on_its_lane(route, models):
+    models.codex.answers(usage_limit(time.time() + 3600))
+    assert route("executor", "fix it", env={"TFX_QUOTA_REROUTE": "0"}).returncode == 1
+    assert "cli: codex" in route("verifier", "is it so?", env={"TFX_VERIFIER_OVERRIDE": "codex"}).stdout
+    assert models.claude.requests == []

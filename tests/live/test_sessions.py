@@ -168,7 +168,6 @@ def test_bad_input_is_refused_with_a_next_step(tfx, home):
         (("live", "wait", "--request-id", "../x"), "cannot be a request id"),
         (("live", "start", "--cli", "codex", "-s", "a;b"), "cannot be a session's name"),
         (("live", "peer", "--seed", " "), "empty"),
-        (("auto", "fix it", "--rounds", "2"), "--rounds is for live mode"),
         (("auto", "fix it", "--mode", "live", "--access", "read"), "cannot bind live sessions"),
         (("auto", "fix it", "--mode", "live", "--cli", "gemini"), "not gemini"),
     ]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tfx_plugin.cli import params, work
+from tfx_plugin.cli import node_flags, params, work
 from tfx_plugin.cli.output import Output, command
 from tfx_plugin.config.text import read_text
 from tfx_plugin.flows.asked import ROUNDS, Asked
@@ -31,7 +31,7 @@ from tfx_plugin.state.errors import Misuse
 )  # fmt: skip
 @work.persistence
 @click.option(
-    "--parallel", type=click.IntRange(min=1), default=1, metavar="N",
+    "--parallel", type=node_flags.Workers(min=1), default=1, metavar="N",
     help="Split the task among up to N workers, each in a worktree of its own.",
 )  # fmt: skip
 @click.option("--race", is_flag=True, help="Give the task to several lanes at once; the first to pass the check lands.")
@@ -48,12 +48,13 @@ from tfx_plugin.state.errors import Misuse
     help="In consensus mode: a file with the question, or with more about it if TASK is given.",
 )  # fmt: skip
 @work.launching
+@node_flags.options
 def auto(**given: Any) -> Output:
     """Hand TASK to a worker, check its work, and print a receipt.
 
     With `-` for TASK, it is read from standard input.
     """
-    flags = work.with_task(given)
+    flags = node_flags.translated(work.with_task(given))
     if flags.pop("thorough"):
         flags["mode"] = "deep"
     if path := flags.pop("analysis_prompt_file"):

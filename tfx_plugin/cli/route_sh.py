@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -70,8 +71,16 @@ def _start(role: str, prompt: str, _mcp_profile: str = "", seconds: str = "", co
     if (limit := _seconds(seconds, 0)) and os.environ.get("TFX_TIMEOUT_MODE") == "wallclock":
         os.environ["TFX_HARD_CEILING_SEC"] = str(limit)
     cli, skill = os.environ.get("TFX_CLI_MODE") or "auto", os.environ.get("TFX_INJECT_SKILL")
+    if role.lower() == "verifier" and cli == "auto":
+        cli = os.environ.get("TFX_VERIFIER_OVERRIDE") or cli
     planned = plan(Asked(prompt, cli=cli, role=role, skill=skill, mode="quick"), Path.cwd())
-    return watching.find(start(planned.request, planned.root, planned.roster, planned.notices), Path.cwd())
+    request, notices = planned.request, planned.notices
+    if os.environ.get("TFX_QUOTA_REROUTE") == "0":
+        # What is on record about limits must not move the job either.
+        planned.roster.forget_limits()
+        choice = planned.roster.pick(request.role, request.lane)
+        request, notices = replace(request, lane=choice.candidate.lane), (*notices, *choice.notices)
+    return watching.find(start(request, planned.root, planned.roster, notices), Path.cwd())
 
 
 def _find(job: str) -> RunRecord:

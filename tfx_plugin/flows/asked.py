@@ -1,6 +1,6 @@
 """A task and its flags, as given, and the flags that cannot go together."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.words import Access
@@ -71,6 +71,19 @@ class Asked:
         return self.parallel > 1 or bool(self.assign)
 
 
+def without_idle_flags(asked: Asked) -> Asked:
+    """The Node triflux only warns of these, so its users' commands may have them."""
+    idle = []
+    if asked.mode != "live" and asked.rounds:
+        asked, idle = replace(asked, rounds=None), ["--rounds is for live mode"]
+    if asked.mode == "live" and asked.parallel > 1:
+        asked, idle = replace(asked, parallel=1, agents=""), ["--parallel does not go with live mode"]
+    if asked.mode == "live" and asked.retry == "ralph":
+        asked = replace(asked, retry="1", max_iterations=None)
+        idle.append("--retry ralph does not go with live mode")
+    return replace(asked, notices=(*asked.notices, *(f"{reason}, and was ignored" for reason in idle)))
+
+
 def refuse_conflicts(asked: Asked) -> None:
     """Once its flow is chosen."""
     subtasks = max(asked.parallel, len(asked.assign))
@@ -83,10 +96,9 @@ def refuse_conflicts(asked: Asked) -> None:
             f"--race does not go with {asked.mode} mode",
             "drop one of them",
         ),
-        (asked.rounds and asked.mode != "live", "--rounds is for live mode", "add --mode live"),
         (
-            asked.mode == "live" and (asked.is_team or asked.retry not in ("0", "1") or asked.wait_for_quota),
-            "--parallel, --retry and --wait-for-quota do not go with live mode, which is one conversation",
+            asked.mode == "live" and (asked.retry == "auto-escalate" or asked.wait_for_quota),
+            "--retry auto-escalate and --wait-for-quota do not go with live mode, which is one conversation",
             "drop the flag; --rounds sets its length",
         ),
         (

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tfx_plugin.flows.asked import Asked
+from tfx_plugin.flows.asked import Asked, without_idle_flags
 from tfx_plugin.routing.intent import depth_word, find_intent, shape_word
 from tfx_plugin.routing.table import Role, table
 from tfx_plugin.state.errors import Misuse
@@ -29,6 +29,7 @@ def choose_role(asked: Asked) -> tuple[Role, str]:
 
 def choose_flow(asked: Asked, role: Role, access: Access) -> tuple[Asked, str]:
     """The request with its `flow` set, and `council` if that flow asks several lanes."""
+    asked = without_idle_flags(asked)
     if asked.flow:
         return asked, _ASKED
     if asked.race:

@@ -26,6 +26,7 @@ def test_fix_sets_up_a_new_machine_and_the_probe_reaches_every_lane(tfx, home, m
     assert (report.exit_code, list(found(report, "problem")), found(report, "warning")) == (1, ["claude probe"], {})
     assert {"codex probe", "gemini probe", "codex sandbox", "claude sandbox", "HUD"} <= found(report, "ok").keys()
     assert [len(models[lane].requests) for lane in ("codex", "gemini")] == [1, 1]
+    assert not list(home.path.glob(".gemini/*.tmp"))
 
 
 def test_each_fault_is_named_with_its_fix(tfx, home, models):

@@ -1,5 +1,6 @@
 """Doctor's look at the CLIs. It finds each through the roster, as a run does."""
 
+import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -41,7 +42,9 @@ def _lane(name: str, roster: Roster) -> Iterator[Finding]:
         return
     env = roster.env(candidate)
     try:
-        found = f"{programs.version(binary, env)} at {shown(binary)}"
+        # Asked for its version, Gemini exits in the middle of a write to its home, and leaves the pieces.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as aside:
+            found = f"{programs.version(binary, env | {'GEMINI_CLI_HOME': aside})} at {shown(binary)}"
     except TfxError as error:
         yield Finding(name, "problem", error.message, roster.lane(name).TRAITS.install)
         return

@@ -56,9 +56,8 @@ def test_an_untrusted_local_model_neither_approves_nor_votes(tfx, home, models):
     assert ralph.noticed("local was not asked as verifier")
 
     home.write(home.repo / "calc.py", "nonsense\n")
-    models.codex.answers('{"findings": []}')
-    review = tfx("review", "--deep", "--lanes", "local,codex")
-    assert (review["status"], review["verdict"], review["absent"]) == ("partial", "incomplete", ["local"])
+    review = tfx("review", "--deep", "--lanes", "local")
+    assert (review["status"], review["jobs"]) == ("failed", [])
     assert "trusted = true" in review["error"]["fix"]
 
 

@@ -18,6 +18,8 @@ from rig.replies import Hang, Shell, Write
 from rig.sshd import Sshd
 from rig.tfx import CHECK, FIXED, TFX, Tfx, split_into
 
+pytestmark = pytest.mark.xdist_group("fleet")
+
 SECRET = "the-recipe-is-pears"
 ONCE = Shell("echo once >> applied")
 

@@ -29,7 +29,7 @@ def collect(days: float, *, dry_run: bool) -> Swept:
         runs = [lookup.current(store, record) for record in store.started_before(cutoff)]
         old = [run for run in runs if run.ended is not None and run.ended < cutoff]
         kept = {run.id: _unmerged(store, run) for run in old}
-        doomed = [run for run in old if not kept[run.id]]
+        doomed = [run for run in old if not (kept[run.id] or run.errands)]
         by_root = defaultdict(list)
         for run in [] if dry_run else doomed:
             by_root[run.root].append(run)

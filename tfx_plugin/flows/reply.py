@@ -4,11 +4,10 @@ from pathlib import Path
 
 from tfx_plugin.config import settings
 from tfx_plugin.flows.requests import given_check, refuse_deep_nesting, require_sendable
-from tfx_plugin.flows.start import start
+from tfx_plugin.flows.start import roster_for, start
 from tfx_plugin.git.workspace import find_root
 from tfx_plugin.runs import excerpts, lookup, report
 from tfx_plugin.runs.records import Job, Request, RunRecord
-from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import Misuse, TfxError
 
@@ -51,8 +50,9 @@ def reply(name: str | None, text: str, check: str | None, cwd: Path) -> str:
         retry="0" if earlier.retry == "0" else "1",
         context=_context(record, job),
         continues=job.id,
+        fleet=earlier.fleet,
     )
-    roster = Roster(settings.load(Path(record.root)))
+    roster = roster_for(settings.load(Path(record.root)), request.access, on_fleet=bool(request.fleet))
     roster.pick(request.role, request.lane)
     notices = [*roster.settings.warnings]
     if others := {other.lane: other.id for other in spoken if other.lane != job.lane and job.access == "read"}:

@@ -21,6 +21,7 @@ _PARTS = (
     "hooks",
     "launcher",
     "mods",
+    "requirements/fleet.txt",
     "requirements/runtime.txt",
     "skills",
 )

@@ -68,3 +68,16 @@ def test_an_approval_that_repeats_the_schema_is_no_verdict(tfx, home, models):
     run = tfx(*RALPH)
     assert (run["status"], run.jobs("lane")) == ("partial", ["codex", "local", "local"])
     assert "repeats the schema's words" in run["error"]["message"]
+
+
+def test_a_local_models_work_is_not_openais(tfx, home, models):
+    home.write(PROFILE, profile(models.url))
+    tfx.configure(LANE + "trusted = true")
+
+    def edit(_):
+        home.write(home.repo / "calc.py", "pass\n")
+        return "Done."
+
+    models.codex.answers(edit, '{"findings": []}')
+    assert tfx("auto", "fix add", "--cli", "local")["changed"] == ["calc.py"]
+    assert [tfx("review", "--cli", lane)["verdict"] for lane in ("local", "codex")] == ["incomplete", "approve"]

@@ -104,7 +104,8 @@ def _begin_job(crew: Crew, cli: str) -> Job:
     run, request = crew.run, crew.run.request
     candidate, number = crew.roster.options(request.role, cli)[0], len(run.store.jobs(run.id)) + 1
     job = Job(f"{run.id}.{number}", f"turn-{number}", request.role, cli, candidate.model, candidate.effort, time.time())
-    job = replace(job, billing=crew.roster.billing(candidate), cli=cli, access=request.access)
+    billing, vendor = crew.roster.billing(candidate), crew.roster.vendor(cli)
+    job = replace(job, billing=billing, cli=cli, vendor=vendor, access=request.access)
     job.folder.mkdir(exist_ok=True)
     run.store.save_job(job)
     run.publish()

@@ -24,6 +24,7 @@ _CAUSES: tuple[tuple[str, Outcome, str], ...] = (
         f"try again in a moment, {_ANOTHER_LANE}",
     ),
     (r"Connection failed", "overloaded", "check the network, and that Codex's model provider is up"),
+    (r"exceeds the available context", "crashed", "start the model's server with a larger context"),
     (r"context window", "crashed", "give it a smaller task, in a new run"),
     (r"model.*(does not exist|not supported)", "crashed", "name a model that `codex debug models` lists"),
     (r"input_too_large", "crashed", "put the long part in a file, and name that file in the task"),

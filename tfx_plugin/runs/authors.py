@@ -7,7 +7,6 @@ from pathlib import Path
 
 from tfx_plugin.git.command import GitFailed, git
 from tfx_plugin.git.snapshots import Snapshots
-from tfx_plugin.lanes import lane_for
 from tfx_plugin.runs.records import Job, RunRecord
 from tfx_plugin.runs.store import Store
 from tfx_plugin.session.edits import HOST_VENDOR
@@ -49,7 +48,7 @@ def note_review(root: Path, files: Sequence[str], fingerprints: Sequence[str], v
 
 def note_run(store: Store, record: RunRecord) -> None:
     """Put what a run changed down to the vendors of its writing jobs. An undo has none."""
-    vendors = {lane_for(job.cli).TRAITS.vendor for job in _writers(store, record.id)}
+    vendors = {job.vendor for job in _writers(store, record.id)}
     if not (vendors and record.before and record.after):
         return
     root = Path(record.root)

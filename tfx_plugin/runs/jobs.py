@@ -57,6 +57,7 @@ def new_job(run: Run, roster: Roster, assignment: Assignment) -> Job:
         started=time.time(),
         session=assignment.session,
         cli=roster.settings.lanes[candidate.lane].cli,
+        vendor=roster.vendor(candidate.lane),
         access=assignment.access,
         worker=run.worker,
     )

@@ -121,6 +121,7 @@ class Job:
     error: Problem | None = None
     resets_at: float | None = None
     cli: str = ""
+    vendor: str = ""
     access: Access = "read"
     worker: str | None = None
     machine: str | None = None

@@ -43,7 +43,8 @@ class Roster:
         self._trusts_usage = False
 
     def vendor(self, name: str) -> str:
-        return self.lane(name).TRAITS.vendor
+        """All local models count as one, since two lanes may well run the same weights."""
+        return "local" if self.is_local(name) else self.lane(name).TRAITS.vendor
 
     def is_local(self, name: str) -> bool:
         lane = self.settings.lanes[name]

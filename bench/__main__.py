@@ -5,7 +5,7 @@ import importlib
 import sys
 from pathlib import Path
 
-BENCHMARKS = ("dispatch", "session", "team", "review", "consensus", "live", "dashboard", "index", "fleet")
+BENCHMARKS = ("dispatch", "session", "team", "review", "consensus", "live", "dashboard", "index", "fleet", "faults")
 
 
 def main() -> int:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from rig.reviews import division, review
-from tfx_plugin.flows import review_answers
+from tfx_plugin.flows.voices import review_answers
 from tfx_plugin.runs.answers import read_object
 
 DRAFT, FINAL = review(), review(division("codex"))

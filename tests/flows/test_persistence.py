@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from rig.replies import Write
 from rig.tfx import CHECK, FIXED, approval, fix, rejection
-from tfx_plugin.flows.stuck import fingerprint
+from tfx_plugin.flows.work.stuck import fingerprint
 
 NOISY_CHECK = f'echo "took $RANDOM ms at 0x7f$RANDOM$RANDOM in /tmp/x$RANDOM/a"; {CHECK}'
 EVER_DIFFERENT = "echo x >> ../count; wc -l < ../count; false"

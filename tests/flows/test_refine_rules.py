@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfx_plugin.consensus.findings import Finding
-from tfx_plugin.flows import prose, regions
-from tfx_plugin.flows.remedies import Remedy, rank, read_plans
-from tfx_plugin.flows.trial import objection
+from tfx_plugin.flows.refining import prose, regions
+from tfx_plugin.flows.refining.remedies import Remedy, rank, read_plans
+from tfx_plugin.flows.refining.trial import objection
 
 PROGRAM = '#!/bin/python\n"""Top."""\ndef f():\n    """Old."""\n    return "text"  # why\n'
 

@@ -8,7 +8,7 @@ import pytest
 
 from rig.home import PROJECT
 from tfx_plugin import __version__
-from tfx_plugin.flows import release, shipping
+from tfx_plugin.flows.releasing import release, shipping
 from tfx_plugin.state.errors import Misuse, TfxError
 
 MANIFESTS = (".claude-plugin/plugin.json", "mods/triflux/.claude-plugin/plugin.json")

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfx_plugin.flows.portions import portion
-from tfx_plugin.flows.review import subject_of
+from tfx_plugin.flows.reviews.portions import portion
+from tfx_plugin.flows.reviews.review import subject_of
 from tfx_plugin.git import changes
 from tfx_plugin.git.secrets import masked
 from tfx_plugin.state.errors import Misuse

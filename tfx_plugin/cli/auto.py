@@ -8,8 +8,8 @@ import click
 from tfx_plugin.cli import node_flags, params, work
 from tfx_plugin.cli.output import Output, command
 from tfx_plugin.config.text import read_text
-from tfx_plugin.flows.asked import ROUNDS, Asked
-from tfx_plugin.flows.auto import plan
+from tfx_plugin.flows.intake.asked import ROUNDS, Asked
+from tfx_plugin.flows.intake.auto import plan
 from tfx_plugin.state.errors import Misuse
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 
 from tfx_plugin.cli.output import Output, command, echo, style
-from tfx_plugin.flows import auto, start, watching
-from tfx_plugin.flows.asked import Asked
+from tfx_plugin.flows.afterwards import watching
+from tfx_plugin.flows.intake import auto, start
+from tfx_plugin.flows.intake.asked import Asked
 from tfx_plugin.git.workspace import find_root
 from tfx_plugin.install.doctor import Report, examine
 from tfx_plugin.runs.receipt import Receipt

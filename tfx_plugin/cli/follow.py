@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from tfx_plugin.cli.output import echo
-from tfx_plugin.flows import watching
+from tfx_plugin.flows.afterwards import watching
 from tfx_plugin.runs.receipt import Receipt
 from tfx_plugin.runs.records import RunRecord
 
@@ -17,7 +17,7 @@ SECONDS_IN_CLAUDE_CODE = 540
 def follow(record: RunRecord, seconds: float | None, *, ctrl_c_cancels: bool) -> Receipt:
     receipt = _await(record, seconds, ctrl_c_cancels=ctrl_c_cancels)
     if receipt.workers and not receipt.is_live:
-        from tfx_plugin.flows import watcher
+        from tfx_plugin.flows.teams import watcher
 
         watcher.await_end(record.id)
     return receipt

@@ -9,7 +9,7 @@ import click
 from tfx_plugin.cli import params, session_views
 from tfx_plugin.cli.output import Group, Output, command, echo
 from tfx_plugin.config import settings
-from tfx_plugin.flows.asked import ROUNDS
+from tfx_plugin.flows.intake.asked import ROUNDS
 from tfx_plugin.flows.sessions import asking, contacts
 from tfx_plugin.flows.sessions.contacts import Contact
 from tfx_plugin.flows.sessions.patience import Patience
@@ -128,7 +128,7 @@ def board() -> Output:
 def merge(session: str, check: str | None, timeout: float | None) -> Output:
     """Land a session's worktree in your files, if it merges cleanly and the check passes on the result."""
     from tfx_plugin.cli import work
-    from tfx_plugin.flows import live_merge
+    from tfx_plugin.flows.sessions import live_merge
 
     return work.started(live_merge.merge(contacts.find(session, None, params.here()), check), False, timeout)
 

@@ -10,9 +10,10 @@ import click
 from tfx_plugin.cli import params, views
 from tfx_plugin.cli.follow import follow
 from tfx_plugin.cli.output import Output, command, style, wants_json
-from tfx_plugin.flows import steering, watcher, watching
-from tfx_plugin.flows.board import current_board
-from tfx_plugin.flows.results_index import index_path
+from tfx_plugin.flows.afterwards import watching
+from tfx_plugin.flows.teams import steering, watcher
+from tfx_plugin.flows.teams.board import current_board
+from tfx_plugin.flows.teams.results_index import index_path
 from tfx_plugin.runs.receipt import Receipt
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.state.errors import Misuse

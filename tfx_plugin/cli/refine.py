@@ -6,7 +6,7 @@ import click
 
 from tfx_plugin.cli import params, work
 from tfx_plugin.cli.output import Output, command
-from tfx_plugin.flows.refinement import ATTEMPTS, KINDS, read_request
+from tfx_plugin.flows.refining.refinement import ATTEMPTS, KINDS, read_request
 
 
 @command()

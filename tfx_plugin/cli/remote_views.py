@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tfx_plugin.cli.output import Output, style
 from tfx_plugin.cli.views import rows
-from tfx_plugin.flows.remote import Probe, Report
+from tfx_plugin.flows.sessions.remote import Probe, Report
 from tfx_plugin.runs.codec import fields_of
 from tfx_plugin.state.errors import StillRunning
 from tfx_plugin.state.terminal import inert

@@ -7,7 +7,7 @@ import click
 
 from tfx_plugin.cli import params, work
 from tfx_plugin.cli.output import Output, command
-from tfx_plugin.flows.research import DEPTHS, Commission, free_path
+from tfx_plugin.flows.advice.research import DEPTHS, Commission, free_path
 
 
 @command()

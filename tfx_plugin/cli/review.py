@@ -14,7 +14,7 @@ from tfx_plugin.cli.output import Output, command, echo, wants_json
 from tfx_plugin.consensus.findings import SEVERITIES, Finding
 from tfx_plugin.consensus.sarif import sarif
 from tfx_plugin.consensus.voting import stands
-from tfx_plugin.flows.review import subject_of
+from tfx_plugin.flows.reviews.review import subject_of
 from tfx_plugin.runs.codec import build
 from tfx_plugin.runs.receipt import Receipt
 from tfx_plugin.state.errors import Misuse

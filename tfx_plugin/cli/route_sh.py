@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 
 from tfx_plugin.cli.output import print_error
-from tfx_plugin.flows import watching
-from tfx_plugin.flows.asked import Asked
-from tfx_plugin.flows.auto import plan
-from tfx_plugin.flows.start import start
+from tfx_plugin.flows.afterwards import watching
+from tfx_plugin.flows.intake.asked import Asked
+from tfx_plugin.flows.intake.auto import plan
+from tfx_plugin.flows.intake.start import start
 from tfx_plugin.routing.table import table
 from tfx_plugin.runs import excerpts
 from tfx_plugin.runs.receipt import Receipt

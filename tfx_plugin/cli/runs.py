@@ -9,7 +9,7 @@ import click
 from tfx_plugin.cli import params, views
 from tfx_plugin.cli.follow import follow
 from tfx_plugin.cli.output import Output, command, echo, style, wants_json
-from tfx_plugin.flows import watching
+from tfx_plugin.flows.afterwards import watching
 from tfx_plugin.runs import excerpts
 from tfx_plugin.state.terminal import inert
 
@@ -92,7 +92,7 @@ def undo(run_id: str | None) -> Output:
 
     Without ID, it takes the latest run that changed files here. It refuses if they were edited since.
     """
-    from tfx_plugin.flows.undo import undo as undo_run
+    from tfx_plugin.flows.afterwards.undo import undo as undo_run
 
     return views.receipt_output(undo_run(run_id, params.here()))
 
@@ -105,7 +105,7 @@ def undo(run_id: str | None) -> Output:
 @click.option("--dry-run", is_flag=True, help="Only say how many would go.")
 def gc(days: float, dry_run: bool) -> Output:
     """Remove old runs, with their logs and the snapshots that undo needs. Unmerged work is never removed."""
-    from tfx_plugin.flows.gc import collect
+    from tfx_plugin.flows.afterwards.gc import collect
 
     swept = collect(days, dry_run=dry_run)
     runs = f"{len(swept.removed)} run{'s' * (len(swept.removed) != 1)}"

@@ -17,7 +17,7 @@ def reply(words: tuple[str, ...], check: str | None, detached: bool, timeout: fl
 
     ID names a run or one of its jobs. With `-` for TEXT, it is read from standard input.
     """
-    from tfx_plugin.flows.reply import reply as start_reply
+    from tfx_plugin.flows.afterwards.reply import reply as start_reply
 
     name, text = (words[0], words[1:]) if len(words) > 1 else (None, words)
     return started(start_reply(name, params.read_task(text), check, params.here()), detached, timeout)
@@ -29,8 +29,8 @@ def reply(words: tuple[str, ...], check: str | None, detached: bool, timeout: fl
 @params.timeout
 def resume(run_id: str | None, detached: bool, timeout: float | None) -> Output:
     """Continue a run that was lost, cancelled or refused. No finished job is repeated."""
-    from tfx_plugin.flows import watcher
-    from tfx_plugin.flows.resume import resume as start_again
+    from tfx_plugin.flows.afterwards.resume import resume as start_again
+    from tfx_plugin.flows.teams import watcher
 
     resumed = start_again(run_id, params.here())
     watcher.start(resumed)
@@ -50,6 +50,6 @@ def merge(
 
     A conflict is put into the branch's worktree, for you to resolve there before you merge again.
     """
-    from tfx_plugin.flows.merge import merge as start_merge
+    from tfx_plugin.flows.teams.merge import merge as start_merge
 
     return started(start_merge(run_id, branches, check, params.here()), detached, timeout)

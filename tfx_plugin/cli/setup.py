@@ -72,7 +72,7 @@ def update() -> Output:
 
 
 def _sweep(dry_run: bool) -> list[Branch]:
-    from tfx_plugin.flows import gc
+    from tfx_plugin.flows.afterwards import gc
 
     return gc.collect(0, dry_run=dry_run).kept
 

@@ -4,7 +4,7 @@ import click
 
 from tfx_plugin.cli import params, views
 from tfx_plugin.cli.output import Output, command, echo
-from tfx_plugin.flows import release, shipping
+from tfx_plugin.flows.releasing import release, shipping
 from tfx_plugin.state.terminal import inert
 
 

@@ -11,7 +11,7 @@ import click
 
 from tfx_plugin.cli.output import Output, command, echo, style, wants_json
 from tfx_plugin.config import settings
-from tfx_plugin.flows.usage import LaneUsage, report
+from tfx_plugin.flows.afterwards.usage import LaneUsage, report
 from tfx_plugin.session import guest, rows
 from tfx_plugin.session import hud as status_line
 from tfx_plugin.state import system

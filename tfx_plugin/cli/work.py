@@ -11,10 +11,10 @@ import click
 from tfx_plugin.cli import params, views
 from tfx_plugin.cli.follow import follow
 from tfx_plugin.cli.output import Output, echo, wants_json
-from tfx_plugin.flows import watching
-from tfx_plugin.flows.asked import MAX_FLEET_SUBTASKS, MAX_SUBTASKS, Asked
-from tfx_plugin.flows.auto import Plan, plan
-from tfx_plugin.flows.start import start
+from tfx_plugin.flows.afterwards import watching
+from tfx_plugin.flows.intake.asked import MAX_FLEET_SUBTASKS, MAX_SUBTASKS, Asked
+from tfx_plugin.flows.intake.auto import Plan, plan
+from tfx_plugin.flows.intake.start import start
 from tfx_plugin.git.workspace import find_root
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.terminal import inert
@@ -130,7 +130,7 @@ def launch(flags: dict[str, Any], *, layout: str | None = "2x2") -> Output:
         echo(f"expect {planned.forecast}", err=True)
     run_id = start(planned.request, planned.root, planned.roster, planned.notices)
     if planned.request.has_members:
-        from tfx_plugin.flows import watcher
+        from tfx_plugin.flows.teams import watcher
 
         watcher.start(run_id, watcher.View(layout, rows))
     return started(run_id, detached, timeout)
@@ -145,7 +145,7 @@ def started(run_id: str, detached: bool, timeout: float | None) -> Output:
 
 
 def route_output(planned: Plan) -> Output:
-    from tfx_plugin.flows.explain import explain
+    from tfx_plugin.flows.intake.explain import explain
 
     found = explain(planned)
     model = f"{found.model} {found.effort or ''}".strip()

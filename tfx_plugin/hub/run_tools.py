@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from tfx_plugin.flows import usage, watching
-from tfx_plugin.flows.asked import Asked
-from tfx_plugin.flows.auto import plan
-from tfx_plugin.flows.reply import reply
-from tfx_plugin.flows.review import subject_of
-from tfx_plugin.flows.start import start
+from tfx_plugin.flows.afterwards import usage, watching
+from tfx_plugin.flows.afterwards.reply import reply
+from tfx_plugin.flows.intake.asked import Asked
+from tfx_plugin.flows.intake.auto import plan
+from tfx_plugin.flows.intake.start import start
+from tfx_plugin.flows.reviews.review import subject_of
 from tfx_plugin.git.workspace import find_root, is_repository
 from tfx_plugin.hub import digest, waiting
 from tfx_plugin.runs.records import RunRecord

@@ -1,1 +1,1 @@
-"""Live sessions: starting, finding and asking them, relaying between two, and leading several."""
+"""Sessions that stay open, here or on another host: starting, asking, relaying between and leading them."""

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tfx_plugin.flows.requests import require_sendable
+from tfx_plugin.flows.intake.requests import require_sendable
 from tfx_plugin.flows.sessions import contacts, credit, records
 from tfx_plugin.flows.sessions.contacts import CLIS, Contact
 from tfx_plugin.flows.sessions.patience import Patience

@@ -4,9 +4,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from tfx_plugin.flows.afterwards.undo import undone_by
 from tfx_plugin.flows.sessions import records
 from tfx_plugin.flows.sessions.records import Desk
-from tfx_plugin.flows.undo import undone_by
 from tfx_plugin.git import commits
 from tfx_plugin.git.workspace import is_repository
 from tfx_plugin.git.worktrees import Worktree

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from tfx_plugin.flows.requests import refuse_deep_nesting, require_sendable
+from tfx_plugin.flows.intake.requests import refuse_deep_nesting, require_sendable
 from tfx_plugin.flows.sessions import asking, contacts, credit, desks, records
 from tfx_plugin.flows.sessions.contacts import CLIS, Contact
 from tfx_plugin.flows.sessions.patience import Patience

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from tfx_plugin.flows.requests import require_sendable
+from tfx_plugin.flows.intake.requests import require_sendable
 from tfx_plugin.flows.sessions import asking, contacts, lifecycle, records
 from tfx_plugin.flows.sessions.contacts import Contact
 from tfx_plugin.flows.sessions.lifecycle import Wanted

@@ -1,8 +1,8 @@
 """A worker carries out the plan, until the check passes and no task is left."""
 
-from tfx_plugin.flows.orders import order
-from tfx_plugin.flows.persistence import Setback, by_check, persist
 from tfx_plugin.flows.tx import openspec, steps
+from tfx_plugin.flows.work.orders import order
+from tfx_plugin.flows.work.persistence import Setback, by_check, persist
 from tfx_plugin.runs.crew import Crew
 from tfx_plugin.state.errors import Misuse
 

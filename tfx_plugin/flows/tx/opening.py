@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from tfx_plugin.config import settings
-from tfx_plugin.flows.proof import suggest_check
-from tfx_plugin.flows.requests import given_check, is_allowed, require_sendable
+from tfx_plugin.flows.intake.requests import given_check, is_allowed, require_sendable
 from tfx_plugin.flows.tx import checkout, github, openspec, remote
 from tfx_plugin.flows.tx.record import Transaction
+from tfx_plugin.flows.work.proof import suggest_check
 from tfx_plugin.git import commits
 from tfx_plugin.git.command import GitFailed, git
 from tfx_plugin.state.errors import Misuse

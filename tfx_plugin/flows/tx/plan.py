@@ -1,8 +1,8 @@
 """A worker writes the change's proposal, specs, design and tasks, until OpenSpec accepts them."""
 
-from tfx_plugin.flows.orders import order
-from tfx_plugin.flows.persistence import Setback, by_check, persist
 from tfx_plugin.flows.tx import openspec, steps
+from tfx_plugin.flows.work.orders import order
+from tfx_plugin.flows.work.persistence import Setback, by_check, persist
 from tfx_plugin.runs.crew import Crew
 
 _TASK = (

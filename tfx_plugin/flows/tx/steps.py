@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin.config import settings
-from tfx_plugin.flows import auto
-from tfx_plugin.flows.asked import Asked
-from tfx_plugin.flows.requests import given_check
-from tfx_plugin.flows.start import start
+from tfx_plugin.flows.intake import auto
+from tfx_plugin.flows.intake.asked import Asked
+from tfx_plugin.flows.intake.requests import given_check
+from tfx_plugin.flows.intake.start import start
 from tfx_plugin.flows.tx import checkout, openspec
 from tfx_plugin.flows.tx.record import Transaction
 from tfx_plugin.runs import authors

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import NoReturn
 
-from tfx_plugin.flows.opinions import Opinion, opinion_apart_from
-from tfx_plugin.flows.orders import order
-from tfx_plugin.flows.portions import portion
+from tfx_plugin.flows.reviews.portions import portion
 from tfx_plugin.flows.tx import checkout, openspec, steps
 from tfx_plugin.flows.tx.record import Transaction, Verdict
+from tfx_plugin.flows.work.opinions import Opinion, opinion_apart_from
+from tfx_plugin.flows.work.orders import order
 from tfx_plugin.git import changes
 from tfx_plugin.runs import authors, excerpts, report
 from tfx_plugin.runs.crew import Crew

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tfx_plugin.consensus import voting
 from tfx_plugin.consensus.findings import Finding
-from tfx_plugin.flows import usage
+from tfx_plugin.flows.afterwards import usage
 from tfx_plugin.hub.dashboard import runs
 from tfx_plugin.runs import report, tallies
 from tfx_plugin.runs.codec import build, decode

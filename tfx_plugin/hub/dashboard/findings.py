@@ -10,7 +10,7 @@ from typing import Any
 
 from tfx_plugin.consensus.findings import SEVERITIES, Finding
 from tfx_plugin.consensus.history import State
-from tfx_plugin.flows import rulings
+from tfx_plugin.flows.reviews import rulings
 from tfx_plugin.runs import ledger
 from tfx_plugin.runs.codec import build
 from tfx_plugin.runs.records import RunRecord

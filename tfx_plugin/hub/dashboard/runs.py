@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfx_plugin.flows import watching
+from tfx_plugin.flows.afterwards import watching
 from tfx_plugin.hub.dashboard import findings
 from tfx_plugin.runs import excerpts, lookup
 from tfx_plugin.runs.codec import decode

@@ -1,0 +1,1 @@
+"""Paying off debt on a branch, within a budget."""

@@ -1,0 +1,1 @@
+"""Reviewing a change, and remembering its findings."""

@@ -1,0 +1,1 @@
+"""Workers side by side in worktrees: splitting, landing and watching."""

@@ -1,0 +1,134 @@
+"""The process that shows a team: its index, its panes, and its rows in `claude agents`.
+
+It stands apart from the supervisor, which ends all its descendants, and whose run must not suffer from anything here.
+"""
+
+import contextlib
+import functools
+import os
+import shlex
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+
+from tfx_plugin.config import machine
+from tfx_plugin.flows.teams.board import Standing, board
+from tfx_plugin.flows.teams.feeds import Feeds
+from tfx_plugin.flows.teams.results_index import index, index_path
+from tfx_plugin.runs import detached, environment, lookup
+from tfx_plugin.runs.records import RunRecord
+from tfx_plugin.runs.store import Store
+from tfx_plugin.state import executables, files, locks, paths
+from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.terminal import one_line
+from tfx_plugin.terminals import viewer
+from tfx_plugin.terminals.local import run_here
+from tfx_plugin.terminals.panes import Panes
+
+_TICK_SECONDS = 0.1
+_CLOSING_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class View:
+    layout: str | None
+    """None for no panes."""
+    rows: bool
+    version: int = 1
+
+
+def start(run_id: str, view: View | None = None) -> None:
+    """Without `view`, show the run as it was shown before, if it was."""
+    with contextlib.suppress(OSError):
+        if view:
+            files.write_json(_file(run_id, "json"), asdict(view))
+        elif not os.path.exists(_file(run_id, "json")):
+            return
+        with locks.hold(_file(run_id, "lock")) as lock, open(_file(run_id, "log"), "ab") as log:
+            detached.start(__name__, run_id, lock=lock, log=log)
+
+
+def await_end(run_id: str) -> None:
+    """After this, the index of a run that has ended is final."""
+    deadline = time.monotonic() + _CLOSING_SECONDS
+    while locks.is_held(_file(run_id, "lock")) and time.monotonic() < deadline:
+        time.sleep(0.01)
+
+
+def panes_of(run_id: str) -> Panes:
+    return Panes(run_id, functools.partial(run_here, cwd="/", env=environment.inherited()))
+
+
+class _Watcher:
+    def __init__(self, record: RunRecord, view: View) -> None:
+        self._feeds, self._panes = Feeds(record), panes_of(record.id)
+        self._index: object = None
+        # A server or a daemon started from inside a worker would be ended with that worker.
+        is_nested = bool(environment.lineage())
+        self._layout = view.layout if executables.find(machine.multiplexer()) and not is_nested else None
+        self._adds_rows = view.rows and "CLAUDECODE" in os.environ and not is_nested
+        self._listed: set[str] = set()
+
+    def show(self, record: RunRecord, workers: Sequence[Standing]) -> None:
+        if (latest := index(record, workers)) != self._index and files.try_write_json(str(index_path(record)), latest):
+            self._index = latest
+        self._feeds.update(workers)
+        if self._layout and any(not worker.is_over for worker in workers):
+            layout, self._layout = self._layout, None
+            with _optional(record, "tmux panes"):
+                self._panes.open({_label(worker): self._pane_command(record, worker) for worker in workers}, layout)
+        unlisted = [worker for worker in workers if worker.status == "running" and worker.name not in self._listed]
+        if self._adds_rows and unlisted:
+            # One at a time, as each takes a while, and none after the first that fails.
+            self._adds_rows = False
+            with _optional(record, "rows in `claude agents`"):
+                self._add_row(record, unlisted[0])
+                self._adds_rows = True
+
+    def close(self) -> None:
+        self._panes.close()
+
+    def _pane_command(self, record: RunRecord, worker: Standing) -> list[str]:
+        return viewer.command(self._feeds.path(worker.name), _file(record.id, "lock"))
+
+    def _add_row(self, record: RunRecord, worker: Standing) -> None:
+        """The row shows the log: one that attaches to tmux is filed under "Needs input", and never ends."""
+        feed = self._feeds.path(worker.name)
+        name, command = f"tfx {record.id} {worker.name}", shlex.join(viewer.command(feed, feed))
+        argv = executables.direct(["claude", "--bg", "--name", name, "--exec", command])
+        run_here(argv, cwd=record.root, env=environment.inherited())
+        self._listed.add(worker.name)
+
+
+def _watch(run_id: str) -> None:
+    with Store() as store:
+        first = store.get(run_id)
+        with contextlib.closing(_Watcher(first, View(**files.read_json(_file(run_id, "json"))))) as watcher:
+            # A resumed run gets a new watcher, which waits for this one's lock.
+            while (record := lookup.current(store, store.get(run_id))).resumes == first.resumes:
+                watcher.show(record, board(store, record))
+                if not record.is_live:
+                    break
+                time.sleep(_TICK_SECONDS)
+
+
+@contextlib.contextmanager
+def _optional(record: RunRecord, what: str) -> Iterator[None]:
+    try:
+        yield
+    except TfxError as failure:
+        with record.log_path.open("a", encoding="utf-8") as log:
+            log.write(f"{time.strftime('%H:%M:%S')} going on without {what}: {one_line(failure.message, 300)}\n")
+
+
+def _label(worker: Standing) -> str:
+    return f"{worker.name}: {worker.title}"
+
+
+def _file(run_id: str, kind: str) -> str:
+    return os.path.join(paths.run_dir(run_id), f"watcher.{kind}")
+
+
+if __name__ == "__main__":
+    _watch(sys.argv[1])

@@ -1,0 +1,1 @@
+"""Asking several lanes at once, and counting what they find."""

@@ -1,0 +1,103 @@
+"""Having work judged by a model of another vendor than its author's."""
+
+import dataclasses
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from tfx_plugin.flows.voices.council import Council
+from tfx_plugin.flows.work.orders import order
+from tfx_plugin.git.snapshots import Snapshots
+from tfx_plugin.runs.answers import NoAnswer, ask
+from tfx_plugin.runs.crew import Crew, Order
+from tfx_plugin.runs.records import Job
+from tfx_plugin.runs.run import NotDone
+from tfx_plugin.state.errors import NoLane
+
+_DIFF_BYTES = 60_000
+_QUORUM = 2
+_IS_IT_DONE = "Do these changes carry out the original task, whole and correctly? Read the files to be sure."
+_VERDICT = {
+    "type": "object",
+    "required": ["approve", "reasons"],
+    "properties": {
+        "approve": {"type": "boolean", "description": "false only for a fault that has to be mended"},
+        "reasons": {"type": "string", "description": "the evidence; if you do not approve, what to change"},
+    },
+}
+
+
+@dataclass(frozen=True)
+class Opinion:
+    approve: bool
+    reasons: str
+    lane: str
+    independent: bool
+
+
+def second_opinion(crew: Crew, step: str, role: str, authors: Sequence[Job], question: str, **material: str) -> Opinion:
+    run, roster = crew.run, crew.roster
+    asking = order(crew, step, role, lane=None, task=question, cwd=None, original_task=run.request.task, **material)
+    own = [roster.options(role, job.lane)[0] for job in authors]
+    asking = dataclasses.replace(asking, options=[*asking.options, *own])
+    return opinion_apart_from(crew, asking, {roster.vendor(job.lane) for job in authors})
+
+
+def opinion_apart_from(crew: Crew, asking: Order, vendors: Collection[str]) -> Opinion:
+    """From one of `vendors` only if no other can be had. No answer is no verdict: the run ends as partial."""
+    roster, role = crew.roster, asking.role
+    options = sorted(dict.fromkeys(asking.options), key=lambda option: roster.vendor(option.lane) in vendors)
+    try:
+        verdict, job = ask(crew, dataclasses.replace(asking, options=options, extra=True), _VERDICT, dict)
+    except (NoAnswer, NoLane) as error:
+        raise NotDone("partial", f"the {role} gave no verdict: {error.message}", fix=error.fix) from None
+    independent = roster.vendor(job.lane) not in vendors
+    if not independent:
+        crew.run.notice(f"the {role} was not independent: a fresh {job.lane} session judged its own vendor's work")
+    return Opinion(verdict["approve"], verdict["reasons"], job.lane, independent)
+
+
+def judge_changes(crew: Crew, step: str, role: str, **material: str) -> Opinion:
+    """An opinion on all that the run has changed in the user's tree: its council's, if it has one."""
+    run = crew.run
+    authors = [
+        job for job in run.store.jobs(run.id) if job.access != "read" and (job.tokens.output or job.outcome == "ok")
+    ]
+    material |= {"changes": _changes(crew)}
+    if run.request.voices:
+        return run.step(f"{step}-verdict", Opinion, lambda: _by_council(Council(crew), step, authors, material))
+    return second_opinion(crew, step, role, authors, _IS_IT_DONE, **material)
+
+
+def _by_council(council: Council, step: str, authors: Sequence[Job], material: Mapping[str, str]) -> Opinion:
+    """Two of three must approve. An author's objections are heard, but its approval does not count."""
+    run, material = council.crew.run, {"original_task": council.crew.run.request.task, **material}
+    verdicts = council.each(
+        lambda lane: council.ask(council.order(step, "verifier", lane, _IS_IT_DONE, **material), _VERDICT, dict)
+    )
+    others = council.vendors(council.lanes) - council.vendors(job.lane for job in authors)
+    voters = others or council.vendors(council.lanes)
+    if len(others) < _QUORUM:
+        run.notice("only one other vendor verified the work" if others else "the verifiers were not independent")
+    ayes = [lane for lane in verdicts if verdicts[lane]["approve"] and council.vendors([lane]) <= voters]
+    noes = [lane for lane in verdicts if not verdicts[lane]["approve"]]
+    if len(council.vendors(ayes)) >= min(_QUORUM, len(voters)):
+        for lane, failure in council.absent.items():
+            run.notice(f"no vote from {lane}: {failure.message}")
+        return Opinion(True, "", " and ".join(ayes), bool(others))
+    if not noes:
+        council.adjourn()
+    return Opinion(False, "\n\n".join(verdicts[lane]["reasons"] for lane in noes), " and ".join(noes), bool(others))
+
+
+def _changes(crew: Crew) -> str:
+    run, snapshots = crew.run, Snapshots(crew.run.root)
+    assert run.record.before
+    now = snapshots.take(f"{run.id}/judged", since=run.record.before).id
+    with tempfile.TemporaryFile() as patch:
+        snapshots.write_diff(run.record.before, now, patch)
+        patch.seek(0)
+        text = patch.read(_DIFF_BYTES).decode(errors="replace")
+        if patch.read(1):
+            text += "\n[cut; the changed files are]\n" + "\n".join(snapshots.changed(run.record.before, now)[:500])
+    return text.encode(errors="replace").decode() or "Nothing was changed."

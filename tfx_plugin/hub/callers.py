@@ -11,8 +11,10 @@ import psutil
 
 from tfx_plugin.runs.environment import lineage
 
-_LOCAL_PEERPID = (0, 2)
-"""macOS's socket option, for which Python has no name."""
+if sys.platform == "linux":
+    _PEER_PID = (socket.SOL_SOCKET, socket.SO_PEERCRED)
+else:
+    _PEER_PID = (0, 2)  # macOS's LOCAL_PEERPID, for which Python has no name.
 
 
 class UnixListener(socket.socket):
@@ -20,9 +22,8 @@ class UnixListener(socket.socket):
 
     def accept(self) -> tuple[socket.socket, Any]:
         connection, address = super().accept()
-        option = (socket.SOL_SOCKET, socket.SO_PEERCRED) if sys.platform == "linux" else _LOCAL_PEERPID
         with contextlib.suppress(OSError, psutil.Error):
-            if not is_under_worker(*struct.unpack("i", connection.getsockopt(*option, 4))):
+            if not is_under_worker(*struct.unpack("i", connection.getsockopt(*_PEER_PID, 4))):
                 return connection, address
         connection.close()
         raise ConnectionAbortedError

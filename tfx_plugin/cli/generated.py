@@ -1,11 +1,14 @@
 """The files of the repository that are rendered from the code. `scripts/render` writes them."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 import click
 
 from tfx_plugin.cli.main import tfx
 from tfx_plugin.cli.wt import wt
+from tfx_plugin.config import reference
+from tfx_plugin.config.settings import FleetSettings, Limits
 from tfx_plugin.routing.table import table
 from tfx_plugin.session.loop import anchor
 from tfx_plugin.templates.catalog import catalog, skill_files
@@ -25,8 +28,15 @@ def generated_files() -> dict[str, str]:
         **{f"agents/{name}.md": render(f"agents/{name}") for name in ("advisor", "searcher")},
         "docs/commands.md": render("docs/commands", commands=_helps()),
         "docs/roles.md": render("docs/roles", table=table()),
+        "docs/settings.md": _settings(),
         "docs/skills.md": render("docs/skills", skills=catalog()),
     }
+
+
+def _settings() -> str:
+    tables = {"fleet": asdict(FleetSettings()), "limits": asdict(Limits())}
+    defaults = {f"{name}.{key}": value for name, values in tables.items() for key, value in values.items()}
+    return render("docs/settings", user=reference.keys("user"), project=reference.keys("project"), defaults=defaults)
 
 
 def _helps() -> dict[str, str]:
@@ -39,7 +49,7 @@ def _helps() -> dict[str, str]:
                     helps |= walk(child, click.Context(child, parent=ctx, info_name=name))
         return helps
 
-    return walk(tfx, click.Context(tfx, info_name="tfx", terminal_width=100))
+    return walk(tfx, click.Context(tfx, info_name="tfx", terminal_width=100, help_option_names=[]))
 
 
 if __name__ == "__main__":

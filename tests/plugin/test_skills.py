@@ -5,21 +5,12 @@ import click
 import pytest
 import yaml
 
+from rig.command_line import parse, parse_mention
 from rig.home import PROJECT
 from tfx_plugin.cli.generated import generated_files
-from tfx_plugin.cli.main import tfx
 from tfx_plugin.templates.catalog import TFX, catalog
 
 SKILLS = sorted(PROJECT.glob("skills/*/SKILL.md"))
-
-
-def parse(words):
-    """The command that these words reach, which has accepted them."""
-    command, ctx = tfx, click.Context(tfx)
-    while isinstance(command, click.Group) and words and (child := command.get_command(ctx, words[0])):
-        command, words = child, words[1:]
-    assert command is not tfx, words
-    return command, words
 
 
 def test_the_rendered_files_are_fresh():
@@ -41,12 +32,11 @@ def test_every_command_in_a_skill_parses(path):
     lines = re.findall(re.escape(TFX) + r" ([^`\n<]*)", body)
     assert lines or "agent" in yaml.safe_load(header)
     for line in lines:
-        command, words = parse(shlex.split(line))
-        command.make_context(command.name, words)
+        parse(shlex.split(line))
 
 
 @pytest.mark.parametrize("verb", sorted({verb for skill in catalog() for verb in skill.verbs}))
 def test_no_skill_approves_a_verb_that_can_run_a_command_or_widen_access(verb):
-    command, _ = parse(verb.split())
-    assert not isinstance(command, click.Group)
+    command = parse_mention(verb.split())
+    assert command.name == verb.split()[-1] and not isinstance(command, click.Group)
     assert not {"check", "access"} & {param.name for param in command.params}

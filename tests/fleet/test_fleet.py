@@ -130,6 +130,7 @@ def test_a_job_outlives_its_submitter_and_a_restart_of_the_server_and_is_collect
     until(lambda: f"codex on {machine.name}" in tfx.text("hud", stdin="{}").stdout)
     os.kill(run["pid"], signal.SIGKILL)
     assert tfx("wait", run["id"])["status"] == "lost"
+    assert tfx("gc", "--older-than", "0")["removed"] == []
     assert fleet.tfx("fleet", "down")["stopped"]
     assert "tfx fleet up" in tfx("resume", run["id"])["error"]["fix"]
     fleet.up()
@@ -188,6 +189,24 @@ def test_a_limit_sends_the_job_to_another_machine_which_then_keeps_the_conversat
     assert spent != second == third and run.noticed(f"on {spent}, codex")
     assert "A guess." in asked(models, "add is wrong")[0].text
     assert not (home.path / ".claude/cache/triflux/limits/codex.json").exists()
+
+    models.codex.answers(limit, when="yes, do that")
+    refused = tfx("reply", run["id"], "yes, do that")
+    assert (refused["status"], refused.jobs("machine")) == ("failed", [second]), refused
+    assert f"only {second} has the conversation" in refused["error"]["message"]
+
+
+def test_a_reply_reaches_its_conversation_and_an_edit_during_its_check_is_checked_too(tfx, home, models, fleet):
+    models.codex.answers("Shall I mend add?", when="ponder the sum")
+    first = tfx("auto", "ponder the sum", "--fleet", "--role", "executor")
+    models.codex.answers(Write("calc.py", FIXED), "Mended.", when="go ahead")
+    edit_here = f"echo broken > {home.repo / 'mine'}"
+
+    run = tfx("reply", first["id"], "go ahead", "--check", f"{CHECK} && test ! -f mine && {edit_here}")
+
+    assert run.jobs("machine") == first.jobs("machine") and "Shall I mend add?" in asked(models, "go ahead")[0].text
+    assert (run["status"], run["verified"], run["changed"]) == ("failed", False, ["calc.py", "mine"]), run
+    assert run.noticed("did not see what changed here meanwhile: mine")
 
 
 def test_what_the_fleet_cannot_do_is_refused_before_a_run_starts(tfx, home, fleet):

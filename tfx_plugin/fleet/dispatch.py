@@ -34,14 +34,14 @@ def crew(run: Run, roster: Roster) -> Crew:
     # A machine that shuts down sends TERM, which must leave the fleet at work.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     roster.awaited = {errand.ticket.lane for errand in errands.outstanding(run.record)}
-    dispatch = _Dispatch(roster, PrivateFiles(run))
-    return Crew(run, roster, dispatch.run_job, dispatch.run_check)
+    return _Dispatch(run, roster).crew
 
 
 class _Dispatch:
-    def __init__(self, roster: FleetRoster, private: PrivateFiles) -> None:
-        self._roster, self._fleet, self._private = roster, roster.settings.fleet, private
+    def __init__(self, run: Run, roster: FleetRoster) -> None:
+        self._roster, self._fleet, self._private = roster, roster.settings.fleet, PrivateFiles(run)
         self._courier = Courier(self._fleet)
+        self.crew = Crew(run, roster, self.run_job, self.run_check)
 
     def run_job(self, run: Run, _: Roster, assignment: Assignment) -> Job:
         run.stop_if_cancelled()
@@ -60,7 +60,7 @@ class _Dispatch:
         name = run.qualified(step)
         log = run.record.folder / f"{name}.log"
         errand = errands.find(run.record, name)
-        if errand and errand.is_outdated():
+        if errand and errand.changed_since():
             self._courier.recall(errand).close()
             errand = None
         while True:
@@ -69,19 +69,20 @@ class _Dispatch:
             errand, reply = self._collect(
                 run, errand, log, lambda place: run.log(f"running {check.command} on {place}")
             )
+            unseen = errand.changed_since() if Path(errand.top) == run.root else []
             errand.close()
             run.stop_if_cancelled()
             _raise_problem(run, errand, reply)
             if reply and reply.check:
+                if unseen:
+                    run.notice(f"a check on {reply.machine} did not see what changed here meanwhile: {some_of(unseen)}")
+                    self.crew.tree.is_unproven = True
                 return dataclasses.replace(reply.check, log_path=str(log), machine=reply.machine)
             errand = None
 
     def _write_job(self, run: Run, assignment: Assignment) -> Errand:
         job, session = new_job(run, self._roster, assignment), assignment.session
-        holder = next((held.machine for held in run.store.jobs_in_session(session)), None) if session else None
-        avoid = list(self._roster.avoided(job.lane))
-        beat = self._fleet.heartbeat_seconds
-        ticket = Ticket(errands.new_key(run), job.lane, job.access, beat, None if holder in avoid else holder, avoid)
+        ticket = self._ticket(run, job, session)
         prompt = assignment.fresh_prompt if session else assignment.prompt
         schema = json.dumps(assignment.schema) if assignment.schema else None
         brief = Brief(job.role, assignment.candidate, job.access, prompt, session, assignment.prompt, schema)
@@ -89,6 +90,14 @@ class _Dispatch:
         run.store.save_job(dataclasses.replace(job, session=None))
         run.log(f"job {job.id} goes to the fleet, as {job.role} on {job.lane}")
         return errand
+
+    def _ticket(self, run: Run, job: Job, session: str | None) -> Ticket:
+        holder = next((held.machine for held in run.store.jobs_in_session(session)), None) if session else None
+        avoid, beat = list(self._roster.avoided(job.lane)), self._fleet.heartbeat_seconds
+        if holder and run.request.continues:
+            self._roster.require_holder(holder, job.lane)
+            return Ticket(errands.new_key(run), job.lane, job.access, beat, holder, needs_holder=True)
+        return Ticket(errands.new_key(run), job.lane, job.access, beat, None if holder in avoid else holder, avoid)
 
     def _write(self, run: Run, step: str, cwd: Path, ticket: Ticket, parcel: Parcel, job: str | None) -> Errand:
         assert run.request.fleet
@@ -161,7 +170,9 @@ class _Dispatch:
 def _ended(job: Job, reply: Reply | None) -> Job:
     if reply and reply.job:
         error = reply.job.error and Problem(f"on {reply.machine}, {reply.job.error.message}", reply.job.error.fix)
-        return dataclasses.replace(job, error=error, **{name: getattr(reply.job, name) for name in _TOLD_BY_WORKER})
+        told = {name: getattr(reply.job, name) for name in _TOLD_BY_WORKER}
+        # A short job may be over before it is first seen.
+        return dataclasses.replace(job, error=error, started=min(job.started, time.time() - reply.job.seconds), **told)
     if reply and reply.problem:
         return dataclasses.replace(job, outcome="crashed", error=reply.problem)
     error = Problem(f"{job.lane}: was cancelled in the fleet", f"`tfx resume {job.run_id}` sends it again")

@@ -25,6 +25,7 @@ class Errand:
     ticket: Ticket
     order: str
     job: str | None
+    was_sent: bool = False
     reply: str | None = None
     """Once the accepted attempt has been fetched."""
 
@@ -36,12 +37,16 @@ class Errand:
     def trunk(self) -> Trunk:
         return Trunk(Path(self.top), self.ticket.key)
 
-    def is_outdated(self) -> bool:
-        return bool(commits.differing(Path(self.top), self.depot.code(self.order), self.trunk.catch_up()))
+    def changed_since(self) -> list[str]:
+        """The files that differ here from what the fleet has, or has answered with."""
+        return commits.differing(Path(self.top), self.depot.code(self.reply or self.order), self.trunk.catch_up())
 
     def saved(self) -> "Errand":
         files.write_json(self.path, {"version": 1, **dataclasses.asdict(self)})
         return self
+
+    def marked_sent(self) -> "Errand":
+        return dataclasses.replace(self, was_sent=True).saved()
 
     def brought_home(self, attempt: str) -> "Errand":
         return dataclasses.replace(self, reply=self.depot.fetch(attempt)).saved()

@@ -46,7 +46,8 @@ class Offer:
 
     def takes(self, ticket: "Ticket") -> bool:
         has_lane = ticket.lane is None or self.billing(ticket.lane) is not None
-        return has_lane and self.grants(ticket.access) and self.machine not in ticket.avoid
+        is_welcome = self.machine == ticket.holder if ticket.needs_holder else self.machine not in ticket.avoid
+        return has_lane and is_welcome and self.grants(ticket.access)
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,12 @@ class Ticket:
     holder: str | None = None
     """The machine that has the conversation, and is asked first."""
     avoid: list[str] = field(default_factory=list)
+    needs_holder: bool = False
+    """The prompt makes sense only in that conversation, so no other machine may begin a new one."""
+
+    @property
+    def queue(self) -> str:
+        return machine_queue(self.holder) if self.holder and self.needs_holder else lane_queue(self.lane)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from tfx_plugin.runs import aside
 from tfx_plugin.runs.codec import build
 from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.roster import Roster, refusal_of
+from tfx_plugin.state.errors import NoLane
 from tfx_plugin.state.words import Access, Billing
 
 
@@ -37,6 +38,13 @@ class FleetRoster(Roster):
         return {
             machine: why for (its, machine), why in refused if its == lane and (why.until or math.inf) > time.time()
         }
+
+    def require_holder(self, machine: str, lane: str) -> None:
+        if why := self.avoided(lane).get(machine):
+            raise NoLane(f"only {machine} has the conversation; {why.reason}", fix=why.fix)
+        if machine not in (offer.machine for offer in self._offering(lane)):
+            fix = "start `tfx fleet worker` there, or start anew with `tfx auto`"
+            raise NoLane(f"only {machine} has the conversation, and it does not offer {lane} now", fix=fix)
 
     def rule_out(self, job: Job) -> None:
         why = refusal_of(job)

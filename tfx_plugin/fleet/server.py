@@ -7,15 +7,13 @@ import subprocess
 import time
 from pathlib import Path
 
-import psutil
-
 from tfx_plugin.config.settings import FleetSettings
 from tfx_plugin.fleet import link
+from tfx_plugin.runs import lock_holder
 from tfx_plugin.state import executables, files, locks, paths, system
 from tfx_plugin.state.errors import Misuse, TfxError
 
 _START_SECONDS = 120
-_STOP_SECONDS = 10
 # By default a worker that has died stays listed for five minutes.
 _PROMPT_LIST = ('matching.longPollExpirationInterval="10s"', 'matching.PollerHistoryTTL="25s"')
 
@@ -47,17 +45,8 @@ def down() -> bool:
     with locks.hold(str(_path("control.lock"))):
         if not is_up():
             return False
-        for end in (psutil.Process.terminate, psutil.Process.kill):
-            with contextlib.suppress(psutil.Error):
-                process = psutil.Process(files.read_json(str(_path("server.json"))).get("pid"))
-                # In another pid namespace, the server's number is someone else's.
-                if os.path.realpath(_path("server.lock")) in (file.path for file in process.open_files()):
-                    end(process)
-            deadline = time.monotonic() + _STOP_SECONDS
-            while time.monotonic() < deadline:
-                if not is_up():
-                    return True
-                time.sleep(0.02)
+        if lock_holder.stop(files.read_json(str(_path("server.json")))["pid"], str(_path("server.lock"))):
+            return True
     raise TfxError("the Temporal server cannot be stopped from here", fix="stop it from where it was started")
 
 

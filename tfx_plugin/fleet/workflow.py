@@ -6,7 +6,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, CancelledError, RetryState
 
-from tfx_plugin.fleet.messages import ACTIVITY, WORKFLOW, Ticket, lane_queue, machine_queue
+from tfx_plugin.fleet.messages import ACTIVITY, WORKFLOW, Ticket, machine_queue
 
 _FAULTS = 3
 _AGAIN = timedelta(seconds=1)
@@ -35,7 +35,7 @@ async def _attempt(ticket: Ticket, machine: str | None) -> str:
     attempt: str = await workflow.execute_activity(
         ACTIVITY,
         ticket,
-        task_queue=machine_queue(machine) if machine else lane_queue(ticket.lane),
+        task_queue=machine_queue(machine) if machine else ticket.queue,
         schedule_to_start_timeout=_HOLDERS_TURN if machine else None,
         start_to_close_timeout=_LONGEST,
         heartbeat_timeout=timedelta(seconds=ticket.heartbeat_seconds),

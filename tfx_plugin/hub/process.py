@@ -1,15 +1,11 @@
 """Starting, finding and stopping the hub. As with a run, a held lock is its proof of life."""
 
-import contextlib
-import os
 import time
 from dataclasses import dataclass
 from typing import Any
 
-import psutil
-
 from tfx_plugin.hub import callers, home
-from tfx_plugin.runs import detached
+from tfx_plugin.runs import detached, lock_holder
 from tfx_plugin.runs.codec import build
 from tfx_plugin.state import files, locks, paths
 from tfx_plugin.state.errors import TfxError
@@ -17,7 +13,6 @@ from tfx_plugin.state.errors import TfxError
 PORT = 27888
 
 _START_SECONDS = 120
-_STOP_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -51,7 +46,7 @@ def start(port: int | None) -> Hub:
         if hub := running():
             return hub
         if error := _record().get("error"):
-            _wait_for_end()
+            lock_holder.wait_for_end(paths.hub_lock())
             raise TfxError(error["message"], fix=error["fix"])
     raise TfxError("the hub did not start", fix=f"its log is {home.path('log')}")
 
@@ -61,12 +56,8 @@ def stop() -> Hub | None:
     with locks.hold(str(home.path("control.lock"))):
         if not (hub := running()):
             return None
-        for end in (psutil.Process.terminate, psutil.Process.kill):
-            with contextlib.suppress(psutil.Error):
-                if _has_the_lock(process := psutil.Process(hub.pid)):
-                    end(process)
-            if _wait_for_end():
-                return hub
+        if lock_holder.stop(hub.pid, paths.hub_lock()):
+            return hub
     raise TfxError(f"the hub, process {hub.pid}, cannot be stopped from here", fix="stop it from where it was started")
 
 
@@ -81,15 +72,3 @@ def _record() -> dict[str, Any]:
 
 def _is_alive() -> bool:
     return locks.is_held(paths.hub_lock())
-
-
-def _has_the_lock(process: psutil.Process) -> bool:
-    """In another pid namespace, the hub's number is someone else's."""
-    return os.path.realpath(paths.hub_lock()) in (file.path for file in process.open_files())
-
-
-def _wait_for_end() -> bool:
-    deadline = time.monotonic() + _STOP_SECONDS
-    while _is_alive() and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return not _is_alive()

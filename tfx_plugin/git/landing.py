@@ -1,12 +1,14 @@
 """The user's working tree as a line of commits that branches can start from and be merged into."""
 
+import contextlib
 import os
 import stat
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import git
+from tfx_plugin.git.command import GitFailed, git
 from tfx_plugin.git.commits import Merged
 
 
@@ -35,7 +37,7 @@ class Trunk:
         return any(commits.contains(self.root, end, commit) for end in ends)
 
     def land(self, work: str) -> Merged:
-        """Bring `work` into the working files, and nowhere else. On a conflict nothing changes."""
+        """Bring `work` into the working files, and nowhere else. On a conflict or a full disk nothing changes."""
         with commits.staged_working_tree(self.root) as (tree, index):
             now = self._advance(tree)
             merged = commits.merge(self.root, now, work, "Land triflux's work")
@@ -46,9 +48,11 @@ class Trunk:
                 return Merged(None, in_the_way)
             modified = commits.differing(self.root, now, merged.commit, "--diff-filter=M")
             modes = {name: os.lstat(self.root / name).st_mode for name in modified if os.path.lexists(self.root / name)}
-            git(self.root, "read-tree", "-m", "-u", "--no-recurse-submodules", now, merged.commit, index=index)
-        for name, mode in modes.items():
-            _keep_permissions(self.root / name, mode)
+            try:
+                self._write_files(now, merged.commit, index)
+            finally:
+                for name, mode in modes.items():
+                    _keep_permissions(self.root / name, mode)
         git(self.root, "update-ref", self._ref, merged.commit)
         return merged
 
@@ -60,6 +64,27 @@ class Trunk:
         now = commits.commit(self.root, tree, [parent] if parent else [], "The working tree, with its uncommitted work")
         git(self.root, "update-ref", self._ref, now)
         return now
+
+    def _write_files(self, now: str, landed: str, index: Path) -> None:
+        switch = ("-m", "-u", "--no-recurse-submodules", now, landed)
+        # A refusal over a file that the user has just edited must not lead to putting that file back.
+        git(self.root, "read-tree", "--dry-run", *switch, index=index)
+        try:
+            git(self.root, "read-tree", *switch, index=index)
+        except GitFailed:
+            self._put_back(now, landed, index)
+            raise
+
+    def _put_back(self, now: str, landed: str, index: Path) -> None:
+        """Git leaves a file that it could not write cut short, which would pass for the user's own edit."""
+        for name in commits.differing(self.root, now, landed, "--diff-filter=A"):
+            with contextlib.suppress(OSError):
+                (self.root / name).unlink()
+        with tempfile.TemporaryFile() as listing:
+            others = commits.differing(self.root, now, landed, "--diff-filter=a")
+            listing.writelines(os.fsencode(f"{name}\0") for name in others)
+            listing.seek(0)
+            git(self.root, "checkout-index", "--force", "-z", "--stdin", stdin=listing, index=index)
 
     def _unseen_in_the_way(self, now: str, landed: str) -> list[str]:
         leaving = {self.root / name for name in commits.differing(self.root, now, landed, "--diff-filter=D")}
@@ -75,7 +100,7 @@ class Trunk:
 
 def _keep_permissions(path: Path, old: int) -> None:
     """Git writes a file anew, which would open a private one to everyone."""
-    new = os.lstat(path).st_mode
+    new = os.lstat(path).st_mode if os.path.lexists(path) else 0
     if stat.S_ISREG(old) and stat.S_ISREG(new):
         executable = (old & 0o111 or (old & 0o444) >> 2) if new & stat.S_IXUSR else 0
         path.chmod(old & 0o666 | executable)

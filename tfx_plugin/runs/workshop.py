@@ -6,6 +6,7 @@ from collections.abc import Container
 from pathlib import Path
 
 from tfx_plugin.config.settings import Limits
+from tfx_plugin.git.command import GitFailed
 from tfx_plugin.git.landing import Trunk
 from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.runs.checks import run_command
@@ -60,6 +61,14 @@ def clear_merged(run: Run, *, keeping: Container[str] = ()) -> None:
     for branch in run.record.branches:
         if branch.short_name not in keeping and not holds_work(run, branch):
             remove(run, worktree_of(run, branch))
+
+
+def tidy_up(run: Run, *, keeping: Container[str] = ()) -> None:
+    """Work that has landed is no less done where another git's lock keeps its branch from going."""
+    try:
+        clear_merged(run, keeping=keeping)
+    except GitFailed as refusal:
+        run.notice(f"its merged branches are left for `tfx gc`: {refusal.message.splitlines()[0]}")
 
 
 def remove(run: Run, worktree: Worktree) -> None:

@@ -16,7 +16,7 @@ from tfx_plugin.runs.records import Branch, RunRecord, Team
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.run import NotDone, Run
 from tfx_plugin.runs.store import Store
-from tfx_plugin.runs.workshop import clear_merged, holds_work, trunk_of, worktree_of
+from tfx_plugin.runs.workshop import holds_work, tidy_up, trunk_of, worktree_of
 from tfx_plugin.state.errors import Misuse, TfxError
 
 
@@ -81,7 +81,7 @@ def flow(crew: Crew) -> None:
             if run.record.after:
                 run.store.save_step(source.id, LAST_MERGE, run.id)
             if source.record.flow != "race" or run.record.after:
-                clear_merged(source)
+                tidy_up(source)
 
 
 def _merge(crew: Crew, source: Run) -> None:

@@ -13,7 +13,7 @@ from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.runs.crew import Crew, Order
 from tfx_plugin.runs.records import Check, Job, Worker
 from tfx_plugin.runs.run import NotDone, cancel_request
-from tfx_plugin.runs.workshop import clear_merged, inside, trunk_of
+from tfx_plugin.runs.workshop import inside, tidy_up, trunk_of
 
 
 def flow(crew: Crew) -> None:
@@ -29,7 +29,7 @@ def flow(crew: Crew) -> None:
     if faults := deliver(crew, trunk, {winner.name: winner.commit}).faults:
         fix = f"run `{merge_command(run, winner.name)}` to resolve it"
         raise NotDone("conflict", f"{faults[0]} with your own edits", fix=fix)
-    clear_merged(run, keeping=[lane for lane in racers if lane != winner.name])
+    tidy_up(run, keeping=[lane for lane in racers if lane != winner.name])
 
 
 def _race(crew: Crew, racers: Mapping[str, Crew], base: str) -> Piece:

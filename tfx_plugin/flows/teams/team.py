@@ -18,7 +18,7 @@ from tfx_plugin.runs.gate import Gate
 from tfx_plugin.runs.records import Job, Subtask, Worker
 from tfx_plugin.runs.run import NotDone
 from tfx_plugin.runs.tree import some_of
-from tfx_plugin.runs.workshop import clear_merged, inside, trunk_of
+from tfx_plugin.runs.workshop import inside, tidy_up, trunk_of
 from tfx_plugin.state.terminal import one_line
 
 _REPORT_BYTES = 4000
@@ -57,7 +57,7 @@ def _build(crew: Crew, material: Mapping[str, str]) -> None:
         writes = run.request.access != "read"
         whole = deliver(crew, trunk, done, lacks_pieces=bool(failed)) if writes and done else Whole("", "", [])
     finally:
-        clear_merged(run)
+        tidy_up(run)
     _report_shortfall(run.id, whole, failed, any_done=bool(done))
 
 

@@ -13,7 +13,7 @@ from tfx_plugin.git import commits
 from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.run import NotDone
 from tfx_plugin.runs.tree import some_of
-from tfx_plugin.runs.workshop import clear_merged, inside, open_worktree, trunk_of
+from tfx_plugin.runs.workshop import inside, open_worktree, tidy_up, trunk_of
 
 _FIND = (
     "Find slop where the request points, or else in the uncommitted work, or else in the whole project: dead code, "
@@ -33,7 +33,7 @@ def flow(crew: Crew) -> None:
         commit = run.step("removed", str, lambda: _remove(crew, base, slop))
         if faults := deliver(crew, trunk, {"deslop": commit}).faults:
             raise NotDone("conflict", faults[0], fix=f"run `{merge_command(run, 'deslop')}` to resolve it")
-        clear_merged(run)
+        tidy_up(run)
     council.adjourn()
 
 

@@ -22,9 +22,7 @@ def figures() -> Iterator[Figure]:
     yield Figure("runs that a fault struck while they ran", len(struck), at_least=300, detail=detail)
     for promise in PROMISES:
         seeds = [str(report.seed) for report in reports if promise in report.broken]
-        yield Figure(
-            f"breaches of: {promise}", len(seeds), at_most=0, detail=seeds and f"seeds {' '.join(seeds)}" or ""
-        )
+        yield Figure(f"breaches of: {promise}", len(seeds), at_most=0, detail=" ".join(seeds))
 
 
 def campaign(seeds: Iterable[int]) -> Iterator[Report]:

@@ -85,8 +85,7 @@ def _suffer(stage: Stage, report: Report, moments: Mapping[str, int]) -> None:
     if receipt.get("status") != "done":
         receipt = stage.tfx(*(stage.scene.argv if report.flow == "merge" else ["resume"]))
         runs = _judge(stage, report, receipt)
-    if receipt.get("status") != "done":
-        raise Breach(RESUME_WORKS, f"{receipt.get('error')} {receipt.get('notices')}")
+    promises.work_is_finished(stage, receipt)
     if stage.scene.commits:
         return
     if promises.history(stage) != history:
@@ -101,8 +100,9 @@ def _suffer(stage: Stage, report: Report, moments: Mapping[str, int]) -> None:
 
 def _run_and_strike(stage: Stage, report: Report, moments: Mapping[str, int]) -> dict[str, Any]:
     fault, chance = FAULTS[report.fault], Random(report.seed)
-    kinds = ["model"] if fault.needs_a_worker else sorted(moments)
-    target = chance.choice([(kind, number) for kind in kinds for number in range(1, moments[kind] + 1)])
+    # The kind first, or the few calls of git that write would drown in the many that ask.
+    wanted = "model" if fault.needs_a_worker else chance.choice(sorted(moments))
+    target = wanted, chance.randint(1, moments[wanted])
     passed, one_at_a_time = collections.Counter[str](), threading.Lock()
 
     def on_moment(kind: str) -> None:

@@ -51,6 +51,13 @@ def done_is_true(stage: Stage, receipt: Mapping[str, Any]) -> None:
         raise Breach(NO_FALSE_DONE, f"of its council, only {heard} answered")
 
 
+def work_is_finished(stage: Stage, receipt: Mapping[str, Any]) -> None:
+    if "nothing left to merge" in str(receipt.get("error")):
+        _require_files(stage, stage.scene.writes, RESUME_WORKS)
+    elif receipt.get("status") != "done":
+        raise Breach(RESUME_WORKS, f"{receipt.get('error')} {receipt.get('notices')}")
+
+
 def all_is_at_rest(stage: Stage) -> list[dict[str, Any]]:
     """Returns the runs, newest first."""
     listing = stage.tfx("status", "--all", "--limit", "100")

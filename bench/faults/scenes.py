@@ -12,7 +12,7 @@ from rig.home import PINNED_CLIS, PROJECT
 from rig.tfx import CALCULATOR, CHECK, FIXED, TFX
 
 # The check is a moment too. The second lane is the same Codex, which as a local model counts as another vendor.
-_CHECK = f"moment; {CHECK}"
+_CHECK = f"moment check; {CHECK}"
 _CONFIG = '[lanes.second]\ncli = "codex"\nlocal = true\ntrusted = true\n'
 _CHECKED, _BOTH = f"--check '{_CHECK}'", "--lanes codex,second"
 # `tfx tx open` would cost more than the run.

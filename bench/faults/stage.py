@@ -5,6 +5,7 @@ A moment is a call of git, the start of the check, or a request to the model.
 
 import contextlib
 import json
+import re
 import shutil
 import socketserver
 import sqlite3
@@ -93,15 +94,16 @@ def _small_disk(folder: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _turnstile(stage: Stage, git: str) -> Iterator[None]:
-    """Puts `moment` on PATH, and a `git` that is one. Each waits until our server hangs up."""
+    """Puts `moment` on PATH, and a `git` that is one. Each gives its verb, and waits until our server hangs up."""
     home = stage.home
 
-    class Handler(socketserver.BaseRequestHandler):
+    class Handler(socketserver.StreamRequestHandler):
         def handle(self) -> None:
-            stage.pass_moment("command")
+            words = self.rfile.readline().decode().split()
+            stage.pass_moment(next(word for word in words if re.fullmatch(r"[a-z][a-z-]*", word)))
 
     with socketserver.TCPServer(("127.0.0.1", 0), Handler) as server:
-        wait = f"read < /dev/tcp/127.0.0.1/{server.server_address[1]}"
+        wait = f'{{ echo "$@" >&3; read <&3; }} 3<> /dev/tcp/127.0.0.1/{server.server_address[1]}'
         # A worker's own calls of git are none of triflux's moments.
         for name, script in {"moment": wait, "git": f'[ "$TFX_JOBS" ] || {wait}\nexec {git} "$@"'}.items():
             home.write(home.bin / name, f"#!/bin/bash\n{script}\n").chmod(0o755)

@@ -1,5 +1,9 @@
+import re
+
+import click
 import pytest
 
+from rig.command_line import parse
 from rig.tfx import Result
 
 
@@ -37,6 +41,28 @@ def test_misuse_gets_one_error_with_a_fix_before_any_model_is_called(tfx, models
     refusal = tfx(*args, stdin=stdin)
     assert refusal.exit_code == 2 and cause in refusal["error"]["message"] and refusal["error"]["fix"]
     assert models.codex.requests == []
+
+
+@pytest.mark.parametrize(
+    ("words", "meant"),
+    [
+        (["stauts"], "`tfx status`"),
+        (["/tfx-deep-review"], "`tfx review --deep`"),
+        (["tfx-doctor"], "`tfx doctor`"),
+        (["mend the login", "--cli", "codex"], "`tfx auto 'mend the login' --cli codex`"),
+    ],
+)
+def test_an_unknown_command_is_answered_with_the_one_that_was_meant(words, meant):
+    with pytest.raises(click.UsageError) as refusal:
+        parse(words)
+    assert meant in refusal.value.message
+
+
+def test_help_is_by_task_and_cuts_no_sentence_short(tfx):
+    menu, steps = (tfx.text("help", *words).stdout for words in ([], ["tx"]))
+    assert re.search(r"^Follow a run:\n  status ", menu, re.M)
+    assert re.findall(r"^  (\w+)  ", steps, re.M)[:5] == ["open", "plan", "apply", "verify", "close"]
+    assert not re.search(r"\w\.\.\.$", menu + steps, re.M)
 
 
 def test_a_task_that_looks_like_flags_is_still_the_task(tfx, models):

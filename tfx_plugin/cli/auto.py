@@ -53,6 +53,12 @@ def auto(**given: Any) -> Output:
     """Hand TASK to a worker, check its work, and print a receipt.
 
     With `-` for TASK, it is read from standard input.
+
+    \b
+    tfx auto "fix the failing test" --check "pytest -q"
+    tfx auto "why is login slow?" --cli claude
+    tfx auto "port the parser" --mode deep --check "make test"
+    tfx auto "speed up the import" --race --check "pytest -q"
     """
     flags = node_flags.translated(work.with_task(given))
     if flags.pop("thorough"):

@@ -22,7 +22,7 @@ _session = click.argument("session", required=False)
 
 @click.group(cls=Group, default="status")
 def loop() -> None:
-    """Watch or stop an advisor loop. /tfx-loop starts one in Claude Code.
+    """Watch or stop the unattended work that /tfx-loop starts in Claude Code.
 
     SESSION is the start of a session's id, needed only where several loops fit.
     """

@@ -1,7 +1,6 @@
-"""The entry point: finds the command, and turns every failure into a message with a next step."""
+"""The entry point: runs the command, and turns every failure into a message with a next step."""
 
 import gc
-import importlib
 import os
 import sys
 from typing import NoReturn
@@ -9,83 +8,24 @@ from typing import NoReturn
 import click
 
 from tfx_plugin import __version__
+from tfx_plugin.cli.menu import Menu
 from tfx_plugin.cli.output import print_error
 from tfx_plugin.state import paths, system
 from tfx_plugin.state.errors import Misuse, TfxError
 
-# Each command's module, which is imported only when needed. `tfx --help` lists them in this order.
-COMMANDS = {
-    "auto": "auto",
-    "route": "auto",
-    "qa": "mending",
-    "multi": "multi",
-    "consensus": "consensus",
-    "review": "review",
-    "findings": "findings",
-    "plan": "advice",
-    "analyze": "advice",
-    "debate": "advice",
-    "panel": "advice",
-    "research": "research",
-    "deslop": "mending",
-    "refine": "refine",
-    "loop": "loop",
-    "tx": "tx",
-    "live": "live",
-    "remote": "remote",
-    "wt": "wt",
-    "reply": "sequels",
-    "resume": "sequels",
-    "merge": "sequels",
-    "status": "runs",
-    "wait": "runs",
-    "result": "runs",
-    "logs": "runs",
-    "diff": "runs",
-    "cancel": "runs",
-    "undo": "runs",
-    "gc": "runs",
-    "approve": "project",
-    "index": "index",
-    "forge": "forge",
-    "hub": "hub",
-    "fleet": "fleet",
-    "usage": "usage",
-    "hud": "usage",
-    "setup": "setup",
-    "doctor": "doctor",
-    "profile": "profile",
-    "mcp": "mcp",
-    "list": "skills",
-    "update": "setup",
-    "uninstall": "setup",
-    "ship": "ship",
-    "completion": "about",
-    "version": "about",
-    "route-sh": "route_sh",
-}
 _INTERRUPTED = 130
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        module = importlib.import_module(f"{__package__}.{COMMANDS[cmd_name]}")
-        commands = (value for value in vars(module).values() if isinstance(value, click.Command))
-        return next(command for command in commands if command.name == cmd_name)
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=Menu, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, message="triflux %(version)s")
 def tfx() -> None:
     """Hand coding work to Codex, Claude Code, Gemini or Antigravity, and prove what comes back.
 
     \b
     Start with:  tfx auto "fix the failing test" --check "pytest -q"
+
+    A lane is one of those CLIs, a run is one request, and a check is your command that proves the work.
+    `tfx help COMMAND` says more, and every command takes --json.
     """
 
 

@@ -14,6 +14,8 @@ from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.terminal import inert
 
 FORMAT_VERSION = 1
+# A limit that no summary reaches: click would cut one off at the end of its line, where it can wrap.
+WHOLE_SENTENCE = 200
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class Command(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         return super().parse_args(ctx, self._shield_text(args))
+
+    def get_short_help_str(self, limit: int = 0) -> str:
+        return super().get_short_help_str(WHOLE_SENTENCE)
 
     def invoke(self, ctx: click.Context) -> int:
         try:
@@ -75,6 +80,10 @@ class Group(click.Group):
     def __init__(self, *args: Any, default: str, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._default = default
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order of their use, which is that of their definition."""
+        return list(self.commands)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         has_verb = args and (not args[0].startswith("-") or args[0] in ctx.help_option_names)

@@ -47,10 +47,13 @@ cli = click.option(
     default="auto",
     metavar="LANE",
     shell_complete=complete_lane,
-    help="codex, claude, gemini, antigravity or a lane of your own. It is never overridden.  [default: auto]",
+    help="Use this lane and no other: codex, claude, gemini, antigravity or one of your own.  [default: auto]",
 )
 role = click.option(
-    "--role", metavar="ROLE", shell_complete=complete_role, help="By default the request's own verb picks it."
+    "--role",
+    metavar="ROLE",
+    shell_complete=complete_role,
+    help="Sets the worker's model and access: executor, debugger, code-reviewer… By default the task's verb picks it.",
 )
 check = click.option(
     "--check", metavar="COMMAND", help="The command that proves the work. tfx runs it, with your rights."

@@ -70,7 +70,9 @@ def diff(run_id: str | None) -> Output:
         if wants_json():
             text = patch.read(_JSON_TEXT_BYTES).decode(errors="replace")
             return Output({"id": record.id, "changed": record.changed, "diff": text, "cut": bool(patch.read(1))}, "")
-        if not sys.stdout.isatty():
+        if not (record.changed or record.is_live):
+            echo(f"run {record.id} changed nothing; `tfx status` lists the others", err=True)
+        elif not sys.stdout.isatty():
             sys.stdout.buffer.writelines(patch)
         else:
             for line in io.TextIOWrapper(patch, encoding="utf-8", errors="replace"):
@@ -88,9 +90,10 @@ def cancel(run_id: str | None) -> Output:
 @command()
 @params.run_id
 def undo(run_id: str | None) -> Output:
-    """Revert what changed during a run. An undo can be undone too.
+    """Revert what changed during a run. It refuses if those files were edited since.
 
-    Without ID, it takes the latest run that changed files here. It refuses if they were edited since.
+    Without ID, it takes the latest run that changed files here. An undo is such a run, so a second `tfx undo`
+    brings the work back; to go further back, give the earlier run's ID.
     """
     from tfx_plugin.flows.afterwards.undo import undo as undo_run
 

@@ -16,7 +16,10 @@ _worked_on = work.together(params.cli, params.context, params.detached, params.t
 
 @click.group(cls=Group, default="status")
 def tx() -> None:
-    """Make a change on a branch of its own, which reaches the base only once it is verified."""
+    """Make a change on a branch of its own, which reaches the base only once it is verified.
+
+    The steps are open, plan, apply, verify and close. `tfx tx` alone names the next one.
+    """
 
 
 @tx.command("open", cls=Command)

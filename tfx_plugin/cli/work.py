@@ -33,7 +33,7 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
 
 
 def task_named(metavar: str) -> Callable[[F], F]:
-    typed_help = "The words are a slash command's text: read its flags too. Without words, take what the user typed."
+    typed_help = "For skills: read the words as a slash command's text, flags too. Without words, take what was typed."
     return together(
         click.argument("words", metavar=metavar, nargs=-1), click.option("--typed", is_flag=True, help=typed_help)
     )

@@ -34,8 +34,9 @@ def test_the_sdks_client_delegates_and_a_restart_loses_neither_run_nor_mail(tfx,
         run = call("delegate", task="fix add", repo=str(home.repo), cli="codex", wait=0)
         call("register", name="me")
         call("handoff", sender="me", to="me", text="see this through", run=run["id"])
-    as_worker = home.run("python3", "-c", POST, f"{hub.url}/mcp", stdin=TOKEN, env={"TFX_JOBS": "abcdef.1"})
-    assert "HTTP Error 403" in as_worker.stderr
+    for path in ("/mcp", "/dashboard/api/findings/place/id/dismiss"):
+        as_worker = home.run("python3", "-c", POST, hub.url + path, stdin=TOKEN, env={"TFX_JOBS": "abcdef.1"})
+        assert "HTTP Error 403" in as_worker.stderr
     until(lambda: models.codex.requests)
     holders = [each.pid for each in home.processes() if TOKEN in str(each.as_dict(["cmdline", "environ"]))]
     assert holders == [hub.pid]

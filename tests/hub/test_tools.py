@@ -23,7 +23,7 @@ def test_a_client_names_no_access_no_command_and_no_folder_but_a_project(call, t
         with pytest.raises(Refused, match=f"delegate takes no {next(iter(extra))}"):
             call("delegate", task="fix it", repo=repo, **extra)
     home.git("init", "--quiet", cwd=home.path)
-    for folder in ("", "repo", str(home.path), str(home.bin), f"{repo}/gone"):
+    for folder in ("", "repo", str(home.path), str(home.bin), f"{repo}/gone", f"{repo}/.git/objects"):
         with pytest.raises(Refused, match="pass repo"):
             call("delegate", task="fix it", repo=folder)
     with pytest.raises(Refused, match="the task is empty"):

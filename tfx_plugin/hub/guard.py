@@ -57,7 +57,8 @@ class Guard:
             return PlainTextResponse("Send a Content-Length.", 411)
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             return PlainTextResponse(f"A request may have {MAX_BODY_BYTES:,} bytes at most.", 413)
-        caller = request.client if request.scope["path"] == MCP_PATH else None
+        # The search of processes is too slow for the dashboard's polls, which read only what a worker can read on disk.
+        caller = request.client if request.scope["path"] == MCP_PATH or request.scope["method"] != "GET" else None
         if caller is not None and await asyncio.to_thread(callers.is_workers_connection, caller.port):
             return PlainTextResponse("The hub has no tools for a worker. Do the task yourself.", 403)
         return None

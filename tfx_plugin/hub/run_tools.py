@@ -98,6 +98,9 @@ class RunTools:
         root = find_root(folder)
         if not is_repository(root) or Path.home().resolve().is_relative_to(root):
             raise Misuse(f"{folder} is not in a project's git repository", fix=fix)
+        # A sandbox shields .git, with its hooks, only from a worker that starts above it.
+        if any(name.startswith(".") for name in folder.resolve().relative_to(root).parts):
+            raise Misuse(f"{folder} is in a hidden folder of {root}", fix=fix)
         return folder.resolve()
 
 

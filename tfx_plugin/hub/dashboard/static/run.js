@@ -62,10 +62,10 @@ function log(run, { text, cut }) {
 
 function check(run, { text, cut }) {
   if (!run.check) return note(isLive(run) ? "No check has ended yet." : "No check ran, so nothing was proven.");
-  const { command, exit_code, seconds, log_path } = run.check;
+  const { command, exit_code, seconds, log_path, machine } = run.check;
   return [
     h("p.summary", {}, pill(exit_code ? `failed with exit ${exit_code}` : "passed"),
-      h("code", {}, command), duration(seconds)),
+      h("code", {}, command), dotted(duration(seconds), machine && `on ${machine}`)),
     cut && note(`This is its end; ${log_path} has it all.`),
     text ? scroller("check", text) : note("It printed nothing."),
   ];

@@ -55,11 +55,15 @@ def test_a_file_that_was_ignored_at_the_start_is_sent_only_once_the_user_adds_it
         resumed.require_hidden()
 
 
-def test_only_a_server_on_loopback_goes_without_tls():
-    from tfx_plugin.fleet.link import _tls
+def test_only_a_server_on_loopback_goes_without_tls_and_the_api_key(monkeypatch):
+    from tfx_plugin.fleet.link import _api_key, _tls, explained
 
     assert not _tls(FleetSettings()) and _tls(FleetSettings("temporal.example.invalid:7233"))
     assert _tls(FleetSettings(tls=True)) and not _tls(FleetSettings("temporal.example.invalid:7233", tls=False))
+    monkeypatch.setenv("TEMPORAL_API_KEY", "made-up\r\n")
+    assert (_api_key(FleetSettings()), _api_key(FleetSettings(tls=True))) == (None, "made-up")
+    with pytest.raises(TfxError, match="does not let you in"), explained(FleetSettings(tls=True)):
+        raise RuntimeError('Failed client connect: Status { code: Unauthenticated, message: "Request unauthorized." }')
 
 
 def test_a_local_run_loads_nothing_of_the_fleet(tfx):

@@ -5,7 +5,6 @@ import dataclasses
 import json
 import signal
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from tfx_plugin.config.settings import Limits
@@ -13,15 +12,14 @@ from tfx_plugin.fleet import errands, link
 from tfx_plugin.fleet.courier import Courier
 from tfx_plugin.fleet.errands import Errand
 from tfx_plugin.fleet.messages import Brief, Parcel, Reply, Ticket
+from tfx_plugin.fleet.post import Post
 from tfx_plugin.fleet.private import PrivateFiles
 from tfx_plugin.fleet.roster import FleetRoster
-from tfx_plugin.git.workspace import find_root
-from tfx_plugin.runs.codec import decode
 from tfx_plugin.runs.crew import REFUSALS, Crew
 from tfx_plugin.runs.jobs import Assignment, new_job
 from tfx_plugin.runs.records import Check, CheckResult, Job, Problem
 from tfx_plugin.runs.roster import Roster
-from tfx_plugin.runs.run import NotDone, Run
+from tfx_plugin.runs.run import Run
 from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state.errors import TfxError
 
@@ -39,8 +37,9 @@ def crew(run: Run, roster: Roster) -> Crew:
 
 class _Dispatch:
     def __init__(self, run: Run, roster: FleetRoster) -> None:
-        self._roster, self._fleet, self._private = roster, roster.settings.fleet, PrivateFiles(run)
+        self._roster, self._fleet = roster, roster.settings.fleet
         self._courier = Courier(self._fleet)
+        self._post = Post(self._courier, PrivateFiles(run))
         self.crew = Crew(run, roster, self.run_job, self.run_check)
 
     def run_job(self, run: Run, _: Roster, assignment: Assignment) -> Job:
@@ -65,14 +64,12 @@ class _Dispatch:
             errand = None
         while True:
             ticket = Ticket(errands.new_key(run), None, "write", self._fleet.heartbeat_seconds)
-            errand = errand or self._write(run, name, Path(check.cwd), ticket, Parcel(check.command), None)
-            errand, reply = self._collect(
+            errand = errand or self._post.write(run, name, Path(check.cwd), ticket, Parcel(check.command), None)
+            errand, reply = self._post.collect(
                 run, errand, log, lambda place: run.log(f"running {check.command} on {place}")
             )
             unseen = errand.changed_since() if Path(errand.top) == run.root else []
-            errand.close()
-            run.stop_if_cancelled()
-            _raise_problem(run, errand, reply)
+            self._post.close(run, errand, reply)
             if reply and reply.check:
                 if unseen:
                     run.notice(f"a check on {reply.machine} did not see what changed here meanwhile: {some_of(unseen)}")
@@ -86,7 +83,7 @@ class _Dispatch:
         prompt = assignment.fresh_prompt if session else assignment.prompt
         schema = json.dumps(assignment.schema) if assignment.schema else None
         brief = Brief(job.role, assignment.candidate, job.access, prompt, session, assignment.prompt, schema)
-        errand = self._write(run, assignment.step, assignment.cwd, ticket, Parcel(assignment.check, brief), job.id)
+        errand = self._post.write(run, assignment.step, assignment.cwd, ticket, Parcel(assignment.check, brief), job.id)
         run.store.save_job(dataclasses.replace(job, session=None))
         run.log(f"job {job.id} goes to the fleet, as {job.role} on {job.lane}")
         return errand
@@ -98,18 +95,6 @@ class _Dispatch:
             self._roster.require_holder(holder, job.lane)
             return Ticket(errands.new_key(run), job.lane, job.access, beat, holder, needs_holder=True)
         return Ticket(errands.new_key(run), job.lane, job.access, beat, None if holder in avoid else holder, avoid)
-
-    def _write(self, run: Run, step: str, cwd: Path, ticket: Ticket, parcel: Parcel, job: str | None) -> Errand:
-        assert run.request.fleet
-        self._private.require_hidden()
-        top = find_root(cwd)
-        parcel = dataclasses.replace(
-            parcel,
-            folder=cwd.resolve().relative_to(top).as_posix(),
-            setup=None if ticket.access == "read" else run.request.fleet.setup,
-            index=run.env.get("TFX_WORKER_INDEX"),
-        )
-        return errands.write(run, step, top, ticket, parcel, job)
 
     def _collect_job(self, run: Run, errand: Errand) -> Job:
         job = run.store.job(str(errand.job))
@@ -131,7 +116,7 @@ class _Dispatch:
 
         save(waiting)
         try:
-            errand, reply = self._collect(run, errand, job.answer_path, on_move)
+            errand, reply = self._post.collect(run, errand, job.answer_path, on_move)
         except TfxError as trouble:
             save(dataclasses.replace(waiting, outcome="stalled", error=Problem(trouble.message, trouble.fix)))
             raise
@@ -141,30 +126,8 @@ class _Dispatch:
         if reply and holder and holder != reply.machine:
             run.notice(f"{holder} has the conversation but was not free, so {reply.machine} began a new one")
         save(ended := _ended(waiting, reply))
-        errand.close()
-        run.stop_if_cancelled()
-        _raise_problem(run, errand, reply)
+        self._post.close(run, errand, reply)
         return ended
-
-    def _collect(
-        self, run: Run, errand: Errand, output: Path, on_move: Callable[[str], None]
-    ) -> tuple[Errand, Reply | None]:
-        """Wait for the answer, and bring its changes into the working tree. Doing so twice changes nothing."""
-        errand = self._courier.follow(run, errand, on_move)
-        if errand.reply is None:
-            return errand, None
-        depot = errand.depot
-        reply = decode(Reply, depot.read(errand.reply, "reply").decode())
-        (_setup_log(run, errand) if reply.problem else output).write_bytes(depot.read(errand.reply, "output"))
-        for line in depot.read(errand.reply, "log").decode(errors="replace").splitlines():
-            run.log(f"on {reply.machine}: {line.partition(' ')[2]}")
-        for notice in reply.notices:
-            run.notice(f"on {reply.machine}: {notice}")
-        work, base = depot.code(errand.reply), depot.code(errand.order)
-        if errand.ticket.access != "read" and work != base and (conflicts := errand.trunk.land(work).conflicts):
-            fix = f"move yours aside, then `tfx resume {run.id}`; `git diff {base[:12]} {work[:12]}` shows the work"
-            raise NotDone("conflict", f"the work of {reply.machine} conflicts with your {some_of(conflicts)}", fix=fix)
-        return errand, reply
 
 
 def _ended(job: Job, reply: Reply | None) -> Job:
@@ -177,15 +140,3 @@ def _ended(job: Job, reply: Reply | None) -> Job:
         return dataclasses.replace(job, outcome="crashed", error=reply.problem)
     error = Problem(f"{job.lane}: was cancelled in the fleet", f"`tfx resume {job.run_id}` sends it again")
     return dataclasses.replace(job, outcome="cancelled", error=error)
-
-
-def _setup_log(run: Run, errand: Errand) -> Path:
-    return run.record.folder / f"setup-{errand.ticket.key}.log"
-
-
-def _raise_problem(run: Run, errand: Errand, reply: Reply | None) -> None:
-    if reply and reply.problem:
-        log = _setup_log(run, errand)
-        read = f"the setup's output is in {log}; " if log.stat().st_size else ""
-        fix = f"{read}{reply.problem.fix}, then `tfx resume {run.id}`"
-        raise TfxError(f"on {reply.machine}, {reply.problem.message}", fix=fix)

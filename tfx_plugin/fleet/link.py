@@ -35,6 +35,9 @@ def explained(fleet: FleetSettings) -> Iterator[None]:
         is_down = isinstance(error, RPCError) and error.status == RPCStatusCode.UNAVAILABLE
         if fleet.is_local and (is_down or "ConnectionRefused" in str(error)):
             message, fix = f"no Temporal server answers at {fleet.address}", "start one with `tfx fleet up`"
+        elif _is_refusal(error):
+            message = f"Temporal at {fleet.address} does not let you in"
+            fix = f"set {API_KEY} to a key for the namespace {fleet.namespace}; it is sent only with TLS"
         else:
             message = f"Temporal at {fleet.address} cannot be used: {one_line(str(error), 200) or 'it is silent'}"
             fix = f"see to address, namespace and tls under [fleet] in your config.toml, and to {API_KEY}"
@@ -42,11 +45,8 @@ def explained(fleet: FleetSettings) -> Iterator[None]:
 
 
 async def connect(fleet: FleetSettings, identity: str = "tfx") -> Client:
-    key = os.environ.get(API_KEY) or None
-    tls = _tls(fleet)
-    # A key that is meant for a cluster is not for whoever listens on a port here.
     connecting = Client.connect(
-        fleet.address, namespace=fleet.namespace, api_key=key if tls else None, tls=tls, identity=identity
+        fleet.address, namespace=fleet.namespace, api_key=_api_key(fleet), tls=_tls(fleet), identity=identity
     )
     with explained(fleet):
         return await asyncio.wait_for(connecting, 3 * TIMEOUT.seconds)
@@ -71,6 +71,18 @@ def survey(fleet: FleetSettings) -> list[Offer]:
 
     with explained(fleet):
         return asyncio.run(ask())
+
+
+def _is_refusal(error: Exception) -> bool:
+    if isinstance(error, RPCError):
+        return error.status in (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
+    return "code: Unauthenticated" in str(error) or "code: PermissionDenied" in str(error)
+
+
+def _api_key(fleet: FleetSettings) -> str | None:
+    """A key that is meant for a cluster is not for whoever listens on a port here."""
+    key = os.environ.get(API_KEY, "").strip()  # The client would drop one that ends in a line break, without a word.
+    return key if key and _tls(fleet) else None
 
 
 def _tls(fleet: FleetSettings) -> TLSConfig | bool:

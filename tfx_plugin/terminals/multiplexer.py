@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from tfx_plugin.config import machine
+from tfx_plugin.state import files
 from tfx_plugin.state.errors import TfxError
 
 _PRINT_PANE = ("-P", "-F", "#{pane_id}")
@@ -135,7 +136,10 @@ class Multiplexer:
         self._call("kill-session", "-t", self._exactly(session))
 
     def close(self) -> None:
+        """For a server on this machine."""
+        socket = self.socket_path()
         self._call("kill-server")
+        files.discard(socket)  # tmux leaves it behind.
 
     def attach_argv(self, session: str) -> list[str]:
         """For the caller to run on a terminal."""

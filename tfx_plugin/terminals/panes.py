@@ -4,7 +4,6 @@ import contextlib
 import functools
 from collections.abc import Mapping, Sequence
 
-from tfx_plugin.state import files
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.terminals.multiplexer import Multiplexer, Runner
 
@@ -57,6 +56,4 @@ class Panes:
 
     def close(self) -> None:
         with contextlib.suppress(TfxError):
-            socket = self._tmux.socket_path()
             self._tmux.close()
-            files.discard(socket)  # tmux leaves it behind.

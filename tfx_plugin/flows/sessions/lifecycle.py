@@ -19,7 +19,6 @@ from tfx_plugin.routing.table import table
 from tfx_plugin.runs import environment
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.tree import some_of
-from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.terminals.sessions import Opening, Unreachable
 
@@ -88,10 +87,7 @@ def stop(contact: Contact) -> list[str]:
     if contact.session:
         CLIS[member.cli].interrupt(contact.session)
     if contact.pid:
-        server = contacts.server(member.name)
-        socket = server.socket_path()
-        server.close()
-        files.discard(socket)
+        contacts.server(member.name).close()
         _await_exit(contact.pid)
     records.save(member := replace(member, stopped=time.time()))
     if request := records.latest_exchanges().get(member.name):
@@ -166,7 +162,6 @@ def _briefing(member: Member) -> str:
 
 def _await_exit(pid: int) -> None:
     """It saves its session as it goes, and must not write in a worktree that is being judged."""
-
     deadline = time.monotonic() + 5
     with contextlib.suppress(psutil.NoSuchProcess):
         process = psutil.Process(pid)

@@ -1,6 +1,6 @@
 from rig.replies import Hang
 from rig.terminal import Terminal
-from rig.tfx import TFX
+from rig.tfx import TFX, fix
 
 
 def test_a_terminal_gets_a_live_line_that_gives_way_to_the_receipt(tfx, home, models):
@@ -35,3 +35,11 @@ def test_bash_completes_commands_flags_and_roles(tfx, home):
     assert offered("und") == ["undo"]
     assert offered("auto", "--ch") == ["--check"]
     assert offered("auto", "--role", "arch") == ["architect"]
+
+
+def test_an_empty_diff_and_an_undo_name_their_run(tfx, home, models):
+    models.codex.answers(fix(home), "Fixed.")
+    writer, idler = (tfx("auto", "fix it")["id"] for _ in range(2))
+
+    assert f"run {idler} changed nothing" in tfx.text("diff").stderr
+    assert f"undid    {writer}: fix it" in tfx.text("undo").stdout

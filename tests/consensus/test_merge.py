@@ -35,7 +35,7 @@ def test_merge_votes_on_saved_reviews(tfx, home):
     text = tfx.text("consensus", "merge", "gemini.json", "claude.json", "one.json").stdout
     assert f"db.py:4  claude, codex · id {agreed['id']}" in text
     assert "오타 \\x1b[2J" in text
-    assert text.endswith("changes  1 agreed, 1 disputed · reviewed by claude, codex, gemini\n")
+    assert text.endswith("needs changes  1 agreed, 1 disputed · reviewed by claude, codex, gemini\n")
 
     missing = tfx("consensus", "merge", "one.json", "gone.json")
     assert (missing.exit_code, missing["error"]["message"]) == (2, "there is no file gone.json")

@@ -81,7 +81,8 @@ def test_from_open_to_close_past_a_late_commit_red_ci_and_a_kill(tfx, home, mode
         for verb, stage in (("plan", "planned"), ("apply", "applied"), ("verify", "verified")):
             run = tfx("tx", verb)
             assert (run["status"], run["verified"]) == ("done", True), run
-            assert tfx("tx")["transactions"][0]["stage"] == stage
+            standing = tfx("tx")["transactions"][0]
+            assert standing["stage"] == stage and tfx.text("result").stdout.endswith(f" {standing['next']}\n")
         assert (run.jobs("lane"), run["independent"]) == (["claude"], True)
         assert '<artifact id="specs"' in models.codex.requests[0].prompt
         assert "+    return a + b" in models.claude.requests[-1].prompt
@@ -122,7 +123,8 @@ def test_one_vendor_is_labelled_and_a_rejection_revokes_the_verdict(tfx, home, m
     assert (run["status"], run["independent"]) == ("done", False)
     assert "did not approve" in refusal(tfx, "verify")
     assert "no docstring" in tfx.text("tx").stdout
-    assert "not verified" in refusal(tfx, "close")
+    unverified = tfx("tx", "close")["error"]
+    assert "not verified" in unverified["message"] and "`tfx tx apply`" in unverified["fix"]
 
 
 def test_only_the_checked_head_is_merged_and_nobodys_commits_are_overwritten(tfx, home):
@@ -209,6 +211,12 @@ def test_open_refuses_a_bad_start_and_abort_keeps_everything(tfx, home):
     home.write(home.repo / "new.txt", "unsaved\n")
     kept = tfx("tx", "abort")["branch"]
     assert home.git("show", f"{kept}:new.txt") == "unsaved\n" and branches(home) == [kept, "*", "main"]
+
+
+def test_changes_inside_a_submodule_are_told_apart(tfx, home):
+    home.git("-c", "protocol.file.allow=always", "submodule", "add", "--quiet", home.repo, "외부 lib")
+    home.commit({"외부 lib/calc.py": FIXED})
+    assert "inside 외부 lib" in tfx("tx", "open", "x", "goal", "--check", CHECK)["error"]["fix"]
 
 
 def test_the_tested_openspec_is_the_one_that_users_get():

@@ -44,7 +44,8 @@ def verdict_text(verdict: Verdict, findings: Sequence[Finding], *, alone: bool =
     """The verdict, and how many findings are under each heading."""
     sections = [_section(finding, alone) for finding in findings]
     counts = ", ".join(f"{sections.count(heading)} {heading.lower()}" for heading in _SECTIONS if heading in sections)
-    return f"{style(verdict, _COLOURS[verdict], bold=True)}  {counts or 'no findings'}"
+    words = "needs changes" if verdict == "changes" else verdict
+    return f"{style(words, _COLOURS[verdict], bold=True)}  {counts or 'no findings'}"
 
 
 def _section(finding: Finding, alone: bool) -> str:

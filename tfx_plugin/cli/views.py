@@ -11,6 +11,7 @@ from tfx_plugin.state.terminal import inert, one_line
 
 _COLOURS = {"done": "green", "running": "cyan", "parked": "cyan", "partial": "yellow", "cancelled": "yellow"}
 _LISTED_FILES = 40
+_NEXT_STEPS = {"tx.plan": "tfx tx apply", "tx.apply": "tfx tx verify", "tx.verify": "tfx tx close"}
 
 
 def receipt_output(run: Receipt, *, exit_code: int | None = None, with_answer: bool = True) -> Output:
@@ -72,6 +73,8 @@ def _status(run: Receipt, width: int = 0) -> str:
 
 
 def _details(run: Receipt) -> Iterator[tuple[str, str]]:
+    if run.flow == "undo" and run.status == "done":
+        yield "undid", one_line(run.title.removeprefix("undo "), 100)
     yield from (("job", _job(job)) for job in run.jobs)
     if run.check:
         verdict = "passed" if run.check.passed else f"failed with exit {run.check.exit_code}"
@@ -79,16 +82,29 @@ def _details(run: Receipt) -> Iterator[tuple[str, str]]:
         yield "check", f"{one_line(run.check.command, 200)} · {verdict} in {duration(run.check.seconds)}{place}"
     if run.changed:
         yield "reverted" if run.flow == "undo" else "changed", some_of(run.changed, _LISTED_FILES)
-    if not run.is_live:
+    if run.branches and not run.is_live:
         yield from (("kept", f"{branch.name} in {branch.worktree}") for branch in run.branches)
+        yield "", f"`tfx merge {run.id}` lands kept work; `git worktree remove --force` and `git branch -D` drop it"
     yield from (("note", notice) for notice in run.notices)
     if run.error:
         yield from (("error", run.error.message), ("fix", run.error.fix))
     if run.activity:
         yield "now", run.activity
-        yield "next", f"tfx wait {run.id} · tfx logs -f {run.id} · tfx cancel {run.id}"
-    elif run.changed and run.flow != "undo" and run.access != "read":
-        yield "next", f"tfx diff {run.id} · tfx undo {run.id}"
+    if commands := list(_next_commands(run)):
+        yield "next", " · ".join(commands)
+
+
+def _next_commands(run: Receipt) -> Iterator[str]:
+    if run.activity:
+        yield from (f"tfx wait {run.id}", f"tfx logs -f {run.id}", f"tfx cancel {run.id}")
+        return
+    if run.changed and run.flow != "undo" and run.access != "read":
+        yield f"tfx diff {run.id}"
+        # A transaction commits each step, so an undo would leave a tree that its next step refuses.
+        if run.flow not in _NEXT_STEPS:
+            yield f"tfx undo {run.id}"
+    if run.status == "done" and run.flow in _NEXT_STEPS:
+        yield _NEXT_STEPS[run.flow]
 
 
 def _job(job: JobReceipt) -> str:

@@ -94,7 +94,8 @@ def _tools() -> Iterator[Finding]:
 def _installation(roster: Roster) -> Iterator[Finding]:
     pending, origin = setup.plan(roster).changes, staging.recorded_origin()
     if not origin:
-        yield Finding("setup", "warning", "triflux is not set up", "tfx setup", repairable=True)
+        message = "has not been run: it puts `tfx` on your PATH, and the plugin and its HUD in Claude Code"
+        yield Finding("setup", "warning", message, "tfx setup", repairable=True)
         return
     # Which clone or wheel runs this doctor is no fault of the copy.
     if origin != staging.running_origin():

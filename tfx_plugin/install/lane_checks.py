@@ -37,7 +37,7 @@ def _lane(name: str, roster: Roster) -> Iterator[Finding]:
     # For a CLI that is absent, that says more than its not being enabled.
     if obstacle := roster.obstacle(candidate, named=not binary):
         level: Level = "problem" if lane.binary and not binary and not lane.disabled_by else "note"
-        yield Finding(name, level, obstacle.reason, obstacle.fix)
+        yield Finding(name, level, obstacle.reason.removeprefix(f"{name} "), obstacle.fix)
     if obstacle or not binary:
         return
     env = roster.env(candidate)

@@ -16,7 +16,7 @@ def choose_role(asked: Asked) -> tuple[Role, str]:
     if asked.assign:
         return default, "each --assign has a role of its own"
     if asked.role and asked.role.lower() not in table().lane_roles:
-        return table().role(asked.role.lower()), "named by --role"
+        return table().role(asked.role.lower()), "named by the command" if asked.flow else "named by --role"
     intent = find_intent(asked.task)
     if asked.mode == "consensus" and not (intent and intent.role.access == "read" and not asked.is_staged):
         return analyst, "the voices only advise"

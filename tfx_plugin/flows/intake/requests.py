@@ -23,7 +23,7 @@ def refuse_deep_nesting() -> None:
 
 def require_sendable(task: str, *material: str) -> None:
     if not task.strip():
-        raise Misuse("the task is empty", fix="put it after the command, in quotes, or pass `-` and pipe it in")
+        raise Misuse("the task is empty", fix="say what you want after the command, in quotes")
     if sum(_size(text, "the task") for text in (task, *material)) > MAX_BYTES:
         raise Misuse(
             "the task, its context and its skill are over 1 MB", fix="put long material in a file, and name it"

@@ -120,7 +120,8 @@ def _note_left_out(run: Run, portions: Portions) -> None:
             "have git ignore the file, or review the other paths by name"
         )
     if not portions.shown:
-        raise NotDone("failed", "nothing in this change can be shown to a reviewer", fix="name other paths or --base")
+        fix = "name other paths or --base; for a submodule, run `tfx review` inside it"
+        raise NotDone("failed", "nothing in this change can be shown to a reviewer", fix=fix)
 
 
 def _hear(inquiry: Inquiry, subject: Subject, portions: Portions, wrote: Mapping[str, set[str]]) -> list[Review]:

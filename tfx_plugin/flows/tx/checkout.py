@@ -69,7 +69,10 @@ def uncommitted(root: Path) -> list[str]:
 
 def require_clean(root: Path) -> None:
     if changed := uncommitted(root):
-        raise TfxError(f"there are uncommitted changes: {some_of(changed)}", fix="commit, stash or ignore them")
+        fix = "commit them, or set them aside with `git stash -u`"
+        if submodules := [name for name in changed if (root / name / ".git").exists()]:
+            fix += f"; git does neither for what is inside {some_of(submodules)}, so do that there first"
+        raise TfxError(f"there are uncommitted changes: {some_of(changed)}", fix=fix)
 
 
 def require_at(root: Path, commit: str) -> None:

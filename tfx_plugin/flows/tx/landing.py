@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tfx_plugin.flows.tx import checkout, links, openspec, steps
 from tfx_plugin.flows.tx.record import Landing, Transaction, Verdict
+from tfx_plugin.flows.tx.standing import standing
 from tfx_plugin.git import commits
 from tfx_plugin.git.command import GitFailed, git
 from tfx_plugin.runs.crew import Crew
@@ -16,7 +17,7 @@ from tfx_plugin.state.errors import TfxError
 def require_verified(root: Path, tx: Transaction) -> Verdict:
     checkout.current(root, tx.slug)
     if tx.verdict is None:
-        raise TfxError(f"{tx.slug} is not verified", fix="run `tfx tx verify`")
+        raise TfxError(f"{tx.slug} is not verified", fix=f"its next step is `{standing(root, tx).next}`")
     checkout.require_at(root, tx.verdict.commit)
     return tx.verdict
 

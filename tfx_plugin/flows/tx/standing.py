@@ -35,10 +35,10 @@ class Standing:
 
 def standings(cwd: Path) -> list[Standing]:
     root = checkout.repository(cwd)
-    return [_standing(root, tx) for tx in stored(root) if tx.merged or resolve(root, tx.ref)]
+    return [standing(root, tx) for tx in stored(root) if tx.merged or resolve(root, tx.ref)]
 
 
-def _standing(root: Path, tx: Transaction) -> Standing:
+def standing(root: Path, tx: Transaction) -> Standing:
     stage = _stage(root, tx)
     command = f"tfx tx {_NEXT[stage]}"
     if checkout.branch(root) != tx.branch and not tx.merged:

@@ -14,66 +14,116 @@ from unittest import mock
 
 from bench.harness import Figure, ratio, succeed, user
 from rig import session
-from rig.home import PROJECT
-from rig.tfx import CALCULATOR, Tfx
+from rig.tfx import BROKEN, CALCULATOR, FIXED, Tfx
 from tfx_plugin.runs.store import Store
-from tfx_plugin.state import locks, watchlist
+from tfx_plugin.state import locks, paths, watchlist
 
-_ROUNDS = 60
+_ROUNDS = 20
 _PAST_RUNS = 10_000
 _ROLLOUTS, _ROLLOUT_BYTES = 1000, 1_000_000
 _NOISE = 1.1
+_EDIT = {"tool_name": "Edit", "tool_response": {"originalFile": FIXED}}
 _AGENT = {"tool_name": "Agent", "tool_input": {"description": "look", "prompt": "x" * 2000, "subagent_type": "Explore"}}
+_COMMIT = {"tool_name": "Bash", "tool_input": {"command": "git commit -am work"}}
+# For each matcher in hooks.json, something that it fits and the event's own fields.
+_EVENTS: dict[str, dict[str, dict[str, Any]]] = {
+    "PreToolUse": {"Agent": _AGENT, "Edit": _EDIT, "Bash": _COMMIT},
+    "PostToolUse": {"Edit": _EDIT},
+    "UserPromptExpansion": {"triflux:tfx-auto": {"command_name": "triflux:tfx-auto", "command_args": "say ok"}},
+    "SubagentStop": {"triflux:advisor": {"agent_type": "triflux:advisor"}},
+}
+
+Calls = dict[str, Callable[[], object]]
 
 
 def figures() -> Iterator[Figure]:
-    with user() as (new, _), user() as (old, _), _in_use(new), _in_use(old):
+    with user() as (new, _), user() as (old, _):
+        _begin_use(new)
+        _begin_use(old)
         _add_history(old)
         node = functools.partial(succeed, new, "sh", "-c", 'node -e ""')
-        calls, later_calls = _calls(new), _calls(old)
-        for name, call in calls.items():
-            yield ratio(f"{name} / node", call, node, at_most=1.1 if "HUD" in name else 1.0, rounds=_ROUNDS)
-        for name, call in calls.items():
-            yield ratio(f"{name}, long history / none", later_calls[name], call, at_most=_NOISE, rounds=_ROUNDS)
+        hooks = _hooks(new)
+        for name, call in hooks.items():
+            label = name if _starts_python(new, call) else f"{name}, no Python"
+            yield ratio(f"{label} / node", call, node, at_most=1.0, rounds=_ROUNDS)
+        with _running(new), _running(old):
+            prompt = hooks["UserPromptSubmit"]
+            yield ratio("UserPromptSubmit during a run / node", prompt, node, at_most=1.0, rounds=_ROUNDS)
+            huds, later_huds = _huds(new), _huds(old)
+            for name, call in huds.items():
+                yield ratio(f"{name} / node", call, node, at_most=1.1, rounds=_ROUNDS)
+                yield ratio(f"{name}, long history / none", later_huds[name], call, at_most=_NOISE, rounds=_ROUNDS)
+            later, now = (functools.partial(_call_all, calls) for calls in (_hooks(old), hooks))
+            yield ratio("every hook in turn, long history / none", later, now, at_most=_NOISE, rounds=_ROUNDS // 2)
 
 
-def _calls(home: Any) -> dict[str, Callable[[], object]]:
-    def start(command: str, stdin: str) -> str:
-        env = {"CLAUDE_PLUGIN_ROOT": str(PROJECT), "CLAUDE_PID": str(os.getpid()), "COLUMNS": "100"}
-        output = succeed(home, "sh", "-c", command, stdin=stdin, env=env)
-        if (log := home.state / "hook-errors.log").exists():
-            raise RuntimeError(log.read_text())
-        return output
+def _call_all(calls: Calls) -> None:
+    for call in calls.values():
+        call()
 
+
+def _start(home: Any, command: str, stdin: str, session_id: str = "s1") -> str:
+    output = succeed(home, "sh", "-c", command, stdin=stdin, env={**session.hook_env(session_id), "COLUMNS": "100"})
+    if (log := home.state / "hook-errors.log").exists():
+        raise RuntimeError(log.read_text())
+    return output
+
+
+def _hooks(home: Any) -> Calls:
+    """Every command in hooks.json."""
+    calls: Calls = {}
+    place = {"cwd": str(home.repo), "tool_input": {"file_path": str(home.repo / "calc.py")}}
+    for name in session.HOOKS:
+        # Typed text is kept for the next prompt, which would then have something to do.
+        session_id = "s2" if name == "UserPromptExpansion" else "s1"
+        for subject, fields in _EVENTS.get(name, {"": {}}).items():
+            event = session.event(name, session_id, **place | fields)
+            for command in session.hook_commands(name, subject):
+                label = f"{name} {'alarm' if 'alarm' in command else fields.get('tool_name', '')}".strip()
+                calls[label] = functools.partial(_start, home, command, event, session_id)
+    if len(calls) != sum(len(group["hooks"]) for groups in session.HOOKS.values() for group in groups):
+        raise RuntimeError("hooks.json has a matcher that _EVENTS lacks")
+    return calls
+
+
+def _starts_python(home: Any, call: Callable[[], object]) -> bool:
+    inputs = session.record_python(home)
+    call()
+    home.uninstall("python3")
+    return bool(inputs.read_text())
+
+
+def _huds(home: Any) -> Calls:
     turns = itertools.count()
     newest = max(Path(home.path, ".codex/sessions").rglob("*.jsonl"))
 
     def draw_news() -> str:
         with newest.open("a") as rollout:
             rollout.write(session.token_count(40))
-        return start(session.HUD, json.dumps(session.status(cost=next(turns))))
+        return _start(home, session.HUD, json.dumps(session.status(cost=next(turns))))
 
-    hooks = {
-        f"{name} hook": functools.partial(start, session.hook_command(name), session.event(name, **_AGENT))
-        for name in session.HOOKS
-    }
-    redraw = functools.partial(start, session.HUD, json.dumps(session.status()))
+    redraw = functools.partial(_start, home, session.HUD, json.dumps(session.status()))
     if len(redraw().splitlines()) != 3:
         raise RuntimeError(f"the HUD should show Claude, Codex and a run, not: {redraw()}")
-    return {**hooks, "HUD": redraw, "HUD with all figures new": draw_news}
+    return {"HUD": redraw, "HUD with all figures new": draw_news}
+
+
+def _begin_use(home: Any) -> None:
+    """Settings, a finished run, Codex's figures, and an edit that is not committed."""
+    tfx = Tfx(home)
+    home.commit(CALCULATOR | {"calc.py": FIXED})
+    tfx.configure('[effort]\nExplore = "medium"\n')
+    tfx("auto", "say ok")
+    session.rollout(home, session.token_count(40), day="2999/01/01")
+    home.write(home.repo / "calc.py", BROKEN)
 
 
 @contextlib.contextmanager
-def _in_use(home: Any) -> Iterator[None]:
-    """With settings, Codex's figures and a running run."""
-    tfx = Tfx(home)
-    home.commit(CALCULATOR)
-    tfx.configure('[effort]\nExplore = "medium"\n')
-    run_id = tfx("auto", "say ok")["id"]
-    session.rollout(home, session.token_count(40), day="2999/01/01")
+def _running(home: Any) -> Iterator[None]:
     with mock.patch.dict(os.environ, home.env, clear=True):
-        watchlist.put(run_id, title="say ok", status="running", session="s1", started=time.time(), lanes=["codex"])
-        lock = locks.hold(watchlist.supervisor_lock(run_id))
+        paths.private_state_dir("runs", "going1")
+        watchlist.put("going1", title="say ok", status="running", session="s1", started=time.time(), lanes=["codex"])
+        lock = locks.hold(watchlist.supervisor_lock("going1"))
     with lock:
         yield
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from datetime import UTC, datetime
 
@@ -12,20 +13,38 @@ HUD = f'python3 -I -S "{PROJECT}/hooks/hud.py"'
 HOUR, DAY = 3600, 86400
 
 
-def hook_command(event):
-    return HOOKS[event][0]["hooks"][0]["command"]
+def hook_commands(name, subject=None):
+    """Those that an event starts. `subject` is its tool, agent or command; without one, the first matcher counts."""
+    fitting = (group for group in HOOKS[name] if not subject or re.fullmatch(group.get("matcher", ".*"), subject))
+    return [registered["command"] for registered in next(fitting)["hooks"]]
+
+
+def hook_command(name):
+    return hook_commands(name)[0]
+
+
+def hook_env(session="s1"):
+    return {"CLAUDE_PLUGIN_ROOT": str(PROJECT), "CLAUDE_PID": str(os.getpid()), "CLAUDE_CODE_SESSION_ID": session}
 
 
 def event(name, session="s1", **fields):
-    return json.dumps({"hook_event_name": name, "session_id": session, **fields})
+    """Without spaces, as Claude Code writes it."""
+    return json.dumps({"session_id": session, "hook_event_name": name, **fields}, separators=(",", ":"))
 
 
 def hook(home, name, session="s1", env=None, **fields):
     """The hook's answer; empty if it gave none."""
-    env = {"CLAUDE_PLUGIN_ROOT": str(PROJECT), "CLAUDE_PID": str(os.getpid()), **(env or {})}
-    done = home.run("sh", "-c", hook_command(name), stdin=event(name, session, **fields), env=env)
+    command = hook_commands(name, fields.get("tool_name") if name == "PreToolUse" else None)[0]
+    done = home.run("sh", "-c", command, stdin=event(name, session, **fields), env=hook_env(session) | (env or {}))
     _assert_quiet(home, done)
     return json.loads(done.stdout or "{}")
+
+
+def record_python(home):
+    """From now on, the file that is returned gets the input of every `python3`."""
+    python, inputs = home.run("sh", "-c", "command -v python3").stdout.strip(), home.write(home.root / "inputs", "")
+    home.write(home.bin / "python3", f'#!/bin/sh\ntee -a {inputs} | {python} "$@"\n').chmod(0o755)
+    return inputs
 
 
 def hud(home, status=None, **env):

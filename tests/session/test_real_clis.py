@@ -4,19 +4,18 @@ import json
 
 from rig import plans
 from rig.host import install_plugin, open_tui
-from rig.replies import Call, Shell
-from rig.session import HUD
+from rig.replies import Call, Shell, Write
+from rig.session import HUD, record_python
 
 
-def test_explore_runs_at_low_under_a_parent_at_high_and_other_tools_start_no_hook(home, models):
+def test_explore_runs_at_low_under_a_parent_at_high_and_idle_hooks_start_no_python(home, models):
     install_plugin(home)
-    python, calls = (home.run("sh", "-c", "command -v python3").stdout.strip(), home.root / "calls")
-    home.write(home.bin / "python3", f'#!/bin/sh\ntee -a {calls} | {python} "$@"\n').chmod(0o755)
+    calls = record_python(home)
     agent = {"description": "look", "subagent_type": "Explore", "run_in_background": False}
     steps = (Call("Agent", {**agent, "prompt": "SCOUT"}), Call("Agent", {**agent, "prompt": "KEEN", "effort": "xhigh"}))
-    models.claude.answers(Shell("ls"), *steps, "Done.", when="PARENT")
+    models.claude.answers(Shell("ls"), Write(str(home.repo / "a.txt"), "x" * 300_000), *steps, "Done.", when="PARENT")
 
-    done = home.run("claude", "-p", "--model", "opus", "--effort", "high", stdin="PARENT")
+    done = home.run("claude", "-p", "--model", "opus", "--effort", "high", "--allowedTools", "Write", stdin="PARENT")
 
     assert done.stdout.strip() == "Done.", done.stderr
     efforts = {
@@ -25,9 +24,8 @@ def test_explore_runs_at_low_under_a_parent_at_high_and_other_tools_start_no_hoo
     }
     assert efforts == {"PARENT": {"high"}, "SCOUT": {"low"}, "KEEN": {"xhigh"}}
     events = [json.loads(line) for line in calls.read_text().splitlines()]
-    started = [event.get("tool_name", event["hook_event_name"]) for event in events]
-    # The second Stop is the loop's alarm, which leaves at once where there is no loop.
-    assert started == ["SessionStart", "UserPromptSubmit", "Agent", "Agent", "Stop", "Stop", "SessionEnd"]
+    started = [event["hook_event_name"] for event in events]
+    assert started == ["SessionStart", "PostToolUse", "PreToolUse", "PreToolUse", "Stop", "SessionEnd"]
     assert not (home.state / "hook-errors.log").exists()
 
 

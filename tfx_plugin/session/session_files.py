@@ -16,7 +16,7 @@ _KEPT_DAYS = 7
 
 
 def path(kind: str, session: object) -> str | None:
-    return _named_after(session, os.path.join(paths.cache_dir(), kind))
+    return paths.of_session(session, os.path.join(paths.cache_dir(), kind))
 
 
 def loops_dir() -> str:
@@ -25,20 +25,13 @@ def loops_dir() -> str:
 
 
 def loop_folder(session: object) -> str | None:
-    return _named_after(session, loops_dir())
+    return paths.of_session(session, loops_dir())
 
 
 def has_loop(session: object) -> bool:
     """All that hooks and the HUD spend on loops in a session without one."""
     folder = loop_folder(session)
     return folder is not None and os.path.exists(os.path.join(folder, LOOP_STATE))
-
-
-def _named_after(session: object, folder: str) -> str | None:
-    """None for an id that is missing, or no plain file name."""
-    if isinstance(session, str) and len(session) <= 128 and session.replace("-", "").replace("_", "").isalnum():
-        return os.path.join(folder, session) if session.isascii() else None
-    return None
 
 
 def mark_open(session: object) -> None:

@@ -30,6 +30,7 @@ def config_dir() -> str:
 
 
 def state_dir() -> str:
+    """hooks/gate.sh looks here too."""
     return _ours("XDG_STATE_HOME", ".local", "state", windows=("LOCALAPPDATA", "triflux", "state"))
 
 
@@ -63,6 +64,13 @@ def user_config() -> str:
 
 def run_dir(run_id: str) -> str:
     return os.path.join(state_dir(), "runs", run_id)
+
+
+def of_session(session: object, folder: str) -> str | None:
+    """A session's place in `folder`. None for an id that is missing, or no plain file name."""
+    if isinstance(session, str) and len(session) <= 128 and session.replace("-", "").replace("_", "").isalnum():
+        return os.path.join(folder, session) if session.isascii() else None
+    return None
 
 
 def private_state_dir(*parts: str) -> str:

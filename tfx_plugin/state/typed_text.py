@@ -12,8 +12,9 @@ from tfx_plugin.state import files, paths
 
 
 def keep(session: str, skill: str, text: str) -> None:
-    paths.private_state_dir()
-    files.write_json(_path(session), {"skill": skill, "text": text})
+    if path := _path(session):
+        paths.private_state_dir()
+        files.write_json(path, {"skill": skill, "text": text})
 
 
 def recall(session: str) -> str | None:
@@ -27,4 +28,5 @@ def forget_unless_typed_in(session: str, prompt: str) -> None:
 
 
 def _path(session: str) -> str:
-    return os.path.join(paths.state_dir(), "typed", f"{session.encode().hex()[:200]}.json")
+    """Empty, which reads as no file, for an id that cannot name one."""
+    return paths.of_session(session, os.path.join(paths.state_dir(), "typed")) or ""

@@ -1,5 +1,6 @@
 """What bin/ asks of Python: `build[-fleet] FOLDER`, `run LC_CTYPE` or `windows MSYS2_ARG_CONV_EXCL`, then ARGS."""
 
+import gc
 import os
 import sys
 
@@ -22,6 +23,8 @@ def build_fleet(folder: str) -> None:
 def run(lc_ctype: str) -> None:
     # In the C locale Python exports LC_CTYPE as it starts, and checks and workers would inherit that.
     _restore("LC_CTYPE", lc_ctype)
+    # Imports make many objects and no garbage, and at Python's own threshold they set off dozens of collections.
+    gc.set_threshold(50_000)
     try:
         from tfx_plugin.cli.main import main
     except (ImportError, SyntaxError) as error:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Iterator
-from typing import NamedTuple
 
 _SEPARATORS = "();|&\n"
 _SHORT_WITH_VALUE = "mFCct"
@@ -15,14 +14,17 @@ _LONG_WITH_VALUE = (
 )  # fmt: skip
 
 
-class Commit(NamedTuple):
-    folder: str
-    only: list[str]
-    """Pathspecs that the commit is confined to, if any."""
-    tracked: list[str]
-    """Pathspecs whose tracked files go in as they are in the working tree."""
-    untracked: list[str]
-    """The same for new files."""
+class Commit:
+    """A plain class, since importing `typing` or `dataclasses` would slow the hook."""
+
+    def __init__(self, folder: str, only: list[str], tracked: list[str], untracked: list[str]) -> None:
+        self.folder = folder
+        self.only = only
+        """Pathspecs that the commit is confined to, if any."""
+        self.tracked = tracked
+        """Pathspecs whose tracked files go in as they are in the working tree."""
+        self.untracked = untracked
+        """The same for new files."""
 
 
 def first_commit(line: str, cwd: str) -> Commit | None:

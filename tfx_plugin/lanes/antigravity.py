@@ -8,7 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.lanes import native_windows
-from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Failure, Launch, Task, Tokens, Traits, Transcript
+from tfx_plugin.lanes.protocol import (
+    MAX_ANSWER_CHARS,
+    Failure,
+    Launch,
+    Task,
+    Tokens,
+    Traits,
+    Transcript,
+    name_in,
+    text_in,
+)
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.words import Billing, Outcome
 
@@ -60,7 +70,7 @@ def launch(task: Task) -> Launch:
 def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
     match event["event"]:
         case "init":
-            transcript.session = event["conversation_id"]
+            transcript.session = name_in(event["conversation_id"])
         case "step_update":
             _read_step(event["step_update"], transcript)
         case "result":
@@ -82,7 +92,7 @@ def _read_result(result: Mapping[str, Any], transcript: Transcript) -> None:
     elif result["status"] != "SUCCESS":
         transcript.failure = _failure(result.get("error") or f"agy ended with status {result['status']}")
     else:
-        transcript.answer = result["response"][:MAX_ANSWER_CHARS]
+        transcript.answer = text_in(result["response"], MAX_ANSWER_CHARS)
         transcript.finished = True
     if denied := result.get("denied_actions"):
         notice = f"agy refused these actions: {json.dumps(denied, ensure_ascii=False)[:500]}"

@@ -8,7 +8,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfx_plugin.lanes import claude_access, claude_failures, claude_placeholders, native_windows
-from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Failure, Launch, Task, Tokens, Traits, Transcript
+from tfx_plugin.lanes.protocol import (
+    MAX_ANSWER_CHARS,
+    Failure,
+    Launch,
+    Task,
+    Tokens,
+    Traits,
+    Transcript,
+    name_in,
+    text_in,
+)
 from tfx_plugin.state import executables, windows
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.files import field
@@ -44,7 +54,7 @@ def launch(task: Task) -> Launch:
 def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
     match event:
         case {"type": "system", "subtype": "init"}:
-            transcript.session, transcript.model = event["session_id"], event["model"]
+            transcript.session, transcript.model = name_in(event["session_id"]), name_in(event["model"])
         case {"type": "system", "subtype": "api_retry"}:
             transcript.activity = f"retrying after {event['error']}"
         case {"type": "system", "tag": "sandbox_commands_refused"}:
@@ -62,7 +72,8 @@ def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
 
 def _read_limit(limit: Mapping[str, Any], transcript: Transcript) -> None:
     if limit.get("status") == "rejected":
-        transcript.failure = transcript.failure or claude_failures.usage_limit(limit.get("resetsAt"))
+        resets_at = windows.moment(limit.get("resetsAt"))
+        transcript.failure = transcript.failure or claude_failures.usage_limit(resets_at)
     found = []
     for kind, name in windows.CLAUDE_NAMES.items():
         figures = field(limit, "unifiedWindows", kind)
@@ -78,10 +89,10 @@ def _read_message(event: Mapping[str, Any], transcript: Transcript) -> None:
             transcript.failure = claude_failures.from_api(error, message["content"][0]["text"])
         return
     if message["model"] != "<synthetic>":
-        transcript.model = message["model"]
+        transcript.model = name_in(message["model"])
     for block in message["content"]:
         if block["type"] == "text":
-            transcript.answer = block["text"][:MAX_ANSWER_CHARS]
+            transcript.answer = text_in(block["text"], MAX_ANSWER_CHARS)
         elif block["type"] == "tool_use":
             transcript.activity = _describe(block["name"], block["input"])
 
@@ -91,16 +102,16 @@ def _read_result(event: Mapping[str, Any], transcript: Transcript) -> None:
     read = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     # A background command that ends after the answer starts another turn, with a result of its own.
     transcript.tokens = Tokens(
-        transcript.tokens.input + sum(usage.get(kind, 0) for kind in read),
-        transcript.tokens.output + usage["output_tokens"],
+        transcript.tokens.input + sum(int(usage.get(kind, 0)) for kind in read),
+        transcript.tokens.output + int(usage["output_tokens"]),
     )
     for denial in event.get("permission_denials", ()):
         _note_refusal(_describe(denial["tool_name"], denial["tool_input"]), transcript)
-    transcript.finished = not event["is_error"]
-    if not transcript.finished:
+    transcript.finished = False
+    if event["is_error"]:
         transcript.failure = transcript.failure or claude_failures.from_result(event)
         return
-    transcript.answer = event["result"][:MAX_ANSWER_CHARS]
+    transcript.answer, transcript.finished = text_in(event["result"], MAX_ANSWER_CHARS), True
     # Paid extra usage carries a job past its plan's limit.
     if _at_limit(transcript):
         transcript.failure = None

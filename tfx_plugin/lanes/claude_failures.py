@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tfx_plugin.lanes.protocol import Failure
+from tfx_plugin.lanes.protocol import Failure, text_in
 from tfx_plugin.state.words import Outcome
 
 _ANOTHER_LANE = "or pick another lane with --cli"
@@ -20,11 +20,11 @@ _API_ERRORS: dict[str, tuple[Outcome, str]] = {
 
 def from_api(error: str, text: str) -> Failure:
     outcome, fix = _API_ERRORS.get(error, ("crashed", _UNKNOWN))
-    return Failure(outcome, text[:500], fix)
+    return Failure(outcome, text_in(text, 500), fix)
 
 
 def from_result(result: Mapping[str, Any]) -> Failure:
-    message = ("; ".join(result.get("errors", ())) or result.get("result") or result["subtype"])[:500]
+    message = text_in("; ".join(result.get("errors", ())) or result.get("result") or result["subtype"], 500)
     match result.get("startup_failure_reason"):
         case "sandbox_required_unavailable":
             # The rest is advice to loosen the sandbox with a setting that workers ignore.

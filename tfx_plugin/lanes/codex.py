@@ -7,7 +7,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfx_plugin.lanes import codex_config, codex_failures, native_windows
-from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Failure, Launch, Task, Tokens, Traits, Transcript
+from tfx_plugin.lanes.protocol import (
+    MAX_ANSWER_CHARS,
+    Failure,
+    Launch,
+    Task,
+    Tokens,
+    Traits,
+    Transcript,
+    name_in,
+    text_in,
+)
 from tfx_plugin.state import executables
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.words import Billing
@@ -118,7 +128,7 @@ def _quoted(text: str) -> str:
 def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
     match event["type"]:
         case "thread.started":
-            transcript.session = event["thread_id"]
+            transcript.session = name_in(event["thread_id"])
         case "item.started" | "item.completed":
             _read_item(event["item"], transcript)
         case "error":
@@ -138,7 +148,7 @@ def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
 def _read_item(item: Mapping[str, Any], transcript: Transcript) -> None:
     match item["type"]:
         case "agent_message":
-            transcript.answer = item["text"][:MAX_ANSWER_CHARS]
+            transcript.answer = text_in(item["text"], MAX_ANSWER_CHARS)
         case "command_execution":
             command = item["command"].split(" -lc ", 1)[-1]
             transcript.activity = f"running {command[:200]}"

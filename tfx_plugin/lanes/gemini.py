@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.lanes import gemini_policy, gemini_settings, native_windows
-from tfx_plugin.lanes.protocol import Failure, Launch, Task, Tokens, Traits, Transcript
+from tfx_plugin.lanes.protocol import Failure, Launch, Task, Tokens, Traits, Transcript, name_in
 from tfx_plugin.state.files import field
 from tfx_plugin.state.words import Billing, Outcome
 
@@ -99,7 +99,7 @@ def _conversation_with_prompt(task: Task) -> Path | None:
 def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
     match event:
         case {"type": "init"}:
-            transcript.session = event["session_id"]
+            transcript.session = name_in(event["session_id"])
         case {"type": "message", "role": "assistant"}:
             transcript.extend_answer(event["content"])
         case {"type": "tool_use"}:
@@ -122,7 +122,7 @@ def _read_result(event: Mapping[str, Any], transcript: Transcript) -> None:
     elif "error" in event:
         transcript.failure = _recognise(event["error"]["message"])
     stats = event["stats"]
-    transcript.tokens = Tokens(stats["input_tokens"], stats["output_tokens"])
+    transcript.tokens = Tokens(int(stats["input_tokens"]), int(stats["output_tokens"]))
     # Small helper models are listed too.
     models = stats["models"]
     transcript.model = max(models, key=lambda name: models[name]["total_tokens"], default=None)

@@ -115,6 +115,20 @@ class Transcript:
             self.answer = answer
 
 
+def name_in(value: str) -> str:
+    """A session's or a model's name from an event. It will go into the store and onto a command line."""
+    if not (str.isprintable(value) and 0 < len(value) < 256):
+        raise ValueError(f"{value!r} is no name")
+    return value
+
+
+def text_in(value: str, limit: int) -> str:
+    """The start of an event's text. A list would slice just as well, and fail far from here."""
+    if not isinstance(value, str):
+        raise TypeError(f"{value!r} is no text")
+    return value[:limit]
+
+
 class Lane(Protocol):
     """Each CLI's module fits this."""
 

@@ -56,6 +56,6 @@ class EventFeed:
             return
         try:
             self._lane.read_event(json.loads(line), self.transcript)
-        except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
             return  # Not an event, or one whose shape has changed. A job without its closing event fails.
         self._on_event(self.transcript)

@@ -164,3 +164,13 @@ def test_any_plan_is_refused_or_ordered_with_safe_names(graph):
     names = [task.id for task in subtasks]
     assert len(set(names)) == len(graph) and all(name.replace("-", "").isalnum() and name.isascii() for name in names)
     assert all(set(task.depends_on) <= set(names[:place]) for place, task in enumerate(subtasks))
+
+
+def test_what_a_worker_committed_itself_is_kept_and_named_when_nothing_lands(home, team):
+    run = team(
+        {"a": [Shell("git commit --allow-empty -m mine")]}, "--access", "full", "--check", "false", "--retry", "0"
+    )
+
+    branch = f"tfx/{run['id']}/1-a"
+    assert (run["status"], branch in [kept["name"] for kept in run["branches"]]) == ("failed", True)
+    assert home.git("log", "-1", "--format=%s", branch) == "mine\n"

@@ -12,6 +12,7 @@ import pytest
 from rig import faulty
 from rig.home import until
 from rig.replies import Hang
+from rig.session import hook
 from rig.tfx import BROKEN, fix
 
 # One deaf to TERM, one in a session of its own, and one that has shed our environment and its parent too.
@@ -158,3 +159,12 @@ def test_a_worker_does_not_inherit_what_is_the_callers_own(tfx, home):
     callers = {"CLAUDECODE": "1", "GIT_INDEX_FILE": "/none", "CLAUDE_CODE_MESSAGING_TOKEN": "made-up"}
     names = tfx("auto", "fix it", env={**callers, "MINE": "1"})["answer"].split()
     assert "MINE" in names and not callers.keys() & names
+
+
+def test_a_run_and_its_result_outlive_any_session_even_their_own(tfx, home):
+    faulty.codex(home, "while not os.path.exists('../go'): time.sleep(0.02)\nfinish('still here')")
+    tfx("auto", "explain it", "--async", env={"CLAUDE_CODE_SESSION_ID": "A"})
+    for session in "BA":
+        hook(home, "SessionEnd", session, reason="clear")
+    (home.root / "go").touch()
+    assert tfx("wait")["answer"] == "still here"

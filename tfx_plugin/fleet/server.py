@@ -19,7 +19,7 @@ _PROMPT_LIST = ('matching.longPollExpirationInterval="10s"', 'matching.PollerHis
 
 
 def is_up() -> bool:
-    return locks.is_held(str(_path("server.lock")))
+    return locks.is_held(paths.fleet_server_lock())
 
 
 def up(fleet: FleetSettings) -> None:
@@ -45,7 +45,7 @@ def down() -> bool:
     with locks.hold(str(_path("control.lock"))):
         if not is_up():
             return False
-        if lock_holder.stop(files.read_json(str(_path("server.json")))["pid"], str(_path("server.lock"))):
+        if lock_holder.stop(files.read_json(str(_path("server.json")))["pid"], paths.fleet_server_lock()):
             return True
     raise TfxError("the Temporal server cannot be stopped from here", fix="stop it from where it was started")
 
@@ -62,7 +62,7 @@ def _start(fleet: FleetSettings) -> None:
     argv = [binary, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(fleet.port)]
     argv += ["--db-filename", str(_path("temporal.db")), "--namespace", fleet.namespace]
     argv += [f"--dynamic-config-value={setting}" for setting in _PROMPT_LIST]
-    with locks.hold(str(_path("server.lock"))) as lock, _path("server.log").open("wb") as log:
+    with locks.hold(paths.fleet_server_lock()) as lock, _path("server.log").open("wb") as log:
         server = subprocess.Popen(
             argv,
             cwd=_path(""),

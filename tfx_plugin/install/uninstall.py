@@ -21,6 +21,8 @@ def plan(roster: Roster, sweep: state_folder.Sweep | None) -> Plan:
         raise StillRunning(f"run {running[0]} is still running", fix=f"wait for it, or `tfx cancel {running[0]}`")
     if locks.is_held(paths.hub_lock()):
         raise StillRunning("the hub is still running", fix="run `tfx hub stop`")
+    if locks.is_held(paths.fleet_server_lock()):
+        raise StillRunning("the fleet's server is still running", fix="run `tfx fleet down`")
     steps, ledger = Plan(), ledgers.load()
     claude = roster.binary("claude")
     from_the_copy = (plugin_store.marketplace_source() or {}).get("path") == stable_copy.folder()

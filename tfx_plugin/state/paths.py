@@ -58,6 +58,11 @@ def hub_lock() -> str:
     return os.path.join(state_dir(), "hub", "hub.lock")
 
 
+def fleet_server_lock() -> str:
+    """Held while the server of `tfx fleet up` runs."""
+    return os.path.join(state_dir(), "fleet", "server.lock")
+
+
 def user_config() -> str:
     return os.path.join(config_dir(), "config.toml")
 

@@ -40,9 +40,17 @@ def user() -> Iterator[tuple[Any, Any]]:
         yield home, models
 
 
-def ratio(name: str, ours: Callable[[], object], floor: Callable[[], object], *, at_most: float, rounds: int) -> Figure:
-    """The ratio of median times. The two take turns, so that a busy moment slows both; a first round warms up."""
-    times = [(_seconds(ours), _seconds(floor)) for _ in range(rounds + 1)][1:]
+def ratio(
+    name: str,
+    ours: Callable[[], object],
+    floor: Callable[[], object],
+    *,
+    at_most: float | None,
+    rounds: int,
+    warm_up: int = 1,
+) -> Figure:
+    """The ratio of median times. The two take turns, so that a busy moment slows both."""
+    times = [(_seconds(ours), _seconds(floor)) for _ in range(warm_up + rounds)][warm_up:]
     our_time, floor_time = (statistics.median(column) for column in zip(*times, strict=True))
     return Figure(name, our_time / floor_time, at_most, "×", f"{our_time * 1000:.0f} ms / {floor_time * 1000:.0f} ms")
 

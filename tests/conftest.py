@@ -35,8 +35,11 @@ def models():
 @pytest.fixture
 def home(tools, models):
     """A throwaway user, whose environment this process takes on for the test."""
-    with Home(tools, models.url) as user, mock.patch.dict(os.environ, user.env, clear=True):
-        yield user
+    with Home(tools, models.url) as user:
+        # Gemini would load itself twice, only to ask Node for a larger heap: a third of a job's CPU.
+        user.env["GEMINI_CLI_NO_RELAUNCH"] = "1"
+        with mock.patch.dict(os.environ, user.env, clear=True):
+            yield user
 
 
 @pytest.fixture

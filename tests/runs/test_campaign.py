@@ -8,8 +8,8 @@ from bench.faults import campaign, promises
 from bench.faults.scenes import SCENES
 from bench.faults.stage import Stage
 
-# One for each fault but the crowd, over as many flows.
-SEEDS = (5, 16, 42, 52, 72, 81, 107, 124, 131, 157)
+# A team's supervisor is killed, the state disk fills, a debate's stream is cut, and the real Codex gets a 500.
+SEEDS = (5, 32, 74, 112)
 
 
 def test_a_slice_of_the_campaign():

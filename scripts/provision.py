@@ -28,13 +28,9 @@ TEMPORAL = "temporalio-cli=1.7.0"
 # Each program, and the Debian package that has it.
 BASICS = {"git": "git"}
 NODE = {"node": "nodejs", "npm": "npm"}
-PEERS = {
-    "tmux": "tmux",
-    "gh": "gh",
-    "ssh": "openssh-client",
-    "/usr/sbin/sshd": "openssh-server",
-    "chromium": "chromium",
-}
+TERMINAL = {"tmux": "tmux"}
+# Without one of these, or Temporal, only the tests that need it are skipped.
+PEERS = {"gh": "gh", "ssh": "openssh-client", "/usr/sbin/sshd": "openssh-server", "chromium": "chromium"}
 SANDBOX = {"bwrap": "bubblewrap", "socat": "socat"} if sys.platform == "linux" else {}
 
 
@@ -98,8 +94,6 @@ def clis(*, codex_only: bool) -> Part:
 
 def temporal() -> Part:
     def install(folder: Path, _: BinaryIO) -> None:
-        if not shutil.which("micromamba"):
-            raise TfxError("the fleet's tests get Temporal through micromamba", fix="install micromamba")
         say(f"installing Temporal in {folder} (once)")
         shutil.rmtree(folder, ignore_errors=True)
         where = ("--root-prefix", folder.with_name("mamba"), "--prefix", folder)
@@ -115,7 +109,11 @@ def needs(work: str) -> tuple[dict[str, str], list[Part]]:
         case "demo":
             return BASICS | NODE, [venv(RUNTIME_LOCK), clis(codex_only=True)]
         case "tests":
-            return BASICS | NODE | PEERS | SANDBOX, [venv(DEV_LOCK), wheelhouse(), clis(codex_only=False), temporal()]
+            peers = PEERS if os.geteuid() == 0 and shutil.which("apt-get") else {}
+            parts = [venv(DEV_LOCK), wheelhouse(), clis(codex_only=False)]
+            if shutil.which("micromamba"):
+                parts.append(temporal())
+            return BASICS | NODE | TERMINAL | SANDBOX | peers, parts
     raise Misuse(f"unknown kind of work: {work}", fix="name tools, demo or tests")
 
 

@@ -4,12 +4,30 @@ from unittest import mock
 import pytest
 from hypothesis import settings
 
-from rig.home import Home, toolbox
+from rig.home import PINNED_CLIS, Home, toolbox
 from rig.models import Models
 from rig.tfx import CALCULATOR, Tfx
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+
+# What only some tests need, by the start of their paths.
+PEERS = {
+    "tests/fleet/test_fleet.py": [PINNED_CLIS.parents[2] / "temporal/bin/temporal", "/usr/sbin/sshd"],
+    "tests/remote/": ["/usr/sbin/sshd"],
+    "tests/dashboard/": ["/usr/bin/chromium"],
+    "tests/flows/test_tx.py": ["/usr/bin/gh"],
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test whose program is missing")
+
+
+def pytest_runtest_setup(item):
+    needed = [program for start, programs in PEERS.items() if item.nodeid.startswith(start) for program in programs]
+    if missing := [str(program) for program in needed if not os.path.exists(program)]:
+        (pytest.fail if item.config.getoption("--no-skips") else pytest.skip)(f"missing: {', '.join(missing)}")
 
 
 @pytest.fixture(scope="session")

@@ -30,6 +30,7 @@ def settings_of(home):
 
 
 def test_a_writer_gets_the_task_whole_and_is_sent_back_until_the_check_passes(tfx, home, worker):
+    del home.env["GEMINI_CLI_NO_RELAUNCH"]  # As users have it: two processes, and neither may be left.
     worker.model.answers("I believe it is fine.", fix(home), "Fixed add.")
     before = settings_of(home)
 

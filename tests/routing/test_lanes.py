@@ -1,6 +1,13 @@
+import sys
+
 import pytest
 
 from rig import agy, claude_account, codex_account
+from tfx_plugin.config import machine
+from tfx_plugin.flows.intake.asked import Asked
+from tfx_plugin.flows.intake.auto import plan
+from tfx_plugin.flows.intake.explain import explain
+from tfx_plugin.lanes import gemini
 
 
 def test_the_built_in_profile_reaches_the_wire_until_the_user_has_their_own(tfx, home, models):
@@ -89,3 +96,12 @@ def test_a_dry_run_explains_and_starts_nothing(tfx, models):
     shown = tfx.text("auto", "review this", "--dry-run").stdout
     assert "code-reviewer: the request says 'review'" in shown
     assert (tfx("status")["runs"], models.codex.requests) == ([], [])
+
+
+def test_a_new_cli_is_one_module_and_one_entry(home, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tfx_plugin.lanes.newcomer", gemini)
+    monkeypatch.setitem(machine.CLIS, "newcomer", "NEWCOMER_BIN")
+
+    route = explain(plan(Asked("fix it", cli="newcomer"), home.repo))
+
+    assert (route.lane, route.access, route.profile) == ("newcomer", "write", None)

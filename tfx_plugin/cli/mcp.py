@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 from tfx_plugin.cli.output import Command, Output, style
-from tfx_plugin.config.machine import CLIS
 from tfx_plugin.install.mcp import own_server, placing, registry
 from tfx_plugin.install.mcp.placing import Placement
 from tfx_plugin.install.mcp.registry import Server
@@ -43,7 +42,11 @@ def list_servers() -> Output:
 @click.option("--header", "headers", metavar="HEADER=VARIABLE", multiple=True, help="A header, read from a variable.")
 @click.option("--env", "variables", metavar="VARIABLE", multiple=True, help="A variable to pass to COMMAND.")
 @click.option(
-    "--cli", "targets", type=click.Choice(CLIS, case_sensitive=False), multiple=True, help="Only for this CLI."
+    "--cli",
+    "targets",
+    type=click.Choice(registry.TARGETS, case_sensitive=False),
+    multiple=True,
+    help="Only for this CLI.",
 )
 def add(
     name: str,

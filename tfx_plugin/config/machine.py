@@ -11,7 +11,8 @@ from tfx_plugin.config.text import read_text
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse
 
-CLIS = ("codex", "claude", "gemini", "antigravity")
+CLIS = {"codex": "CODEX_BIN", "claude": "CLAUDE_BIN", "gemini": "GEMINI_BIN", "antigravity": "AGY_BIN"}
+"""Each has a module in `lanes`, and a variable that names its program."""
 
 _DISABLE = {f"TFX_DISABLE_{cli.upper()}": cli for cli in CLIS}
 _LIMITS = {"TFX_STALL_THRESHOLD": "stall_seconds", "TFX_HARD_CEILING_SEC": "ceiling_seconds"}

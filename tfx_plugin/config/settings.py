@@ -10,13 +10,7 @@ from tfx_plugin.config import machine, toml_file
 from tfx_plugin.state import files, hook_settings, paths
 from tfx_plugin.state.errors import Misuse
 
-_BINARY_VARIABLES = {
-    "codex": "CODEX_BIN",
-    "claude": "CLAUDE_BIN",
-    "gemini": "GEMINI_BIN",
-    "antigravity": "AGY_BIN",
-}
-_HUD_PARTS = ("context", "cost", "runs")
+_HUD_PARTS = ("context", "cost", "runs", "loop")
 _RESERVED_LANE_NAMES = {"auto", "agy"}
 
 
@@ -136,8 +130,8 @@ def _lane(name: str, tables: Mapping[str, dict[str, Any]], switches: machine.Swi
     if name in _RESERVED_LANE_NAMES or (name in machine.CLIS and cli != name):
         raise Misuse(f"{place} takes a name that triflux uses", fix="give the lane another name")
     if cli not in machine.CLIS:
-        raise Misuse(f"{place} does not say which CLI it runs", fix='add, for example, cli = "codex"')
-    binary = os.environ.get(_BINARY_VARIABLES[cli]) or tables[cli].get("binary")
+        raise Misuse(f"{place} does not say which CLI it runs", fix=f"set cli to one of: {', '.join(machine.CLIS)}")
+    binary = os.environ.get(machine.CLIS[cli]) or tables[cli].get("binary")
     switched_off = f"enabled = false under {place}" if table.get("enabled") is False else None
     derived = {
         "cli": cli,

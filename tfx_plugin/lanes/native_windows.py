@@ -21,5 +21,5 @@ def require_sandbox(cli: str, access: Access, env: Mapping[str, str]) -> None:
             fix = f'set sandbox = "elevated" under [windows] in {config}, {_OTHERWISE}'
             raise Misuse("Codex's sandbox for Windows is not set up", fix=fix)
     # The readers of Claude Code and Gemini are held by their tools alone; Gemini's rules for edits know no drives.
-    elif access != "read" or cli == "antigravity":
+    elif access != "read" or cli not in ("claude", "gemini"):
         raise Misuse(f"{cli} cannot be held to {access} access on Windows", fix=f"pass --cli codex, {_OTHERWISE}")

@@ -12,7 +12,7 @@ class Candidate:
     lane: str
     profile: str | None
     model: str
-    """Empty where only the user's own profile file knows."""
+    """Empty where only the CLI, or the user's own profile file, knows."""
     effort: str | None
     preferred: bool = False
     """The default lane or the user's own first choice, which may bill by the token without an opt-in."""
@@ -45,11 +45,12 @@ def _candidate(name: str, listed_profile: str, role: Role, settings: Settings, n
     chosen = (settings.codex_profile if name == "codex" else None) or listed_profile
     if lane.model and not chosen:
         return Candidate(name, lane.profile, lane.model, lane.effort)
-    profile = chosen or lane.profile or role.profiles[lane.cli]
+    if not (profile := chosen or lane.profile or role.profiles.get(lane.cli)):
+        return Candidate(name, None, "", lane.effort)
     profile = table().profile_aliases.get(profile.lower(), profile)
     if profile == table().profile_aliases["ultra"] and (nested or not role.ultra):
         profile = table().profile_aliases["max"]
-    known = table().profiles[lane.cli]
+    known = table().profiles.get(lane.cli, {})
     # Only Codex has profile files of the user's own.
     if profile not in known and lane.cli != "codex":
         raise unknown(f"{lane.cli} profile", profile, known)

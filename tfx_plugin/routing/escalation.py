@@ -20,5 +20,5 @@ def chain(own: Sequence[Mapping[str, str]] | None, settings: Settings, named_lan
 def _step(entry: Mapping[str, str], settings: Settings) -> Candidate:
     lane = lane_name(entry["cli"], settings)
     profile = table().profile_aliases.get(entry.get("profile", ""), entry.get("profile"))
-    known = table().profiles[settings.lanes[lane].cli].get(profile or entry["model"], Profile(""))
+    known = table().profiles.get(settings.lanes[lane].cli, {}).get(profile or entry["model"], Profile(""))
     return Candidate(lane, profile, entry.get("model", known.model), known.effort, lane == table().lane_order[0])

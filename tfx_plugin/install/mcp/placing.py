@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 from tfx_plugin.config import settings
-from tfx_plugin.config.machine import CLIS
 from tfx_plugin.install import user_files
 from tfx_plugin.install.mcp import ledger, registry
 from tfx_plugin.install.mcp.clients import Client, client
 from tfx_plugin.install.mcp.dialects import KEYS, Entry, Inexpressible
-from tfx_plugin.install.mcp.registry import Server
+from tfx_plugin.install.mcp.registry import TARGETS, Server
 from tfx_plugin.routing.candidates import Candidate
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state import locks, paths
@@ -88,7 +87,7 @@ def _lock() -> BinaryIO:
 
 def _place(servers: Mapping[str, Server], *, write: bool) -> list[Placement]:
     roster = Roster(settings.load(Path("/")))  # No project has a say in the user's servers.
-    placements = [found for cli in CLIS for found in _place_in(cli, roster, servers, write)]
+    placements = [found for cli in TARGETS for found in _place_in(cli, roster, servers, write)]
     return sorted(placements, key=lambda found: found.server)
 
 

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.config import json_text
-from tfx_plugin.config.machine import CLIS
 from tfx_plugin.config.text import read_text
 from tfx_plugin.install.mcp import secrets
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse
+
+TARGETS = ("codex", "claude", "gemini", "antigravity")
+"""The CLIs whose MCP settings triflux can edit."""
 
 _SCHEMA = Path(__file__).with_name("schema.json")
 _EMPTY = '{\n  "version": 1,\n  "servers": {}\n}\n'
@@ -74,7 +76,7 @@ def _parse(text: str) -> dict[str, Server]:
 
 
 def _server(name: str, fields: dict[str, Any], denied: set[str]) -> Server:
-    targets = {target.lower() for target in fields.get("targets", CLIS)}
+    targets = {target.lower() for target in fields.get("targets", TARGETS)}
     return Server(
         url=fields.get("url"),
         headers={
@@ -83,7 +85,7 @@ def _server(name: str, fields: dict[str, Any], denied: set[str]) -> Server:
         },
         argv=[fields["command"], *fields.get("args", [])] if "command" in fields else [],
         env={variable: source["env"] for variable, source in fields.get("env", {}).items()},
-        targets=[cli for cli in CLIS if cli in targets and f"{cli}:{name.lower()}" not in denied],
+        targets=[cli for cli in TARGETS if cli in targets and f"{cli}:{name.lower()}" not in denied],
     )
 
 

@@ -47,3 +47,10 @@ def test_depth_words_choose_deep_only_when_no_mode_is_given(tfx):
 
     assert flow("제대로 고쳐줘") == flow("fix it thoroughly") == "deep"
     assert flow("fix it thoroughly", "--mode", "quick") == flow("로그인이 제대로 안 돼 고쳐줘") == "quick"
+
+
+def test_a_judge_that_exits_1_in_silence_has_not_rejected_the_work(tfx, home, models):
+    home.stand_in("claude", "raise SystemExit(1)")
+    run = tfx("auto", "fix it", "--mode", "deep")
+    assert (run["status"], run.jobs("role").count("executor")) == ("partial", 1)
+    assert run.noticed("the plan went uncriticised") and "gave no verdict" in run["error"]["message"]

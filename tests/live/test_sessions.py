@@ -11,8 +11,11 @@ from rig.live import TFX_LIVE, acting, echo_as, latest
 from rig.replies import Call, Hang, Refuse, Shell
 from rig.terminal import Terminal
 from rig.tfx import Result
-from tfx_plugin.flows.sessions.contacts import CLIS
+from tfx_plugin.flows.sessions import asking
+from tfx_plugin.flows.sessions.contacts import CLIS, find
+from tfx_plugin.flows.sessions.patience import Patience
 from tfx_plugin.flows.sessions.transports import withdraw
+from tfx_plugin.terminals.multiplexer import Multiplexer
 
 AWKWARD = 'it\'s "$(touch pwned)"; #{pane_id} 한글\n/clear\n\x1b[201~word-2 @calc'
 
@@ -124,7 +127,7 @@ def codex_is_left_at_its_approval_and_stopped_mid_turn(tfx, home, models, codex)
     assert "no open" in tfx("live", "ask", "--thread", codex["id"], "anyone?")["error"]["message"]
 
 
-def test_a_session_that_the_user_started_is_found_and_treated_as_theirs(tfx, home, models):
+def test_a_session_that_the_user_started_is_found_and_treated_as_theirs(tfx, home, models, monkeypatch):
     models.claude.answers(echo_as("claude"))
     terminal = Terminal(home, "-c", home.repo, "claude", "--name", "mine", "--permission-mode", "default")
     until(lambda: status_of(tfx, "mine") == "idle")
@@ -142,6 +145,13 @@ def test_a_session_that_the_user_started_is_found_and_treated_as_theirs(tfx, hom
     assert "holds a draft" in tfx("live", "ask", "word-2")["error"]["message"]
     terminal.press("C-u")
     until(lambda: "my draft" not in terminal.screen())
+
+    enters, keyboard = [], find("mine", None, home.repo).keyboard
+    monkeypatch.setattr(Multiplexer, "press", lambda _, _pane, *keys: enters.append(keys))
+    monkeypatch.setattr(asking, "_ARRIVAL_SECONDS", 1)
+    dropped = asking.ask(find("mine", None, home.repo), asking.Message("lost"), Patience(30), wants_answer=False)
+    assert (dropped.status, enters) == ("unknown", [("Enter",)]), "an Enter that is dropped is not sent again"
+    until(lambda: terminal.press("C-u") or keyboard.draft() == "")
 
     models.claude.answers(acting(Shell("touch made")))
     asked = tfx("live", "ask", "word-3")

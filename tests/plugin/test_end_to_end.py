@@ -4,7 +4,7 @@ import pytest
 
 from rig.home import until
 from rig.host import install_plugin, last_tool_result, open_tui, printed_json, run_the_skills_command
-from rig.replies import Hang, Shell
+from rig.replies import Call, Hang, Shell
 from rig.tfx import CHECK, FIXED, TFX, fix
 
 HOST, WORKER = "/bin/tfx", "You are a triflux worker"
@@ -47,6 +47,19 @@ def test_what_was_typed_is_gone_at_the_next_prompt(type_in_claude, home, models)
     models.claude.answers(Shell(f"{TFX} auto --json --typed"), last_tool_result)
     refusal = type_in_claude("never mind", "--resume", session, "--allowedTools", "Bash")
     assert "typed no triflux command" in refusal["error"]["message"]
+
+
+def test_the_skills_command_works_in_a_subagent_which_has_no_plugin_root(type_in_claude, models):
+    def hand_to_a_subagent(request):
+        command = run_the_skills_command()(request).arguments["command"]
+        models.claude.answers(Shell(f"env -u CLAUDE_PLUGIN_ROOT {command}"), last_tool_result, when="Do the errand")
+        return Call("Agent", {"description": "errand", "prompt": "Do the errand", "run_in_background": False})
+
+    models.claude.answers(hand_to_a_subagent, lambda request: last_tool_result(request)[0]["text"], when=HOST)
+
+    receipt = type_in_claude("/tfx-auto fix it", "--allowedTools", "Bash")
+
+    assert [(job["id"], job["lane"]) for job in receipt["jobs"]] == [(f"{receipt['id']}.1", "codex")]
 
 
 def test_a_preset_brings_its_flags(type_in_claude, models):

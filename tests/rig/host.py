@@ -30,7 +30,7 @@ def last_tool_result(request):
 
 
 def printed_json(text):
-    return json.loads(next(line for line in text.splitlines() if line.startswith("{")))
+    return json.loads(next(line for line in text.splitlines() if line.lstrip().startswith("{")))
 
 
 def open_tui(home, *flags, **size):

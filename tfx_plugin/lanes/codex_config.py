@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.lanes import search_servers
+from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse
 
 SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 
 
 def home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+    return Path(paths.codex_dir(env))
 
 
 def config_path(env: Mapping[str, str]) -> Path:

@@ -6,6 +6,10 @@ import os
 
 from tfx_plugin.state import system
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
 
 def _folder(variable: str, *default: str) -> str:
     # The XDG specification tells programs to ignore a relative path.
@@ -23,6 +27,11 @@ def _ours(variable: str, *default: str, windows: tuple[str, ...]) -> str:
 
 def claude_dir() -> str:
     return _folder("CLAUDE_CONFIG_DIR", ".claude")
+
+
+def codex_dir(env: Mapping[str, str]) -> str:
+    """For a Codex that is started with `env`."""
+    return env.get("CODEX_HOME") or os.path.join(env.get("HOME") or os.path.expanduser("~"), ".codex")
 
 
 def config_dir() -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 
-from tfx_plugin.state import files, windows
+from tfx_plugin.state import files, paths, windows
 
 _THREADS = 32
 _TAIL_BYTES = 256 * 1024
@@ -14,8 +14,7 @@ _DATE_LEVELS = 3  # sessions/YYYY/MM/DD
 
 def recent() -> list[tuple[float, str]]:
     """(time of last change, path) of the threads that were started last, the most recently changed first."""
-    home = os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
-    threads = _newest(os.path.join(home, "sessions"), _DATE_LEVELS, _THREADS)
+    threads = _newest(os.path.join(paths.codex_dir(os.environ), "sessions"), _DATE_LEVELS, _THREADS)
     return sorted(((files.modified(path), path) for path in threads), reverse=True)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from tfx_plugin.state import files, locks
+from tfx_plugin.state import files, locks, paths
 from tfx_plugin.terminals import codex_server
 from tfx_plugin.terminals.codex_server import NoReply, Server
 from tfx_plugin.terminals.sessions import Activity, Event, Opening, Session, Unreachable
@@ -94,7 +94,7 @@ def read_record(record: dict[str, Any]) -> Iterator[Event]:
 
 
 def _home() -> Path:
-    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+    return Path(paths.codex_dir(os.environ))
 
 
 def _server(session: Session, binary: str | None) -> contextlib.AbstractContextManager[Server]:

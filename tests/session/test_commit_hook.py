@@ -8,7 +8,7 @@ from rig.host import install_plugin
 from rig.replies import Call, Shell, Write
 from rig.session import event, hook
 from tfx_plugin.runs import authors
-from tfx_plugin.session import dispatch, unreviewed
+from tfx_plugin.session import dispatch, git, unreviewed
 from tfx_plugin.state import authorship
 
 
@@ -91,6 +91,12 @@ def test_another_vendors_review_holds_until_the_next_edit_and_each_content_is_me
     assert [mentioned(home), mentioned(home)] == [said, ""]
     home.write(home.repo / "a", "one\ntwo\n")
     assert [mentioned(home), mentioned(home)] == ["a", ""]
+
+
+def test_one_call_reads_many_files_past_folders_and_missing_ones(home):
+    home.commit({"a": "blob 3\n\n", "sub/empty": "", "새 1": "last"})
+    names = ["HEAD:gone 2", "HEAD:a", "HEAD:sub", "HEAD:two\nlines", ":0:sub/empty", "HEAD:새 1"]
+    assert git.blobs(str(home.repo), names) == {"HEAD:a": b"blob 3\n\n", ":0:sub/empty": b"", "HEAD:새 1": b"last"}
 
 
 def test_the_hook_decides_nothing_and_leaves_the_index_alone(home):

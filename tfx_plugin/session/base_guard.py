@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 
-from tfx_plugin.session import git
-from tfx_plugin.state.files import field
+from tfx_plugin.session import git, tool_call
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,10 +15,8 @@ _MAX_CHARS = 65_536
 
 
 def before_edit(event: dict[str, Any]) -> dict[str, Any] | None:
-    name = field(event, "tool_input", "file_path") or field(event, "tool_input", "notebook_path")
-    if not isinstance(name, str):
+    if not (path := tool_call.edited_path(event)):
         return None
-    path = os.path.realpath(os.path.join(event.get("cwd", ""), name))
     root = _opted_in(path)
     if not root or path.startswith(os.path.join(root, ".git", "")):
         return None
@@ -28,21 +25,15 @@ def before_edit(event: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def before_commit(event: dict[str, Any]) -> dict[str, Any] | None:
-    from tfx_plugin.session.commit_line import first_commit
-
-    line = field(event, "tool_input", "command")
-    commit = first_commit(line, event.get("cwd", "")) if isinstance(line, str) else None
+    commit = tool_call.commit(event)
     root = commit and _opted_in(os.path.realpath(commit.folder))
     return _guard(root, "commits") if root else None
 
 
 def _opted_in(path: str) -> str | None:
     """The top of the working tree around `path`, if that has the list."""
-    while not os.path.lexists(os.path.join(path, ".git")):
-        if path == os.path.dirname(path):
-            return None
-        path = os.path.dirname(path)
-    return path if os.path.isfile(os.path.join(path, _LIST)) else None
+    root = git.top(path)
+    return root if root and os.path.isfile(os.path.join(root, _LIST)) else None
 
 
 def _guard(root: str, what: str) -> dict[str, Any] | None:
@@ -57,9 +48,7 @@ def _guard(root: str, what: str) -> dict[str, Any] | None:
 
 def _refusal(what: str, branch: str) -> dict[str, Any]:
     tfx = os.path.join(os.environ.get("CLAUDE_PLUGIN_ROOT", ""), "bin", "tfx")
-    reason = (
+    return tool_call.deny(
         f"triflux: this repository allows no {what} on {branch} ({_LIST}). Open a transaction first, as a command of "
         f"its own: `\"{tfx}\" tx open NAME 'what to change' --check 'TEST COMMAND'`. The user can type /tfx-tx."
     )
-    decision = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
-    return {"hookSpecificOutput": decision}

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import time
 
+from tfx_plugin.session import tool_call
 from tfx_plugin.state import authorship
 from tfx_plugin.state.files import field
 
@@ -16,12 +16,8 @@ HOST_VENDOR = "anthropic"
 
 
 def after_edit(event: dict[str, Any]) -> None:
-    call, result = event.get("tool_input"), event.get("tool_response")
-    name = field(call, "file_path") or field(call, "notebook_path")
-    if not isinstance(name, str):
-        return
-    path = os.path.realpath(os.path.join(event.get("cwd", ""), name))
-    if (after := authorship.content(path)) is None:
+    path, result = tool_call.edited_path(event), event.get("tool_response")
+    if not path or (after := authorship.content(path)) is None:
         return
     before = _original(result, "original_file" if event["tool_name"] == "NotebookEdit" else "originalFile")
     # Without the original, every line looks like Claude's, and so no other vendor may lose one for it.

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 
-from tfx_plugin.session import git
-from tfx_plugin.session.commit_line import Commit, first_commit
+from tfx_plugin.session import git, tool_call
+from tfx_plugin.session.commit_line import Commit
 from tfx_plugin.state import authorship
-from tfx_plugin.state.files import field
 from tfx_plugin.state.terminal import one_line
 
 TYPE_CHECKING = False
@@ -18,8 +17,7 @@ _SHOWN = 5
 
 
 def before_commit(event: dict[str, Any]) -> dict[str, Any] | None:
-    line = field(event, "tool_input", "command")
-    commit = first_commit(line, event.get("cwd", "")) if isinstance(line, str) else None
+    commit = tool_call.commit(event)
     if not (commit and (names := _to_mention(commit))):
         return None
     shown = ", ".join(one_line(name, 100) for name in names[:_SHOWN])
@@ -33,17 +31,19 @@ def before_commit(event: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _to_mention(commit: Commit) -> list[str]:
-    if not (top := git.try_read(commit.folder, "rev-parse", "--show-toplevel")):
+    if not (os.path.isdir(commit.folder) and (root := git.top(os.path.realpath(commit.folder)))):
         return []
-    root = os.fsdecode(top[:-1])
     staged = _names(root, "diff", "--cached", "--name-only", "--no-renames", "--", *commit.only)
     added = _listed(commit.folder, "--modified", commit.tracked) | _listed(commit.folder, "--others", commit.untracked)
+    if not (known := [name for name in sorted(staged | added) if authorship.is_known(os.path.join(root, name))]):
+        return []
+    blobs = git.blobs(root, [f"HEAD:{name}" for name in known] + [f":0:{name}" for name in known if name not in added])
     found = {}
-    for name in sorted(staged | added):
-        if authorship.is_known(path := os.path.join(root, name)):
-            after = authorship.content(path) if name in added else git.try_read(root, "cat-file", "blob", f":0:{name}")
-            if authorship.is_unreviewed(path, git.try_read(root, "cat-file", "blob", f"HEAD:{name}"), after):
-                found[name] = after
+    for name in known:
+        path = os.path.join(root, name)
+        after = authorship.content(path) if name in added else blobs.get(f":0:{name}")
+        if authorship.is_unreviewed(path, blobs.get(f"HEAD:{name}"), after):
+            found[name] = after
     # Last, so that a hook that runs out of time has used up no mention.
     return [name for name, text in found.items() if authorship.first_mention(os.path.join(root, name), text)]
 

@@ -11,6 +11,7 @@ from typing import Any, Optional
 from tfx_plugin.session.loop import rules, tree, wording
 from tfx_plugin.session.loop.rules import Facts, Loop
 from tfx_plugin.session.loop.store import STATE, Launch, Store
+from tfx_plugin.session.tool_call import deny
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.files import field
 from tfx_plugin.state.terminal import one_line
@@ -59,14 +60,14 @@ def before_tool(event: Event, store: Store, launch: Launch, loop: Loop) -> Reply
     """Ends the turn of a loop that was switched off or ran out of time, and briefs the advisor."""
     if event.get("agent_id") and store.present(loop).status != "on":
         # The halt is left for the main agent to take in, or its own turn would go on.
-        return _deny("triflux: the loop has been stopped. Change nothing more, and report what you have done.")
+        return deny("triflux: the loop has been stopped. Change nothing more, and report what you have done.")
     if not event.get("agent_id") and (halted := _take_in_halt(store, launch, loop)):
         # `continue` alone would let this one call through.
-        return {"continue": False, "stopReason": halted, **_deny(halted)}
+        return {"continue": False, "stopReason": halted, **deny(halted)}
     if field(event, "tool_input", "subagent_type") != wording.ADVISOR:
         return None
     if not rules.expects_advice(loop):
-        return _deny("The advisor is not due. Finish the work, then end your turn: the loop will send you to it.")
+        return deny("The advisor is not due. Finish the work, then end your turn: the loop will send you to it.")
     store.save(launch, rules.briefed(loop))
     # Nothing of the agent's own call is kept, so it cannot lead the advisor or pick a weaker model.
     call = {
@@ -126,8 +127,3 @@ def _take_in_halt(store: Store, launch: Launch, loop: Loop) -> str | None:
 def _halted(loop: Loop) -> str:
     step = "`tfx loop log` has its rounds." if loop.status in rules.FINAL else "/tfx-loop on wakes it."
     return f"triflux: the loop is {loop.status}{loop.why and f': {loop.why}'}. {step}"
-
-
-def _deny(reason: str) -> dict[str, Any]:
-    decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
-    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}

@@ -131,10 +131,7 @@ def _latest(entries: dict[str, Any], limit: int) -> dict[str, Any]:
 
 
 def _read(key: str) -> dict[str, Any]:
-    record = files.read_json(_record_path(key))
-    if record.get("version") == _VERSION:
-        return record
-    return {"version": _VERSION, "marks": {}, "reviews": {}, "mentioned": None}
+    return files.read_record(_record_path(key), _VERSION) or {"marks": {}, "reviews": {}, "mentioned": None}
 
 
 def _update(key: str, change: Callable[[dict[str, Any]], None]) -> None:
@@ -143,7 +140,7 @@ def _update(key: str, change: Callable[[dict[str, Any]], None]) -> None:
     with locks.hold(f"{folder}.lock"):
         record = _read(key)
         change(record)
-        files.write_json(_record_path(key), record)
+        files.write_record(_record_path(key), _VERSION, record)
         records = (os.path.join(folder, name) for name in files.names_in(folder))
         for stale in sorted(records, key=files.modified)[:-RECORDS_PER_FOLDER]:
             files.discard(stale)

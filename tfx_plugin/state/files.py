@@ -43,6 +43,16 @@ def read_json(path: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def write_record(path: str, version: int, fields: dict[str, Any]) -> None:
+    write_json(path, {"version": version, **fields})
+
+
+def read_record(path: str, version: int) -> dict[str, Any]:
+    """Empty for a record of another version too."""
+    record = read_json(path)
+    return record if record.get("version") == version else {}
+
+
 def field(value: object, *keys: str) -> Any:
     """`value[key][key]…`, or None where the JSON has another shape."""
     for key in keys:

@@ -10,7 +10,7 @@ from tfx_plugin.flows.index.files import File, is_borrowed
 from tfx_plugin.flows.index.outline import Outline, Symbol
 from tfx_plugin.git.secrets import holds_secret
 from tfx_plugin.state import paths
-from tfx_plugin.state.files import read_json, try_write_json
+from tfx_plugin.state.files import read_record, try_write_json
 
 MAX_FILE_BYTES = 1_000_000
 MAX_BYTES = 50_000_000
@@ -28,8 +28,7 @@ class Sources:
 
 def read_sources(folder: Path, files: list[File]) -> Sources:
     cache = os.path.join(paths.cache_dir(), "index", f"{hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]}.json")
-    stored = read_json(cache)
-    known = stored["files"] if stored.get("version") == _CACHE_VERSION else {}
+    known = read_record(cache, _CACHE_VERSION).get("files", {})
     sources, kept = Sources(), {}
     for file in filter(_is_source, files):
         if file.size > MAX_FILE_BYTES or sources.size + file.size > MAX_BYTES:

@@ -78,7 +78,7 @@ def converse(
     def noted(status: str, reason: str, error: Problem | None = None) -> Conversation:
         so_far = Conversation(status, reason, _completed(hops), f"{stem}.md", f"{stem}.json", hops, error)
         Path(so_far.transcript_path).write_text(transcript(seed, hops), encoding="utf-8", errors="replace")
-        files.write_json(so_far.status_path, {"version": 1, **asdict(so_far)})
+        files.write_record(so_far.status_path, 1, asdict(so_far))
         return so_far
 
     try:

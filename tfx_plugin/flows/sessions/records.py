@@ -116,7 +116,7 @@ def latest_exchanges() -> dict[str, Exchange]:
 
 def save(record: Member | Exchange) -> None:
     path = _path("sessions", record.name) if isinstance(record, Member) else _path("requests", record.request_id)
-    files.write_json(path, {"version": _VERSION, **asdict(record)})
+    files.write_record(path, _VERSION, asdict(record))
 
 
 def lock(name: str) -> BinaryIO:
@@ -146,8 +146,8 @@ def _path(kind: str, name: str) -> str:
 
 
 def _read(record: type[T], kind: str, name: str) -> T | None:
-    fields = files.read_json(_path(kind, name))
-    return build(record, fields) if fields.get("version") == _VERSION else None
+    fields = files.read_record(_path(kind, name), _VERSION)
+    return build(record, fields) if fields else None
 
 
 def _every(record: type[T], kind: str) -> list[T]:

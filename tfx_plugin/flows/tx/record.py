@@ -78,7 +78,7 @@ class Transaction:
 
     def save(self, root: Path, **changes: Any) -> Self:
         changed = dataclasses.replace(self, **changes)
-        files.write_json(str(_folder(root) / f"{self.slug}.json"), {"version": _VERSION, **dataclasses.asdict(changed)})
+        files.write_record(str(_folder(root) / f"{self.slug}.json"), _VERSION, dataclasses.asdict(changed))
         return changed
 
     def forget(self, root: Path) -> None:
@@ -86,8 +86,8 @@ class Transaction:
 
 
 def stored(root: Path) -> list[Transaction]:
-    records = (files.read_json(str(path)) for path in sorted(_folder(root).glob("*.json")))
-    return [build(Transaction, record) for record in records if record.get("version") == _VERSION]
+    records = (files.read_record(str(path), _VERSION) for path in sorted(_folder(root).glob("*.json")))
+    return [build(Transaction, record) for record in records if record]
 
 
 def _folder(root: Path) -> Path:

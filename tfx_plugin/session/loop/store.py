@@ -96,11 +96,10 @@ class Store:
         return entries
 
     def _read(self, name: str) -> dict[str, Any]:
-        record = files.read_json(self.path(name))
-        return record if record.get("version") == _VERSION else {}
+        return files.read_record(self.path(name), _VERSION)
 
     def _write(self, name: str, record: dict[str, Any]) -> None:
-        files.write_json(self.path(name), {"version": _VERSION, **record})
+        files.write_record(self.path(name), _VERSION, record)
 
 
 def _record(launch: Launch) -> dict[str, Any]:

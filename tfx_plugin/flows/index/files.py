@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tfx_plugin.git import commits
 from tfx_plugin.git.command import git, scratch_repository
 from tfx_plugin.git.ignored import TOOL_CACHES
 from tfx_plugin.git.limits import require_project
@@ -54,7 +55,7 @@ def is_borrowed(name: str) -> bool:
 def _names(folder: Path, in_repository: bool) -> set[str]:
     def ls_files(*options: str, outside: tuple[str, ...] = ()) -> set[str]:
         excluded = ("--exclude-standard", *(f"--exclude={name}" for name in TOOL_CACHES))
-        return set(os.fsdecode(git(folder, *outside, "ls-files", "-z", *excluded, *options)).split("\0")[:-1])
+        return set(commits.names(git(folder, *outside, "ls-files", "-z", *excluded, *options)))
 
     if in_repository:
         return ls_files("--cached", "--others") - ls_files("--cached", "--ignored")

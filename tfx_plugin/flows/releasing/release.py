@@ -1,11 +1,11 @@
 """What the next release of triflux would be. Nothing here writes."""
 
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin.config.text import read_text
+from tfx_plugin.git import commits
 from tfx_plugin.git.command import git
 from tfx_plugin.git.workspace import find_root, is_repository
 from tfx_plugin.state.errors import Misuse
@@ -38,7 +38,7 @@ def plan(cwd: Path, wanted: str | None) -> Release:
     if not (is_repository(root) and all((root / name).is_file() for name in (_PACKAGE, _PLUGIN))):
         raise Misuse("`tfx ship` releases triflux itself, and this is not its checkout", fix="change to that checkout")
     branch, commit = position(root)
-    names = [_PACKAGE, *git(root, "ls-files", "-z", f"*{_PLUGIN}").decode().split("\0")[:-1]]
+    names = [_PACKAGE, *commits.names(git(root, "ls-files", "-z", f"*{_PLUGIN}"))]
     texts = {name: read_text(root / name) or "" for name in (*names, _CHANGELOG)}
     versions = {name: _version_in(name, texts[name]) for name in names}
     version = _next_version(versions[_PACKAGE], wanted, _ask(root, "tag", "--list").split())
@@ -97,4 +97,4 @@ def _with_entry(changelog: str, version: str, subjects: str) -> tuple[str, str]:
 
 
 def _ask(root: Path, *args: str) -> str:
-    return os.fsdecode(git(root, *args)).strip()
+    return commits.text(git(root, *args)).strip()

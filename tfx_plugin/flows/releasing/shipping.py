@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tfx_plugin.flows.releasing.release import Release, position
+from tfx_plugin.git import commits
 from tfx_plugin.git.command import git
 from tfx_plugin.runs import environment
 from tfx_plugin.state import executables, paths
@@ -28,7 +29,7 @@ def ship(release: Release, say: Callable[[str], None]) -> list[str]:
             (tree / name).write_text(text, encoding="utf-8", newline="")
         git(tree, "add", "--all")
         git(tree, "commit", "--allow-empty", "--message", f"Release {release.version}")
-        commit = git(tree, "rev-parse", "HEAD").decode().strip()
+        commit = commits.text(git(tree, "rev-parse", "HEAD"))
         for step, command in {"tests": TESTS, "build": f"{_BUILD} {shlex.quote(str(dist))}"}.items():
             log = folder / f"{step}.log"
             say(f"running the {step}; see {log}")

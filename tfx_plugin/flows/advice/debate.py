@@ -7,6 +7,7 @@ from typing import Any
 
 from tfx_plugin.consensus import scoring
 from tfx_plugin.consensus.scoring import Outcome, Scorecard
+from tfx_plugin.flows.advice.schemas import TEXT, list_of, record
 from tfx_plugin.flows.advice.staging import Motion, key, names
 from tfx_plugin.flows.voices.council import Council
 from tfx_plugin.flows.voices.leading import opening
@@ -16,18 +17,12 @@ from tfx_plugin.runs.crew import Crew
 from tfx_plugin.templates.render import render
 from tfx_plugin.templates.tables import table
 
-_TEXT = {"type": "string"}
-_NAMES = {"type": "array", "items": _TEXT}
-_MOTION = {"type": "object", "required": ["options", "criteria"], "properties": {"options": _NAMES, "criteria": _NAMES}}
-_SCORE = {"option": _TEXT, "criterion": _TEXT, "score": {"type": "integer", "description": "1 is worst, 10 is best"}}
-_SCORECARD = {
-    "type": "object",
-    "required": ["argument", "scores"],
-    "properties": {
-        "argument": _TEXT | {"description": "the case for the option that you score highest, in a short paragraph"},
-        "scores": {"type": "array", "items": {"type": "object", "required": list(_SCORE), "properties": _SCORE}},
-    },
-}
+_MOTION = record({"options": list_of(TEXT), "criteria": list_of(TEXT)})
+_SCORE = record(
+    {"option": TEXT, "criterion": TEXT, "score": {"type": "integer", "description": "1 is worst, 10 is best"}}
+)
+_ARGUMENT = TEXT | {"description": "the case for the option that you score highest, in a short paragraph"}
+_SCORECARD = record({"argument": _ARGUMENT, "scores": list_of(_SCORE)})
 _FRAME = (
     "Frame the question for a debate, taking no side: two to four options, and three to five criteria of like "
     "weight, each named in a word or three. Keep any list that the motion already has."

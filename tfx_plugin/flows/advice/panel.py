@@ -11,6 +11,7 @@ from typing import Any
 
 from tfx_plugin.consensus import polling
 from tfx_plugin.consensus.polling import Vote
+from tfx_plugin.flows.advice.schemas import TEXT, WORDS, list_of, record
 from tfx_plugin.flows.advice.staging import Cast, Expert, key, names
 from tfx_plugin.flows.voices.council import Council
 from tfx_plugin.flows.voices.leading import opening
@@ -21,11 +22,9 @@ from tfx_plugin.runs.crew import Crew, Order
 from tfx_plugin.templates.render import render
 
 MAX_RECOMMENDATIONS = 3
-_TEXT = {"type": "string"}
-_TEXTS = {"type": "array", "items": _TEXT | {"pattern": r"\S"}}
-_VIEW = {"expert": _TEXT, "view": _TEXT | {"description": "a short paragraph"}, "recommendations": _TEXTS}
-_VOTE = {"number": {"type": "integer"}, "stance": _TEXT | {"enum": list(polling.LEANINGS)}, "reason": _TEXT}
-_CAST = {"type": "object", "required": ["experts"], "properties": {"experts": _TEXTS}}
+_VIEW = record({"expert": TEXT, "view": TEXT | {"description": "a short paragraph"}, "recommendations": list_of(WORDS)})
+_VOTE = record({"number": {"type": "integer"}, "stance": TEXT | {"enum": list(polling.LEANINGS)}, "reason": TEXT})
+_CAST = record({"experts": list_of(WORDS)})
 _PICK = "Name {} to 8 kinds of expert, by field and not by person, who would see the question most differently."
 _ADVISE = (
     "Answer the question once as each of these experts would, for this project, and let them differ. Each gives up to "
@@ -87,7 +86,7 @@ def _advise(council: Council, lane: str, experts: Sequence[str]) -> list[View]:
         ]
 
     asking = _order(council, "advise", lane, _ADVISE, experts="\n".join(experts))
-    return council.ask(asking, _list_of("views", _VIEW), read)
+    return council.ask(asking, record({"views": list_of(_VIEW)}), read)
 
 
 def _poll(council: Council, lane: str, advice: Sequence[str]) -> list[Vote]:
@@ -100,12 +99,7 @@ def _poll(council: Council, lane: str, advice: Sequence[str]) -> list[Vote]:
         return [votes[number] for number in numbered]
 
     asking = _order(council, "poll", lane, _POLL, recommendations=json.dumps(numbered, ensure_ascii=False))
-    return council.ask(asking, _list_of("votes", _VOTE), read)
-
-
-def _list_of(name: str, fields: Mapping[str, object]) -> dict[str, object]:
-    item = {"type": "object", "required": list(fields), "properties": fields}
-    return {"type": "object", "required": [name], "properties": {name: {"type": "array", "items": item}}}
+    return council.ask(asking, record({"votes": list_of(_VOTE)}), read)
 
 
 def _counted(text: str, views: Sequence[View], votes: Sequence[Vote]) -> dict[str, Any]:

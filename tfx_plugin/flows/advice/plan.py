@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
+from tfx_plugin.flows.advice.schemas import TEXT, WORDS, list_of, record
 from tfx_plugin.flows.voices.council import Council
 from tfx_plugin.flows.voices.leading import opening
 from tfx_plugin.flows.work.orders import order
@@ -16,18 +17,15 @@ from tfx_plugin.runs.run import Run
 from tfx_plugin.templates.render import render
 
 MAX_REVISIONS = 2
-_TEXT = {"type": "string"}
-_WORDS = _TEXT | {"pattern": r"\S"}
-_TEXTS = {"type": "array", "items": _WORDS}
 _STEP = {
-    "title": _WORDS,
-    "detail": _TEXT | {"description": "enough for a worker who has seen nothing but this plan"},
-    "files": _TEXTS,
-    "check": _TEXT | {"description": "how to tell that the step is done"},
+    "title": WORDS,
+    "detail": TEXT | {"description": "enough for a worker who has seen nothing but this plan"},
+    "files": list_of(WORDS),
+    "check": TEXT | {"description": "how to tell that the step is done"},
 }
-_STEPS = {"type": "array", "minItems": 1, "items": {"type": "object", "required": ["title"], "properties": _STEP}}
-_PLAN = {"type": "object", "required": ["steps"], "properties": {"approach": _TEXT, "steps": _STEPS, "risks": _TEXTS}}
-_OBJECTIONS = {"type": "object", "required": ["objections"], "properties": {"objections": _TEXTS}}
+_STEPS = list_of(record(_STEP, only_required="title"), minItems=1)
+_PLAN = record({"approach": TEXT, "steps": _STEPS, "risks": list_of(WORDS)}, only_required="steps")
+_OBJECTIONS = record({"objections": list_of(WORDS)})
 _JUDGE = (
     "Would this plan, followed as written, carry out the original task? Check it against the code. Object only to "
     "what has to be mended before work starts, and say how; an empty list accepts the plan."

@@ -5,8 +5,9 @@ import pytest
 
 from rig.replies import Refuse
 from rig.reviews import SHOP, division, finding, injection, review
-from tfx_plugin.flows.intake.asked import Asked, refuse_conflicts
+from tfx_plugin.flows.intake.asked import Asked
 from tfx_plugin.flows.intake.choosing import choose_flow, choose_role
+from tfx_plugin.flows.intake.conflicts import refuse_conflicts
 from tfx_plugin.state.errors import Misuse
 
 TWO = ("--cli-set", "no-antigravity")

@@ -4,16 +4,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfx_plugin.config import settings
-from tfx_plugin.flows.intake.asked import Asked, refuse_conflicts
-from tfx_plugin.flows.intake.choosing import choose_flow, choose_role
+from tfx_plugin.flows.intake import lane_choice
+from tfx_plugin.flows.intake.asked import Asked
+from tfx_plugin.flows.intake.choosing import choose_access, choose_flow, choose_role
+from tfx_plugin.flows.intake.conflicts import refuse_conflicts
 from tfx_plugin.flows.intake.requests import Approve, given_check, is_allowed, refuse_deep_nesting, require_sendable
-from tfx_plugin.flows.intake.start import roster_for
+from tfx_plugin.flows.intake.start import roster_for, start
 from tfx_plugin.flows.refining.budget import Forecast
 from tfx_plugin.flows.work.proof import suggest_check
 from tfx_plugin.git.workspace import find_root
-from tfx_plugin.routing.candidates import Candidate, lane_name
-from tfx_plugin.routing.choice import AllAtLimit, Choice, choose
-from tfx_plugin.routing.table import Role, table
+from tfx_plugin.routing.choice import Choice
+from tfx_plugin.routing.table import table
 from tfx_plugin.runs.codec import encode
 from tfx_plugin.runs.records import Check, Request
 from tfx_plugin.runs.roster import Roster
@@ -33,12 +34,16 @@ class Plan:
     notices: tuple[str, ...]
     forecast: Forecast | None
 
+    def start(self) -> str:
+        """Returns the run's id at once."""
+        return start(self.request, self.root, self.roster, self.notices)
+
 
 def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan:
     refuse_deep_nesting()
     root = find_root(cwd)
     role, role_reason = choose_role(asked)
-    access = _access(role, role_reason, asked.access)
+    access = choose_access(role, role_reason, asked.access)
     asked, flow_reason = choose_flow(asked, role, access)
     refuse_conflicts(asked)
     current, fleet, about_fleet = settings.load(root), None, list[str]()
@@ -48,7 +53,7 @@ def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan
         fleet, about_fleet = charter(asked, root, current, approve, writes=access != "read")
     roster = roster_for(current, access, on_fleet=asked.on_fleet)
     flow = str(asked.flow)
-    lane = _named_lane(asked, roster)
+    lane = lane_choice.named(asked, roster)
     if flow == "live":
         from tfx_plugin.flows.sessions.live import pairing
 
@@ -86,9 +91,9 @@ def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan
         skill=skill,
         context=asked.context,
         max_iterations=asked.max_iterations if asked.retry not in ("0", "1") else None,
-        chain=_chain(root, roster, lane) if asked.retry == "auto-escalate" else [],
+        chain=lane_choice.escalation(root, roster, lane) if asked.retry == "auto-escalate" else [],
         wait_for_quota=asked.wait_for_quota,
-        lead=_lead(asked, role, roster),
+        lead=lane_choice.lead(asked, role, roster),
         team=team,
         fleet=fleet,
         voices=voices,
@@ -99,7 +104,7 @@ def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan
         request,
         root,
         roster,
-        _first_choice(request, roster),
+        lane_choice.first(request, roster),
         reasons,
         (*asked.notices, *current.warnings, *about_fleet, *notices),
         _forecast(request, root, roster),
@@ -112,47 +117,6 @@ def _forecast(request: Request, root: Path, roster: Roster) -> Forecast | None:
     from tfx_plugin.flows.refining.refinement import forecast
 
     return forecast(request, root, roster)
-
-
-def _access(role: Role, role_reason: str, wanted: Access | None) -> Access:
-    if role.access == "read" and wanted not in (None, "read"):
-        raise Misuse(
-            f"--access {wanted} does not go with the read-only role {role.name} ({role_reason})",
-            fix=f"drop --access, or pass --role {table().default_role}",
-        )
-    return wanted or role.access
-
-
-def _named_lane(asked: Asked, roster: Roster) -> str | None:
-    if asked.names_lane:
-        return lane_name(asked.cli, roster.settings)
-    return table().lane_roles.get((asked.role or "").lower())
-
-
-def _lead(asked: Asked, role: Role, roster: Roster) -> str | None:
-    return asked.lead and roster.pick(role.name, lane_name(asked.lead, roster.settings)).candidate.lane
-
-
-def _first_choice(request: Request, roster: Roster) -> Choice:
-    """Refuses, before a run is recorded, what no lane can take."""
-    team = request.team
-    named = request.lane or (team and next(filter(None, [*team.lanes, *(task.lane for task in team.assigned)]), None))
-    options = request.chain or roster.options(request.role, named or None)
-    if request.voices and request.access == "read":
-        named, options = request.voices[0], [roster.options(request.role, lane)[0] for lane in request.voices]
-    try:
-        return choose(options, roster, named=bool(named))
-    except AllAtLimit:
-        if not request.wait_for_quota:
-            raise
-        return Choice(next(option for option in options if roster.binary(option.lane)), ())
-
-
-def _chain(root: Path, roster: Roster, lane: str | None) -> list[Candidate]:
-    from tfx_plugin.config.chain import read_chain
-    from tfx_plugin.routing.escalation import chain
-
-    return chain(read_chain(root), roster.settings, lane)
 
 
 def _skill(name: str | None, root: Path) -> str:

@@ -1,8 +1,9 @@
-"""Which role and which flow a request asks for, each with its reason."""
+"""Which role, access and flow a request asks for."""
 
 from dataclasses import replace
 
-from tfx_plugin.flows.intake.asked import Asked, without_idle_flags
+from tfx_plugin.flows.intake.asked import Asked
+from tfx_plugin.flows.intake.conflicts import without_idle_flags
 from tfx_plugin.routing.intent import depth_word, find_intent, shape_word
 from tfx_plugin.routing.table import Role, table
 from tfx_plugin.state.errors import Misuse
@@ -25,6 +26,15 @@ def choose_role(asked: Asked) -> tuple[Role, str]:
     if shape := shape_word(asked.task):
         return analyst, f"the request asks for a {shape}"
     return default, "the default, as no verb in the request asks for another"
+
+
+def choose_access(role: Role, role_reason: str, wanted: Access | None) -> Access:
+    if role.access == "read" and wanted not in (None, "read"):
+        raise Misuse(
+            f"--access {wanted} does not go with the read-only role {role.name} ({role_reason})",
+            fix=f"drop --access, or pass --role {table().default_role}",
+        )
+    return wanted or role.access
 
 
 def choose_flow(asked: Asked, role: Role, access: Access) -> tuple[Asked, str]:

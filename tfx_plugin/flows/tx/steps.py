@@ -48,8 +48,7 @@ def start_work(cwd: Path, verb: str, *, cli: str, context: str, check: str | Non
         cli=cli,
         context=context,
     )
-    planned = auto.plan(asked, root)
-    return start(planned.request, root, planned.roster, planned.notices)
+    return auto.plan(asked, root).start()
 
 
 def start_close(cwd: Path, ci_seconds: float) -> str:

@@ -11,7 +11,7 @@ from tfx_plugin.cli.follow import follow
 from tfx_plugin.cli.output import Output, command, echo, style, wants_json
 from tfx_plugin.flows.afterwards import watching
 from tfx_plugin.runs import excerpts
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.terminal import counted, inert
 
 _JSON_TEXT_BYTES = 200_000
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -111,7 +111,9 @@ def gc(days: float, dry_run: bool) -> Output:
     from tfx_plugin.flows.afterwards.gc import collect
 
     swept = collect(days, dry_run=dry_run)
-    runs = f"{len(swept.removed)} run{'s' * (len(swept.removed) != 1)}"
+    runs = counted(len(swept.removed), "run")
     summary = f"{'Would remove' if dry_run else 'Removed'} {runs} that ended over {days:g} days ago."
     kept = [inert(f"Kept {branch.name}, which holds unmerged work, in {branch.worktree}") for branch in swept.kept]
+    for run_id in swept.kept_for_fleet:
+        kept.append(f"Kept run {run_id}, which has work in the fleet: `tfx resume {run_id}` or `tfx cancel {run_id}`")
     return Output(swept, "\n".join([summary, *kept]))

@@ -7,7 +7,7 @@ from tfx_plugin.cli.output import Output, style
 from tfx_plugin.runs.codec import build
 from tfx_plugin.runs.receipt import JobReceipt, Receipt
 from tfx_plugin.runs.tree import some_of
-from tfx_plugin.state.terminal import inert, one_line
+from tfx_plugin.state.terminal import inert, one_line, span
 
 _COLOURS = {"done": "green", "running": "cyan", "parked": "cyan", "partial": "yellow", "cancelled": "yellow"}
 _LISTED_FILES = 40
@@ -46,9 +46,7 @@ def duration(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
     minutes, second = divmod(int(seconds), 60)
-    hours, minute = divmod(minutes, 60)
-    days, hour = divmod(hours, 24)
-    return f"{days}d{hour:02}h" if days else f"{hours}h{minute:02}m" if hours else f"{minutes}m{second:02}s"
+    return f"{minutes}m{second:02}s" if minutes < 60 else span(seconds)
 
 
 def _answer(run: Receipt) -> str:

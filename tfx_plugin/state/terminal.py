@@ -20,3 +20,7 @@ def span(seconds: float) -> str:
     if seconds < 60:
         return "<1m"
     return f"{days}d{hour:02}h" if days else f"{hours}h{minute:02}m" if hours else f"{minute}m"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

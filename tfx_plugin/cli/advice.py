@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from tfx_plugin.cli import params, work
+from tfx_plugin.cli import options, params, work
 from tfx_plugin.cli.output import Output, command
 
-_advisers = work.together(params.lead, work.council, params.context, work.launching)
+_advisers = options.together(params.lead, options.council, params.context, options.launching)
 
 
 @command()
-@work.task_named("QUESTION")
-@work.depth
+@options.task_named("QUESTION")
+@options.depth
 @params.cli
 @_advisers
 def analyze(**given: Any) -> Output:
@@ -20,8 +20,8 @@ def analyze(**given: Any) -> Output:
 
 
 @command()
-@work.task
-@work.depth
+@options.task
+@options.depth
 @params.cli
 @_advisers
 def plan(**given: Any) -> Output:
@@ -30,8 +30,8 @@ def plan(**given: Any) -> Output:
 
 
 @command()
-@work.task_named("QUESTION")
-@work.motion
+@options.task_named("QUESTION")
+@options.motion
 @_advisers
 def debate(**given: Any) -> Output:
     """Have three vendors score the options for QUESTION, and print the table, the winner and the dissent."""
@@ -39,8 +39,8 @@ def debate(**given: Any) -> Output:
 
 
 @command()
-@work.task_named("QUESTION")
-@work.experts
+@options.task_named("QUESTION")
+@options.experts
 @_advisers
 def panel(**given: Any) -> Output:
     """Put QUESTION to simulated experts, played by three vendors, and count what they agree on."""

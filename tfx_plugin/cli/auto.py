@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tfx_plugin.cli import node_flags, params, work
+from tfx_plugin.cli import node_flags, options, params, work
 from tfx_plugin.cli.output import Output, command
 from tfx_plugin.config.text import read_text
 from tfx_plugin.flows.intake.asked import ROUNDS, Asked
@@ -14,8 +14,8 @@ from tfx_plugin.state.errors import Misuse
 
 
 @command()
-@work.task
-@work.worker
+@options.task
+@options.worker
 @click.option(
     "--mode",
     type=click.Choice(["quick", "deep", "consensus", "live"], case_sensitive=False),
@@ -29,26 +29,26 @@ from tfx_plugin.state.errors import Misuse
     "--rounds", type=click.IntRange(1, 100), metavar="N",
     help=f"In live mode: how often each side speaks.  [default: {ROUNDS}]",
 )  # fmt: skip
-@work.persistence
+@options.persistence
 @click.option(
     "--parallel", type=node_flags.Workers(min=1), default=1, metavar="N",
     help="Split the task among up to N workers, each in a worktree of its own.",
 )  # fmt: skip
 @click.option("--race", is_flag=True, help="Give the task to several lanes at once; the first to pass the check lands.")
-@work.team
+@options.team
 @click.option(
     "--shape", type=click.Choice(["consensus", "debate", "panel"], case_sensitive=False),
     help="In consensus mode: counted findings, scored options, or simulated experts.  [default: consensus]",
 )  # fmt: skip
-@work.council
-@work.motion
-@work.experts
+@options.council
+@options.motion
+@options.experts
 @click.option(
     "--analysis-prompt-file", type=click.Path(path_type=Path), metavar="PATH",
     help="In consensus mode: a file with the question, or with more about it if TASK is given.",
 )  # fmt: skip
-@work.launching
-@node_flags.options
+@options.launching
+@node_flags.accepted
 def auto(**given: Any) -> Output:
     """Hand TASK to a worker, check its work, and print a receipt.
 
@@ -69,7 +69,7 @@ def auto(**given: Any) -> Output:
 
 
 @command()
-@work.task
+@options.task
 @params.cli
 @params.role
 def route(**given: Any) -> Output:

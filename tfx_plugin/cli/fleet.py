@@ -8,17 +8,17 @@ from pathlib import Path
 
 import click
 
-from tfx_plugin.cli import views, work
+from tfx_plugin.cli import options, views
 from tfx_plugin.cli.output import Command, Group, Output, echo
 from tfx_plugin.config import hosts, settings
 from tfx_plugin.fleet import depot, extra
 from tfx_plugin.fleet.messages import Offer
 from tfx_plugin.runs.roster import Roster
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.terminal import counted, inert
 from tfx_plugin.state.words import Access
 
-_offering = work.together(
-    work.fleet_remote,
+_offering = options.together(
+    options.fleet_remote,
     click.option(
         "--slots", type=click.IntRange(1, 256), default=2, metavar="N", show_default=True,
         help="How many jobs and checks it takes at once.",
@@ -127,4 +127,4 @@ def _status(wanted: settings.FleetSettings) -> Output:
 
 def _offer(offer: Offer) -> str:
     lanes = ", ".join(f"{sign_in.lane} ({sign_in.billing})" for sign_in in offer.sign_ins) or "checks only"
-    return f"{offer.machine} · {offer.slots} slot{'s' * (offer.slots > 1)} · up to {offer.access} access · {lanes}"
+    return f"{offer.machine} · {counted(offer.slots, 'slot')} · up to {offer.access} access · {lanes}"

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from tfx_plugin.cli import work
+from tfx_plugin.cli import options, work
 from tfx_plugin.cli.output import Output, command
 
 
 @command()
-@work.task_named("[FOCUS]")
-@work.worker
-@work.depth
-@work.council
-@work.launching
+@options.task_named("[FOCUS]")
+@options.worker
+@options.depth
+@options.council
+@options.launching
 def qa(**given: Any) -> Output:
     """Run the check, have its failures fixed, and run it again, for three rounds at most.
 
@@ -23,10 +23,10 @@ def qa(**given: Any) -> Output:
 
 
 @command()
-@work.task_named("[FOCUS]")
-@work.worker
-@work.council
-@work.launching
+@options.task_named("[FOCUS]")
+@options.worker
+@options.council
+@options.launching
 def deslop(**given: Any) -> Output:
     """Remove the dead code, idle wrappers and noise that two vendors agree on. It lands only if the check passes.
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from tfx_plugin.cli import work
+from tfx_plugin.cli import options, work
 from tfx_plugin.cli.multi_verbs import VERBS, closing_lines
 from tfx_plugin.cli.output import Command, Output
 from tfx_plugin.runs.receipt import Receipt
@@ -37,8 +37,8 @@ class _Multi(Command):
         return super().make_context(info_name, args, parent, **extra)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
-        known = {name: option for option in options for name in option.opts}
+        declared = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
+        known = {name: option for option in declared for name in option.opts}
         kept: list[str] = []
         while args and args[0] != "--":
             flag = re.match(r"(--?[a-zA-Z][\w-]*)(=|\Z)", args[0])
@@ -53,7 +53,7 @@ class _Multi(Command):
 
 
 @click.command(cls=_Multi)
-@work.task
+@options.task
 @click.option(
     "--assign", multiple=True, metavar="CLI:PROMPT[:ROLE]",
     help="One worker's task; repeat it for each. No planner runs, and TASK, if given, is context for them all.",
@@ -62,9 +62,9 @@ class _Multi(Command):
     "--parallel", type=click.IntRange(min=2), metavar="N",
     help=f"Split TASK among up to N workers.  [default: one for each of --agents, else {_WORKERS}]",
 )  # fmt: skip
-@work.team
-@work.worker
-@work.persistence
+@options.team
+@options.worker
+@options.persistence
 @click.option(
     "--layout", type=click.Choice(list(LAYOUTS), case_sensitive=False), default="2x2", metavar="2x2|1xN|Nx1",
     help="Panes in a grid, side by side, or stacked.  [default: 2x2]",
@@ -75,8 +75,8 @@ class _Multi(Command):
 )  # fmt: skip
 @click.option("--native-bridge-ui", is_flag=True, help="Add rows to `claude agents`, as is the default.")
 @click.option("--cwd", type=click.Path(exists=True, file_okay=False), help="Work in this folder.")
-@work.launching
-@work.together(
+@options.launching
+@options.together(
     *(click.option(name, is_flag=True, hidden=True, expose_value=False) for name in _IDLE_SWITCHES),
     *(click.option(name, hidden=True, expose_value=False) for name in _IDLE_OPTIONS),
 )

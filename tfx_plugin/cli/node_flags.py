@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from tfx_plugin.cli import work
+from tfx_plugin.cli import options
 from tfx_plugin.state.errors import Misuse
 
 _SWARM = 3
@@ -15,7 +15,7 @@ class Workers(click.IntRange):
         return super().convert(_SWARM if value == "swarm" else value, param, ctx)
 
 
-options = work.together(
+accepted = options.together(
     click.option("--risk-tier", type=click.Choice(["auto", "low", "medium", "high"]), hidden=True),
     click.option("--isolation", type=click.Choice(["none", "worktree"]), hidden=True),
     click.option("--remote", hidden=True),

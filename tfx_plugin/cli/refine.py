@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from tfx_plugin.cli import params, work
+from tfx_plugin.cli import options, params, work
 from tfx_plugin.cli.output import Output, command
 from tfx_plugin.flows.refining.refinement import ATTEMPTS, KINDS, read_request
 
 
 @command()
-@work.task_named("code|docs|integrity [PATH]... [FOCUS]")
+@options.task_named("code|docs|integrity [PATH]... [FOCUS]")
 @click.option(
     "--budget", type=click.IntRange(1, 10_000), default=60, metavar="JOBS", show_default=True,
     help="The most jobs that the run may start.",
@@ -19,10 +19,10 @@ from tfx_plugin.flows.refining.refinement import ATTEMPTS, KINDS, read_request
     "--max-plans", type=click.IntRange(1, 100), default=5, metavar="N", show_default=True,
     help="How many of the best plans to try.",
 )  # fmt: skip
-@work.worker
-@work.council
+@options.worker
+@options.council
 @params.lead
-@work.launching
+@options.launching
 def refine(**given: Any) -> Output:
     """Find debt that two vendors agree on, and mend the best of it on a branch, one checked commit for each plan.
 

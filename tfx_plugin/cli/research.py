@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from tfx_plugin.cli import params, work
+from tfx_plugin.cli import options, params, work
 from tfx_plugin.cli.output import Output, command
 from tfx_plugin.flows.advice.research import DEPTHS, Commission, free_path
 
 
 @command()
-@work.task_named("QUESTION")
+@options.task_named("QUESTION")
 @click.option("--deep/--quick", "council", default=None, help="Ask three vendors, or make one search on one lane.")
 @click.option("--auto", is_flag=True, help="Frame sub-questions, and follow up the gaps that the answers leave.")
 @click.option(
@@ -23,9 +23,9 @@ from tfx_plugin.flows.advice.research import DEPTHS, Commission, free_path
 )
 @params.cli
 @params.context
-@work.council
+@options.council
 @params.lead
-@work.launching
+@options.launching
 def research(**given: Any) -> Output:
     """Research a question on the web, and save a report: each claim with its sources and who backs it.
 

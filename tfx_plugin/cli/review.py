@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from tfx_plugin.cli import params, work
+from tfx_plugin.cli import options, params, work
 from tfx_plugin.cli.output import Output, command, echo, wants_json
 from tfx_plugin.consensus.findings import SEVERITIES, Finding
 from tfx_plugin.consensus.sarif import sarif
@@ -25,15 +25,15 @@ _LIKE_A_PATH = re.compile(r"\S*(/\S*|\.[A-Za-z]\w*)")
 
 
 @command()
-@work.task_named("[PATH]... [FOCUS]")
+@options.task_named("[PATH]... [FOCUS]")
 @click.option("--base", metavar="REF", help="Review all that differs from where this branch left REF.")
 @click.option("--commit", metavar="REF", help="Review this one commit.")
 @click.option("--focus", default="", metavar="TEXT", help="What to look at most.")
-@work.depth
+@options.depth
 @params.cli
 @params.role
 @params.context
-@work.council
+@options.council
 @click.option(
     "--fail-on", type=click.Choice(SEVERITIES, case_sensitive=False), metavar="SEVERITY",
     help="Exit 1 if a finding of this severity or worse stands: critical, high, medium or low.",
@@ -42,7 +42,7 @@ _LIKE_A_PATH = re.compile(r"\S*(/\S*|\.[A-Za-z]\w*)")
     "--format", "form", type=click.Choice(["terminal", "markdown", "json", "sarif"], case_sensitive=False),
     default="terminal", show_default=True, help="How to print the review.",
 )  # fmt: skip
-@work.launching
+@options.launching
 def review(**given: Any) -> Output:
     """Have uncommitted work reviewed by a vendor that did not write it; with --deep, by three.
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from tfx_plugin.cli import params, views, work
+from tfx_plugin.cli import options, params, views, work
 from tfx_plugin.cli.output import Command, Group, Output, style
 from tfx_plugin.flows.tx import opening, steps
 from tfx_plugin.flows.tx.standing import Standing, standings
 from tfx_plugin.state.terminal import one_line
 
 _KINDS = ("feat", "fix", "refactor", "chore", "docs")
-_worked_on = work.together(params.cli, params.context, params.detached, params.timeout)
+_worked_on = options.together(params.cli, params.context, params.detached, params.timeout)
 
 
 @click.group(cls=Group, default="status")

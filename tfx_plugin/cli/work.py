@@ -1,10 +1,8 @@
-"""What the commands that start work share: their options, typed text, and the way from flags to a receipt."""
+"""The way from a command's flags to a run, and to its receipt."""
 
 import os
 import sys
-import typing
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -12,101 +10,11 @@ from tfx_plugin.cli import params, views
 from tfx_plugin.cli.follow import follow
 from tfx_plugin.cli.output import Output, echo, wants_json
 from tfx_plugin.flows.afterwards import watching
-from tfx_plugin.flows.intake.asked import MAX_FLEET_SUBTASKS, MAX_SUBTASKS, Asked
+from tfx_plugin.flows.intake.asked import Asked
 from tfx_plugin.flows.intake.auto import Plan, plan
-from tfx_plugin.flows.intake.start import start
 from tfx_plugin.git.workspace import find_root
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.terminal import inert
-from tfx_plugin.state.words import Access
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
-    def apply(function: F) -> F:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
-
-    return apply
-
-
-def task_named(metavar: str) -> Callable[[F], F]:
-    typed_help = "For skills: read the words as a slash command's text, flags too. Without words, take what was typed."
-    return together(
-        click.argument("words", metavar=metavar, nargs=-1), click.option("--typed", is_flag=True, help=typed_help)
-    )
-
-
-task = task_named("TASK")
-worker = together(
-    params.cli,
-    params.role,
-    params.check,
-    click.option(
-        "--access",
-        type=click.Choice(typing.get_args(Access), case_sensitive=False),
-        help="What the worker may do. By default its role decides: read, or write in the CLI's sandbox.",
-    ),
-    click.option("--skill", metavar="NAME", help="Put this skill's SKILL.md before the worker's prompt."),
-    params.context,
-    click.option("--index", is_flag=True, help="Add the repository's map, from `tfx index`, to the context."),
-    click.option("--wait-for-quota", is_flag=True, help="When every lane is at its limit, wait for a reset."),
-)
-persistence = together(
-    click.option(
-        "--retry",
-        type=click.Choice(["0", "1", "ralph", "auto-escalate"], case_sensitive=False),
-        default="1",
-        help="1 feeds a failed check back, for three attempts in all; ralph goes on until it passes or is stuck; "
-        "auto-escalate then moves to a stronger model.  [default: 1]",
-    ),
-    click.option(
-        "--max-iterations",
-        type=click.IntRange(0, 10**9),
-        metavar="N",
-        help="0 is no limit.  [default: 10 for ralph, 3 for each escalation step]",
-    ),
-)
-fleet_remote = click.option(
-    "--fleet-remote", metavar="URL", help="The git remote that carries the fleet's code, uncommitted work included."
-)
-team = together(
-    click.option("--agents", default="", metavar="LANE,LANE", help="The lanes of a team, in turn, or of a race."),
-    params.lead,
-    click.option(
-        "--max-subtasks", type=click.IntRange(1, 100), metavar="N",
-        help=f"The most workers that a team may have.  [default: {MAX_SUBTASKS}; on the fleet, {MAX_FLEET_SUBTASKS}]",
-    ),
-    click.option("--fleet", is_flag=True, help="Run the jobs and checks on the machines of `tfx fleet`."),
-    fleet_remote,
-    click.option("--no-native-bridge-ui", is_flag=True, help="Add no rows for the workers to `claude agents`."),
-)  # fmt: skip
-depth = click.option("--deep/--quick", "council", default=False, help="Ask three vendors, or one.  [default: quick]")
-council = together(
-    click.option(
-        "--cli-set", type=click.Choice(["triad", "no-antigravity", "no-gemini", "custom"], case_sensitive=False),
-        metavar="SET", help="triad is Codex, Claude, and Antigravity if enabled, else Gemini; no-antigravity is the "
-        "first two; custom takes --lanes.  [default: triad]",
-    ),
-    click.option("--lanes", default="", metavar="LANE,LANE", help="The voices of a custom set."),
-)  # fmt: skip
-motion = together(
-    click.option(
-        "--options", default="", metavar='"A|B"', help="What a debate chooses from. By default the lead says."
-    ),
-    click.option("--criteria", default="", metavar='"X|Y"', help="What a debate scores on. By default the lead says."),
-)
-experts = click.option(
-    "--experts", default="", metavar='"LANE:A|B;LANE:C"',
-    help="A panel's experts, and the lane that plays each. By default the lead picks.",
-)  # fmt: skip
-launching = together(
-    params.detached,
-    params.timeout,
-    click.option("--dry-run", is_flag=True, help="Say what would run, and why; run nothing."),
-)
 
 
 def with_task(flags: dict[str, Any]) -> dict[str, Any]:
@@ -118,7 +26,7 @@ def with_task(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def launch(flags: dict[str, Any], *, layout: str | None = "2x2") -> Output:
-    """`flags` are those of `launching` and `team`, and the fields of Asked. `layout` is that of a team's panes."""
+    """`flags` are the fields of Asked, and the option groups `launching` and `team`. `layout` is for a team's panes."""
     rows = not flags.pop("no_native_bridge_ui", False)
     detached, timeout, dry_run = flags.pop("detached"), flags.pop("timeout"), flags.pop("dry_run")
     if flags.pop("index", False):
@@ -128,7 +36,7 @@ def launch(flags: dict[str, Any], *, layout: str | None = "2x2") -> Output:
     planned = plan(Asked(**flags), params.here(), approve=_ask_to_approve)
     if planned.forecast:
         echo(f"expect {planned.forecast}", err=True)
-    run_id = start(planned.request, planned.root, planned.roster, planned.notices)
+    run_id = planned.start()
     if planned.request.has_members:
         from tfx_plugin.flows.teams import watcher
 

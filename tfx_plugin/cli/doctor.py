@@ -1,20 +1,16 @@
 """The command that checks the installation."""
 
-import tempfile
 from pathlib import Path
 
 import click
 
 from tfx_plugin.cli.output import Output, command, echo, style
-from tfx_plugin.flows.afterwards import watching
-from tfx_plugin.flows.intake import auto, start
-from tfx_plugin.flows.intake.asked import Asked
+from tfx_plugin.flows.intake.probe import try_lane
 from tfx_plugin.git.workspace import find_root
 from tfx_plugin.install.doctor import Report, examine
 from tfx_plugin.runs.receipt import Receipt
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.terminal import counted, inert
 
-_PROBE_SECONDS = 120
 _MARKS = {"ok": ("✓", "green"), "note": ("·", None), "warning": ("!", "yellow"), "problem": ("✗", "red")}
 
 
@@ -31,17 +27,8 @@ def doctor(fix: bool, probe: bool) -> Output:
 
 
 def _probe(lane: str) -> Receipt:
-    """An ordinary read-only run, in an empty folder so that no code leaves the machine."""
     echo(f"asking {lane}…", err=True)
-    with tempfile.TemporaryDirectory(prefix="tfx-probe-") as folder:
-        plan = auto.plan(Asked("Answer with the one word: ready", cli=lane, role="explore"), Path(folder))
-        record = watching.find(start.start(plan.request, plan.root, plan.roster, plan.notices), plan.root)
-        try:
-            run = watching.wait(record, _PROBE_SECONDS)
-        except KeyboardInterrupt:
-            watching.cancel(record)
-            raise
-        return watching.cancel(record) if run.status == "running" else run
+    return try_lane(lane)
 
 
 def _text(report: Report) -> str:
@@ -52,5 +39,5 @@ def _text(report: Report) -> str:
         if finding.fix:
             lines.append(f"  {'':{width}}  {style(f'fix: {finding.fix}', dim=finding.level == 'note')}")
     levels = [finding.level for finding in report.findings]
-    counts = [f"{n} {level}{'s' * (n > 1)}" for level in ("problem", "warning") if (n := levels.count(level))]
+    counts = [counted(n, level) for level in ("problem", "warning") if (n := levels.count(level))]
     return "\n".join([*lines, "", style(", ".join(counts) or "All is well.", bold=True)])

@@ -22,15 +22,16 @@ def test_the_only_correct_patch_wins_and_the_others_are_kept(tfx, home, models):
     assert tfx.leaves_no_process()
 
 
-def test_a_faster_patch_that_changed_the_tests_does_not_win(tfx, home, models):
+def test_a_faster_patch_that_changed_the_tests_does_not_win_or_get_the_reply(tfx, home, models):
     def after_codex_has_passed(_):
         until(lambda: tfx("result").noticed("codex passed"))
         return Shell("sed -i 's/a - b/a + b/' calc.py")
 
-    models.codex.answers(Write("test_calc.py", "pass\n"), "Fixed!")
-    models.claude.answers(after_codex_has_passed, "Fixed.")
+    models.codex.answers("Nothing is wrong.", Write("test_calc.py", "pass\n"), "Fixed!")
+    models.claude.answers(after_codex_has_passed, "Fixed.", "It was the sign.")
     assert tfx("auto", "fix it", "--race", "--agents", "codex,claude", "--check", CHECK).noticed("claude won")
     assert (home.repo / "test_calc.py").read_text() == CALCULATOR["test_calc.py"]
+    assert tfx("reply", "what was wrong?")["answer"] == "It was the sign."
 
 
 def test_with_no_winner_nothing_lands(tfx, home, models):

@@ -12,7 +12,7 @@ from tfx_plugin.runs import lookup, supervisor, workshop
 from tfx_plugin.runs.checks import run_command
 from tfx_plugin.runs.codec import decode, encode
 from tfx_plugin.runs.jobs import Assignment, close_open, run_job
-from tfx_plugin.runs.records import Check, Problem, Request, Team
+from tfx_plugin.runs.records import FLEET_ATTEMPT, Check, Problem, Request, Team
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.run import Cancelled, NotDone, Run, cancel_request
 from tfx_plugin.runs.store import Store
@@ -20,7 +20,6 @@ from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state import watchlist
 from tfx_plugin.state.errors import TfxError
 
-FLOW = "fleet"
 _NAME = "attempt"
 _MOVED = "The work has moved: it is now in your current folder, and the folder that you worked in before is gone."
 
@@ -58,11 +57,9 @@ class Attempt:
         # Anyone who reaches Temporal can write a ticket, so only the parcel is believed.
         if (lane, parcel.access) != (self._ticket.lane, self._ticket.access):
             raise TfxError("the ticket does not match its parcel", fix="see who else reaches this Temporal server")
-        title, role = (
-            f"{'job' if lane else 'check'} {depot.key} of the fleet",
-            parcel.brief.role if parcel.brief else "",
-        )
-        request = Request(FLOW, title, str(depot.root), role, parcel.access, team=Team(setup=parcel.setup))
+        title = f"{'job' if lane else 'check'} {depot.key} of the fleet"
+        role = parcel.brief.role if parcel.brief else ""
+        request = Request(FLEET_ATTEMPT, title, str(depot.root), role, parcel.access, team=Team(setup=parcel.setup))
         with supervisor.recorded(request, depot.root) as record, Store() as store:
             self._run = run = Run(store, record)
             run.env = {"TFX_WORKER_INDEX": parcel.index} if parcel.index else {}

@@ -9,6 +9,9 @@ from tfx_plugin.routing.candidates import Candidate
 from tfx_plugin.state import paths
 from tfx_plugin.state.words import LIVE, Access, Billing, Outcome, Status
 
+FLEET_ATTEMPT = "fleet"
+"""The flow of a run that a worker of the fleet makes for another machine."""
+
 
 @dataclass(frozen=True)
 class Check:

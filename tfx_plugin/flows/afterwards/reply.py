@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from tfx_plugin.config import settings
+from tfx_plugin.flows.afterwards.continuing import current_roster, find_ended, require_folder
 from tfx_plugin.flows.intake.requests import given_check, refuse_deep_nesting, require_sendable
-from tfx_plugin.flows.intake.start import roster_for, start
-from tfx_plugin.git.workspace import find_root
-from tfx_plugin.runs import excerpts, lookup, report
+from tfx_plugin.flows.intake.start import start
+from tfx_plugin.runs import excerpts, report
 from tfx_plugin.runs.records import Job, Request, RunRecord
 from tfx_plugin.runs.store import Store
-from tfx_plugin.state.errors import Misuse, TfxError
+from tfx_plugin.state.errors import Misuse
 
 _SHORTEST_PREFIX = 4
 _LEFT_WORKTREE = "You have left your worktree: you now work in the user's own tree, where its work may have landed."
@@ -27,18 +26,15 @@ def reply(name: str | None, text: str, check: str | None, cwd: Path) -> str:
     with Store() as store:
         if name is None and [run for run in store.with_prefix(text[:6]) if text.partition(".")[0] == run.id]:
             raise Misuse(f"there is nothing to say to {text}", fix=f'add it: tfx reply {text} "…"')
-        record = lookup.find(store, name, find_root(cwd))
-        lookup.require_ended(record)
+        record = find_ended(store, name, cwd)
         earlier, jobs = store.request(record.id), store.jobs(record.id)
     if number := (name or "").partition(".")[2]:
         jobs = [job for job in jobs if job.id == f"{record.id}.{number}"]
-    # The one who did the work, rather than a reviewer or judge who spoke after them.
     spoken = [job for job in reversed(jobs) if job.session]
-    job = max(spoken, key=lambda job: (job.access != "read", _speaks_for(job, earlier)), default=None)
+    job = max(spoken, key=lambda job: _precedence(job, record, earlier), default=None)
     if job is None:
         raise Misuse(f"{name or record.id} has no conversation to continue", fix="start anew with `tfx auto`")
-    if not Path(earlier.cwd).is_dir():
-        raise TfxError(f"the run's folder {earlier.cwd} is gone", fix="start anew with `tfx auto`")
+    require_folder(earlier)
     request = Request(
         flow="quick",
         task=text,
@@ -52,7 +48,7 @@ def reply(name: str | None, text: str, check: str | None, cwd: Path) -> str:
         continues=job.id,
         fleet=earlier.fleet,
     )
-    roster = roster_for(settings.load(Path(record.root)), request.access, on_fleet=bool(request.fleet))
+    roster = current_roster(record, request)
     roster.pick(request.role, request.lane)
     notices = [*roster.settings.warnings]
     if others := {other.lane: other.id for other in spoken if other.lane != job.lane and job.access == "read"}:
@@ -61,8 +57,11 @@ def reply(name: str | None, text: str, check: str | None, cwd: Path) -> str:
     return start(request, Path(record.root), roster, notices)
 
 
-def _speaks_for(job: Job, request: Request) -> bool:
-    return job.access == "read" and job.outcome == "ok" and job.role == request.role
+def _precedence(job: Job, record: RunRecord, request: Request) -> tuple[bool, bool, bool]:
+    """Who did the work comes before a reviewer or judge who spoke later, and a race's winner before its losers."""
+    writes = job.access != "read"
+    is_asked_voice = not writes and job.outcome == "ok" and job.role == request.role
+    return writes, is_asked_voice, str(job.answer_path) == record.answer_path
 
 
 def _context(record: RunRecord, job: Job) -> str:

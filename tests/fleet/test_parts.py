@@ -6,16 +6,17 @@ import shutil
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
-from rig.home import PROJECT
+from rig.home import PROJECT, until
 from tfx_plugin.config.settings import FleetSettings
 from tfx_plugin.fleet import depot as depot_module
 from tfx_plugin.fleet.depot import Depot
 from tfx_plugin.fleet.private import PrivateFiles
 from tfx_plugin.git.command import GitFailed
 from tfx_plugin.runs import supervisor
-from tfx_plugin.runs.records import Request
+from tfx_plugin.runs.records import FLEET_ATTEMPT, Request
 from tfx_plugin.runs.run import Run
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import TfxError
@@ -36,6 +37,27 @@ def test_an_answer_that_comes_after_its_errand_is_closed_leaves_nothing(tfx, hom
         depot.answer(order, "1-000001", reply)
 
     assert home.git("for-each-ref", cwd=remote) == ""
+
+
+def test_a_remote_that_hangs_is_given_up_and_leaves_no_process(tfx, home, monkeypatch):
+    monkeypatch.setattr(depot_module, "_LISTING_MINUTES", 0.005)
+    silent = home.write(home.root / "silent", "")
+    home.git("config", "remote.hung.url", str(home.repo))
+    home.git("config", "remote.hung.uploadpack", f"tail -f {silent} >&2; :")
+
+    with pytest.raises(TfxError, match="did not finish a `git ls-remote`"):
+        Depot(home.repo, "hung", "key").attempts()
+
+    until(lambda: not any(str(silent) in (each.info["cmdline"] or ()) for each in psutil.process_iter(["cmdline"])))
+
+
+def test_a_workers_attempt_is_not_continued_on_the_worker(tfx, home):
+    request = Request(FLEET_ATTEMPT, "job", str(home.repo), "executor", "write")
+    with supervisor.recorded(request, home.repo) as record, Store() as store:
+        Run(store, record).finish("failed")
+
+    for refused in (tfx("reply", record.id, "go on"), tfx("resume", record.id)):
+        assert refused.exit_code == 2 and "the machine that sent it" in refused["error"]["fix"]
 
 
 def test_a_file_that_was_ignored_at_the_start_is_sent_only_once_the_user_adds_it(home):

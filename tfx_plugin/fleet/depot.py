@@ -1,7 +1,7 @@
 """The fleet's git remote. A message is a commit that holds its own files, and has the code as its parent."""
 
 import os
-import tempfile
+import subprocess
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,11 +9,12 @@ from pathlib import Path
 
 from tfx_plugin.fleet.messages import VERSION
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import GitFailed, git, scratch_repository
+from tfx_plugin.git.command import GitFailed, feed_git, git, scratch_repository
 from tfx_plugin.state.errors import Misuse, TfxError
 
 ORDER = "order"
 _PAUSES = (0.3, 2)
+_LISTING_MINUTES, _TRANSFER_MINUTES = 2, 30
 _PUSH = ("push", "--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc")
 
@@ -26,7 +27,7 @@ def reachable(remote: str | None) -> str:
     url = remote if ":" in remote.partition("/")[0] else os.path.abspath(os.path.expanduser(remote))
     try:
         with scratch_repository() as nowhere:
-            git(nowhere, "ls-remote", "--", url, "HEAD")
+            _call_remote(nowhere, "ls-remote", "--", url, "HEAD")
     except GitFailed as failure:
         reason = failure.message.partition(": ")[2].partition("\n")[0]
         fix = "make it with `git init --bare`, and see that git reaches it from here without asking for a password"
@@ -89,16 +90,23 @@ class Depot:
         return commits.text(self._travel("ls-remote", "--", self.remote, self._ref("*"))).split()[1::2]
 
     def _feed(self, data: bytes, *args: str) -> str:
-        with tempfile.TemporaryFile() as stdin:
-            stdin.write(data)
-            stdin.seek(0)
-            return commits.text(git(self.root, *args, stdin=stdin))
+        return commits.text(feed_git(self.root, data, *args))
 
     def _travel(self, *args: str) -> bytes:
         """Networks falter, and a fetch dies on a worktree that another thread has half made."""
         for pause in _PAUSES:
             try:
-                return git(self.root, *args)
+                return _call_remote(self.root, *args)
             except GitFailed:
                 time.sleep(pause)
-        return git(self.root, *args)
+        return _call_remote(self.root, *args)
+
+
+def _call_remote(root: Path, verb: str, *args: str) -> bytes:
+    minutes = _LISTING_MINUTES if verb == "ls-remote" else _TRANSFER_MINUTES
+    try:
+        return git(root, verb, *args, seconds=minutes * 60)
+    except subprocess.TimeoutExpired:
+        message = f"the fleet's git remote did not finish a `git {verb}` in {minutes} minutes"
+        fix = "see that git reaches it from here without a prompt, and push a large history there yourself first"
+        raise TfxError(message, fix=fix) from None

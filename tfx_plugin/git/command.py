@@ -1,12 +1,11 @@
 """The one place that runs git."""
 
-import io
 import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -27,22 +26,54 @@ class GitFailed(TfxError):
 
 
 def git(
-    folder: Path, *args: str, stdin: IO[bytes] | None = None, index: Path | None = None, ok: Container[int] = (0,)
-) -> bytes:
-    """`index` stands in for the repository's own; `ok` has the exit codes that are answers, not failures."""
-    out = io.BytesIO()
-    stream_git(folder, *args, out=out, stdin=stdin, index=index, ok=ok)
-    return out.getvalue()
-
-
-def stream_git(
     folder: Path,
     *args: str,
-    out: IO[bytes],
     stdin: IO[bytes] | None = None,
     index: Path | None = None,
     ok: Container[int] = (0,),
-) -> None:
+    seconds: float | None = None,
+) -> bytes:
+    """`index` stands in for the repository's own; `ok` has the exit codes that are answers, not failures.
+
+    After `seconds`, git is stopped and `subprocess.TimeoutExpired` is raised.
+    """
+    with _running(folder, args, stdin, index, ok) as process:
+        try:
+            return process.communicate(timeout=seconds)[0]
+        except subprocess.TimeoutExpired:
+            _stop(process.pid)
+            raise
+
+
+def feed_git(folder: Path, data: bytes, *args: str, index: Path | None = None) -> bytes:
+    with tempfile.TemporaryFile() as stdin:
+        stdin.write(data)
+        stdin.seek(0)
+        return git(folder, *args, stdin=stdin, index=index)
+
+
+def stream_git(folder: Path, *args: str, out: IO[bytes]) -> None:
+    with _running(folder, args) as process:
+        assert process.stdout
+        shutil.copyfileobj(process.stdout, out)
+
+
+@contextmanager
+def scratch_repository() -> Iterator[Path]:
+    """An empty bare repository, for work that must not touch the user's."""
+    with tempfile.TemporaryDirectory(prefix="tfx-git-") as name:
+        git(Path(name), "init", "--quiet", "--bare", "--template=")
+        yield Path(name)
+
+
+@contextmanager
+def _running(
+    folder: Path,
+    args: Sequence[str],
+    stdin: IO[bytes] | None = None,
+    index: Path | None = None,
+    ok: Container[int] = (0,),
+) -> Iterator[subprocess.Popen[bytes]]:
     env = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
     with tempfile.TemporaryFile() as errors:
         try:
@@ -56,8 +87,7 @@ def stream_git(
         except FileNotFoundError:
             raise TfxError("git is not on PATH", fix="install git, then try again") from None
         with process:
-            assert process.stdout
-            shutil.copyfileobj(process.stdout, out)
+            yield process
         if process.returncode not in ok:
             errors.seek(0)
             raise GitFailed(
@@ -66,9 +96,11 @@ def stream_git(
             )
 
 
-@contextmanager
-def scratch_repository() -> Iterator[Path]:
-    """An empty bare repository, for work that must not touch the user's."""
-    with tempfile.TemporaryDirectory(prefix="tfx-git-") as name:
-        git(Path(name), "init", "--quiet", "--bare", "--template=")
-        yield Path(name)
+def _stop(pid: int) -> None:
+    """With its children, as ssh or a remote helper would outlive it."""
+    import psutil
+
+    parent = psutil.Process(pid)
+    for process in (parent, *parent.children(recursive=True)):
+        with suppress(psutil.Error):
+            process.terminate()

@@ -5,11 +5,11 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfx_plugin.git.command import git
+from tfx_plugin.git.command import feed_git, git
 from tfx_plugin.git.ignored import TOOL_CACHES
 from tfx_plugin.state.errors import Misuse
 
@@ -35,6 +35,11 @@ def text(output: bytes) -> str:
 
 def names(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]
+
+
+def listing(paths: Iterable[str | Path]) -> bytes:
+    """The reverse of `names`."""
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
 def resolve(root: Path, name: str, *git_options: str) -> str | None:
@@ -68,12 +73,8 @@ def merge(root: Path, ours: str, theirs: str, message: str) -> Merged:
 def stage_all(folder: Path, *git_options: str, index: Path | None = None, leaving: Sequence[str] = ()) -> str:
     """Stage all that is neither ignored, a tool's cache nor a nested repository, and return the tree."""
     git(folder, *git_options, "add", "--update", index=index)
-    with tempfile.TemporaryFile() as listing:
-        new = [name for name in untracked(folder, *git_options, index=index, leaving=leaving) if name[-1] != "/"]
-        if new:
-            listing.write(os.fsencode("\0".join(new) + "\0"))
-            listing.seek(0)
-            git(folder, *git_options, "update-index", "--add", "--remove", "-z", "--stdin", stdin=listing, index=index)
+    if new := [name for name in untracked(folder, *git_options, index=index, leaving=leaving) if name[-1] != "/"]:
+        feed_git(folder, listing(new), *git_options, "update-index", "--add", "--remove", "-z", "--stdin", index=index)
     return text(git(folder, *git_options, "write-tree", index=index))
 
 

@@ -3,12 +3,11 @@
 import contextlib
 import os
 import stat
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import GitFailed, git
+from tfx_plugin.git.command import GitFailed, feed_git, git
 from tfx_plugin.git.commits import Merged
 
 
@@ -80,11 +79,8 @@ class Trunk:
         for name in commits.differing(self.root, now, landed, "--diff-filter=A"):
             with contextlib.suppress(OSError):
                 (self.root / name).unlink()
-        with tempfile.TemporaryFile() as listing:
-            others = commits.differing(self.root, now, landed, "--diff-filter=a")
-            listing.writelines(os.fsencode(f"{name}\0") for name in others)
-            listing.seek(0)
-            git(self.root, "checkout-index", "--force", "-z", "--stdin", stdin=listing, index=index)
+        others = commits.differing(self.root, now, landed, "--diff-filter=a")
+        feed_git(self.root, commits.listing(others), "checkout-index", "--force", "-z", "--stdin", index=index)
 
     def _unseen_in_the_way(self, now: str, landed: str) -> list[str]:
         leaving = {self.root / name for name in commits.differing(self.root, now, landed, "--diff-filter=D")}

@@ -58,7 +58,7 @@ class Worktree:
         git(self.path, *self._here, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
         _clone_submodules(self.root, self.path)
         copied = (name for pattern in copy for source in self.root.glob(pattern) for name in self._copy(source))
-        (self._git_dir / "copied").write_bytes(b"".join(os.fsencode(name) + b"\0" for name in copied))
+        (self._git_dir / "copied").write_bytes(commits.listing(copied))
         yield
         self._unfinished.unlink()
 

@@ -130,7 +130,8 @@ def test_a_job_outlives_its_submitter_and_a_restart_of_the_server_and_is_collect
     until(lambda: f"codex on {machine.name}" in tfx.text("hud", stdin="{}").stdout)
     os.kill(run["pid"], signal.SIGKILL)
     assert tfx("wait", run["id"])["status"] == "lost"
-    assert tfx("gc", "--older-than", "0")["removed"] == []
+    swept = tfx("gc", "--older-than", "0")
+    assert (swept["removed"], swept["kept_for_fleet"]) == ([], [run["id"]])
     assert fleet.tfx("fleet", "down")["stopped"]
     assert "tfx fleet up" in tfx("resume", run["id"])["error"]["fix"]
     fleet.up()

@@ -1,4 +1,4 @@
-"""Removing old runs, with their logs and snapshots. One that holds unmerged or uncommitted work stays."""
+"""Removing old runs, with their logs and snapshots. One whose work has not all landed or come home stays."""
 
 import shutil
 import time
@@ -20,6 +20,8 @@ from tfx_plugin.state.errors import TfxError
 class Swept:
     removed: list[str]
     kept: list[Branch]
+    kept_for_fleet: list[str]
+    """Runs with a job or check that was sent to the fleet and never collected."""
     dry_run: bool
 
 
@@ -29,16 +31,12 @@ def collect(days: float, *, dry_run: bool) -> Swept:
         runs = [lookup.current(store, record) for record in store.started_before(cutoff)]
         old = [run for run in runs if run.ended is not None and run.ended < cutoff]
         kept = {run.id: _unmerged(store, run) for run in old}
+        for_fleet = [run.id for run in old if run.errands]
         doomed = [run for run in old if not (kept[run.id] or run.errands)]
-        by_root = defaultdict(list)
-        for run in [] if dry_run else doomed:
-            by_root[run.root].append(run)
-        for root, group in by_root.items():
-            # The record goes last, so that an interrupted sweep is finished by the next.
-            Snapshots(Path(root)).forget([run.id for run in group])
-            for run in group:
-                _remove(Run(store, run))
-    return Swept([run.id for run in doomed], [branch for branches in kept.values() for branch in branches], dry_run)
+        if not dry_run:
+            _remove_all(store, doomed)
+    unmerged = [branch for branches in kept.values() for branch in branches]
+    return Swept([run.id for run in doomed], unmerged, for_fleet, dry_run)
 
 
 def _unmerged(store: Store, record: RunRecord) -> list[Branch]:
@@ -47,6 +45,17 @@ def _unmerged(store: Store, record: RunRecord) -> list[Branch]:
     except TfxError:
         # Its repository has moved or gone, so a worktree may be the last copy.
         return [branch for branch in record.branches if Path(branch.worktree).exists()]
+
+
+def _remove_all(store: Store, runs: list[RunRecord]) -> None:
+    by_root = defaultdict(list)
+    for run in runs:
+        by_root[run.root].append(run)
+    for root, group in by_root.items():
+        # The record goes last, so that an interrupted sweep is finished by the next.
+        Snapshots(Path(root)).forget([run.id for run in group])
+        for run in group:
+            _remove(Run(store, run))
 
 
 def _remove(run: Run) -> None:

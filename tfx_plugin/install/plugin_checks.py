@@ -52,8 +52,7 @@ def installation(roster: Roster) -> Iterator[Finding]:
 
 
 def _stable_copy(origin: staging.Origin) -> Finding:
-    if origin.kind == "marketplace":
-        origin = origin._replace(path=plugin_store.installed().get(plugin_store.PLUGIN, origin.path))
+    origin = plugin_store.as_it_is_now(origin)
     if (origin.path / "tfx_plugin").is_dir() and not staging.is_copy_of(origin):
         return Finding(
             "stable copy", "warning", f"differs from the {origin.kind} at {shown(origin.path)}", "tfx update"

@@ -7,7 +7,7 @@ from typing import Any
 
 from tfx_plugin.install import programs
 from tfx_plugin.install.ledger import Ledger
-from tfx_plugin.session.staging import plugins_dir
+from tfx_plugin.session.staging import Origin, plugins_dir
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import TfxError
 
@@ -34,6 +34,11 @@ def installed() -> dict[str, Path]:
     if PLUGIN in roots and (source := marketplace_source()) and source["source"] == "directory":
         roots[PLUGIN] = Path(source["path"])
     return roots
+
+
+def as_it_is_now(origin: Origin) -> Origin:
+    """A marketplace's plugin moves to a new folder with each version."""
+    return origin._replace(path=installed().get(PLUGIN, origin.path)) if origin.kind == "marketplace" else origin
 
 
 def add_marketplace(claude: str, folder: Path, ledger: Ledger) -> None:

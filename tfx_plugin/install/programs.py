@@ -16,16 +16,7 @@ def run(*argv: str, env: Mapping[str, str] | None = None, cwd: str = "/", stdin:
     command = shlex.join([os.path.basename(argv[0]), *argv[1:]])
     fix = "mend that, and run this again"
     try:
-        done = subprocess.run(
-            executables.direct(argv),
-            env=environment.inherited() | dict(env or {}),
-            cwd=cwd,
-            input=stdin,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=seconds,
-        )
+        done = executables.capture(argv, cwd, environment.inherited() | dict(env or {}), stdin, seconds)
     except subprocess.TimeoutExpired:
         raise TfxError(f"`{command}` did not end in {seconds:.0f} s", fix=fix) from None
     except OSError as error:

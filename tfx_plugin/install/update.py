@@ -33,8 +33,7 @@ def update(roster: Roster) -> Update:
     claude, source = roster.binary("claude"), plugin_store.marketplace_source()
     if claude and source and source["source"] != "directory":
         plugin_store.update(claude)
-    if origin.kind == "marketplace":
-        origin = origin._replace(path=plugin_store.installed().get(plugin_store.PLUGIN, origin.path))
+    origin = plugin_store.as_it_is_now(origin)
     if not (origin.path / "tfx_plugin").is_dir():
         fix = "get triflux again, and run `tfx setup` from there"
         raise TfxError(f"the {origin.kind} that triflux came from is no longer at {origin.path}", fix=fix)

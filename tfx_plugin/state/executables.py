@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Sequence
+import subprocess
+from collections.abc import Mapping, Sequence
 
 from tfx_plugin.state import system
 from tfx_plugin.state.errors import Misuse
@@ -36,6 +37,16 @@ def direct(argv: Sequence[str]) -> list[str]:
     if system.IS_WINDOWS:
         program = find(program) or program
     return [*(_behind(program) if program.lower().endswith(_BATCH) else [program]), *argv[1:]]
+
+
+def capture(
+    argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: str, seconds: float
+) -> subprocess.CompletedProcess[str]:
+    """Run a short command to its end, or raise TimeoutExpired."""
+    return subprocess.run(
+        direct(argv), cwd=cwd, env=env, input=stdin, timeout=seconds,
+        capture_output=True, encoding="utf-8", errors="replace",
+    )  # fmt: skip
 
 
 def shell_line(command: str) -> list[str]:

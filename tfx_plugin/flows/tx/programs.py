@@ -18,17 +18,7 @@ def require(program: str, package: str) -> None:
 
 def output(name: str, argv: Sequence[str], folder: Path, *, fix: str, stdin: str = "") -> str:
     try:
-        done = subprocess.run(
-            executables.direct(argv),
-            cwd=folder,
-            env=environment.inherited(),
-            input=stdin,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_SECONDS,
-            check=False,
-        )
+        done = executables.capture(argv, str(folder), environment.inherited(), stdin, _SECONDS)
     except subprocess.TimeoutExpired:
         raise TfxError(f"{name} gave no answer in {_SECONDS} s", fix="check the network, then try again") from None
     if done.returncode:

@@ -54,7 +54,11 @@ def test_a_codex_sessions_worktree_is_reviewed_by_another_vendor_and_merged_with
     assert (tfx("live", "merge", "-s", "fix")["status"], calc.read_text()) == ("conflict", ours)
     assert "markers are left" in tfx("live", "merge", "-s", "fix")["error"]["message"]
     (desk / "calc.py").write_text(FIXED)
-    assert (tfx("live", "merge", "-s", "fix")["status"], calc.read_text()) == ("done", FIXED)
+    home.git("config", "core.packedRefsTimeout", "0")
+    lock = home.write(home.repo / ".git/packed-refs.lock", "")
+    merged = tfx("live", "merge", "-s", "fix", "--check", "true")
+    assert (merged["status"], calc.read_text(), merged.noticed("left for `tfx gc`")) == ("done", FIXED, True)
+    lock.unlink()
     assert tfx("live", "stop", "-s", "fix")["notices"] == []
     assert (desk.exists(), (home.repo / "notes.txt").exists(), tfx("live", "board")["sessions"]) == (False, True, [])
 

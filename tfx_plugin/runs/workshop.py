@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 from tfx_plugin.config.settings import Limits
@@ -35,11 +35,22 @@ def open_worktree(run: Run, name: str, start: str, limits: Limits) -> Worktree:
     return worktree
 
 
+def restore(run: Run, worktree: Worktree, copy: Sequence[str]) -> None:
+    """Check its branch out again, if its folder is gone or half made."""
+    if not worktree.is_ready:
+        with worktree.creating(str(worktree.tip()), copy):
+            run.log(f"made {worktree.path} again")
+
+
 def inside(worktree: Worktree, path: str) -> Path:
     """The worktree's counterpart of a folder in the user's tree."""
     folder = worktree.path / Path(path).relative_to(worktree.root)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def check_inside(worktree: Worktree, check: Check) -> Check:
+    return Check(check.command, str(inside(worktree, check.cwd)))
 
 
 def worktree_of(run: Run, branch: Branch) -> Worktree:

@@ -16,10 +16,9 @@ from tfx_plugin.git.command import git
 from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.runs.checks import run_command
 from tfx_plugin.runs.crew import REFUSALS, Crew
-from tfx_plugin.runs.records import Check
 from tfx_plugin.runs.run import NotDone
 from tfx_plugin.runs.tree import some_of
-from tfx_plugin.runs.workshop import inside, open_worktree, remove
+from tfx_plugin.runs.workshop import check_inside, inside, open_worktree, remove
 from tfx_plugin.state.terminal import one_line
 
 _ADDS_RUST_TEST = r"-G#\[([a-z_]+::)?test"
@@ -47,7 +46,7 @@ def try_out(crew: Crew, name: str, kind: str, remedy: Remedy, start: str) -> Fat
 def check_in(crew: Crew, worktree: Worktree) -> Judge:
     check = crew.run.request.check
     assert check
-    return by_check(crew, Check(check.command, str(inside(worktree, check.cwd))))
+    return by_check(crew, check_inside(worktree, check))
 
 
 def objection(root: Path, kind: str, old: str, new: str) -> str | None:
@@ -79,8 +78,7 @@ def _pins_nothing(crew: Crew, old: str, new: str) -> bool:
     worktree = open_worktree(run, "without-the-change", old, limits)
     try:
         git(worktree.path, "--literal-pathspecs", "restore", f"--source={new}", "--", *tests)
-        there = Check(check.command, str(inside(worktree, check.cwd)))
-        return run_command(run, f"without-{new[:7]}", there, limits).passed
+        return run_command(run, f"without-{new[:7]}", check_inside(worktree, check), limits).passed
     finally:
         remove(run, worktree)
 

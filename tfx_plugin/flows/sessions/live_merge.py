@@ -18,7 +18,7 @@ from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.records import Request, Team
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.run import NotDone
-from tfx_plugin.runs.workshop import clear_merged
+from tfx_plugin.runs.workshop import restore, tidy_up
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
 
 
@@ -56,9 +56,7 @@ def flow(crew: Crew) -> None:
     with records.lock(f"to-{name}"):  # Nobody sets it to work meanwhile.
         member, desk = _at_rest(contacts.find(name, None, run.root))
         worktree, again = desks.worktree_of(desk), f"tfx live merge -s {name}"
-        if not worktree.is_ready:
-            with worktree.creating(str(worktree.tip()), crew.roster.settings.worktree_copy):
-                run.log(f"made {worktree.path} again")
+        restore(run, worktree, crew.roster.settings.worktree_copy)
         require_resolved(worktree, again)
         work = commit_all(worktree, f"The work of {name}")
         whole = deliver(crew, _TrunkFrom(run.root, run.id, desks.common_base(desk)), {name: work})
@@ -70,7 +68,7 @@ def flow(crew: Crew) -> None:
         fix = f"have the markers in {desk.path} resolved, then run `{again}` again"
         raise NotDone("conflict", f"nothing has landed: {whole.faults[0]}", fix=fix)
     credit.note(run.root, run.record.changed, whole.start, member.cli)
-    clear_merged(run)
+    tidy_up(run)
 
 
 def _at_rest(contact: Contact) -> tuple[Member, Desk]:

@@ -14,7 +14,7 @@ from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.records import Check
 from tfx_plugin.runs.run import NotDone, Run
 from tfx_plugin.runs.tree import some_of
-from tfx_plugin.runs.workshop import inside, open_worktree, remove
+from tfx_plugin.runs.workshop import check_inside, inside, open_worktree, remove
 
 LAST_MERGE = "last-merge"
 """The step in which `tfx merge` tells a run that more of its work has landed."""
@@ -84,7 +84,7 @@ def _checked(crew: Crew, name: str, commit: str, check: Check, is_complete: bool
     """The commit that has passed. Empty if an incomplete whole fails, as that is nobody's to mend."""
     run, request = crew.run, crew.run.request
     worktree = open_worktree(run, name, commit, crew.roster.settings.limits)
-    judge = by_check(crew, Check(check.command, str(inside(worktree, check.cwd))))
+    judge = by_check(crew, check_inside(worktree, check))
     if (setback := judge(name)) is None:
         return commit_all(worktree, "Keep what the check left")
     if not is_complete:

@@ -16,7 +16,7 @@ from tfx_plugin.runs.records import Branch, RunRecord, Team
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.run import NotDone, Run
 from tfx_plugin.runs.store import Store
-from tfx_plugin.runs.workshop import holds_work, tidy_up, trunk_of, worktree_of
+from tfx_plugin.runs.workshop import holds_work, restore, tidy_up, trunk_of, worktree_of
 from tfx_plugin.state.errors import Misuse, TfxError
 
 
@@ -93,9 +93,7 @@ def _merge(crew: Crew, source: Run) -> None:
     }
     pieces = {}
     for name, worktree in worktrees.items():
-        if not worktree.is_ready:
-            with worktree.creating(str(worktree.tip()), crew.roster.settings.worktree_copy):
-                run.log(f"made {worktree.path} again")
+        restore(run, worktree, crew.roster.settings.worktree_copy)
         worktree.unlock()
         require_resolved(worktree, merge_command(run, name))
         pieces[name] = commit_all(worktree, f"Finish {name}")

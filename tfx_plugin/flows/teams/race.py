@@ -11,9 +11,9 @@ from tfx_plugin.flows.work.proof import is_test_file
 from tfx_plugin.git import commits
 from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.runs.crew import Crew, Order
-from tfx_plugin.runs.records import Check, Job, Worker
+from tfx_plugin.runs.records import Job, Worker
 from tfx_plugin.runs.run import NotDone, cancel_request
-from tfx_plugin.runs.workshop import inside, tidy_up, trunk_of
+from tfx_plugin.runs.workshop import check_inside, inside, tidy_up, trunk_of
 
 
 def flow(crew: Crew) -> None:
@@ -65,7 +65,7 @@ def _racer(crew: Crew, base: str) -> Piece | None:
 
     def work(worktree: Worktree) -> Job:
         assert request.check
-        judge = by_check(crew, Check(request.check.command, str(inside(worktree, request.check.cwd))))
+        judge = by_check(crew, check_inside(worktree, request.check))
         cwd = inside(worktree, request.cwd)
         first = order(crew, "work", request.role, lane=crew.run.worker, task=request.task, cwd=cwd)
 

@@ -11,7 +11,8 @@ from tfx_plugin.git.command import git
 from tfx_plugin.runs import lookup, supervisor, workshop
 from tfx_plugin.runs.checks import run_command
 from tfx_plugin.runs.codec import decode, encode
-from tfx_plugin.runs.jobs import Assignment, close_open, run_job
+from tfx_plugin.runs.follower import close_open
+from tfx_plugin.runs.jobs import Assignment, run_job
 from tfx_plugin.runs.records import FLEET_ATTEMPT, Check, Problem, Request, Team
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.run import Cancelled, NotDone, Run, cancel_request

@@ -61,10 +61,10 @@ def wait(store: Store, record: RunRecord, seconds: float | None) -> RunRecord:
 
 
 def _settle(run: Run) -> None:
-    from tfx_plugin.runs import jobs, strays, tree
+    from tfx_plugin.runs import follower, strays, tree
 
     strays.end_owned(run.id)
-    jobs.close_open(run)
+    follower.close_open(run)
     if run.record.after is None:
         with contextlib.suppress(TfxError):
             tree.note_changes(run)

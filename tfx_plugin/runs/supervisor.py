@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from tfx_plugin.runs import detached, jobs, lookup
+from tfx_plugin.runs import detached, follower, lookup
 from tfx_plugin.runs.records import Problem, Request, RunRecord
 from tfx_plugin.runs.run import Cancelled, NotDone, Run, cancel_request
 from tfx_plugin.runs.store import Store
@@ -79,7 +79,10 @@ def _holding(record: RunRecord, lock: BinaryIO) -> Iterator[None]:
 
 def detach(record: RunRecord, work: Work) -> None:
     """Call this inside `recorded` or `revived`, with no store open and no other thread: it may fork."""
-    (_fork if detached.can_fork() else _spawn)(record, work)
+    if detached.can_fork():
+        detached.fork(lambda announce: _supervise(record, work, announce), record.log_path)
+    else:
+        _spawn(record, work)
 
 
 def _spawn(record: RunRecord, work: Work) -> None:
@@ -97,40 +100,6 @@ def _take_over() -> None:
     cwd, record, work = pickle.load(sys.stdin.buffer)
     os.chdir(cwd)
     _supervise(record, work, announce=lambda: None)
-
-
-def _fork(record: RunRecord, work: Work) -> None:
-    if sys.platform == "win32":  # For mypy.
-        raise NotImplementedError
-    ready, announce = os.pipe()
-    if child := os.fork():
-        os.close(announce)
-        os.waitpid(child, 0)
-        os.read(ready, 1)
-        os.close(ready)
-        return
-    try:
-        os.setsid()
-        # The second fork makes it nobody's child, out of reach of whoever kills the caller's process tree.
-        if os.fork() == 0:
-            _leave_caller(record)
-            _supervise(record, work, announce=lambda: os.close(announce))
-    except BaseException:
-        _log_traceback()
-    finally:
-        os._exit(0)
-
-
-def _leave_caller(record: RunRecord) -> None:
-    """Let go of the caller's streams, or whoever reads them would wait for the run's end."""
-    with open(os.devnull, "rb") as nothing, record.log_path.open("ab") as log:
-        for source, stream in ((nothing, 0), (log, 1), (log, 2)):
-            os.dup2(source.fileno(), stream)
-    for descriptor in map(int, os.listdir("/dev/fd")):
-        # What Python opens is not inheritable, so the inheritable ones came from the caller.
-        with contextlib.suppress(OSError):
-            if descriptor > 2 and os.get_inheritable(descriptor):
-                os.close(descriptor)
 
 
 def _supervise(record: RunRecord, work: Work, announce: Callable[[], None]) -> None:
@@ -165,19 +134,13 @@ def _carry_out(run: Run, work: Work) -> None:
     except OSError as refusal:
         error = Problem(str(refusal), "mend that, then try again")
     except Exception as bug:
-        _log_traceback()
+        detached.log_traceback()
         error = Problem(f"a bug in triflux: {bug!r}", f"please report it, with {run.record.log_path}")
     from tfx_plugin.runs import strays
 
     strays.end_adopted()
-    jobs.close_open(run)
+    follower.close_open(run)
     run.finish(status, error)
-
-
-def _log_traceback() -> None:
-    import traceback
-
-    traceback.print_exc()
 
 
 def _claim_id() -> str:

@@ -8,6 +8,7 @@ from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.run import Run
 from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.terminal import counted
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Forecast:
     def __str__(self) -> str:
         return (
             f"{self.fewest_jobs} to {self.most_jobs} jobs, and never over the budget of {self.budget}, "
-            f"to read {self.regions_in_budget} of {self.regions} region{'s' * (self.regions > 1)}"
+            f"to read {self.regions_in_budget} of {counted(self.regions, 'region')}"
         )
 
 

@@ -4,7 +4,7 @@ import dataclasses
 
 from tfx_plugin.flows.teams import team
 from tfx_plugin.flows.work.opinions import judge_changes, second_opinion
-from tfx_plugin.flows.work.orders import order, said
+from tfx_plugin.flows.work.orders import order, require_ok, said
 from tfx_plugin.flows.work.persistence import Setback, by_check, persist
 from tfx_plugin.runs.crew import Crew, Order
 from tfx_plugin.runs.records import Job
@@ -41,8 +41,7 @@ def _led(crew: Crew, step: str, role: str, task: str, **material: str) -> Order:
 
 def _think(crew: Crew, asking: Order) -> Job:
     job = crew.work(asking)
-    if job.error:
-        raise NotDone("failed", job.error.message, fix=f"{job.error.fix}; `tfx resume {job.run_id}` then goes on")
+    require_ok(job)
     return job
 
 
@@ -82,7 +81,7 @@ def _validate(crew: Crew, author: Job | None, material: dict[str, str]) -> None:
         opinion = judge_changes(crew, f"validate-{number}", "code-reviewer", **material)
         if opinion.approve:
             if run.request.check is None:
-                run.notice(f"with no check, {opinion.lane} judged the work done; that is an opinion, not a proof")
+                run.notice(opinion.caveat)
             return
         if number < REVIEW_ROUNDS:
             setback = Setback("the reviewer did not approve", opinion.reasons, "")

@@ -7,7 +7,7 @@ from tfx_plugin.flows.teams.delivery import deliver, merge_command
 from tfx_plugin.flows.teams.members import commit_all
 from tfx_plugin.flows.voices.council import Council
 from tfx_plugin.flows.work.mending import agreed_findings, as_work
-from tfx_plugin.flows.work.orders import order
+from tfx_plugin.flows.work.orders import order, require_ok
 from tfx_plugin.flows.work.persistence import by_check
 from tfx_plugin.git import commits
 from tfx_plugin.runs.crew import Crew
@@ -43,8 +43,7 @@ def _remove(crew: Crew, base: str, slop: Sequence[Finding]) -> str:
     cwd = inside(worktree, request.cwd)
     job = crew.work(order(crew, "deslop", request.role, lane=request.lane, task=_REMOVE, cwd=cwd, slop=as_work(slop)))
     commit = commit_all(worktree, "Remove agreed slop")
-    if job.error:
-        raise NotDone("failed", job.error.message, fix=f"{job.error.fix}; `tfx resume {run.id}` then goes on")
+    require_ok(job)
     if others := sorted(set(commits.differing(run.root, base, commit)) - {finding.file for finding in slop}):
         message = f"nothing has landed: the worker also changed {some_of(others)}, where no slop was agreed"
         raise NotDone("failed", message, fix=f"if you want it all the same, run `{merge_command(run, 'deslop')}`")

@@ -34,6 +34,10 @@ class Opinion:
     lane: str
     independent: bool
 
+    @property
+    def caveat(self) -> str:
+        return f"with no check, {self.lane} judged the work done; that is an opinion, not a proof"
+
 
 def second_opinion(crew: Crew, step: str, role: str, authors: Sequence[Job], question: str, **material: str) -> Opinion:
     run, roster = crew.run, crew.roster

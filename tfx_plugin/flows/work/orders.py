@@ -6,6 +6,7 @@ from tfx_plugin.routing.table import table
 from tfx_plugin.runs import excerpts
 from tfx_plugin.runs.crew import Crew, Order
 from tfx_plugin.runs.records import Job
+from tfx_plugin.runs.run import NotDone
 from tfx_plugin.templates.briefing import briefing
 
 _SAID_BYTES = 16_000
@@ -22,6 +23,16 @@ def order(
     prompt = briefing(found.name, found.brief, writes=access != "read", task=task, **material)
     options = crew.roster.options(role, lane)
     return Order(step, role, prompt, cwd or Path(request.cwd), access, options, named=lane is not None, check=check)
+
+
+def require_ok(job: Job) -> None:
+    if job.error:
+        raise NotDone("failed", job.error.message, fix=resume_fix(job))
+
+
+def resume_fix(failed: Job) -> str:
+    assert failed.error
+    return f"{failed.error.fix}; `tfx resume {failed.run_id}` then goes on"
 
 
 def said(job: Job, limit: int = _SAID_BYTES) -> str:

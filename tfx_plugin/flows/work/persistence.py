@@ -2,11 +2,11 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfx_plugin.flows.work.orders import said
+from tfx_plugin.flows.work.orders import resume_fix, said
 from tfx_plugin.flows.work.stuck import fingerprint, is_stuck
 from tfx_plugin.routing.candidates import Candidate
 from tfx_plugin.runs import excerpts
@@ -15,6 +15,7 @@ from tfx_plugin.runs.crew import REFUSALS, Crew, Order
 from tfx_plugin.runs.records import Check, CheckResult, Job
 from tfx_plugin.runs.run import NotDone
 from tfx_plugin.state.errors import NoLane
+from tfx_plugin.state.terminal import counted
 from tfx_plugin.templates.render import render
 
 ATTEMPTS = {"0": 1, "1": 3, "ralph": 10, "auto-escalate": 3}
@@ -59,7 +60,7 @@ def by_check(crew: Crew, check: Check | None) -> Judge:
         # Whole lines only, so that a timing that grows by a digit does not change how the evidence begins.
         output = excerpts.last_lines(Path(result.log_path), _EVIDENCE_BYTES)
         if result.exit_code == COMMAND_NOT_FOUND:
-            message = f"the check could not run: {output.rpartition(chr(10))[2]}"
+            message = "the check could not run: " + output.rpartition("\n")[2]
             fix = f"correct it with `tfx reply {run.id} continue --check …`"
             if run.request.team:
                 fix = (
@@ -75,17 +76,10 @@ def by_check(crew: Crew, check: Check | None) -> Judge:
 def persist(crew: Crew, first: Order, judge: Judge, *, known: Setback | None = None) -> Job:
     """The job whose work satisfied the judge. `known` is what is wrong before anyone has started."""
     request = crew.run.request
-    limit = (
-        1
-        if first.access == "read"
-        else ATTEMPTS[request.retry]
-        if request.max_iterations is None
-        else request.max_iterations
-    )
     if known:
         feedback = render("prompts/fell_short", setback=known)
         first = dataclasses.replace(first, prompt=f"{first.prompt}\n\n{feedback}", follow_up=feedback)
-    loop = _Loop(crew, first, judge, limit)
+    loop = _Loop(crew, first, judge)
     named = {option.lane for option in first.options}
     chain = [step for step in request.chain if not first.named or step.lane in named]
     if not chain or first.access == "read":
@@ -112,15 +106,15 @@ class _GaveUp(NotDone):
 
 
 class _Loop:
-    def __init__(self, crew: Crew, first: Order, judge: Judge, limit: int) -> None:
-        self._crew, self._first, self._judge, self._limit = crew, first, judge, limit
+    def __init__(self, crew: Crew, first: Order, judge: Judge) -> None:
+        self._crew, self._first, self._judge = crew, first, judge
         self._persistent = crew.run.request.retry in PERSISTENT
         self._history: list[Attempt] = []
 
     def run(self, rung: str, options: Sequence[Candidate]) -> Job:
         run, job = self._crew.run, None if self._history else self._first.follows
         fingerprints: list[str] = []
-        for number in self._numbers():
+        for number in self._attempt_numbers():
             label = f"{self._first.step}-{rung}{number}"
             job = self._crew.work(dataclasses.replace(self._order(label, job), options=options))
             if run.worker is None and said(job, 1):
@@ -132,11 +126,15 @@ class _Loop:
             fingerprints.append(fingerprint(setback.reason + setback.evidence))
             if self._persistent and is_stuck(fingerprints):
                 raise _GaveUp("stuck", f"three times in a row, in the same way, {setback.reason}", fix=self._fix())
-        attempts = f"{len(fingerprints)} attempt{'s' * (len(fingerprints) > 1)}"
+        attempts = counted(len(fingerprints), "attempt")
         raise _GaveUp("failed", f"after {attempts}, {self._history[-1].setback.reason}", fix=self._fix())
 
-    def _numbers(self) -> Iterator[int]:
-        return itertools.islice(itertools.count(1), self._limit or None)
+    def _attempt_numbers(self) -> Iterable[int]:
+        request = self._crew.run.request
+        if self._first.access == "read":
+            return [1]
+        limit = ATTEMPTS[request.retry] if request.max_iterations is None else request.max_iterations
+        return range(1, limit + 1) if limit else itertools.count(1)
 
     def _order(self, label: str, previous: Job | None) -> Order:
         if not self._history:
@@ -149,7 +147,7 @@ class _Loop:
     def _failure(self, job: Job) -> Setback:
         assert job.error
         if job.outcome in REFUSALS:
-            raise _GaveUp("failed", job.error.message, fix=f"{job.error.fix}; `tfx resume {job.run_id}` then goes on")
+            raise _GaveUp("failed", job.error.message, fix=resume_fix(job))
         if not self._persistent:
             raise _GaveUp("failed", job.error.message, fix=job.error.fix)
         self._crew.count(job)

@@ -27,7 +27,7 @@ def by_verifier(crew: Crew) -> Judge:
     def judge(label: str) -> Setback | None:
         opinion = judge_changes(crew, f"verify-{label}", "verifier")
         if opinion.approve:
-            crew.run.notice(f"with no check, {opinion.lane} judged the work done; that is an opinion, not a proof")
+            crew.run.notice(opinion.caveat)
             return None
         return Setback("the verifier did not approve", opinion.reasons, f"its opinion was: {opinion.reasons[:300]}")
 

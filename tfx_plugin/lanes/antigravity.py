@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.lanes import native_windows
+from tfx_plugin.lanes.fixes import ANOTHER_LANE, AWAIT_LIMIT, TRY_AGAIN_SOON
 from tfx_plugin.lanes.protocol import (
     MAX_ANSWER_CHARS,
     Failure,
@@ -34,11 +35,10 @@ EFFORTS = ("low", "medium", "high")
 # Some versions give up after five minutes. The runner's own limits are what should end a job.
 PRINT_TIMEOUT = "720h"
 
-_ANOTHER_LANE = "or pick another lane with --cli"
 _CAUSES: tuple[tuple[str, Outcome, str], ...] = (
     (r"authentication (required|failed)|UNAUTHENTICATED", "auth", "run `agy` in a terminal and sign in"),
-    (r"RESOURCE_EXHAUSTED|quota reached", "quota", f"wait for the limit to lift, {_ANOTHER_LANE}"),
-    (r"UNAVAILABLE|overloaded", "overloaded", f"try again in a moment, {_ANOTHER_LANE}"),
+    (r"RESOURCE_EXHAUSTED|quota reached", "quota", AWAIT_LIMIT),
+    (r"UNAVAILABLE|overloaded", "overloaded", TRY_AGAIN_SOON),
 )
 _TIMED_OUT = Failure("timeout", "agy reached its own time limit", "give it a smaller task")
 _RESET = re.compile(r"Resets in (?=\d)(?:(\d{1,6})h)?(?:(\d{1,6})m)?(?:(\d{1,6})s)?(?!\w)")
@@ -49,7 +49,7 @@ def launch(task: Task) -> Launch:
     if task.access == "network":
         raise Misuse(
             "agy has no flag that opens the network and keeps its sandbox",
-            fix=f"pass --access write or --access full, {_ANOTHER_LANE}",
+            fix=f"pass --access write or --access full, {ANOTHER_LANE}",
         )
     argv = [task.binary, "--input-format", "stream-json", "--output-format", "stream-json"]
     argv += ["--print-timeout", PRINT_TIMEOUT]

@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tfx_plugin.lanes.fixes import ANOTHER_LANE, AWAIT_LIMIT, TRY_AGAIN_SOON
 from tfx_plugin.lanes.protocol import Failure, text_in
 from tfx_plugin.state.words import Outcome
 
-_ANOTHER_LANE = "or pick another lane with --cli"
 _UNKNOWN = "see `tfx logs`, and try again"
 _API_ERRORS: dict[str, tuple[Outcome, str]] = {
     "authentication_failed": ("auth", "run `claude auth login`, or correct the key that Claude Code uses"),
-    "billing_error": ("billing", f"add credit to the account that Claude Code uses, {_ANOTHER_LANE}"),
-    "rate_limit": ("overloaded", f"try again in a moment, {_ANOTHER_LANE}"),
-    "overloaded": ("overloaded", f"try again in a moment, {_ANOTHER_LANE}"),
-    "server_error": ("overloaded", f"check the network and try again in a moment, {_ANOTHER_LANE}"),
+    "billing_error": ("billing", f"add credit to the account that Claude Code uses, {ANOTHER_LANE}"),
+    "rate_limit": ("overloaded", TRY_AGAIN_SOON),
+    "overloaded": ("overloaded", TRY_AGAIN_SOON),
+    "server_error": ("overloaded", f"check the network and try again in a moment, {ANOTHER_LANE}"),
     "model_not_found": ("crashed", "name a model that your Claude account can use"),
 }
 
@@ -35,8 +35,7 @@ def from_result(result: Mapping[str, Any]) -> Failure:
 
 
 def usage_limit(resets_at: float | None) -> Failure:
-    fix = f"wait for the limit to lift, {_ANOTHER_LANE}"
-    return Failure("quota", "the Claude subscription is at its usage limit", fix, resets_at)
+    return Failure("quota", "the Claude subscription is at its usage limit", AWAIT_LIMIT, resets_at)
 
 
 def no_sandbox(reason: str) -> Failure:

@@ -5,23 +5,23 @@ import re
 from datetime import datetime
 from pathlib import Path
 
+from tfx_plugin.lanes.fixes import ANOTHER_LANE, AWAIT_LIMIT, TRY_AGAIN_SOON
 from tfx_plugin.lanes.protocol import Failure
 from tfx_plugin.state.words import Outcome
 
-_ANOTHER_LANE = "or pick another lane with --cli"
 _CAUSES: tuple[tuple[str, Outcome, str], ...] = (
-    (r"hit your usage limit", "quota", f"wait for the limit to lift, {_ANOTHER_LANE}"),
+    (r"hit your usage limit", "quota", AWAIT_LIMIT),
     (
         r"Quota exceeded|out of credits|spend cap|upgrade to Plus|status 402",
         "billing",
-        f"check the plan and credit of the account that Codex uses, {_ANOTHER_LANE}",
+        f"check the plan and credit of the account that Codex uses, {ANOTHER_LANE}",
     ),
     (r"Missing environment variable", "auth", "set that variable to the key of Codex's model provider"),
     (r"status 40[13]|sign in again|Not logged in", "auth", "run `codex login`, or correct the key that Codex uses"),
     (
         r"high demand|at capacity|[Rr]ate limit|status:? (429|5\d\d)|stream disconnected",
         "overloaded",
-        f"try again in a moment, {_ANOTHER_LANE}",
+        TRY_AGAIN_SOON,
     ),
     (r"Connection failed", "overloaded", "check the network, and that Codex's model provider is up"),
     (r"exceeds the available context", "crashed", "start the model's server with a larger context"),

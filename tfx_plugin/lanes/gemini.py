@@ -8,28 +8,28 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.lanes import gemini_policy, gemini_settings, native_windows
+from tfx_plugin.lanes.fixes import ANOTHER_LANE, TRY_AGAIN_SOON
 from tfx_plugin.lanes.protocol import Failure, Launch, Task, Tokens, Traits, Transcript, name_in
 from tfx_plugin.state.files import field
 from tfx_plugin.state.words import Billing, Outcome
 
 TRAITS = Traits(vendor="google", binary="gemini", install="npm install -g @google/gemini-cli")
 
-_ANOTHER_LANE = "or pick another lane with --cli"
 _SIGN_IN = "run `gemini` once to choose how to sign in, and check its key"
 _CAUSES: tuple[tuple[str, Outcome, str], ...] = (
-    (r"daily quota|quota will reset", "quota", f"wait for the quota to reset, {_ANOTHER_LANE}"),
-    (r"billing account|enable billing|credits", "billing", f"check the Google project's billing, {_ANOTHER_LANE}"),
+    (r"daily quota|quota will reset", "quota", f"wait for the quota to reset, {ANOTHER_LANE}"),
+    (r"billing account|enable billing|credits", "billing", f"check the Google project's billing, {ANOTHER_LANE}"),
     (r"API key|UNAUTHENTICATED|PERMISSION_DENIED", "auth", _SIGN_IN),
     (r"fetch failed", "overloaded", "check the network, and try again"),
     (r"NOT_FOUND|not found", "crashed", "name a model that `gemini models list` shows"),
-    (r"empty response|Invalid stream", "empty", f"try again, {_ANOTHER_LANE}"),
+    (r"empty response|Invalid stream", "empty", f"try again, {ANOTHER_LANE}"),
 )
 # Gemini exits with 41 when signed out, and otherwise with the HTTP status modulo 256.
 _EXIT_CODES: dict[int, tuple[Outcome, str]] = {
     **dict.fromkeys((41, 401 % 256, 403 % 256), ("auth", _SIGN_IN)),
     **dict.fromkeys(
         (status % 256 for status in (429, 500, 502, 503, 504)),
-        ("overloaded", f"try again in a moment, {_ANOTHER_LANE}"),
+        ("overloaded", TRY_AGAIN_SOON),
     ),
 }
 _BILLING: dict[str, Billing] = {

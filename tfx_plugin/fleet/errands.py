@@ -42,7 +42,7 @@ class Errand:
         return commits.differing(Path(self.top), self.depot.code(self.reply or self.order), self.trunk.catch_up())
 
     def saved(self) -> "Errand":
-        files.write_json(self.path, {"version": 1, **dataclasses.asdict(self)})
+        files.write_record(self.path, 1, dataclasses.asdict(self))
         return self
 
     def marked_sent(self) -> "Errand":

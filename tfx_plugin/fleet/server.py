@@ -72,7 +72,7 @@ def _start(fleet: FleetSettings) -> None:
             **system.sharing(lock),
             **system.apart(),
         )
-    files.write_json(str(_path("server.json")), {"version": 1, "pid": server.pid})
+    files.write_record(str(_path("server.json")), 1, {"pid": server.pid})
 
 
 def _path(name: str) -> Path:

@@ -63,7 +63,7 @@ def stop() -> Hub | None:
 
 def announce(**record: object) -> None:
     """The hub's first word: the fields of Hub, or an `error`."""
-    files.write_json(str(home.path("hub.json")), {"version": 1, **record})
+    files.write_record(str(home.path("hub.json")), 1, record)
 
 
 def _record() -> dict[str, Any]:

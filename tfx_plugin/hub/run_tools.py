@@ -10,7 +10,6 @@ from tfx_plugin.flows.afterwards import usage, watching
 from tfx_plugin.flows.afterwards.reply import reply
 from tfx_plugin.flows.intake.asked import Asked
 from tfx_plugin.flows.intake.auto import plan
-from tfx_plugin.flows.intake.start import start
 from tfx_plugin.flows.reviews.review import subject_of
 from tfx_plugin.git.workspace import find_root, is_repository
 from tfx_plugin.hub import digest, waiting
@@ -112,5 +111,4 @@ async def find(run_id: str) -> RunRecord:
 
 
 def _launch(asked: Asked, cwd: Path) -> str:
-    planned = plan(asked, cwd)
-    return start(planned.request, planned.root, planned.roster, planned.notices)
+    return plan(asked, cwd).start()

@@ -1,4 +1,5 @@
 import os
+import signal
 from unittest import mock
 
 import pytest
@@ -18,6 +19,11 @@ PEERS = {
     "tests/dashboard/": ["/usr/bin/chromium"],
     "tests/flows/test_tx.py": ["/usr/bin/gh"],
 }
+
+
+def pytest_configure():
+    # A shell starts a background command with Ctrl-C ignored, which every process of a test would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -29,7 +29,8 @@ _BASELINE_CUT = 60
 
 
 def figures(labelled: Path | None = None) -> Iterator[Figure]:
-    yield _speed()
+    yield _speed(placed=True)
+    yield _speed(placed=False)
     if labelled is None:
         print("     the quality of voting is not measured without --review-findings PATH", file=sys.stderr)
         return
@@ -119,7 +120,7 @@ def _detail(score: Counter[str]) -> str:
     return f"precision {precision:.2f}, recall {recall:.2f}, {score['false'] / score['reviews']:.2f} false per review"
 
 
-def _speed() -> Figure:
+def _speed(*, placed: bool) -> Figure:
     """Each reviewer words the same 300 faults with 30 of their 45 words, which are as unevenly common as real ones."""
     chance = random.Random(0)
     words = ["".join(chance.choices("abcdefghiklmnoprstu", k=7)) for _ in range(4000)]
@@ -129,12 +130,13 @@ def _speed() -> Figure:
         for name in names:
             told = [chance.sample(fault, 30) for fault in faults]
             findings = [
-                {"title": " ".join(w[:8]), "body": " ".join(w[8:]), "file": f"src/m{n % 40}.py", "line": n + 1}
+                {"title": " ".join(w[:8]), "body": " ".join(w[8:])}
+                | ({"file": f"src/m{n % 40}.py", "line": n + 1} if placed else {})
                 for n, w in enumerate(told)
             ]
             home.write(home.repo / name, json.dumps(findings))
         return ratio(
-            "tfx consensus merge, 3 × 300 findings / tfx version",
+            f"merging 3 × 300 findings {'with' if placed else 'without'} places / tfx version",
             functools.partial(succeed, home, TFX, "consensus", "merge", "--json", *names),
             functools.partial(succeed, home, TFX, "version"),
             at_most=5,

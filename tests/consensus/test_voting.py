@@ -179,9 +179,10 @@ def test_every_claim_is_counted_once_whatever_the_order_of_reviewers(seed):
 
 def test_the_packed_index_gives_true_cosines():
     vectors = wording.vectors([*itertools.chain(*ONE_BUG, *THREE_BUGS), "", "same", "same"])
-    for j, earlier in enumerate(wording.overlaps(vectors, 0)):
-        expected = {i: wording.cosine(vectors[i], vectors[j]) for i in range(j)}
-        assert {i: cosine for cosine, i in earlier} == pytest.approx(expected, abs=1e-3)
+    index = wording.Index(dict(enumerate(vectors)))
+    for vector in vectors:
+        expected = {i: wording.cosine(other, vector) for i, other in enumerate(vectors)}
+        assert {i: cosine for cosine, i in index.like(vector, 0)} == pytest.approx(expected, abs=1e-3)
 
 
 EARLIER = Claim("SQL injection in get_user", "name is interpolated into the query.", "high", "db.py", 4, SQL)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from tfx_plugin.cli.finding_views import findings_text, verdict_text
-from tfx_plugin.cli.output import Command, Output, style
+from tfx_plugin.cli.output import Command, Output, style, wants_json
 from tfx_plugin.consensus import review_files, voting
+from tfx_plugin.consensus.findings import Finding, Verdict
 
 
 @click.group()
@@ -30,6 +30,14 @@ def merge(files: Sequence[Path]) -> Output:
     findings = voting.tally(reviews)
     verdict = voting.verdict(findings, complete=True, alone=len(reviews) == 1)
     reviewers = sorted(review.reviewer for review in reviews)
-    last_line = verdict_text(verdict, findings) + style(f" · reviewed by {', '.join(reviewers)}", dim=True)
-    text = f"{findings_text(findings)}\n\n{last_line}" if findings else last_line
-    return Output({"verdict": verdict, "reviewers": reviewers, "findings": findings}, text)
+    result = {"verdict": verdict, "reviewers": reviewers, "findings": findings}
+    # Wrapping hundreds of findings takes a tenth of the command's time.
+    return Output(result, "" if wants_json() else _text(findings, verdict, reviewers))
+
+
+def _text(findings: Sequence[Finding], verdict: Verdict, reviewers: Sequence[str]) -> str:
+    from tfx_plugin.cli.finding_views import findings_text, verdict_text
+
+    alone = len(reviewers) == 1
+    last_line = verdict_text(verdict, findings, alone=alone) + style(f" · reviewed by {', '.join(reviewers)}", dim=True)
+    return f"{findings_text(findings, alone=alone)}\n\n{last_line}" if findings else last_line

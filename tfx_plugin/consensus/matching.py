@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tfx_plugin.consensus import places, wording
 from tfx_plugin.consensus.findings import Claim
@@ -82,8 +82,8 @@ def groups(claims: Sequence[Claim], authors: Sequence[str], threshold: float = T
     # On one spot, far less likeness of wording can do.
     least = threshold / 3 if any(claim.line or claim.quote for claim in claims) else threshold
     scores = {
-        (i, j): compared.likeness(i, j, cosine)
-        for j, earlier in enumerate(wording.overlaps(compared.vectors, least))
+        (min(i, j), max(i, j)): compared.likeness(i, j, cosine)
+        for j, earlier in _neighbours(compared, authors, least)
         for cosine, i in itertools.islice((pair for pair in earlier if not are_apart(pair[1], j)), _SHORTLIST)
         if cosine >= threshold or places.share_spot(claims[i], claims[j])
     }
@@ -105,6 +105,25 @@ def groups(claims: Sequence[Claim], authors: Sequence[str], threshold: float = T
             for member in joined:
                 group_of[member] = joined
     return [typical_first(group) for i, group in enumerate(group_of) if group[0] == i]
+
+
+def _neighbours(
+    compared: _Comparison, authors: Sequence[str], least: float
+) -> Iterator[tuple[int, list[tuple[float, int]]]]:
+    """Each claim, with the like claims of earlier authors that may be about its file, the likest first."""
+    shelves: dict[str, dict[str | None, dict[int, wording.Vector]]] = {}
+    for i, (claim, author) in enumerate(zip(compared.claims, authors, strict=True)):
+        shelves.setdefault(author, {}).setdefault(places.file_name(claim), {})[i] = compared.vectors[i]
+    index = functools.cache(lambda author, name: wording.Index(shelves[author][name]))
+    for count, by_file in enumerate(shelves.values()):
+        for name, shelf in by_file.items():
+            earlier = [
+                index(author, other)
+                for author in itertools.islice(shelves, count)
+                for other in (shelves[author].keys() & {name, None} if name else shelves[author])
+            ]
+            for j, vector in shelf.items():
+                yield j, sorted((pair for each in earlier for pair in each.like(vector, least)), reverse=True)
 
 
 def counterparts(new: Sequence[Claim], old: Sequence[Claim]) -> dict[int, int]:

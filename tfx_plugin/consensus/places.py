@@ -14,8 +14,11 @@ def are_other_files(one: str | None, other: str | None) -> bool:
     """Reviewers start a path at different folders, so one need only be the end of the other."""
     if not one or not other:
         return False
-    ends = (reversed(posixpath.normpath(path.replace("\\", "/")).split("/")) for path in (one, other))
-    return any(a != b for a, b in zip(*ends, strict=False))
+    return any(a != b for a, b in zip(_from_the_end(one), _from_the_end(other), strict=False))
+
+
+def file_name(claim: Claim) -> str | None:
+    return _from_the_end(claim.file)[0] if claim.file else None
 
 
 def share_code(one: Claim, other: Claim) -> bool:
@@ -36,3 +39,7 @@ def nearness(one: Claim, other: Claim) -> float:
     if not one.line or not other.line or share_code(one, other):
         return 1
     return 1 / (1 + ((one.line - other.line) / _HALVING_LINES) ** 2)
+
+
+def _from_the_end(path: str) -> list[str]:
+    return posixpath.normpath(path.replace("\\", "/")).split("/")[::-1]

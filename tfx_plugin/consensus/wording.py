@@ -7,7 +7,7 @@ import re
 import struct
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 
 from tfx_plugin.consensus import vocabulary
 
@@ -41,24 +41,25 @@ def cosine(one: Vector, other: Vector) -> float:
     return math.fsum(one[term] * other[term] for term in one.keys() & other.keys())
 
 
-def overlaps(vectors: Sequence[Vector], least: float) -> Iterator[list[tuple[float, int]]]:
-    """For each vector, the cosine and position of the earlier ones that reach `least`, the likest first.
+class Index:
+    """Some vectors, by their positions, to be compared with others all at once.
 
-    A term's weights in all vectors lie side by side in one integer, 32 bits each, so that one multiplication does
+    A term's weights in all of them lie side by side in one integer, 32 bits each, so that one multiplication does
     the work of a loop over them.
     """
-    spread = Counter(itertools.chain.from_iterable(vectors))
-    columns: Counter[str] = Counter()
-    floor = least * _SCALE**2
-    for position, vector in enumerate(vectors):
-        row = 0
-        for term, weight in vector.items():
-            if spread[term] > 1:
-                scaled = round(weight * _SCALE)
-                row += scaled * columns[term]
-                columns[term] += scaled << 32 * position
-        products = struct.unpack(f"<{position}I", row.to_bytes(4 * position, "little"))
-        yield sorted([(n / _SCALE**2, i) for i, n in enumerate(products) if n >= floor], reverse=True)
+
+    def __init__(self, vectors: Mapping[int, Vector]) -> None:
+        self._positions, self._columns = list(vectors), dict[str, int]()
+        for place, vector in enumerate(vectors.values()):
+            for term, weight in vector.items():
+                self._columns[term] = self._columns.get(term, 0) + (round(weight * _SCALE) << 32 * place)
+
+    def like(self, vector: Vector, least: float) -> list[tuple[float, int]]:
+        """The cosine and position of those that reach `least`."""
+        columns, count, floor = self._columns, len(self._positions), least * _SCALE**2
+        row = sum([round(vector[term] * _SCALE) * columns[term] for term in vector.keys() & columns.keys()])
+        products = struct.unpack(f"<{count}I", row.to_bytes(4 * count, "little"))
+        return [(n / _SCALE**2, i) for i, n in zip(self._positions, products, strict=True) if n >= floor]
 
 
 def prose(vector: Vector, text: str, code: str) -> Vector:
@@ -80,7 +81,9 @@ def kinds(text: str) -> frozenset[str]:
 
 def _terms(text: str) -> list[str]:
     text = unicodedata.normalize("NFKC", text)
-    return [*itertools.chain.from_iterable(map(_stems, _WORD.findall(text))), *sorted(kinds(text))]
+    # By the line, so that a title is searched once, however often it is asked about.
+    named = frozenset().union(*map(kinds, text.split("\n")))
+    return [*itertools.chain.from_iterable(map(_stems, _WORD.findall(text))), *sorted(named)]
 
 
 @functools.lru_cache(maxsize=2**16)

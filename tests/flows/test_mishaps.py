@@ -3,12 +3,14 @@
 import os
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from rig import codex_account
 from rig.home import until
 from rig.replies import Refuse, Shell, Write
 from rig.tfx import approval, rejection
+from tfx_plugin.runs.store import Store
 
 LIMIT = codex_account.usage_limit(int(time.time()) + 7200)
 
@@ -96,6 +98,9 @@ def test_a_conflict_can_be_resolved_when_the_rest_alone_fails_the_check(tfx, hom
     members = {"a": [Write("calc.py", "A\n")], "b": [Write("calc.py", "B\n"), Write("b", "b\n")]}
     run = team(members, "--check", "test -f b")
     assert (run["status"], run["changed"]) == ("conflict", []) and "nothing has landed" in run["error"]["message"]
+    with Store() as store:  # As if b had been the first to get its worktree.
+        record = store.get(run["id"])
+        store.save(replace(record, branches=sorted(record.branches, key=lambda branch: branch.name, reverse=True)))
     assert tfx("merge")["status"] == "conflict"
     conflicted = home.state / f"worktrees/{run['id']}-2-b/calc.py"
     assert "<<<<<<<" in conflicted.read_text()

@@ -86,11 +86,9 @@ def flow(crew: Crew) -> None:
 
 def _merge(crew: Crew, source: Run) -> None:
     run = crew.run
-    worktrees = {
-        branch.short_name: worktree_of(source, branch)
-        for branch in source.record.branches
-        if branch.name in run.request.branches
-    }
+    kept = {branch.name: branch for branch in source.record.branches}
+    wanted = [kept[name] for name in run.request.branches if name in kept]
+    worktrees = {branch.short_name: worktree_of(source, branch) for branch in wanted}
     pieces = {}
     for name, worktree in worktrees.items():
         restore(run, worktree, crew.roster.settings.worktree_copy)

@@ -10,7 +10,7 @@ from tfx_plugin.state.errors import TfxError
 
 def require() -> None:
     if importlib.util.find_spec("temporalio") is None:
-        by_pip = f"install triflux with its extra, as 'triflux[fleet]', into {sys.prefix}"
+        by_pip = f"install triflux from its clone with the extra, as '.[fleet]', into {sys.prefix}"
         fix = "run `tfx fleet install`" if _is_launchers_own() else by_pip
         raise TfxError("the fleet needs the Python package temporalio, which is not installed", fix=fix)
 

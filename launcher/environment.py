@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from tfx_plugin.state import executables, locks, system
+from tfx_plugin.state import locks, programs, system
 from tfx_plugin.state.errors import TfxError
 
 # Through its links: the user may delete the virtualenv that it was found in, and an upgrade of the
@@ -63,7 +63,7 @@ def build(folder: Path, requirements: Path, lock: BinaryIO) -> None:
     python = folder / PYTHON
     run(BASE_PYTHON, "-I", "-m", "venv", "--clear", "--without-pip", folder)
     locked: list[str | Path] = ["--require-hashes", "--requirement", requirements]
-    if uv := executables.find("uv"):
+    if uv := programs.find("uv"):
         say("installing the requirements with uv")
         run(uv, "pip", "install", "--python", python, "--compile-bytecode", *locked)
     elif _has("pip"):

@@ -1,8 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfx_plugin.consensus.polling import Count, Vote, count
-from tfx_plugin.consensus.scoring import Scorecard, decide
+from tfx_plugin.consensus.scoring import Scorecard, Vote, VoteCount, count_votes, decide
 
 TABLE = st.lists(st.lists(st.integers(1, 10), min_size=2, max_size=2), min_size=3, max_size=3)
 CARDS = st.lists(st.tuples(st.sampled_from("xyz"), TABLE), min_size=1, max_size=5).map(
@@ -34,8 +33,8 @@ def test_the_order_of_the_lanes_changes_nothing(cards, data):
 
 def test_a_panel_counts_vendors_and_not_lanes():
     def counted(**stances):
-        return count(Vote(lane, lane[0], stance, "") for lane, stance in stances.items())
+        return count_votes(Vote(lane, lane[0], stance, "") for lane, stance in stances.items())
 
-    assert counted(x1="agree", x2="agree", y="disagree") == Count("disputed", 1, 1)
-    assert counted(x="agree", y="agree", z1="agree", z2="disagree") == Count("agreed", 2, 0)
-    assert counted(x="agree", y="agree") == Count("unanimous", 2, 0)
+    assert counted(x1="agree", x2="agree", y="disagree") == VoteCount("disputed", 1, 1)
+    assert counted(x="agree", y="agree", z1="agree", z2="disagree") == VoteCount("agreed", 2, 0)
+    assert counted(x="agree", y="agree") == VoteCount("unanimous", 2, 0)

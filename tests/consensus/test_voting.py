@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tfx_plugin.consensus import wording
+from tfx_plugin.consensus import similarity
 from tfx_plugin.consensus.findings import SEVERITIES, Claim, Finding, Review, Source
 from tfx_plugin.consensus.matching import counterparts
 from tfx_plugin.consensus.voting import agreement, rank, tally, verdict
@@ -178,10 +178,10 @@ def test_every_claim_is_counted_once_whatever_the_order_of_reviewers(seed):
 
 
 def test_the_packed_index_gives_true_cosines():
-    vectors = wording.vectors([*itertools.chain(*ONE_BUG, *THREE_BUGS), "", "same", "same"])
-    index = wording.Index(dict(enumerate(vectors)))
+    vectors = similarity.vectors([*itertools.chain(*ONE_BUG, *THREE_BUGS), "", "same", "same"])
+    index = similarity.Index(dict(enumerate(vectors)))
     for vector in vectors:
-        expected = {i: wording.cosine(other, vector) for i, other in enumerate(vectors)}
+        expected = {i: similarity.cosine(other, vector) for i, other in enumerate(vectors)}
         assert {i: cosine for cosine, i in index.like(vector, 0)} == pytest.approx(expected, abs=1e-3)
 
 

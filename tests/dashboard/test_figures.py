@@ -8,7 +8,7 @@ from starlette.testclient import TestClient
 
 from rig.history import add_run
 from tfx_plugin.hub.dashboard import figures, routes, runs
-from tfx_plugin.lanes.protocol import Tokens
+from tfx_plugin.lanes import Tokens
 from tfx_plugin.runs import store as storing
 from tfx_plugin.runs import tallies
 from tfx_plugin.runs.store import Store

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfx_plugin.flows.index import files, patterns, python, sources
-from tfx_plugin.flows.index.page import draw
+from tfx_plugin.index import files, patterns, python, sources
+from tfx_plugin.index.page import draw
 from tfx_plugin.state.errors import Misuse
 
 SHOP = {

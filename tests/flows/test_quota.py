@@ -5,7 +5,7 @@ from rig.home import until
 from rig.replies import Refuse, Write
 from rig.tfx import CHECK, fix
 from tfx_plugin.state import usage
-from tfx_plugin.state.windows import parse
+from tfx_plugin.state.usage import parse_windows
 
 LATER = int(time.time()) + 7200
 
@@ -49,10 +49,10 @@ def test_of_two_limited_runs_the_older_resumes_its_own_conversation(tfx, home, m
 
 
 def test_a_strained_lane_drops_one_place(tfx):
-    usage.record_windows("codex", parse([("5h", 96, LATER)], time.time()))
+    usage.record_windows("codex", parse_windows([("5h", 96, LATER)], time.time()))
     assert tfx("route", "fix it")["lane"] == "claude"
     assert tfx("route", "fix it", "--cli", "codex")["lane"] == "codex"
-    usage.record_windows("claude", parse([("5h", 97, LATER)], time.time()))
+    usage.record_windows("claude", parse_windows([("5h", 97, LATER)], time.time()))
     assert tfx("route", "fix it")["lane"] == "codex"
 
 

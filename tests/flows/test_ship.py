@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from rig.home import PROJECT
-from tfx_plugin import __version__
-from tfx_plugin.flows.releasing import release, shipping
+from tfx_plugin import __version__, release
 from tfx_plugin.state.errors import Misuse, TfxError
 
 MANIFESTS = (".claude-plugin/plugin.json", "mods/triflux/.claude-plugin/plugin.json")
@@ -67,14 +66,14 @@ def test_a_failure_leaves_the_checkout_as_it_was(home, checkout, script, line, m
     commit_script(home, script, line)
     before = standing(home)
     with pytest.raises(TfxError, match=message):
-        shipping.ship(release.plan(checkout, "minor"), print)
+        release.ship(release.plan(checkout, "minor"), print)
     assert standing(home) == before
 
 
 def test_a_commit_made_during_the_tests_stops_the_release(home, checkout):
     commit_script(home, ".ci/run", f"git -C {checkout} commit --allow-empty --message meanwhile")
     with pytest.raises(TfxError, match="moved"):
-        shipping.ship(release.plan(checkout, None), print)
+        release.ship(release.plan(checkout, None), print)
     assert home.git("tag") == "v1.2.3\n"
 
 

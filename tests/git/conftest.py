@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tfx_plugin.git.snapshots import Snapshots
+from tfx_plugin.snapshots import Snapshots
 
 
 class Project:

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tfx_plugin.git import scan
+from tfx_plugin.snapshots import scan
 from tfx_plugin.state.errors import TfxError
 
 

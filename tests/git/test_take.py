@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rig.home import PROJECT
-from tfx_plugin.git import limits, scan
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
+from tfx_plugin.snapshots import scan
 from tfx_plugin.state.errors import Misuse, TfxError
 
 
@@ -84,7 +84,7 @@ def test_a_plain_folder_keeps_its_ignore_rules_and_leaves_our_state_out(home, pr
 
 @pytest.mark.parametrize("limit", ["MAX_PLAIN_FILES", "MAX_PLAIN_BYTES"])
 def test_only_a_plain_folder_is_refused_for_its_size(home, project, monkeypatch, limit):
-    monkeypatch.setattr(limits, limit, 2)
+    monkeypatch.setattr(scan, limit, 2)
     project.write({"a": "1", "b": "1", "c": "1"})
     project.start()
     shutil.rmtree(project.root / ".git")
@@ -122,13 +122,13 @@ def test_special_and_huge_files_are_skipped_and_never_added_or_deleted(project, 
     monkeypatch.setattr(scan, "SETTLING_NS", 0)
     monkeypatch.chdir(project.root)
     project.write({"grows": "1", "shrinks": "1", "pipe": "1"})
-    os.truncate("shrinks", limits.MAX_FILE_BYTES + 1)
+    os.truncate("shrinks", scan.MAX_FILE_BYTES + 1)
     with socket.socket(socket.AF_UNIX) as server:
         server.bind("socket")
     project.before = project.snapshots.take("run/before")
     assert project.snapshots.take("again") == project.before
     os.truncate("shrinks", 1)
-    os.truncate("grows", limits.MAX_FILE_BYTES + 1)
+    os.truncate("grows", scan.MAX_FILE_BYTES + 1)
     os.unlink("pipe")
     os.mkfifo("pipe")
 
@@ -143,7 +143,7 @@ def test_what_cannot_be_read_is_skipped_and_never_deleted(home, project):
     for name, mode in {"file": 0, "folder": 0, "unsearchable": 0o400}.items():
         (project.root / name).chmod(mode)
     script = (
-        "import json, pathlib, sys; from tfx_plugin.git.snapshots import Snapshots\n"
+        "import json, pathlib, sys; from tfx_plugin.snapshots import Snapshots\n"
         "snapshots = Snapshots(pathlib.Path()); after = snapshots.take('after', since=sys.argv[1])\n"
         "print(json.dumps([after.skipped, snapshots.changed(sys.argv[1], after.id)]))"
     )

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from rig import agy
 from rig.lane_jobs import run_job, task_for
 from rig.replies import Refuse, Shell, Write
-from tfx_plugin.lanes import antigravity
-from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Tokens, Transcript
+from tfx_plugin.lanes import MAX_ANSWER_CHARS, Tokens, Transcript, antigravity
 from tfx_plugin.state.errors import TfxError
 
 PROMPT = 'Task:\n/usage "고쳐줘" $(x)\r\n'

@@ -9,8 +9,7 @@ from rig.claude_account import sign_in, usage_limit
 from rig.home import until
 from rig.lane_jobs import run_job, task_for
 from rig.replies import Call, Refuse, Shell, Write
-from tfx_plugin.lanes import claude
-from tfx_plugin.lanes.protocol import Tokens, Transcript
+from tfx_plugin.lanes import Tokens, Transcript, claude
 from tfx_plugin.state.errors import Misuse
 
 

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from rig.lane_jobs import run_job, task_for
 from rig.replies import Call, Refuse, Shell, Write
-from tfx_plugin.lanes import gemini
-from tfx_plugin.lanes.protocol import MAX_ANSWER_CHARS, Tokens, Transcript
+from tfx_plugin.lanes import MAX_ANSWER_CHARS, Tokens, Transcript, gemini
 from tfx_plugin.state.errors import TfxError
 
 READ_TOOLS = {"read_file", "list_directory", "glob", "grep_search", "update_topic"}

@@ -10,7 +10,7 @@ from rig.home import until
 from rig.live import acting, latest, trust_in_codex
 from rig.replies import Refuse, Shell
 from rig.tfx import BROKEN, CHECK, FIXED
-from tfx_plugin.flows.sessions import records
+from tfx_plugin.live import records
 from tfx_plugin.terminals import codex
 
 MEND = Shell("sed -i 's/a - b/a + b/' calc.py")

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfx_plugin.flows.sessions import asking, contacts, records
-from tfx_plugin.flows.sessions.contacts import Contact
-from tfx_plugin.flows.sessions.patience import Patience
+from tfx_plugin.live import asking, contacts, records
+from tfx_plugin.live.contacts import Contact
+from tfx_plugin.live.patience import Patience
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.terminals import claude, codex
 from tfx_plugin.terminals.keyboard import as_text, draft_on

@@ -11,10 +11,10 @@ from rig.live import TFX_LIVE, acting, echo_as, latest
 from rig.replies import Call, Hang, Refuse, Shell
 from rig.terminal import Terminal
 from rig.tfx import Result
-from tfx_plugin.flows.sessions import asking
-from tfx_plugin.flows.sessions.contacts import CLIS, find
-from tfx_plugin.flows.sessions.patience import Patience
-from tfx_plugin.flows.sessions.transports import withdraw
+from tfx_plugin.live import asking
+from tfx_plugin.live.contacts import CLIS, find
+from tfx_plugin.live.patience import Patience
+from tfx_plugin.live.transports import withdraw
 from tfx_plugin.terminals.multiplexer import Multiplexer
 
 AWKWARD = 'it\'s "$(touch pwned)"; #{pane_id} 한글\n/clear\n\x1b[201~word-2 @calc'

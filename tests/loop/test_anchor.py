@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfx_plugin.session.loop import anchor
+from tfx_plugin.hooks.loop import anchor
 from tfx_plugin.state.errors import Misuse
 
 CLEAN = "---\nkind: purpose\ncheck: pytest -k 'a: b'\nrounds: 5\nhours: 1.5\n---\n# 정리\n\nKeep it tidy.\n"

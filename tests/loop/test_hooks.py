@@ -9,10 +9,10 @@ import pytest
 from rig.home import PROJECT
 from rig.session import event, hook_command
 from rig.tfx import CHECK, FIXED
-from tfx_plugin.flows import loop as loops
-from tfx_plugin.session import dispatch, hud
-from tfx_plugin.session.loop import alarm, standing, tree
-from tfx_plugin.session.loop.store import Store
+from tfx_plugin import loop as loops
+from tfx_plugin.hooks import dispatch, hud
+from tfx_plugin.hooks.loop import alarm, standing, tree
+from tfx_plugin.hooks.loop.store import Store
 from tfx_plugin.state import files
 
 

@@ -11,7 +11,7 @@ from rig.host import install_plugin, last_tool_result, open_tui
 from rig.replies import Call, Hang, Shell, Write
 from rig.session import HUD
 from rig.tfx import CHECK, fix
-from tfx_plugin.session.loop import standing
+from tfx_plugin.hooks.loop import standing
 
 ADVISE = Call("Agent", {"description": "advice", "subagent_type": "triflux:advisor", "prompt": "Just say DONE."})
 ADVISOR = "</log>"

@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfx_plugin.session.loop import rules
-from tfx_plugin.session.loop.rules import Facts, Loop
+from tfx_plugin.hooks.loop import rules
+from tfx_plugin.hooks.loop.rules import Facts, Loop
 
 STOPS = st.tuples(st.sampled_from("ab"), st.sampled_from([False, False, True]), st.sampled_from([None, True, False]))
 ADVICE = st.sampled_from(["VERDICT: DONE", "VERDICT: CONTINUE", "VERDICT: DONE\nor maybe not", ""])

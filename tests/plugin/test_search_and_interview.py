@@ -6,7 +6,7 @@ from rig.home import PROJECT
 from rig.host import last_tool_result, printed_json, run_the_skills_command
 from rig.replies import Call, Write
 from rig.tfx import CHECK, fix
-from tfx_plugin.session.loop import standing
+from tfx_plugin.hooks.loop import standing
 
 SESSION = "11111111-1111-4111-8111-111111111111"
 

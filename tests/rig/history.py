@@ -2,7 +2,7 @@
 
 import time
 
-from tfx_plugin.lanes.protocol import Tokens
+from tfx_plugin.lanes import Tokens
 from tfx_plugin.runs.records import Job, Request, RunRecord
 
 

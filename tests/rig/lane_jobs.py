@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tfx_plugin.lanes.protocol import Task, Transcript
+from tfx_plugin.lanes import LaneJob, Transcript
 from tfx_plugin.runs import litter
 
 
@@ -18,7 +18,7 @@ def task_for(lane, home, **fields):
         "env": home.env,
         "scratch": Path(tempfile.mkdtemp(dir=home.root)),
     }
-    return Task(**defaults | fields)
+    return LaneJob(**defaults | fields)
 
 
 def run_job(lane, task):

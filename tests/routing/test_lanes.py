@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from rig import agy, claude_account, codex_account
-from tfx_plugin.config import machine
+from tfx_plugin.config import settings
 from tfx_plugin.flows.intake.asked import Asked
 from tfx_plugin.flows.intake.auto import plan
 from tfx_plugin.flows.intake.explain import explain
@@ -100,7 +100,7 @@ def test_a_dry_run_explains_and_starts_nothing(tfx, models):
 
 def test_a_new_cli_is_one_module_and_one_entry(home, monkeypatch):
     monkeypatch.setitem(sys.modules, "tfx_plugin.lanes.newcomer", gemini)
-    monkeypatch.setitem(machine.CLIS, "newcomer", "NEWCOMER_BIN")
+    monkeypatch.setitem(settings.CLIS, "newcomer", "NEWCOMER_BIN")
 
     route = explain(plan(Asked("fix it", cli="newcomer"), home.repo))
 

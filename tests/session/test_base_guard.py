@@ -4,7 +4,7 @@ import pytest
 
 from rig.host import install_plugin, last_tool_result
 from rig.replies import Shell, Write
-from tfx_plugin.session import base_guard
+from tfx_plugin.hooks import base_guard
 
 LIST = ".triflux/guarded-branches"
 

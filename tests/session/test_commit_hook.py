@@ -7,8 +7,8 @@ import pytest
 from rig.host import install_plugin
 from rig.replies import Call, Shell, Write
 from rig.session import event, hook
+from tfx_plugin.hooks import dispatch, git, unreviewed
 from tfx_plugin.runs import authors
-from tfx_plugin.session import dispatch, git, unreviewed
 from tfx_plugin.state import authorship
 
 

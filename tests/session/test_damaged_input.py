@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rig.damage import damaged
 from rig.home import PROJECT
 from rig.session import HOOKS, event, status
-from tfx_plugin.session import dispatch, hud
+from tfx_plugin.hooks import dispatch, hud
 from tfx_plugin.state.files import field
 
 ADVISOR = "triflux:advisor"

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from rig.session import event, hook_commands, hook_env
-from tfx_plugin.session import base_guard, session_files
+from tfx_plugin.hooks import base_guard, session_files
 from tfx_plugin.state import files, typed_text, watchlist
 
 GATED = {"UserPromptSubmit", "PreToolUse", "SubagentStop", "StopFailure", "Stop"}

@@ -12,9 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfx_plugin.cli.wt import wt
-from tfx_plugin.lanes import lane_for
-from tfx_plugin.lanes.protocol import Task
-from tfx_plugin.state import executables, paths
+from tfx_plugin.lanes import LaneJob, lane_for
+from tfx_plugin.state import paths, programs
 from tfx_plugin.state.errors import Misuse
 
 NPM_SCRIPT = (
@@ -55,7 +54,7 @@ def test_a_shim_gives_way_to_what_it_runs(npm, text, expected):
 
     @given(st.lists(st.text('a &|%^"\n;\\'), max_size=3))
     def keeps(words):
-        assert executables.direct(["codex", *words]) == [*(word.format(npm) for word in expected), *words]
+        assert programs.direct(["codex", *words]) == [*(word.format(npm) for word in expected), *words]
 
     keeps()
 
@@ -63,30 +62,32 @@ def test_a_shim_gives_way_to_what_it_runs(npm, text, expected):
 def test_any_other_batch_file_is_refused(npm):
     (npm / "codex.bat").write_text("@wrapper %*\r\n")
     with pytest.raises(Misuse, match="batch file"):
-        executables.direct(["codex", "a & b"])
+        programs.direct(["codex", "a & b"])
 
 
 def test_the_working_folder_supplies_no_program(npm, tmp_path, monkeypatch):
     (tmp_path / "codex.exe").touch()
     monkeypatch.chdir(tmp_path)
-    assert executables.find("codex") is None
+    assert programs.find("codex") is None
 
 
 def test_checks_get_the_bash_of_git_and_never_that_of_wsl(npm, monkeypatch):
     (npm / "bash.exe").touch()
     with pytest.raises(Misuse, match="Git Bash"):
-        executables.bash()
+        programs.bash()
     for name in ("Git/cmd/git.exe", "Git/bin/bash.exe"):
         (npm / name).parent.mkdir(parents=True)
         (npm / name).touch()
     monkeypatch.setenv("PATH", f"{npm}{os.pathsep}{npm / 'Git/cmd'}")
-    assert executables.bash() == str(npm / "Git/bin/bash.exe")
+    assert programs.bash() == str(npm / "Git/bin/bash.exe")
 
 
 def granted(cli, folder):
     def launches(access):
         try:
-            return lane_for(cli).launch(Task(cli, "Do it.", folder, access, "m", None, {"HOME": str(folder)}, folder))
+            return lane_for(cli).launch(
+                LaneJob(cli, "Do it.", folder, access, "m", None, {"HOME": str(folder)}, folder)
+            )
         except Misuse as refusal:
             assert "Windows" in refusal.message
             return None

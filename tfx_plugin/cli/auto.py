@@ -7,7 +7,7 @@ import click
 
 from tfx_plugin.cli import node_flags, options, params, work
 from tfx_plugin.cli.output import Output, command
-from tfx_plugin.config.text import read_text
+from tfx_plugin.config.files import read_text
 from tfx_plugin.flows.intake.asked import ROUNDS, Asked
 from tfx_plugin.flows.intake.auto import plan
 from tfx_plugin.state.errors import Misuse

@@ -6,10 +6,10 @@ import click
 
 from tfx_plugin.cli.output import Output, command, echo, style
 from tfx_plugin.flows.intake.probe import try_lane
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
 from tfx_plugin.install.doctor import Report, examine
 from tfx_plugin.runs.receipt import Receipt
-from tfx_plugin.state.terminal import counted, inert
+from tfx_plugin.state.text import counted, printable
 
 _MARKS = {"ok": ("✓", "green"), "note": ("·", None), "warning": ("!", "yellow"), "problem": ("✗", "red")}
 
@@ -32,10 +32,12 @@ def _probe(lane: str) -> Receipt:
 
 
 def _text(report: Report) -> str:
-    lines = [f"{style('fixed:', 'green')} {inert(summary)}" for summary in report.fixed]
+    lines = [f"{style('fixed:', 'green')} {printable(summary)}" for summary in report.fixed]
     width = max(len(finding.subject) for finding in report.findings)
     for finding in report.findings:
-        lines.append(f"{style(*_MARKS[finding.level])} {inert(finding.subject):{width}}  {inert(finding.message)}")
+        lines.append(
+            f"{style(*_MARKS[finding.level])} {printable(finding.subject):{width}}  {printable(finding.message)}"
+        )
         if finding.fix:
             lines.append(f"  {'':{width}}  {style(f'fix: {finding.fix}', dim=finding.level == 'note')}")
     levels = [finding.level for finding in report.findings]

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from tfx_plugin.cli.output import style
 from tfx_plugin.consensus.findings import Finding, Verdict
-from tfx_plugin.consensus.voting import AGREED, stands
-from tfx_plugin.state.terminal import inert, one_line
+from tfx_plugin.consensus.voting import AGREED, is_open
+from tfx_plugin.state.text import one_line, printable
 
 _SECTIONS = {
     "Agreed": "",
@@ -33,7 +33,7 @@ def findings_text(findings: Sequence[Finding], *, alone: bool = False) -> str:
     for heading, hint in _SECTIONS.items():
         if members := [finding for finding in findings if _section(finding, alone) == heading]:
             head = style(f"{heading} ({len(members)})", bold=True) + (style(f"  {hint}", dim=True) if hint else "")
-            if stands(members[0]):
+            if is_open(members[0]):
                 blocks += [head, *("\n".join(_in_full(finding)) for finding in members)]
             else:
                 blocks.append("\n".join([head, *itertools.chain.from_iterable(map(_briefly, members))]))
@@ -67,7 +67,7 @@ def _in_full(finding: Finding) -> Iterator[str]:
     ]
     place = f"{style(_place(finding), 'blue')}  " if finding.file else ""
     yield _MARGIN + place + style(one_line(" · ".join(facts), 300), dim=True)
-    quoted = textwrap.dedent(inert(finding.quote or "")).strip("\n").splitlines()
+    quoted = textwrap.dedent(printable(finding.quote or "")).strip("\n").splitlines()
     for line in quoted if len(quoted) <= _QUOTED_LINES else [*quoted[: _QUOTED_LINES - 1], "…"]:
         yield f"{_MARGIN}{style('│', dim=True)} {line if len(line) <= 200 else line[:199] + '…'}"
     yield from ((_MARGIN + line).rstrip() for line in _wrapped(finding.body))
@@ -86,7 +86,7 @@ def _place(finding: Finding) -> str:
 
 def _wrapped(text: str) -> Iterator[str]:
     width = max(40, min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST) - len(_MARGIN))
-    for line in inert(text).strip().splitlines():
+    for line in printable(text).strip().splitlines():
         if len(line) <= width:
             yield line
         else:

@@ -7,7 +7,7 @@ from tfx_plugin.cli.finding_views import findings_text
 from tfx_plugin.cli.output import Command, Group, Output, style
 from tfx_plugin.consensus.history import State
 from tfx_plugin.flows.reviews import rulings
-from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.text import one_line
 
 _ids = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 

@@ -14,8 +14,8 @@ from tfx_plugin.config import hosts, settings
 from tfx_plugin.fleet import depot, extra
 from tfx_plugin.fleet.messages import Offer
 from tfx_plugin.runs.roster import Roster
-from tfx_plugin.state.terminal import counted, inert
-from tfx_plugin.state.words import Access
+from tfx_plugin.state.literals import Access
+from tfx_plugin.state.text import counted, printable
 
 _offering = options.together(
     options.fleet_remote,
@@ -112,7 +112,7 @@ def join(host: str, fleet_remote: str | None, slots: int, access: Access, progra
 def _say(text: str) -> None:
     # Once its connection has dropped, a worker must still stop its jobs in order.
     with contextlib.suppress(OSError):
-        echo(inert(text), err=True)
+        echo(printable(text), err=True)
 
 
 def _status(wanted: settings.FleetSettings) -> Output:

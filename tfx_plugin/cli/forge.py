@@ -6,7 +6,7 @@ import click
 
 from tfx_plugin.cli.output import Output, command
 from tfx_plugin.install.forge import problems
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.text import printable
 
 
 @command()
@@ -16,4 +16,4 @@ def forge(path: Path) -> Output:
     folder = (path.parent if path.is_file() else path).resolve()
     found = problems(folder)
     text = "\n".join(found) or f"{folder.name} is a valid skill."
-    return Output({"valid": not found, "problems": found}, inert(text), exit_code=1 if found else 0)
+    return Output({"valid": not found, "problems": found}, printable(text), exit_code=1 if found else 0)

@@ -7,16 +7,16 @@ import click
 
 from tfx_plugin.cli.main import tfx
 from tfx_plugin.cli.wt import wt
-from tfx_plugin.config import reference
+from tfx_plugin.config import files
 from tfx_plugin.config.settings import FleetSettings, Limits
-from tfx_plugin.routing.table import table
-from tfx_plugin.session.loop import anchor
+from tfx_plugin.hooks.loop import anchor
+from tfx_plugin.routing.roles import role_table
 from tfx_plugin.templates.catalog import catalog, skill_files
 from tfx_plugin.templates.render import render
 
 
 def generated_files() -> dict[str, str]:
-    roles = table().roles.values()
+    roles = role_table().roles.values()
     facts = {
         "writers": [role.name for role in roles if role.access != "read"],
         "readers": [role.name for role in roles if role.access == "read"],
@@ -27,7 +27,7 @@ def generated_files() -> dict[str, str]:
         **skill_files(facts),
         **{f"agents/{name}.md": render(f"agents/{name}") for name in ("advisor", "searcher")},
         "docs/commands.md": render("docs/commands", commands=_helps()),
-        "docs/roles.md": render("docs/roles", table=table()),
+        "docs/roles.md": render("docs/roles", table=role_table()),
         "docs/settings.md": _settings(),
         "docs/skills.md": render("docs/skills", skills=catalog()),
     }
@@ -36,7 +36,9 @@ def generated_files() -> dict[str, str]:
 def _settings() -> str:
     tables = {"fleet": asdict(FleetSettings()), "limits": asdict(Limits())}
     defaults = {f"{name}.{key}": value for name, values in tables.items() for key, value in values.items()}
-    return render("docs/settings", user=reference.keys("user"), project=reference.keys("project"), defaults=defaults)
+    return render(
+        "docs/settings", user=files.schema_keys("user"), project=files.schema_keys("project"), defaults=defaults
+    )
 
 
 def _helps() -> dict[str, str]:

@@ -6,8 +6,8 @@ import click
 
 from tfx_plugin.cli import params
 from tfx_plugin.cli.output import Output, command
-from tfx_plugin.flows.index import page
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
+from tfx_plugin.index import page
 
 
 @command()

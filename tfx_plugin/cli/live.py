@@ -10,14 +10,14 @@ from tfx_plugin.cli import params, session_views
 from tfx_plugin.cli.output import Group, Output, command, echo
 from tfx_plugin.config import settings
 from tfx_plugin.flows.intake.asked import ROUNDS
-from tfx_plugin.flows.sessions import asking, contacts
-from tfx_plugin.flows.sessions.contacts import Contact
-from tfx_plugin.flows.sessions.patience import Patience
-from tfx_plugin.flows.sessions.transports import TRANSPORTS
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
+from tfx_plugin.live import asking, contacts
+from tfx_plugin.live.contacts import Contact
+from tfx_plugin.live.patience import Patience
+from tfx_plugin.live.transports import TRANSPORTS
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.text import printable
 
 _CLIS = click.Choice(list(contacts.CLIS), case_sensitive=False)
 _cli = click.option("--cli", type=_CLIS, help="Consider only this CLI's sessions.")
@@ -50,7 +50,7 @@ def live() -> None:
 @click.option("--worktree", is_flag=True, help="Give it a worktree of its own, made from your files as they are.")
 def start(brief: str, **given: Any) -> Output:
     """Start a session in tmux, with the CLI's normal permissions. It does not wait for the brief's answer."""
-    from tfx_plugin.flows.sessions import lifecycle
+    from tfx_plugin.live import lifecycle
 
     wanted = lifecycle.Wanted(brief=params.read_task([brief]), **given)
     if brief and not wanted.brief.strip():
@@ -102,7 +102,7 @@ def wait(request_id: str | None, session: str | None, cli: str | None, cwd: Path
 @_cli
 def stop(session: str, cli: str | None) -> Output:
     """End a session that triflux started. A worktree stays if it holds anything that has not landed."""
-    from tfx_plugin.flows.sessions import lifecycle
+    from tfx_plugin.live import lifecycle
 
     contact = contacts.find(session, cli, params.here())
     return session_views.stopped(contact.name, lifecycle.stop(contact))
@@ -128,7 +128,7 @@ def board() -> Output:
 def merge(session: str, check: str | None, timeout: float | None) -> Output:
     """Land a session's worktree in your files, if it merges cleanly and the check passes on the result."""
     from tfx_plugin.cli import work
-    from tfx_plugin.flows.sessions import live_merge
+    from tfx_plugin.flows import live_merge
 
     return work.started(live_merge.merge(contacts.find(session, None, params.here()), check), False, timeout)
 
@@ -145,14 +145,14 @@ def merge(session: str, check: str | None, timeout: float | None) -> Output:
 @_timeout
 def peer(seed: str, cwd: Path, rounds: int, timeout: float, **given: Any) -> Output:
     """Relay between two sessions, and keep a transcript. --timeout is for each turn."""
-    from tfx_plugin.flows.sessions.lifecycle import Wanted
-    from tfx_plugin.flows.sessions.peer import converse
+    from tfx_plugin.live.lifecycle import Wanted
+    from tfx_plugin.live.peer import converse
 
     def side(name: str | None, cli: str | None, default: str) -> Contact | Wanted:
         return contacts.find(name, cli, cwd) if name else Wanted(cli or default, cwd)
 
     sides = [side(given["session_a"], given["cli_a"], "claude"), side(given["session_b"], given["cli_b"], "codex")]
-    patience = Patience(timeout, tell=lambda news: echo(inert(news), err=True))
+    patience = Patience(timeout, tell=lambda news: echo(printable(news), err=True))
     return session_views.conversation(converse(sides, params.read_task([seed]), rounds, _roster(cwd), patience))
 
 

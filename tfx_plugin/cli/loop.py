@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
+from tfx_plugin import loop as loops
 from tfx_plugin.cli import params
 from tfx_plugin.cli.output import Group, Output, command, style
-from tfx_plugin.flows import loop as loops
-from tfx_plugin.session.loop import standing
-from tfx_plugin.session.loop.standing import Standing
-from tfx_plugin.session.loop.store import Store
-from tfx_plugin.state.terminal import inert, one_line, span
+from tfx_plugin.hooks.loop import standing
+from tfx_plugin.hooks.loop.standing import Standing
+from tfx_plugin.hooks.loop.store import Store
+from tfx_plugin.state.text import one_line, printable, time_span
 
 _LISTED_ENDED = 5
 _COLOURS = {"on": "cyan", "waiting": "cyan", "done": "green", "off": None}
@@ -58,7 +58,7 @@ def off(session: str | None, everywhere: bool) -> Output:
     lines = [f"Switched off {found.session[:8]}: {one_line(found.launch.anchor.title, 80)}" for found in live]
     others = [found for found in standing.every() if loops.is_live(found)]
     lines = lines or ["Nothing was switched off."]
-    lines += [inert(f"Still live in {found.launch.root}: tfx loop off {found.session[:8]}") for found in others]
+    lines += [printable(f"Still live in {found.launch.root}: tfx loop off {found.session[:8]}") for found in others]
     fields = {"off": [found.session for found in live], "still_live": [found.session for found in others]}
     return Output(fields, "\n".join(lines))
 
@@ -70,7 +70,7 @@ def check(session: str | None) -> Output:
     # Claude Code ends a command with SIGTERM, which would leave the check running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     result = loops.check(loops.find(session, params.here()))
-    return Output(result, inert(f"{result.output.rstrip()}\n{result.summary}".lstrip()), 0 if result.passed else 1)
+    return Output(result, printable(f"{result.output.rstrip()}\n{result.summary}".lstrip()), 0 if result.passed else 1)
 
 
 for verb in (status, log, off, check):
@@ -95,12 +95,12 @@ def _fields(found: Standing) -> dict[str, Any]:
 
 def _described(found: Standing) -> str:
     anchor = found.launch.anchor
-    state = style(found.status, _COLOURS.get(found.status, "yellow")) + inert(found.why and f" ({found.why})")
-    left = f", {span(found.loop.deadline - time.time())} left" if loops.is_live(found) else ""
+    state = style(found.status, _COLOURS.get(found.status, "yellow")) + printable(found.why and f" ({found.why})")
+    left = f", {time_span(found.loop.deadline - time.time())} left" if loops.is_live(found) else ""
     lines = [
         f"{style(found.session[:8], bold=True)}  {state}  round {found.loop.round} of {found.loop.max_rounds}{left}",
-        inert(f"  {anchor.kind}: {one_line(anchor.title, 80)}"),
-        inert(f"  in {found.launch.root}, with {f'the check {anchor.check}' if anchor.check else 'no check'}"),
+        printable(f"  {anchor.kind}: {one_line(anchor.title, 80)}"),
+        printable(f"  in {found.launch.root}, with {f'the check {anchor.check}' if anchor.check else 'no check'}"),
     ]
     if found.status in ("stalled", "paused"):
         lines.append(f"  To wake it, type /tfx-loop on in its session (claude --resume {found.session}).")
@@ -110,4 +110,4 @@ def _described(found: Standing) -> str:
 def _entry(entry: dict[str, Any]) -> str:
     moment = time.strftime("%a %H:%M", time.localtime(entry["at"]))
     heading = style(f"{moment}  round {entry['round']}  {entry['event']}", bold=True)
-    return f"{heading}\n{textwrap.indent(inert(entry['text']), '  ')}".rstrip()
+    return f"{heading}\n{textwrap.indent(printable(entry['text']), '  ')}".rstrip()

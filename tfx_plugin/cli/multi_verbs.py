@@ -17,7 +17,7 @@ from tfx_plugin.flows.teams.results_index import index_path
 from tfx_plugin.runs.receipt import Receipt
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.terminal import inert, one_line
+from tfx_plugin.state.text import one_line, printable
 
 
 @command()
@@ -90,7 +90,7 @@ VERBS = {
 def closing_lines(run: Receipt) -> str:
     """What scripts written for the Node triflux wait for."""
     total, succeeded = len(run.workers), sum(worker.status == "completed" for worker in run.workers)
-    path = inert(str(index_path(watching.find(run.id, params.here()))))
+    path = printable(str(index_path(watching.find(run.id, params.here()))))
     return f"=== HEADLESS_COMPLETE succeeded={succeeded} failed={total - succeeded} total={total} ===\n{path}"
 
 

@@ -8,7 +8,7 @@ import click
 
 from tfx_plugin.cli import params
 from tfx_plugin.flows.intake.asked import MAX_FLEET_SUBTASKS, MAX_SUBTASKS
-from tfx_plugin.state.words import Access
+from tfx_plugin.state.literals import Access
 
 F = TypeVar("F", bound=Callable[..., Any])
 

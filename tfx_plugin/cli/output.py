@@ -11,7 +11,7 @@ import click
 
 from tfx_plugin.runs.codec import fields_of
 from tfx_plugin.state.errors import TfxError
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.text import printable
 
 FORMAT_VERSION = 1
 # A limit that no summary reaches: click would cut one off at the end of its line, where it can wrap.
@@ -99,7 +99,7 @@ def wants_json() -> bool:
 
 
 def style(text: str, colour: str | None = None, *, bold: bool = False, dim: bool = False) -> str:
-    return click.style(inert(text), fg=colour, bold=bold or None, dim=dim or None)
+    return click.style(printable(text), fg=colour, bold=bold or None, dim=dim or None)
 
 
 def echo(text: str, *, err: bool = False) -> None:
@@ -117,8 +117,8 @@ def print_error(error: TfxError, *, as_json: bool) -> None:
     if as_json:
         print_json({"error": {"message": error.message, "fix": error.fix}})
     else:
-        echo(f"{style('error:', 'red', bold=True)} {inert(error.message)}", err=True)
-        echo(f"  {style('fix:', bold=True)} {inert(error.fix)}", err=True)
+        echo(f"{style('error:', 'red', bold=True)} {printable(error.message)}", err=True)
+        echo(f"  {style('fix:', bold=True)} {printable(error.fix)}", err=True)
 
 
 def _note_json(ctx: click.Context, _: click.Parameter, given: bool) -> None:

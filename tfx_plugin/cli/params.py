@@ -6,13 +6,13 @@ from pathlib import Path
 
 import click
 
-from tfx_plugin.config.text import MAX_BYTES, decode
+from tfx_plugin.config.files import MAX_BYTES, decode_text
 from tfx_plugin.state.errors import Misuse
 
 
 def read_task(words: Sequence[str]) -> str:
     """The words of the command line, or standard input for `-`."""
-    return decode(sys.stdin.buffer.read(MAX_BYTES + 1), "the task") if list(words) == ["-"] else " ".join(words)
+    return decode_text(sys.stdin.buffer.read(MAX_BYTES + 1), "the task") if list(words) == ["-"] else " ".join(words)
 
 
 def here() -> Path:
@@ -30,9 +30,9 @@ def complete_run(_ctx: click.Context, _param: click.Parameter, start: str) -> li
 
 
 def complete_role(_ctx: click.Context, _param: click.Parameter, start: str) -> list[str]:
-    from tfx_plugin.routing.table import table
+    from tfx_plugin.routing.roles import role_table
 
-    return [name for name in table().roles if name.startswith(start)]
+    return [name for name in role_table().roles if name.startswith(start)]
 
 
 def complete_lane(_ctx: click.Context, _param: click.Parameter, start: str) -> list[str]:

@@ -6,13 +6,13 @@ import click
 
 from tfx_plugin.cli.output import Command, Output, style
 from tfx_plugin.config import settings
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
 from tfx_plugin.install import profiles
 from tfx_plugin.install.profiles import Profile
 from tfx_plugin.install.user_files import shown
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.text import printable
 
 _EFFORTS = click.Choice(["low", "medium", "high", "xhigh", "max", "ultra"], case_sensitive=False)
 
@@ -30,7 +30,7 @@ def list_profiles() -> Output:
     rows += [(each.name, each.model or "-", each.effort or "-", ", ".join(each.roles)) for each in found]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     header, *lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    return Output({"profiles": found}, "\n".join([style(header, dim=True), *map(inert, lines)]))
+    return Output({"profiles": found}, "\n".join([style(header, dim=True), *map(printable, lines)]))
 
 
 @profile.command(cls=Command)
@@ -60,7 +60,7 @@ def remove(name: str) -> Output:
     removed, backup = profiles.remove(name, _roster())
     verb = "Reset" if removed.built_in else "Removed"
     text = f"{verb} {removed.name}. Its file is now {shown(backup)}."
-    return Output({"removed": removed.name, "backup": str(backup)}, inert(text))
+    return Output({"removed": removed.name, "backup": str(backup)}, printable(text))
 
 
 def _roster() -> Roster:
@@ -74,5 +74,5 @@ def _text(found: Profile) -> str:
         "roles": ", ".join(found.roles) or "none",
         "file": shown(found.path) if found.path else "none; these are the built-in values",
     }
-    lines = (f"  {style(label.ljust(6), dim=True)}  {inert(value)}" for label, value in rows.items())
+    lines = (f"  {style(label.ljust(6), dim=True)}  {printable(value)}" for label, value in rows.items())
     return "\n".join([style(found.name, bold=True), *lines])

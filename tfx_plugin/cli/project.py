@@ -2,10 +2,11 @@
 
 from tfx_plugin.cli import params
 from tfx_plugin.cli.output import Output, command
-from tfx_plugin.config import approvals, settings
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.config import settings
+from tfx_plugin.config.project import save_approval
+from tfx_plugin.git.command import find_root
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.text import printable
 
 
 @command()
@@ -20,5 +21,5 @@ def approve() -> Output:
     if not commands:
         raise Misuse(f"{settings.project_path(root)} names no command", fix='add one, such as: check = "pytest -q"')
     for text in commands:
-        approvals.approve(root, text)
-    return Output({"approved": commands}, "\n".join(inert(f"Approved for {root}: {text}") for text in commands))
+        save_approval(root, text)
+    return Output({"approved": commands}, "\n".join(printable(f"Approved for {root}: {text}") for text in commands))

@@ -11,8 +11,8 @@ from tfx_plugin.cli import params, remote_views
 from tfx_plugin.cli.output import Command, Group, Output, echo, wants_json
 from tfx_plugin.cli.remote_add import add
 from tfx_plugin.config.hosts import Host
-from tfx_plugin.flows.sessions import remote as sessions
-from tfx_plugin.flows.sessions import remote_parcel
+from tfx_plugin.live import remote as sessions
+from tfx_plugin.live import remote_parcel
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.terminals.login import LOCAL
 

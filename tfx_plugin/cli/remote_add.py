@@ -10,7 +10,7 @@ from tfx_plugin.install import hosts as hosts_file
 from tfx_plugin.install.hosts import Offer
 from tfx_plugin.install.user_files import shown
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.text import printable
 from tfx_plugin.terminals.login import LOCAL
 
 
@@ -50,11 +50,13 @@ def add(
     }
     host = hosts_file.add(name, {key: value for key, value in values.items() if value}, as_default=as_default)
     text = f"Saved {host.name} in {shown(hosts.path())}. Try it with `tfx remote probe {host.name}`."
-    return Output({"host": host, "path": str(hosts.path())}, inert(text))
+    return Output({"host": host, "path": str(hosts.path())}, printable(text))
 
 
 def _menu(offers: list[Offer]) -> list[str]:
-    return [f"{n:3}  {inert(offer.name)}  {style(offer.source, dim=True)}" for n, offer in enumerate(offers, start=1)]
+    return [
+        f"{n:3}  {printable(offer.name)}  {style(offer.source, dim=True)}" for n, offer in enumerate(offers, start=1)
+    ]
 
 
 def _choose(offers: list[Offer]) -> Offer:

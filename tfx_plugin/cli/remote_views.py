@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from tfx_plugin.cli.output import Output, style
 from tfx_plugin.cli.views import rows
-from tfx_plugin.flows.sessions.remote import Probe, Report
+from tfx_plugin.live.remote import Probe, Report
 from tfx_plugin.runs.codec import fields_of
 from tfx_plugin.state.errors import StillRunning
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.text import printable
 from tfx_plugin.terminals.remote_session import WORKING, Delivery, Look
 
 _COLOURS = {"idle": "green", "waiting": "yellow", "ended": "red"}
@@ -21,7 +21,7 @@ _PARTIAL = 3
 
 
 def probe(found: Probe) -> Output:
-    heading = f"{style(found.host, bold=True)}  {inert(found.system)}, {found.latency_ms} ms"
+    heading = f"{style(found.host, bold=True)}  {printable(found.system)}, {found.latency_ms} ms"
     problems = [("error", f"{name} was not found: install it there, or put it on the PATH") for name in found.missing]
     return Output(found, f"{heading}\n{rows([*found.programs.items(), *problems])}", 1 if found.missing else 0)
 
@@ -45,7 +45,9 @@ def listing(looks: Sequence[Look], problems: Sequence[str]) -> Output:
 
 def sent(session: str, delivery: Delivery) -> Output:
     text = f"Sent to {session}: {_DELIVERIES[delivery]}. `tfx remote monitor {session} --wait` shows what follows."
-    return Output({"session": session, "delivery": delivery}, inert(text), 0 if delivery == "confirmed" else _PARTIAL)
+    return Output(
+        {"session": session, "delivery": delivery}, printable(text), 0 if delivery == "confirmed" else _PARTIAL
+    )
 
 
 def watched(report: Report, *, waited: bool) -> Output:
@@ -63,12 +65,12 @@ def news(report: Report) -> str:
 def stopped(look: Look) -> Output:
     resume = f" On that host, `claude --resume {look.conversation}` takes it up again." if look.conversation else ""
     return Output(
-        {"stopped": look.session, "conversation": look.conversation}, inert(f"Stopped {look.session}.{resume}")
+        {"stopped": look.session, "conversation": look.conversation}, printable(f"Stopped {look.session}.{resume}")
     )
 
 
 def way_back(session: str) -> str:
-    return inert(f"To go back: tfx remote attach {session}")
+    return printable(f"To go back: tfx remote attach {session}")
 
 
 def _data(report: Report) -> dict[str, object]:
@@ -78,7 +80,7 @@ def _data(report: Report) -> dict[str, object]:
 
 def _heading(look: Look, width: int = 0) -> str:
     state = style(look.state + (f" ({look.waiting_for})" if look.waiting_for else ""), _COLOURS.get(look.state))
-    return f"{style(look.session.ljust(width), bold=True)}  {state}  {inert(look.directory or '')}".rstrip()
+    return f"{style(look.session.ljust(width), bold=True)}  {state}  {printable(look.directory or '')}".rstrip()
 
 
 def _next_step(look: Look) -> tuple[str, str]:

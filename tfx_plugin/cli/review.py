@@ -13,12 +13,12 @@ from tfx_plugin.cli import options, params, work
 from tfx_plugin.cli.output import Output, command, echo, wants_json
 from tfx_plugin.consensus.findings import SEVERITIES, Finding
 from tfx_plugin.consensus.sarif import sarif
-from tfx_plugin.consensus.voting import stands
+from tfx_plugin.consensus.voting import is_open
 from tfx_plugin.flows.reviews.review import subject_of
 from tfx_plugin.runs.codec import build
 from tfx_plugin.runs.receipt import Receipt
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.text import printable
 
 _FIRST_WORD = re.compile(r"""\s*("[^"]+"|'[^']+'|[^\s"'\\]+)(?:\s+|$)""")
 _LIKE_A_PATH = re.compile(r"\S*(/\S*|\.[A-Za-z]\w*)")
@@ -89,7 +89,7 @@ def _shaped(output: Output, form: str, fail_on: str | None) -> Output:
     run: Receipt = output.data
     findings = build(list[Finding], run.report.get("findings", []))
     grave = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on else ()
-    exit_code = 1 if any(stands(finding) and finding.severity in grave for finding in findings) else output.exit_code
+    exit_code = 1 if any(is_open(finding) and finding.severity in grave for finding in findings) else output.exit_code
     if form in ("terminal", "json"):
         return Output(run, output.text, exit_code)
     echo(output.text, err=True)
@@ -97,4 +97,4 @@ def _shaped(output: Output, form: str, fail_on: str | None) -> Output:
         return Output(run, "", exit_code)
     if form == "sarif":
         return Output(run, json.dumps(sarif(findings, complete=run.status == "done"), indent=2), exit_code)
-    return Output(run, inert(Path(run.answer_path).read_text(encoding="utf-8")).rstrip(), exit_code)
+    return Output(run, printable(Path(run.answer_path).read_text(encoding="utf-8")).rstrip(), exit_code)

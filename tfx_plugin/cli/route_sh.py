@@ -12,12 +12,12 @@ from tfx_plugin.flows.afterwards import watching
 from tfx_plugin.flows.intake.asked import Asked
 from tfx_plugin.flows.intake.auto import plan
 from tfx_plugin.flows.intake.start import start
-from tfx_plugin.routing.table import table
-from tfx_plugin.runs import excerpts
+from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs.receipt import Receipt
 from tfx_plugin.runs.records import RunRecord
+from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse, TfxError
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.text import printable
 
 _USAGE = (
     "tfx-route.sh [--async] ROLE PROMPT [MCP_PROFILE] [SECONDS] [CONTEXT_FILE], "
@@ -60,13 +60,13 @@ def route_sh(words: list[str]) -> int:
 
 def _start(role: str, prompt: str, _mcp_profile: str = "", seconds: str = "", context_file: str = "") -> RunRecord:
     try:
-        table().role(role.lower())
+        role_table().role(role.lower())
     except Misuse as unknown:
         raise TfxError(unknown.message, fix=unknown.fix) from None
     if context_file:
         if not os.path.isfile(context_file):
             raise Misuse(f"there is no context file {context_file}", fix="correct the path, or leave it out")
-        prompt += f"\n\n<prior_context>\n{excerpts.head(Path(context_file), _CONTEXT_BYTES)[0]}\n</prior_context>"
+        prompt += f"\n\n<prior_context>\n{files.head(Path(context_file), _CONTEXT_BYTES)[0]}\n</prior_context>"
     # SECONDS is an estimate, unless the caller asks for the clock to end the run.
     if (limit := _seconds(seconds, 0)) and os.environ.get("TFX_TIMEOUT_MODE") == "wallclock":
         os.environ["TFX_HARD_CEILING_SEC"] = str(limit)
@@ -152,7 +152,7 @@ def _result(record: RunRecord) -> int:
         lines += ["=== PARTIAL OUTPUT ===", run.answer, "=== STDERR ===", reason]
     for notice in run.notices:
         _warn(notice)
-    click.echo(inert("\n".join(lines)))
+    click.echo(printable("\n".join(lines)))
     return _exit_code(run)
 
 
@@ -175,4 +175,4 @@ def _seconds(text: str, default: int) -> int:
 
 
 def _warn(text: str) -> None:
-    click.echo(inert(f"[tfx-route] {text}"), err=True)
+    click.echo(printable(f"[tfx-route] {text}"), err=True)

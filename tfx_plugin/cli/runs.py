@@ -10,8 +10,8 @@ from tfx_plugin.cli import params, views
 from tfx_plugin.cli.follow import follow
 from tfx_plugin.cli.output import Output, command, echo, style, wants_json
 from tfx_plugin.flows.afterwards import watching
-from tfx_plugin.runs import excerpts
-from tfx_plugin.state.terminal import counted, inert
+from tfx_plugin.state import files
+from tfx_plugin.state.text import counted, printable
 
 _JSON_TEXT_BYTES = 200_000
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -54,8 +54,8 @@ def logs(run_id: str | None, following: bool) -> Output:
     record = watching.find(run_id, params.here())
     for line in watching.log_lines(record, follow=following):
         if following or not wants_json():
-            echo(inert(line.rstrip("\n")), err=wants_json())
-    log = excerpts.tail(record.log_path, _JSON_TEXT_BYTES)
+            echo(printable(line.rstrip("\n")), err=wants_json())
+    log = files.tail(record.log_path, _JSON_TEXT_BYTES)
     return Output({"id": record.id, "log": log, "log_path": str(record.log_path)}, "")
 
 
@@ -113,7 +113,7 @@ def gc(days: float, dry_run: bool) -> Output:
     swept = collect(days, dry_run=dry_run)
     runs = counted(len(swept.removed), "run")
     summary = f"{'Would remove' if dry_run else 'Removed'} {runs} that ended over {days:g} days ago."
-    kept = [inert(f"Kept {branch.name}, which holds unmerged work, in {branch.worktree}") for branch in swept.kept]
+    kept = [printable(f"Kept {branch.name}, which holds unmerged work, in {branch.worktree}") for branch in swept.kept]
     for run_id in swept.kept_for_fleet:
         kept.append(f"Kept run {run_id}, which has work in the fleet: `tfx resume {run_id}` or `tfx cancel {run_id}`")
     return Output(swept, "\n".join([summary, *kept]))

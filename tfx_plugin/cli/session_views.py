@@ -5,17 +5,16 @@ from typing import TYPE_CHECKING
 
 from tfx_plugin.cli.output import Output, style
 from tfx_plugin.cli.views import rows
-from tfx_plugin.flows.sessions import board as boards
-from tfx_plugin.flows.sessions.contacts import Contact
-from tfx_plugin.flows.sessions.records import Exchange
+from tfx_plugin.live import board as boards
+from tfx_plugin.live.contacts import Contact
+from tfx_plugin.live.records import Exchange
 from tfx_plugin.runs.records import Problem
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state.errors import StillRunning
-from tfx_plugin.state.terminal import inert, one_line
+from tfx_plugin.state.text import one_line, printable, some_of
 
 if TYPE_CHECKING:
-    from tfx_plugin.flows.sessions.lifecycle import Started
-    from tfx_plugin.flows.sessions.peer import Conversation
+    from tfx_plugin.live.lifecycle import Started
+    from tfx_plugin.live.peer import Conversation
 
 _COLOURS = {
     **dict.fromkeys(("idle", "answered", "complete"), "green"),
@@ -41,14 +40,14 @@ def started(result: "Started") -> Output:
 
 
 def stopped(name: str, notices: list[str]) -> Output:
-    text = f"{inert(name)} has ended\n{rows(list(_remarks(notices, None)))}".rstrip()
+    text = f"{printable(name)} has ended\n{rows(list(_remarks(notices, None)))}".rstrip()
     return Output({"session": name, "status": "ended", "notices": notices}, text)
 
 
 def exchange(sent: Exchange) -> Output:
     facts = " · ".join(filter(None, [sent.session, sent.model, sent.transport, f"request {sent.request_id}"]))
     headline = f"{_status(sent.status)}  {style(facts, dim=True)}"
-    answer = [inert(sent.answer.strip()), ""] if sent.answer else []
+    answer = [printable(sent.answer.strip()), ""] if sent.answer else []
     text = "\n".join([*answer, headline, rows(list(_remarks(sent.notices, sent.error)))]).rstrip()
     return Output(sent, text, 0 if not sent.error else StillRunning.exit_code if sent.is_pending else 1)
 
@@ -66,7 +65,7 @@ def board() -> Output:
 
 
 def conversation(held: "Conversation") -> Output:
-    turns = (f"{style(hop.session, bold=True)}\n{inert(hop.answer.strip())}\n" for hop in held.hops if hop.answer)
+    turns = (f"{style(hop.session, bold=True)}\n{printable(hop.answer.strip())}\n" for hop in held.hops if hop.answer)
     notices = [notice for hop in held.hops for notice in hop.notices]
     details = rows([("saved", held.transcript_path), *_remarks(notices, held.error)])
     text = "\n".join([*turns, f"{_status(held.status)}  {style(f'{held.hops_completed} turns', dim=True)}", details])

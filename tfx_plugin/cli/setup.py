@@ -17,7 +17,7 @@ from tfx_plugin.install import update as updating
 from tfx_plugin.install.changes import Plan
 from tfx_plugin.runs.records import Branch
 from tfx_plugin.runs.roster import Roster
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.text import printable
 
 _dry_run = click.option("--dry-run", is_flag=True, help="Only show what would change.")
 _yes = click.option("--yes", "-y", is_flag=True, help="Do not ask. Without a terminal, nothing changes otherwise.")
@@ -68,7 +68,7 @@ def update() -> Output:
         verdict = f"Updated triflux from {result.before} to {result.after}. Restart Claude Code to use it."
     else:
         verdict = f"triflux is {'refreshed, and ' if result.changes else ''}still at {result.after}."
-    return Output(result, "\n".join([*_notes(result.notices), inert(verdict)]))
+    return Output(result, "\n".join([*_notes(result.notices), printable(verdict)]))
 
 
 def _sweep(dry_run: bool) -> list[Branch]:
@@ -106,9 +106,9 @@ def _output(plan: Plan, applied: bool, lines: list[str]) -> Output:
 
 def _lines(plan: Plan) -> list[str]:
     width = max((len(change.subject) for change in plan.changes), default=0)
-    rows = [f"  {style(change.subject.ljust(width), dim=True)}  {inert(change.summary)}" for change in plan.changes]
+    rows = [f"  {style(change.subject.ljust(width), dim=True)}  {printable(change.summary)}" for change in plan.changes]
     return [*rows, *_notes(plan.notices)]
 
 
 def _notes(notices: list[str]) -> list[str]:
-    return [f"{style('note:', 'yellow')} {inert(notice)}" for notice in notices]
+    return [f"{style('note:', 'yellow')} {printable(notice)}" for notice in notices]

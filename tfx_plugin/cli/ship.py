@@ -2,10 +2,10 @@
 
 import click
 
+from tfx_plugin import release
 from tfx_plugin.cli import params, views
 from tfx_plugin.cli.output import Output, command, echo
-from tfx_plugin.flows.releasing import release, shipping
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.text import printable
 
 
 @command()
@@ -17,7 +17,7 @@ def ship(version: str | None, execute: bool) -> Output:
     VERSION is X.Y.Z, major, minor or patch. By default it is the present version if that has no tag, else patch.
     """
     planned = release.plan(params.here(), version)
-    built = shipping.ship(planned, lambda line: echo(inert(line), err=True)) if execute else []
+    built = release.ship(planned, lambda line: echo(printable(line), err=True)) if execute else []
     facts = {
         "tag": planned.tag,
         "dry_run": not execute,
@@ -29,8 +29,8 @@ def ship(version: str | None, execute: bool) -> Output:
     rows = [
         ("released" if execute else "dry run", f"{planned.tag}, on {planned.branch}"),
         ("changes", ", ".join(planned.edits) or "no file"),
-        ("tests", shipping.TESTS),
+        ("tests", release.TESTS),
         *(("built", path) for path in built),
         ("next", str(facts["next"])),
     ]
-    return Output(facts, f"{views.rows(rows)}\n\n{inert(planned.notes)}")
+    return Output(facts, f"{views.rows(rows)}\n\n{printable(planned.notes)}")

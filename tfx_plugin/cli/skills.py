@@ -6,9 +6,9 @@ import textwrap
 from pathlib import Path
 
 from tfx_plugin.cli.output import Output, command, style
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
 from tfx_plugin.install import skills
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.text import printable
 
 
 @command("list")
@@ -21,5 +21,7 @@ def list_skills() -> Output:
     for source, group in itertools.groupby(found, key=lambda skill: skill.source):
         lines.append(style(source, bold=True))
         for skill in group:
-            lines.append(inert(f"  {skill.name:{width}}  {textwrap.shorten(skill.description, room, placeholder='…')}"))
+            lines.append(
+                printable(f"  {skill.name:{width}}  {textwrap.shorten(skill.description, room, placeholder='…')}")
+            )
     return Output({"skills": found}, "\n".join(lines))

@@ -8,7 +8,7 @@ from tfx_plugin.cli import options, params, views, work
 from tfx_plugin.cli.output import Command, Group, Output, style
 from tfx_plugin.flows.tx import opening, steps
 from tfx_plugin.flows.tx.standing import Standing, standings
-from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.text import one_line
 
 _KINDS = ("feat", "fix", "refactor", "chore", "docs")
 _worked_on = options.together(params.cli, params.context, params.detached, params.timeout)

@@ -12,11 +12,11 @@ import click
 from tfx_plugin.cli.output import Output, command, echo, style, wants_json
 from tfx_plugin.config import settings
 from tfx_plugin.flows.afterwards.usage import LaneUsage, report
-from tfx_plugin.session import guest, rows
-from tfx_plugin.session import hud as status_line
+from tfx_plugin.hooks import guest, rows
+from tfx_plugin.hooks import hud as status_line
 from tfx_plugin.state import system
-from tfx_plugin.state.terminal import span
-from tfx_plugin.state.windows import Window
+from tfx_plugin.state.text import time_span
+from tfx_plugin.state.usage import Window
 
 _NOTHING_YET = "No usage figures yet. They appear once Claude Code or Codex has answered on a subscription."
 _COLOURS = {rows.RED: "red", rows.YELLOW: "yellow", rows.GREEN: "green"}
@@ -74,11 +74,11 @@ def _bar(window: Window) -> str:
     filled = _BAR_CELLS if window.percent >= 100 else min(_BAR_CELLS - 1, math.ceil(window.percent * _BAR_CELLS / 100))
     bar = style("█" * filled, colour) + style("░" * (_BAR_CELLS - filled), dim=True)
     notes = [f"resets {_when(window.resets_at)}"] if window.resets_at else []
-    notes += [f"seen {span(now - window.seen_at)} ago"] if window.is_stale(now) else []
+    notes += [f"seen {time_span(now - window.seen_at)} ago"] if window.is_stale(now) else []
     return f"  {window.name:6} {bar} {style(f'{int(window.percent):3}%', colour)}  {' · '.join(notes)}".rstrip()
 
 
 def _when(moment: float) -> str:
     ahead = moment - time.time()
     clock = time.strftime("%a %H:%M" if ahead < 6 * 86400 else "%b %d %H:%M", time.localtime(moment))
-    return f"in {span(ahead)} ({clock})"
+    return f"in {time_span(ahead)} ({clock})"

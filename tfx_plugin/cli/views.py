@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from tfx_plugin.cli.output import Output, style
 from tfx_plugin.runs.codec import build
 from tfx_plugin.runs.receipt import JobReceipt, Receipt
-from tfx_plugin.runs.tree import some_of
-from tfx_plugin.state.terminal import inert, one_line, span
+from tfx_plugin.state.text import one_line, printable, some_of, time_span
 
 _COLOURS = {"done": "green", "running": "cyan", "parked": "cyan", "partial": "yellow", "cancelled": "yellow"}
 _LISTED_FILES = 40
@@ -37,7 +36,7 @@ def rows(labelled: Sequence[tuple[str, str]]) -> str:
     colours = {"note": "yellow", "error": "red"}
     return "\n".join(
         f"  {style(f'{label:8}', colours.get(label), dim=label not in colours)} "
-        + inert(text).replace("\n", "\n" + " " * 11)
+        + printable(text).replace("\n", "\n" + " " * 11)
         for label, text in labelled
     )
 
@@ -46,12 +45,12 @@ def duration(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
     minutes, second = divmod(int(seconds), 60)
-    return f"{minutes}m{second:02}s" if minutes < 60 else span(seconds)
+    return f"{minutes}m{second:02}s" if minutes < 60 else time_span(seconds)
 
 
 def _answer(run: Receipt) -> str:
     if run.flow != "review" or not run.report:
-        return inert(run.answer.strip())
+        return printable(run.answer.strip())
     from tfx_plugin.cli.finding_views import findings_text, verdict_text
     from tfx_plugin.consensus.findings import Finding
 

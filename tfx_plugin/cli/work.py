@@ -12,9 +12,9 @@ from tfx_plugin.cli.output import Output, echo, wants_json
 from tfx_plugin.flows.afterwards import watching
 from tfx_plugin.flows.intake.asked import Asked
 from tfx_plugin.flows.intake.auto import Plan, plan
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.text import printable
 
 
 def with_task(flags: dict[str, Any]) -> dict[str, Any]:
@@ -76,7 +76,7 @@ def route_output(planned: Plan) -> Output:
 
 
 def _map() -> str:
-    from tfx_plugin.flows.index.page import draw
+    from tfx_plugin.index.page import draw
 
     return draw(find_root(params.here())).text
 
@@ -116,5 +116,7 @@ def _spellings(option: click.Option) -> list[str]:
 def _ask_to_approve(command: str) -> bool:
     if wants_json() or not (sys.stdin.isatty() and sys.stderr.isatty()):
         return False
-    question = f"This project's config.toml asks to run:\n  {inert(command)}\nRun it with your rights, now and later?"
+    question = (
+        f"This project's config.toml asks to run:\n  {printable(command)}\nRun it with your rights, now and later?"
+    )
     return click.confirm(question, err=True)

@@ -7,7 +7,7 @@ import click
 from tfx_plugin.cli.output import Command, Group, Output
 from tfx_plugin.cli.params import here, read_task
 from tfx_plugin.state import system
-from tfx_plugin.state.terminal import inert
+from tfx_plugin.state.text import printable
 from tfx_plugin.terminals import windows_terminal
 
 _line = click.argument("line", metavar="[LINE]", default="")
@@ -52,4 +52,4 @@ def _open(place: windows_terminal.Place, line: str, title: str, folder: Path | N
     folder, command = folder or here(), read_task([line]).strip()
     windows_terminal.open_shell(place, folder, title=title, command=command)
     text = f"asked Windows Terminal for a {'tab' if place == 'tab' else 'pane'} in {folder}"
-    return Output({"place": place, "folder": str(folder), "title": title, "command": command}, inert(text))
+    return Output({"place": place, "folder": str(folder), "title": title, "command": command}, printable(text))

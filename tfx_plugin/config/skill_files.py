@@ -4,7 +4,7 @@ import glob
 import os
 from pathlib import Path
 
-from tfx_plugin.config.text import read_text
+from tfx_plugin.config.files import read_text
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse
 

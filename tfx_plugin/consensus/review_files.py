@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.config.text import read_text
-from tfx_plugin.consensus.claims import read_claims, text_at
-from tfx_plugin.consensus.findings import Review
+from tfx_plugin.config.files import read_text
+from tfx_plugin.consensus.findings import Review, read_claims, text_at
 from tfx_plugin.state.errors import Misuse
 
 MAX_FINDINGS = 2000

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from tfx_plugin import __version__
 from tfx_plugin.consensus.findings import SEVERITIES, Finding
-from tfx_plugin.consensus.voting import stands
+from tfx_plugin.consensus.voting import is_open
 
 _LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
 
@@ -25,7 +25,7 @@ def sarif(findings: Sequence[Finding], *, complete: bool) -> dict[str, Any]:
     run = {
         "tool": {"driver": {"name": "triflux", "version": __version__, "rules": rules}},
         "invocations": [{"executionSuccessful": complete}],
-        "results": [_result(finding) for finding in findings if stands(finding)],
+        "results": [_result(finding) for finding in findings if is_open(finding)],
     }
     return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
 

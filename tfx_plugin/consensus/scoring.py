@@ -1,10 +1,13 @@
-"""From the lanes' scores to a debate's outcome. Lanes of one vendor share its vote, and the arithmetic is exact."""
+"""Counting a debate's scores and a panel's votes. Lanes of one vendor share its vote, and the arithmetic is exact."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from statistics import mean
 from typing import Literal
+
+from tfx_plugin.consensus.findings import Standing
 
 _Table = Sequence[Sequence[Fraction]] | Sequence[Sequence[int]]
 
@@ -19,7 +22,7 @@ class Scorecard:
 
 
 @dataclass(frozen=True)
-class Row:
+class OptionScore:
     option: str
     scores: list[float]
     mean: float
@@ -35,7 +38,7 @@ class Position:
 
 @dataclass(frozen=True)
 class Outcome:
-    table: list[Row]
+    table: list[OptionScore]
     """The best first."""
     winner: str | None
     tied: list[str]
@@ -65,7 +68,7 @@ def decide(options: Sequence[str], cards: Sequence[Scorecard]) -> Outcome:
     ]
     return Outcome(
         table=[
-            Row(options[n], [_shown(score) for score in scores[n]], _shown(mean(scores[n])), _shown(votes[n]))
+            OptionScore(options[n], [_shown(score) for score in scores[n]], _shown(mean(scores[n])), _shown(votes[n]))
             for n in sorted(places, key=merit.__getitem__, reverse=True)
         ],
         winner=winner,
@@ -89,3 +92,32 @@ def _best(table: _Table) -> list[int]:
 
 def _shown(number: Fraction | int) -> float:
     return round(float(number), 2)
+
+
+LEANINGS = {"agree": 1, "disagree": -1, "unsure": 0}
+
+
+@dataclass(frozen=True)
+class Vote:
+    lane: str
+    vendor: str
+    stance: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class VoteCount:
+    standing: Standing
+    votes: int
+    against: int
+
+
+def count_votes(votes: Iterable[Vote]) -> VoteCount:
+    """A vendor has one vote, however many experts it plays. One whose lanes cancel out abstains."""
+    leaning: Counter[str] = Counter()
+    for vote in votes:
+        leaning[vote.vendor] += LEANINGS[vote.stance]
+    for_it, against = sum(net > 0 for net in leaning.values()), sum(net < 0 for net in leaning.values())
+    if for_it < 2 or for_it <= against:
+        return VoteCount("disputed", for_it, against)
+    return VoteCount("unanimous" if for_it == len(leaning) else "agreed", for_it, against)

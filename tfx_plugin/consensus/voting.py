@@ -1,9 +1,11 @@
-"""From several reviews to ranked findings and a verdict."""
+"""From several reviews to ranked findings and a verdict, with one round of rulings on disputed findings."""
 
+import dataclasses
 import hashlib
 import json
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from tfx_plugin.consensus import matching
 from tfx_plugin.consensus.findings import SEVERITIES, Claim, Finding, Review, Severity, Source, Standing, Verdict
@@ -63,13 +65,13 @@ def rank(findings: Sequence[Finding], weights: Mapping[str, float] = {}) -> list
     )
 
 
-def stands(finding: Finding) -> bool:
+def is_open(finding: Finding) -> bool:
     return finding.standing in STANDING and finding.history != "fixed"
 
 
 def agreement(findings: Sequence[Finding]) -> float:
     """The share of the standing findings that are agreed; 1 if there are none."""
-    agreed = [finding.standing in AGREED for finding in findings if stands(finding)]
+    agreed = [finding.standing in AGREED for finding in findings if is_open(finding)]
     return sum(agreed) / len(agreed) if agreed else 1.0
 
 
@@ -82,7 +84,7 @@ def verdict(findings: Sequence[Finding], *, complete: bool, alone: bool = False)
 
 def _blocks(finding: Finding, alone: bool) -> bool:
     mildest: Severity = "medium" if alone or finding.standing in AGREED else "high"
-    return stands(finding) and SEVERITIES.index(finding.severity) <= SEVERITIES.index(mildest)
+    return is_open(finding) and SEVERITIES.index(finding.severity) <= SEVERITIES.index(mildest)
 
 
 def _severity(ballots: Sequence[tuple[str, Severity]]) -> Severity:
@@ -97,3 +99,38 @@ def _free_id(claim: Claim, taken: Mapping[str, Finding]) -> str:
     while (digest := hashlib.sha256(digest.encode()).hexdigest())[:_ID_LENGTH] in taken:
         pass
     return digest[:_ID_LENGTH]
+
+
+ENOUGH_AGREEMENT = 0.7
+MAX_DISPUTES = 12
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """Only one whose quoted evidence is in the code gets this far."""
+
+    lane: str
+    vendor: str
+    confirms: bool
+    evidence: str
+
+
+def disputes(findings: Sequence[Finding]) -> list[Finding]:
+    if agreement(findings) >= ENOUGH_AGREEMENT:
+        return []
+    grave = [f for f in findings if f.standing == "disputed" and f.severity in ("critical", "high")]
+    return grave[:MAX_DISPUTES]
+
+
+def settle(finding: Finding, rulings: Sequence[Ruling]) -> Finding:
+    """A second vendor makes it agreed, and two against make it dismissed. Anything less leaves it to the user."""
+    for_it = {ruling.vendor for ruling in rulings if ruling.confirms}
+    against = {ruling.vendor for ruling in rulings} - for_it
+    notes = [f"{'confirmed' if r.confirms else 'refuted'} by {r.lane}: {r.evidence}" for r in rulings]
+    if for_it:
+        finding = dataclasses.replace(finding, standing="agreed", votes=finding.votes + len(for_it))
+    elif len(against) >= 2:
+        finding = dataclasses.replace(finding, standing="dismissed")
+    else:
+        notes.append("the resolution round did not settle it, so it is yours to decide")
+    return dataclasses.replace(finding, notes=[*finding.notes, *notes])

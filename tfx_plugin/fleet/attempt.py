@@ -17,9 +17,9 @@ from tfx_plugin.runs.records import FLEET_ATTEMPT, Check, Problem, Request, Team
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.run import Cancelled, NotDone, Run, cancel_request
 from tfx_plugin.runs.store import Store
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state import watchlist
 from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.text import some_of
 
 _NAME = "attempt"
 _MOVED = "The work has moved: it is now in your current folder, and the folder that you worked in before is gone."

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tfx_plugin.fleet.messages import VERSION
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import GitFailed, feed_git, git, scratch_repository
+from tfx_plugin.git.command import GitFailed, as_text, feed_git, git, scratch_repository
 from tfx_plugin.state.errors import Misuse, TfxError
 
 ORDER = "order"
@@ -87,10 +87,10 @@ class Depot:
         return f"refs/{VERSION}/{self.key}/{name}"
 
     def _remote_refs(self) -> list[str]:
-        return commits.text(self._travel("ls-remote", "--", self.remote, self._ref("*"))).split()[1::2]
+        return as_text(self._travel("ls-remote", "--", self.remote, self._ref("*"))).split()[1::2]
 
     def _feed(self, data: bytes, *args: str) -> str:
-        return commits.text(feed_git(self.root, data, *args))
+        return as_text(feed_git(self.root, data, *args))
 
     def _travel(self, *args: str) -> bytes:
         """Networks falter, and a fetch dies on a worktree that another thread has half made."""

@@ -20,8 +20,8 @@ from tfx_plugin.runs.jobs import Assignment, new_job
 from tfx_plugin.runs.records import Check, CheckResult, Job, Problem
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.run import Run
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.text import some_of
 
 _TOLD_BY_WORKER = ("model", "effort", "billing", "outcome", "seconds", "tokens", "session", "resets_at")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from tfx_plugin.fleet.depot import ORDER, Depot
 from tfx_plugin.fleet.messages import Parcel, Ticket
 from tfx_plugin.git import commits
-from tfx_plugin.git.landing import Trunk
+from tfx_plugin.git.landing import BaseRef
 from tfx_plugin.runs.codec import build, encode
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.runs.run import Run
@@ -34,8 +34,8 @@ class Errand:
         return Depot(Path(self.root), self.remote, self.ticket.key)
 
     @property
-    def trunk(self) -> Trunk:
-        return Trunk(Path(self.top), self.ticket.key)
+    def trunk(self) -> BaseRef:
+        return BaseRef(Path(self.top), self.ticket.key)
 
     def changed_since(self) -> list[str]:
         """The files that differ here from what the fleet has, or has answered with."""
@@ -54,7 +54,7 @@ class Errand:
     def close(self) -> None:
         files.discard(self.path)
         self.depot.clear_here()
-        Trunk(Path(self.root), self.ticket.key).forget()  # Its worktree may be gone.
+        BaseRef(Path(self.root), self.ticket.key).forget()  # Its worktree may be gone.
 
 
 def new_key(run: Run) -> str:
@@ -65,7 +65,7 @@ def new_key(run: Run) -> str:
 def write(run: Run, step: str, top: Path, ticket: Ticket, parcel: Parcel, job: str | None) -> Errand:
     assert run.request.fleet
     depot = Depot(run.root, run.request.fleet.remote, ticket.key)
-    order = depot.pack(Trunk(top, ticket.key).catch_up(), {"parcel": encode(parcel).encode()})
+    order = depot.pack(BaseRef(top, ticket.key).catch_up(), {"parcel": encode(parcel).encode()})
     depot.keep(ORDER, order)
     return Errand(str(_path(run.record, step)), str(run.root), str(top), depot.remote, ticket, order, job).saved()
 

@@ -17,7 +17,7 @@ from tfx_plugin.config.settings import FleetSettings
 from tfx_plugin.fleet.messages import VERSION, Offer
 from tfx_plugin.runs.codec import decode
 from tfx_plugin.state.errors import Misuse, TfxError
-from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.text import one_line
 
 API_KEY = "TEMPORAL_API_KEY"
 TIMEOUT = timedelta(seconds=5)

@@ -3,9 +3,9 @@
 import typing
 from dataclasses import dataclass, field
 
-from tfx_plugin.routing.candidates import Candidate
+from tfx_plugin.routing.choice import Candidate
 from tfx_plugin.runs.records import CheckResult, Job, Problem
-from tfx_plugin.state.words import Access, Billing
+from tfx_plugin.state.literals import Access, Billing
 
 VERSION = "tfx1"
 """In the name of every queue and ref, so that releases that would misread each other never meet."""

@@ -9,11 +9,11 @@ from tfx_plugin.fleet.courier import Courier
 from tfx_plugin.fleet.errands import Errand
 from tfx_plugin.fleet.messages import Parcel, Reply, Ticket
 from tfx_plugin.fleet.private import PrivateFiles
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
 from tfx_plugin.runs.codec import decode
 from tfx_plugin.runs.run import NotDone, Run
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.text import some_of
 
 
 class Post:

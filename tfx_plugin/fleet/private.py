@@ -1,10 +1,10 @@
 """What git ignored when a run began stays on this machine, even after a worker has rewritten .gitignore."""
 
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import git
+from tfx_plugin.git.command import git, split_paths
 from tfx_plugin.runs.run import Run
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.text import some_of
 
 
 class PrivateFiles:
@@ -21,4 +21,4 @@ class PrivateFiles:
 
     def _ignored_now(self) -> list[str]:
         status = git(self._run.root, "status", "--porcelain", "-z", "--no-renames", "-unormal", "--ignored=matching")
-        return [entry[3:] for entry in commits.names(status) if entry.startswith("!! ")]
+        return [entry[3:] for entry in split_paths(status) if entry.startswith("!! ")]

@@ -8,14 +8,13 @@ from collections.abc import Collection, Sequence
 from tfx_plugin.config.settings import Settings
 from tfx_plugin.fleet import extra
 from tfx_plugin.fleet.messages import Offer
-from tfx_plugin.routing.candidates import Candidate
-from tfx_plugin.routing.choice import Obstacle
+from tfx_plugin.routing.choice import Candidate, Obstacle
 from tfx_plugin.runs import aside
 from tfx_plugin.runs.codec import build
 from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.roster import Roster, refusal_of
 from tfx_plugin.state.errors import NoLane
-from tfx_plugin.state.words import Access, Billing
+from tfx_plugin.state.literals import Access, Billing
 
 
 def muster(settings: Settings, access: Access) -> "FleetRoster":

@@ -10,7 +10,7 @@ from pathlib import Path
 from tfx_plugin.config.settings import FleetSettings
 from tfx_plugin.fleet import link
 from tfx_plugin.runs import lock_holder
-from tfx_plugin.state import executables, files, locks, paths, system
+from tfx_plugin.state import files, locks, paths, programs, system
 from tfx_plugin.state.errors import Misuse, TfxError
 
 _START_SECONDS = 120
@@ -51,7 +51,7 @@ def down() -> bool:
 
 
 def _start(fleet: FleetSettings) -> None:
-    if not (binary := executables.find("temporal")):
+    if not (binary := programs.find("temporal")):
         fix = "install Temporal's CLI: `conda install -c conda-forge temporalio-cli`, or `brew install temporal`"
         raise TfxError("temporal is not on PATH", fix=fix)
     try:

@@ -25,7 +25,7 @@ from tfx_plugin.fleet.depot import Depot
 from tfx_plugin.fleet.messages import Offer, SignIn, Ticket
 from tfx_plugin.fleet.workflow import ErrandWorkflow
 from tfx_plugin.git.command import git
-from tfx_plugin.routing.candidates import Candidate
+from tfx_plugin.routing.choice import Candidate
 from tfx_plugin.runs.codec import encode
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state import locks, paths

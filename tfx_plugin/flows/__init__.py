@@ -20,6 +20,6 @@ FLOWS = {
     "tx.apply": "tx.apply",
     "tx.verify": "tx.verify",
     "tx.close": "tx.close",
-    "live": "sessions.live",
-    "live_merge": "sessions.live_merge",
+    "live": "live",
+    "live_merge": "live_merge",
 }

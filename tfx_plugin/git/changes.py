@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tfx_plugin.git import secrets
-from tfx_plugin.git.command import git
-from tfx_plugin.git.commits import names, resolve
-from tfx_plugin.git.workspace import is_repository
+from tfx_plugin.git.command import git, is_repository, split_paths
+from tfx_plugin.git.commits import resolve
 from tfx_plugin.state.errors import Misuse
 
 MAX_FILE_BYTES = 2**20
@@ -142,4 +141,4 @@ def _is_ignored(root: Path, file: str) -> bool:
 
 
 def _names(output: bytes) -> list[str]:
-    return [name.rstrip("/") for name in names(output)]
+    return [name.rstrip("/") for name in split_paths(output)]

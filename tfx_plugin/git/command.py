@@ -1,10 +1,10 @@
-"""The one place that runs git."""
+"""Running git, and finding the repository that a folder is in."""
 
 import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -104,3 +104,43 @@ def _stop(pid: int) -> None:
     for process in (parent, *parent.children(recursive=True)):
         with suppress(psutil.Error):
             process.terminate()
+
+
+def find_root(cwd: Path) -> Path:
+    """The top of the working tree around `cwd`, or `cwd` itself outside git."""
+    cwd = cwd.resolve()
+    ceilings = os.environ.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep)
+    # A repository of dotfiles in the home folder is not the project of every folder below it.
+    stops = {Path.home().resolve(), *(Path(name).resolve() for name in ceilings if os.path.isabs(name))}
+    for folder in (cwd, *cwd.parents):
+        if is_repository(folder):
+            return folder
+        if folder.parent in stops:
+            break
+    return cwd
+
+
+def is_repository(folder: Path) -> bool:
+    """Whether `folder` is the top of a working tree. In a submodule or linked worktree, .git is a file."""
+    dot_git = folder / ".git"
+    return os.path.isfile(dot_git) or os.path.lexists(dot_git / "HEAD")
+
+
+def as_text(output: bytes) -> str:
+    return os.fsdecode(output).removesuffix("\n")
+
+
+def split_paths(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def join_paths(paths: Iterable[str | Path]) -> bytes:
+    """The reverse of `names`."""
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
+# Left out only where git does not track them.
+TOOL_CACHES = frozenset({
+    "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".venv",
+    ".coverage", "node_modules", ".eslintcache", ".parcel-cache", ".turbo", ".DS_Store",
+})  # fmt: skip

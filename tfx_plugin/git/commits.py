@@ -1,16 +1,14 @@
 """Commits and merges that are made apart from the user's index, branch and working files."""
 
 import contextlib
-import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfx_plugin.git.command import feed_git, git
-from tfx_plugin.git.ignored import TOOL_CACHES
+from tfx_plugin.git.command import TOOL_CACHES, as_text, feed_git, git, join_paths, split_paths
 from tfx_plugin.state.errors import Misuse
 
 IDENTITY = ("-c", "user.name=triflux", "-c", "user.email=triflux@localhost", "-c", "commit.gpgSign=false")
@@ -24,26 +22,13 @@ class Merged:
 
 
 def require_merging(root: Path) -> None:
-    version = text(git(root, "version")).split()[2]
+    version = as_text(git(root, "version")).split()[2]
     if tuple(map(int, version.split(".")[:2])) < _OLDEST_GIT:
         raise Misuse(f"merging apart from your tree needs git 2.38 or newer, and this is {version}", fix="update git")
 
 
-def text(output: bytes) -> str:
-    return os.fsdecode(output).removesuffix("\n")
-
-
-def names(output: bytes) -> list[str]:
-    return os.fsdecode(output).split("\0")[:-1]
-
-
-def listing(paths: Iterable[str | Path]) -> bytes:
-    """The reverse of `names`."""
-    return b"".join(os.fsencode(path) + b"\0" for path in paths)
-
-
 def resolve(root: Path, name: str, *git_options: str) -> str | None:
-    return text(git(root, *git_options, "rev-parse", "--quiet", "--verify", f"{name}^{{commit}}", ok=(0, 1))) or None
+    return as_text(git(root, *git_options, "rev-parse", "--quiet", "--verify", f"{name}^{{commit}}", ok=(0, 1))) or None
 
 
 def contains(root: Path, commit: str, part: str) -> bool:
@@ -51,20 +36,20 @@ def contains(root: Path, commit: str, part: str) -> bool:
 
 
 def differing(root: Path, old: str, new: str, *options: str) -> list[str]:
-    return names(git(root, "diff-tree", "-r", "-z", "--name-only", *options, old, new))
+    return split_paths(git(root, "diff-tree", "-r", "-z", "--name-only", *options, old, new))
 
 
 def commit(root: Path, tree: str, parents: Sequence[str], message: str) -> str:
     """With one parent that has this tree already, that parent."""
-    if len(parents) == 1 and text(git(root, "rev-parse", f"{parents[0]}^{{tree}}")) == tree:
+    if len(parents) == 1 and as_text(git(root, "rev-parse", f"{parents[0]}^{{tree}}")) == tree:
         return parents[0]
-    return text(git(root, *IDENTITY, "commit-tree", tree, *(f"-p{parent}" for parent in parents), "-m", message))
+    return as_text(git(root, *IDENTITY, "commit-tree", tree, *(f"-p{parent}" for parent in parents), "-m", message))
 
 
 def merge(root: Path, ours: str, theirs: str, message: str) -> Merged:
     output = git(root, "merge-tree", "--write-tree", "--name-only", "-z", ours, theirs, ok=(0, 1))
     # A clean merge prints only its tree. Otherwise paths follow, then an empty field and git's remarks.
-    tree, *rest = names(output)
+    tree, *rest = split_paths(output)
     if rest:
         return Merged(None, rest[: rest.index("")] or ["(a renamed folder)"])
     return Merged(commit(root, tree, [ours, theirs], message), [])
@@ -74,15 +59,19 @@ def stage_all(folder: Path, *git_options: str, index: Path | None = None, leavin
     """Stage all that is neither ignored, a tool's cache nor a nested repository, and return the tree."""
     git(folder, *git_options, "add", "--update", index=index)
     if new := [name for name in untracked(folder, *git_options, index=index, leaving=leaving) if name[-1] != "/"]:
-        feed_git(folder, listing(new), *git_options, "update-index", "--add", "--remove", "-z", "--stdin", index=index)
-    return text(git(folder, *git_options, "write-tree", index=index))
+        feed_git(
+            folder, join_paths(new), *git_options, "update-index", "--add", "--remove", "-z", "--stdin", index=index
+        )
+    return as_text(git(folder, *git_options, "write-tree", index=index))
 
 
 def untracked(folder: Path, *git_options: str, index: Path | None = None, leaving: Sequence[str] = ()) -> list[str]:
     """`leaving` has paths, not patterns."""
     literal = ("/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in leaving)
     excludes = [f"--exclude={pattern}" for pattern in (*TOOL_CACHES, *literal)]
-    return names(git(folder, *git_options, "ls-files", "-z", "--others", "--exclude-standard", *excludes, index=index))
+    return split_paths(
+        git(folder, *git_options, "ls-files", "-z", "--others", "--exclude-standard", *excludes, index=index)
+    )
 
 
 @contextlib.contextmanager
@@ -92,5 +81,5 @@ def staged_working_tree(root: Path) -> Iterator[tuple[str, Path]]:
         index = Path(folder, "index")
         with contextlib.suppress(FileNotFoundError):
             # With its time, by which git tells the entries that it cannot trust.
-            shutil.copy2(root / text(git(root, "rev-parse", "--git-path", "index")), index)
+            shutil.copy2(root / as_text(git(root, "rev-parse", "--git-path", "index")), index)
         yield stage_all(root, index=index), index

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import GitFailed, feed_git, git
+from tfx_plugin.git.command import GitFailed, feed_git, git, join_paths
 from tfx_plugin.git.commits import Merged
 
 
 @dataclass(frozen=True)
-class Trunk:
+class BaseRef:
     """Its tip is the working tree as a run last saw or left it, which makes it the base of each later merge."""
 
     root: Path
@@ -80,7 +80,7 @@ class Trunk:
             with contextlib.suppress(OSError):
                 (self.root / name).unlink()
         others = commits.differing(self.root, now, landed, "--diff-filter=a")
-        feed_git(self.root, commits.listing(others), "checkout-index", "--force", "-z", "--stdin", index=index)
+        feed_git(self.root, join_paths(others), "checkout-index", "--force", "-z", "--stdin", index=index)
 
     def _unseen_in_the_way(self, now: str, landed: str) -> list[str]:
         leaving = {self.root / name for name in commits.differing(self.root, now, landed, "--diff-filter=D")}

@@ -10,9 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import git
-from tfx_plugin.git.ignored import TOOL_CACHES
-from tfx_plugin.git.workspace import is_repository
+from tfx_plugin.git.command import TOOL_CACHES, as_text, git, is_repository, join_paths, split_paths
 from tfx_plugin.state import locks, paths
 
 
@@ -24,7 +22,7 @@ class Worktree:
 
     @cached_property
     def _git_dir(self) -> Path:
-        common = commits.text(git(self.root, "rev-parse", "--git-common-dir"))
+        common = as_text(git(self.root, "rev-parse", "--git-common-dir"))
         return self.root / common / "worktrees" / self.path.name
 
     @property
@@ -40,7 +38,7 @@ class Worktree:
     def _copied(self) -> list[str]:
         """What it got from the user's ignored files. That is never committed, even if a worker rewrites .gitignore."""
         listing = self._git_dir / "copied"
-        return commits.names(listing.read_bytes()) if listing.exists() else []
+        return split_paths(listing.read_bytes()) if listing.exists() else []
 
     @property
     def is_ready(self) -> bool:
@@ -58,7 +56,7 @@ class Worktree:
         git(self.path, *self._here, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
         _clone_submodules(self.root, self.path)
         copied = (name for pattern in copy for source in self.root.glob(pattern) for name in self._copy(source))
-        (self._git_dir / "copied").write_bytes(commits.listing(copied))
+        (self._git_dir / "copied").write_bytes(join_paths(copied))
         yield
         self._unfinished.unlink()
 
@@ -85,14 +83,14 @@ class Worktree:
             if is_repository(self.path / folder)
             for name in _dirty(self.path / folder)
         ]
-        return commits.names(edited) + commits.untracked(self.path, *self._here, leaving=self._copied) + in_submodules
+        return split_paths(edited) + commits.untracked(self.path, *self._here, leaving=self._copied) + in_submodules
 
     def ignored_since(self, moment: float) -> list[str]:
         """The files written since then that no commit holds, caches apart."""
         if not self.is_ready:
             return []
         caches = (f"--exclude={name}" for name in TOOL_CACHES)
-        others = commits.names(git(self.path, *self._here, "ls-files", "-z", "--others", *caches))
+        others = split_paths(git(self.path, *self._here, "ls-files", "-z", "--others", *caches))
         tagged = tuple(name.removesuffix("CACHEDIR.TAG") for name in others if name.endswith("/CACHEDIR.TAG"))
         # Not mtime, which a file keeps when it is moved or unpacked here.
         return [name for name in others if not name.startswith(tagged) and os.lstat(self.path / name).st_ctime > moment]
@@ -106,7 +104,7 @@ class Worktree:
         if not (self._git_dir / "MERGE_HEAD").exists():
             return []
         marked = git(self.path, *self._here, "grep", "-lzE", "^(<{7} HEAD|>{7} [0-9a-f]{40,})$", ok=(0, 1))
-        return commits.names(marked)
+        return split_paths(marked)
 
     def unlock(self) -> None:
         """Remove the lock that a git killed with its supervisor has left."""
@@ -154,7 +152,7 @@ def _submodules(top: Path) -> list[str]:
     if not (top / ".gitmodules").is_file():
         return []
     listing = git(top, "config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$", ok=(0, 1))
-    folders = (entry.partition("\n")[2] for entry in commits.names(listing))
+    folders = (entry.partition("\n")[2] for entry in split_paths(listing))
     return [folder for folder in folders if top.resolve() in (top / folder).resolve().parents]
 
 
@@ -168,4 +166,4 @@ def _clone_submodules(source: Path, target: Path) -> None:
 
 
 def _dirty(top: Path) -> list[str]:
-    return commits.names(git(top, "diff", "-z", "--name-only", "HEAD", "--")) + commits.untracked(top)
+    return split_paths(git(top, "diff", "-z", "--name-only", "HEAD", "--")) + commits.untracked(top)

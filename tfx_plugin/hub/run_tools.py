@@ -11,7 +11,7 @@ from tfx_plugin.flows.afterwards.reply import reply
 from tfx_plugin.flows.intake.asked import Asked
 from tfx_plugin.flows.intake.auto import plan
 from tfx_plugin.flows.reviews.review import subject_of
-from tfx_plugin.git.workspace import find_root, is_repository
+from tfx_plugin.git.command import find_root, is_repository
 from tfx_plugin.hub import digest, waiting
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.state import watchlist

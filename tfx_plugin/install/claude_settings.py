@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from tfx_plugin.config import json_text
-from tfx_plugin.config.text import read_text
+from tfx_plugin.config.files import read_text
 from tfx_plugin.install import user_files
 from tfx_plugin.state import files, paths
 from tfx_plugin.state.errors import Misuse

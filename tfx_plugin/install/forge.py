@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfx_plugin.config.text import read_text
+from tfx_plugin.config.files import read_text
 from tfx_plugin.runs import environment
-from tfx_plugin.state import executables
+from tfx_plugin.state import programs
 from tfx_plugin.state.errors import Misuse, TfxError
 
 MAX_LINES = 500
@@ -33,7 +33,7 @@ def _validated(folder: Path) -> list[str]:
         skills = Path(scratch, ".claude", "skills")
         (skills / folder.name).mkdir(parents=True)
         (skills / folder.name / "SKILL.md").write_bytes((folder / "SKILL.md").read_bytes())
-        argv = executables.direct(["claude", "plugin", "validate", "--strict", "--json", str(skills)])
+        argv = programs.direct(["claude", "plugin", "validate", "--strict", "--json", str(skills)])
         try:
             done = subprocess.run(argv, cwd=scratch, env=environment.inherited(), capture_output=True, timeout=120)
             report = json.loads(done.stdout)

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.config import hosts, json_text
+from tfx_plugin.config.files import read_text
 from tfx_plugin.config.hosts import Host
-from tfx_plugin.config.text import read_text
 from tfx_plugin.install import user_files
 from tfx_plugin.state import locks, paths
 from tfx_plugin.state.errors import Misuse, TfxError

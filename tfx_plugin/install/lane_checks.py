@@ -8,8 +8,8 @@ from tfx_plugin.install import findings, profiles, programs
 from tfx_plugin.install.findings import Finding, Level
 from tfx_plugin.install.user_files import shown
 from tfx_plugin.lanes import claude_health, codex_config, codex_health, native_windows
-from tfx_plugin.routing.candidates import Candidate
-from tfx_plugin.routing.table import table
+from tfx_plugin.routing.choice import Candidate
+from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state.errors import TfxError
 
@@ -25,7 +25,7 @@ def lanes(roster: Roster) -> Iterator[Finding]:
     with ThreadPoolExecutor() as pool:
         for found in pool.map(lambda name: list(_lane(name, roster)), roster.settings.lanes):
             yield from found
-    roster.pick(table().default_role, None)
+    roster.pick(role_table().default_role, None)
 
 
 def _candidate(name: str, roster: Roster) -> Candidate:

@@ -5,10 +5,10 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+from tfx_plugin.hooks import stable_copy, staging
 from tfx_plugin.install.changes import Plan
 from tfx_plugin.install.ledger import Ledger
 from tfx_plugin.install.user_files import shown
-from tfx_plugin.session import stable_copy, staging
 from tfx_plugin.state import paths, system
 from tfx_plugin.state.errors import Misuse
 

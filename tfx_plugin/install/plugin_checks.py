@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from tfx_plugin.hooks import stable_copy, staging
 from tfx_plugin.install import (
     claude_settings,
     launchers,
@@ -17,10 +18,8 @@ from tfx_plugin.install import (
 )
 from tfx_plugin.install.findings import Finding
 from tfx_plugin.install.user_files import shown
-from tfx_plugin.runs import excerpts
 from tfx_plugin.runs.roster import Roster
-from tfx_plugin.session import stable_copy, staging
-from tfx_plugin.state import paths
+from tfx_plugin.state import files, paths
 
 _RECENT_SECONDS = 7 * 86400
 
@@ -86,6 +85,6 @@ def hooks() -> Iterator[Finding]:
     if os.environ.get("CLAUDE_CODE_EFFORT_LEVEL"):
         yield Finding("hooks", "warning", "CLAUDE_CODE_EFFORT_LEVEL overrides every subagent's effort", "unset it")
     log = Path(paths.hook_errors_log())
-    if log.exists() and time.time() - log.stat().st_mtime < _RECENT_SECONDS and (tail := excerpts.tail(log, 500)):
+    if log.exists() and time.time() - log.stat().st_mtime < _RECENT_SECONDS and (tail := files.tail(log, 500)):
         message = f"a hook has failed lately: {tail.splitlines()[-1]}"
         yield Finding("hooks", "warning", message, f"please report it, with {shown(log)}; then delete that file")

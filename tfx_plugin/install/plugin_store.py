@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from tfx_plugin.hooks.staging import Origin, plugins_dir
 from tfx_plugin.install import programs
 from tfx_plugin.install.ledger import Ledger
-from tfx_plugin.session.staging import Origin, plugins_dir
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import TfxError
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tfx_plugin.config.text import read_text
+from tfx_plugin.config.files import read_text
 from tfx_plugin.install import user_files
 from tfx_plugin.install.changes import Plan
 from tfx_plugin.install.ledger import Ledger
 from tfx_plugin.install.user_files import shown
 from tfx_plugin.lanes import codex_config
-from tfx_plugin.routing.candidates import candidates
-from tfx_plugin.routing.table import table, unknown
+from tfx_plugin.routing.choice import candidates
+from tfx_plugin.routing.roles import role_table, unknown_name
 from tfx_plugin.runs import environment
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state.errors import Misuse
@@ -44,7 +44,7 @@ def listing(roster: Roster) -> list[Profile]:
 def find(name: str, roster: Roster) -> Profile:
     name = _resolved(name, roster)
     if name not in _names(roster):
-        raise unknown("profile", name, _names(roster))
+        raise unknown_name("profile", name, _names(roster))
     return _profile(name, roster)
 
 
@@ -61,7 +61,7 @@ def legacy_fix(name: str, roster: Roster) -> str:
 
 def plan_missing(plan: Plan, ledger: Ledger, roster: Roster) -> None:
     legacy = legacy_names(roster)
-    for name, default in table().profiles["codex"].items():
+    for name, default in role_table().profiles["codex"].items():
         if name in legacy:
             plan.notices.append(f"the Codex profile {name} is in the old form: {legacy_fix(name, roster)}")
         elif not os.path.lexists(path := _path(name, roster)):
@@ -108,12 +108,12 @@ def remove(name: str, roster: Roster) -> tuple[Profile, Path]:
 
 def _names(roster: Roster) -> list[str]:
     saved = sorted(path.name.removesuffix(_SUFFIX) for path in codex_config.home(codex_env(roster)).glob(f"*{_SUFFIX}"))
-    return list(dict.fromkeys([*table().profiles["codex"], *saved]))
+    return list(dict.fromkeys([*role_table().profiles["codex"], *saved]))
 
 
 def _resolved(spelling: str, roster: Roster) -> str:
     """As a run reads the name, and in whatever letter case."""
-    name = table().profile_aliases.get(spelling.lower(), spelling)
+    name = role_table().profile_aliases.get(spelling.lower(), spelling)
     names = _names(roster)
     return name if name in names else next((known for known in names if known.lower() == name.lower()), name)
 
@@ -123,12 +123,12 @@ def _path(name: str, roster: Roster) -> Path:
 
 
 def _profile(name: str, roster: Roster) -> Profile:
-    path, default = _path(name, roster), table().profiles["codex"].get(name)
+    path, default = _path(name, roster), role_table().profiles["codex"].get(name)
     saved = codex_config.read(path)
     model, effort = saved.get("model", default and default.model), saved.get(_EFFORT, default and default.effort)
     roles = [
         role.name
-        for role in table().roles.values()
+        for role in role_table().roles.values()
         if any(
             option.profile == name and roster.settings.lanes[option.lane].cli == "codex"
             for option in candidates(role, roster.settings, lane=None, nested=False)

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Mapping
 
 from tfx_plugin.runs import environment
-from tfx_plugin.state import executables
+from tfx_plugin.state import programs
 from tfx_plugin.state.errors import TfxError
 
 
@@ -16,7 +16,7 @@ def run(*argv: str, env: Mapping[str, str] | None = None, cwd: str = "/", stdin:
     command = shlex.join([os.path.basename(argv[0]), *argv[1:]])
     fix = "mend that, and run this again"
     try:
-        done = executables.capture(argv, cwd, environment.inherited() | dict(env or {}), stdin, seconds)
+        done = programs.capture(argv, cwd, environment.inherited() | dict(env or {}), stdin, seconds)
     except subprocess.TimeoutExpired:
         raise TfxError(f"`{command}` did not end in {seconds:.0f} s", fix=fix) from None
     except OSError as error:

@@ -5,14 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from tfx_plugin import __version__
-from tfx_plugin.config import machine
+from tfx_plugin.config import settings
+from tfx_plugin.hooks import stable_copy, staging
 from tfx_plugin.install import claude_settings, launchers, plugin_store, profiles, programs, status_line, user_files
 from tfx_plugin.install import ledger as ledgers
 from tfx_plugin.install.changes import Plan
 from tfx_plugin.install.ledger import Ledger
 from tfx_plugin.install.user_files import shown
 from tfx_plugin.runs.roster import Roster
-from tfx_plugin.session import stable_copy, staging
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse
 
@@ -22,7 +22,7 @@ _MODS_NEED = (2, 1, 287)
 def plan(roster: Roster, *, mods: bool = False, own_line: status_line.Choice | None = None) -> Plan:
     ledger = ledgers.load()
     steps = _copy_and_launchers(ledger)
-    if not os.path.lexists(profile := machine.profile_path()):
+    if not os.path.lexists(profile := settings.machine_profile_path()):
         steps.add("machine profile", f"write {shown(profile)}", lambda: ledger.place(profile, _machine_profile()))
     if roster.binary("codex"):
         profiles.plan_missing(steps, ledger, roster)
@@ -97,6 +97,6 @@ def _machine_profile() -> str:
         "TFX_MACHINE_PROFILE_VERSION=1",
         "",
         "# 1 keeps all work on this machine away from that CLI.",
-        *(f"TFX_DISABLE_{cli.upper()}=0" for cli in machine.CLIS),
+        *(f"TFX_DISABLE_{cli.upper()}=0" for cli in settings.CLIS),
     ]
     return "\n".join(lines) + "\n"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin.config.skill_files import skill_folders
+from tfx_plugin.hooks import staging
 from tfx_plugin.install import plugin_store
-from tfx_plugin.session import staging
 
 
 @dataclass(frozen=True)

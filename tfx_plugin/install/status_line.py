@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 from typing import Any, Literal
 
+from tfx_plugin.hooks import stable_copy
 from tfx_plugin.install import claude_settings, programs
 from tfx_plugin.install.changes import Plan
 from tfx_plugin.install.ledger import Ledger
 from tfx_plugin.install.user_files import shown
-from tfx_plugin.session import stable_copy
 from tfx_plugin.state import files, paths
 
 Choice = Literal["keep", "both", "replace"]

@@ -4,13 +4,13 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+from tfx_plugin.hooks import stable_copy
 from tfx_plugin.install import claude_settings, mcp, plugin_store, state_folder, status_line
 from tfx_plugin.install import ledger as ledgers
 from tfx_plugin.install.changes import Plan
 from tfx_plugin.install.ledger import Ledger
 from tfx_plugin.install.user_files import shown
 from tfx_plugin.runs.roster import Roster
-from tfx_plugin.session import stable_copy
 from tfx_plugin.state import locks, paths, watchlist
 from tfx_plugin.state.errors import StillRunning
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin import __version__
+from tfx_plugin.hooks import stable_copy, staging
+from tfx_plugin.hooks.staging import Origin
 from tfx_plugin.install import plugin_store, programs
 from tfx_plugin.install.user_files import shown
 from tfx_plugin.runs.roster import Roster
-from tfx_plugin.session import stable_copy, staging
-from tfx_plugin.session.staging import Origin
 from tfx_plugin.state.errors import TfxError
 
 # The file by which each tool marks an environment of its own, and how it upgrades that.

@@ -7,21 +7,23 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.lanes import native_windows
-from tfx_plugin.lanes.fixes import ANOTHER_LANE, AWAIT_LIMIT, TRY_AGAIN_SOON
-from tfx_plugin.lanes.protocol import (
+from tfx_plugin.lanes import (
+    ANOTHER_LANE,
+    AWAIT_LIMIT,
     MAX_ANSWER_CHARS,
+    TRY_AGAIN_SOON,
     Failure,
+    LaneJob,
     Launch,
-    Task,
     Tokens,
     Traits,
     Transcript,
     name_in,
+    native_windows,
     text_in,
 )
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.words import Billing, Outcome
+from tfx_plugin.state.literals import Billing, Outcome
 
 TRAITS = Traits(
     vendor="google",
@@ -44,7 +46,7 @@ _TIMED_OUT = Failure("timeout", "agy reached its own time limit", "give it a sma
 _RESET = re.compile(r"Resets in (?=\d)(?:(\d{1,6})h)?(?:(\d{1,6})m)?(?:(\d{1,6})s)?(?!\w)")
 
 
-def launch(task: Task) -> Launch:
+def launch(task: LaneJob) -> Launch:
     native_windows.require_sandbox("antigravity", task.access, task.env)
     if task.access == "network":
         raise Misuse(

@@ -7,22 +7,26 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from tfx_plugin.lanes import claude_access, claude_failures, claude_placeholders, native_windows
-from tfx_plugin.lanes.protocol import (
+from tfx_plugin.lanes import (
     MAX_ANSWER_CHARS,
     Failure,
+    LaneJob,
     Launch,
-    Task,
     Tokens,
     Traits,
     Transcript,
+    claude_access,
+    claude_failures,
+    claude_placeholders,
     name_in,
+    native_windows,
     text_in,
 )
-from tfx_plugin.state import executables, windows
+from tfx_plugin.state import programs
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.files import field
-from tfx_plugin.state.words import Billing
+from tfx_plugin.state.literals import Billing
+from tfx_plugin.state.usage import CLAUDE_NAMES, as_number, as_time, parse_windows
 
 TRAITS = Traits(
     vendor="anthropic",
@@ -33,7 +37,7 @@ TRAITS = Traits(
 _OWN_PLUGINS_OFF = {"enabledPlugins": {"triflux@triflux": False, "triflux-mods@triflux": False}}
 
 
-def launch(task: Task) -> Launch:
+def launch(task: LaneJob) -> Launch:
     native_windows.require_sandbox("claude", task.access, task.env)
     flags, settings = claude_access.grant(task)
     # Claude Code would answer `ultra` with a warning and its middling default.
@@ -72,14 +76,14 @@ def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
 
 def _read_limit(limit: Mapping[str, Any], transcript: Transcript) -> None:
     if limit.get("status") == "rejected":
-        resets_at = windows.moment(limit.get("resetsAt"))
+        resets_at = as_time(limit.get("resetsAt"))
         transcript.failure = transcript.failure or claude_failures.usage_limit(resets_at)
     found = []
-    for kind, name in windows.CLAUDE_NAMES.items():
+    for kind, name in CLAUDE_NAMES.items():
         figures = field(limit, "unifiedWindows", kind)
-        if (share := windows.number(field(figures, "utilization"))) is not None:
+        if (share := as_number(field(figures, "utilization"))) is not None:
             found.append((name, share * 100, figures.get("resetsAt")))
-    transcript.windows = windows.parse(found, time.time()) or transcript.windows
+    transcript.windows = parse_windows(found, time.time()) or transcript.windows
 
 
 def _read_message(event: Mapping[str, Any], transcript: Transcript) -> None:
@@ -138,7 +142,7 @@ def diagnose(transcript: Transcript, exit_code: int, stderr: str, env: Mapping[s
 
 def billing(binary: str, env: Mapping[str, str], profile: str | None) -> Billing:
     try:
-        argv = executables.direct([binary, "--setting-sources=user", "auth", "status"])
+        argv = programs.direct([binary, "--setting-sources=user", "auth", "status"])
         status = json.loads(subprocess.run(argv, env=env, input=b"", capture_output=True, timeout=10).stdout)
     except (Misuse, OSError, ValueError, subprocess.SubprocessError):
         return "unknown"

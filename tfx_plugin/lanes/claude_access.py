@@ -9,8 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.lanes import claude_servers
-from tfx_plugin.lanes.protocol import Task
+from tfx_plugin.lanes import LaneJob, claude_servers
 from tfx_plugin.state import system
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.files import read_json
@@ -30,7 +29,7 @@ _SIGN_IN_COMMANDS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "g
 _SIGN_IN_VARIABLE = re.compile(r"ANTHROPIC_|AWS_|CLAUDE_CODE_(USE_|OAUTH_|CLIENT_)|(?i:https?_proxy)")
 
 
-def grant(task: Task) -> tuple[list[str], Settings]:
+def grant(task: LaneJob) -> tuple[list[str], Settings]:
     if task.access == "full":
         return _full_access_flags(), {"sandbox": {"enabled": False}}
     user = user_settings(task.env)

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tfx_plugin.lanes.fixes import ANOTHER_LANE, AWAIT_LIMIT, TRY_AGAIN_SOON
-from tfx_plugin.lanes.protocol import Failure, text_in
-from tfx_plugin.state.words import Outcome
+from tfx_plugin.lanes import ANOTHER_LANE, AWAIT_LIMIT, TRY_AGAIN_SOON, Failure, text_in
+from tfx_plugin.state.literals import Outcome
 
 _UNKNOWN = "see `tfx logs`, and try again"
 _API_ERRORS: dict[str, tuple[Outcome, str]] = {

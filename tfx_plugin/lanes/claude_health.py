@@ -5,8 +5,8 @@ import subprocess
 import sys
 from collections.abc import Mapping
 
+from tfx_plugin.lanes import Failure
 from tfx_plugin.lanes.claude_failures import no_sandbox
-from tfx_plugin.lanes.protocol import Failure
 
 
 def sandbox_failure(binary: str, env: Mapping[str, str]) -> Failure | None:

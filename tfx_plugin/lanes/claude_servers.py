@@ -3,12 +3,11 @@
 import json
 from pathlib import Path
 
-from tfx_plugin.lanes import search_servers
-from tfx_plugin.lanes.protocol import SECRETS_FILE, Task
+from tfx_plugin.lanes import SECRETS_FILE, LaneJob, search_servers
 from tfx_plugin.state.files import field, read_json
 
 
-def of_user(task: Task) -> search_servers.Servers:
+def of_user(task: LaneJob) -> search_servers.Servers:
     """Those of the scopes `user` and `local`, both of which live in the user's own file."""
     folder = task.env.get("CLAUDE_CONFIG_DIR") or task.env.get("HOME") or Path.home()
     config = read_json(str(Path(folder, ".claude.json")))

@@ -6,21 +6,23 @@ import subprocess
 from collections.abc import Mapping
 from typing import Any
 
-from tfx_plugin.lanes import codex_config, codex_failures, native_windows
-from tfx_plugin.lanes.protocol import (
+from tfx_plugin.lanes import (
     MAX_ANSWER_CHARS,
     Failure,
+    LaneJob,
     Launch,
-    Task,
     Tokens,
     Traits,
     Transcript,
+    codex_config,
+    codex_failures,
     name_in,
+    native_windows,
     text_in,
 )
-from tfx_plugin.state import executables
+from tfx_plugin.state import programs
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.words import Billing
+from tfx_plugin.state.literals import Billing
 
 TRAITS = Traits(
     vendor="openai",
@@ -31,7 +33,7 @@ TRAITS = Traits(
 )
 
 
-def launch(task: Task) -> Launch:
+def launch(task: LaneJob) -> Launch:
     native_windows.require_sandbox("codex", task.access, task.env)
     profile, settings = _profile(task)
     model = str(settings.get("model", task.model))
@@ -56,7 +58,7 @@ def launch(task: Task) -> Launch:
     return Launch([*argv, "-"], task.prompt.encode(), task.env, model, str(effort) if effort else None)
 
 
-def _profile(task: Task) -> tuple[str | None, dict[str, Any]]:
+def _profile(task: LaneJob) -> tuple[str | None, dict[str, Any]]:
     """The profile's name and settings, if the user has its file. Codex would ignore a missing one."""
     if not task.profile:
         return None, {}
@@ -71,7 +73,7 @@ def _profile(task: Task) -> tuple[str | None, dict[str, Any]]:
     )
 
 
-def _access_flags(task: Task) -> list[str]:
+def _access_flags(task: LaneJob) -> list[str]:
     if task.access == "full":
         return ["--dangerously-bypass-approvals-and-sandbox"]
     # An `allow` rule, like an approval, would run its command outside the sandbox.
@@ -89,7 +91,7 @@ def _access_flags(task: Task) -> list[str]:
     return [*flags, "--sandbox", "workspace-write", "-c", limits]
 
 
-def _reader_mcp_flags(task: Task) -> list[str]:
+def _reader_mcp_flags(task: LaneJob) -> list[str]:
     searching = codex_config.search_server_names(task.env, task.profile, task.cwd) if task.web else set()
     # Overrides are merged in, so an empty table clears nothing and each server is switched off by name.
     # The blank transport keeps the entry valid when Codex skips the untrusted project that defines it.
@@ -180,7 +182,7 @@ def billing(binary: str, env: Mapping[str, str], profile: str | None) -> Billing
         # `codex exec` prefers this key to a login, and `codex login status` does not mention it.
         if env.get("CODEX_API_KEY"):
             return "api"
-        argv = executables.direct([binary, "login", "status"])
+        argv = programs.direct([binary, "login", "status"])
         status = subprocess.run(argv, env=env, input=b"", capture_output=True, timeout=10, check=True).stderr
     except (Misuse, OSError, subprocess.SubprocessError):
         return "unknown"

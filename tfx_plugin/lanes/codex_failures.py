@@ -5,9 +5,8 @@ import re
 from datetime import datetime
 from pathlib import Path
 
-from tfx_plugin.lanes.fixes import ANOTHER_LANE, AWAIT_LIMIT, TRY_AGAIN_SOON
-from tfx_plugin.lanes.protocol import Failure
-from tfx_plugin.state.words import Outcome
+from tfx_plugin.lanes import ANOTHER_LANE, AWAIT_LIMIT, TRY_AGAIN_SOON, Failure
+from tfx_plugin.state.literals import Outcome
 
 _CAUSES: tuple[tuple[str, Outcome, str], ...] = (
     (r"hit your usage limit", "quota", AWAIT_LIMIT),

@@ -6,9 +6,8 @@ import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tfx_plugin.lanes import codex_failures
-from tfx_plugin.lanes.protocol import Failure
-from tfx_plugin.state import executables
+from tfx_plugin.lanes import Failure, codex_failures
+from tfx_plugin.state import programs
 from tfx_plugin.state.errors import Misuse
 
 
@@ -57,7 +56,7 @@ def _family(slug: str) -> str:
 
 def _ask(binary: str, env: Mapping[str, str], *args: str) -> subprocess.CompletedProcess[str]:
     try:
-        argv = executables.direct([binary, *args])
+        argv = programs.direct([binary, *args])
         return subprocess.run(argv, env=env, cwd="/", input="", capture_output=True, errors="replace", timeout=30)
     except (Misuse, OSError, subprocess.TimeoutExpired) as error:
         return subprocess.CompletedProcess(args, 1, "", str(error))

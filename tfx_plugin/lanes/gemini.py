@@ -7,11 +7,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.lanes import gemini_policy, gemini_settings, native_windows
-from tfx_plugin.lanes.fixes import ANOTHER_LANE, TRY_AGAIN_SOON
-from tfx_plugin.lanes.protocol import Failure, Launch, Task, Tokens, Traits, Transcript, name_in
+from tfx_plugin.lanes import (
+    ANOTHER_LANE,
+    TRY_AGAIN_SOON,
+    Failure,
+    LaneJob,
+    Launch,
+    Tokens,
+    Traits,
+    Transcript,
+    gemini_policy,
+    gemini_settings,
+    name_in,
+    native_windows,
+)
 from tfx_plugin.state.files import field
-from tfx_plugin.state.words import Billing, Outcome
+from tfx_plugin.state.literals import Billing, Outcome
 
 TRAITS = Traits(vendor="google", binary="gemini", install="npm install -g @google/gemini-cli")
 
@@ -47,7 +58,7 @@ _AUTH_VARIABLES = {
 }
 
 
-def launch(task: Task) -> Launch:
+def launch(task: LaneJob) -> Launch:
     native_windows.require_sandbox("gemini", task.access, task.env)
     argv = [task.binary, "--skip-trust", "--output-format=stream-json"]
     env = dict(task.env)
@@ -78,7 +89,7 @@ def launch(task: Task) -> Launch:
     return Launch(argv, prompt.encode(), env, task.model, None)
 
 
-def _conversation_with_prompt(task: Task) -> Path | None:
+def _conversation_with_prompt(task: LaneJob) -> Path | None:
     """A file for Gemini to import: the session so far, then the prompt. None if the session is not found.
 
     In its input, Gemini replaces `@word` with any file whose name contains the word. History is left alone.

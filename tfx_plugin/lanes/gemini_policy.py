@@ -7,8 +7,7 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tfx_plugin.lanes import gemini_settings
-from tfx_plugin.lanes.protocol import Task
+from tfx_plugin.lanes import LaneJob, gemini_settings
 from tfx_plugin.state.errors import TfxError
 
 Rule = dict[str, str | int | bool | list[str]]
@@ -20,7 +19,7 @@ _STEP = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[<>]&|[^;&|\n])+""")
 _REDIRECTION = re.compile(r"\s\d?[<>]+&?\s*[^\s'\"]+(?=\s*$|\s+\d?[<>])")
 
 
-def write(task: Task, servers: Sequence[str]) -> Path:
+def write(task: LaneJob, servers: Sequence[str]) -> Path:
     path = task.scratch / "gemini-policy.toml"
     rules = _rules(task)
     rules += [{"mcpName": name, "toolName": "*", "decision": "allow", "priority": 998} for name in servers]
@@ -40,7 +39,7 @@ def write(task: Task, servers: Sequence[str]) -> Path:
     )
 
 
-def _rules(task: Task) -> list[Rule]:
+def _rules(task: LaneJob) -> list[Rule]:
     tools = list(_READ_TOOLS)
     if task.web or task.access == "network":
         tools.append("google_web_search")

@@ -6,7 +6,7 @@ from tfx_plugin.lanes import codex_config
 from tfx_plugin.state import system
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.files import field
-from tfx_plugin.state.words import Access
+from tfx_plugin.state.literals import Access
 
 _OTHERWISE = "run tfx in WSL, or pass --access full to work without a sandbox"
 

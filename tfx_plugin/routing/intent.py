@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tfx_plugin.routing.table import Role, table
+from tfx_plugin.routing.roles import Role, role_table
 
 _OPENING_CHARS = 400
 _QUOTED = re.compile(r"`[^`]*`|\"[^\"]*\"|“[^”]*”")
@@ -46,7 +46,7 @@ def find_intent(task: str) -> Intent | None:
     opening = _opening(task)
     if hands_off := _HANDS_OFF.search(opening):
         readers = (intent for intent in _english(opening) if intent.role.access == "read")
-        return next(readers, Intent(table().role("analyst"), hands_off[0]))
+        return next(readers, Intent(role_table().role("analyst"), hands_off[0]))
     intents = [*_english(opening), *_korean(opening)]
     return min(intents, key=lambda intent: intent.role.access == "read", default=None)
 
@@ -76,7 +76,7 @@ def _english(opening: str) -> Iterator[Intent]:
         words = _COURTESY.sub("", clause)
         found = [
             Intent(role, match[0])
-            for role in table().roles.values()
+            for role in role_table().roles.values()
             for verb in role.english
             if (position == 0 or not verb.startswith("^")) and (match := re.match(rf"(?:{verb})(?![\w-])", words))
         ]
@@ -88,14 +88,14 @@ def _english(opening: str) -> Iterator[Intent]:
         elif position == 0 and not _STATEMENT.match(words):
             return  # It opens with a verb that we do not know, which may well need to write.
         elif joint.strip() in ("and", "then", "&") and _COMMAND.match(clause.removeprefix("then ")):
-            yield Intent(table().role(table().default_role), words.partition(" ")[0])
+            yield Intent(role_table().role(role_table().default_role), words.partition(" ")[0])
 
 
 def _korean(opening: str) -> Iterator[Intent]:
     if opening.isascii():
         return
     by_end: dict[int, Intent] = {}
-    for role in table().roles.values():
+    for role in role_table().roles.values():
         for stem in role.korean:
             for match in re.finditer(f"(?:{stem}){_KOREAN_ENDING}", opening):
                 rival = by_end.get(match.end())

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from tfx_plugin.config.settings import user_path
-from tfx_plugin.routing.candidates import Candidate
-from tfx_plugin.runs import excerpts
+from tfx_plugin.routing.choice import Candidate
 from tfx_plugin.runs.crew import Crew, Order
 from tfx_plugin.runs.records import Job
+from tfx_plugin.state import files
 from tfx_plugin.state.errors import TfxError
-from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.text import one_line
 from tfx_plugin.templates.render import render
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ def ask(
         if job.error:
             raise NoAnswer(job.error.message, fix=job.error.fix)
         try:
-            answer = read_object(excerpts.head(job.answer_path, MAX_BYTES)[0], accepting or schema)
+            answer = read_object(files.head(job.answer_path, MAX_BYTES)[0], accepting or schema)
             _refuse_echo(answer, schema)
             return build(answer), job
         except ValueError as fault:

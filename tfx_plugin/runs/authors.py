@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from tfx_plugin.git.command import GitFailed, git
-from tfx_plugin.git.snapshots import Snapshots
+from tfx_plugin.hooks.edits import HOST_VENDOR
 from tfx_plugin.runs.records import Job, RunRecord
 from tfx_plugin.runs.store import Store
-from tfx_plugin.session.edits import HOST_VENDOR
+from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import authorship
 
 

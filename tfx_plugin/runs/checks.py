@@ -8,7 +8,7 @@ from tfx_plugin.runs import environment
 from tfx_plugin.runs.children import Child, run_child
 from tfx_plugin.runs.records import Check, CheckResult
 from tfx_plugin.runs.run import Run
-from tfx_plugin.state import executables
+from tfx_plugin.state import programs
 
 COMMAND_NOT_FOUND = 127
 _STOPPED = 124
@@ -21,7 +21,7 @@ def run_command(run: Run, step: str, check: Check, limits: Limits) -> CheckResul
     log = run.record.folder / f"{name}.log"
     log.unlink(missing_ok=True)
     # pipefail, or `pytest | tail` would pass whatever the tests do.
-    argv = executables.shell_line(check.command)
+    argv = programs.shell_line(check.command)
     child = Child(f"{run.id}.{name}", argv, Path(check.cwd), environment.inherited() | run.env, stdout=log, stderr=log)
     # A check may be silent from start to end.
     ending = run_child(child, dataclasses.replace(limits, start_seconds=0), keep_going=lambda: not run.is_cancelled())

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin.config.settings import Limits
-from tfx_plugin.lanes.protocol import Failure
+from tfx_plugin.lanes import Failure
 from tfx_plugin.runs.environment import marked
-from tfx_plugin.state import executables, system
+from tfx_plugin.state import programs, system
 
 _POLL_SECONDS = 0.02
 
@@ -44,7 +44,7 @@ def run_child(child: Child, limits: Limits, *, keep_going: Callable[[], bool]) -
     ):
         env = marked(child.env, child.owner)
         process = subprocess.Popen(
-            executables.direct(child.argv),
+            programs.direct(child.argv),
             cwd=child.cwd,
             env=env,
             stdin=stdin,

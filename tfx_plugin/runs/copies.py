@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfx_plugin.git.snapshots import Snapshots
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
 from tfx_plugin.runs.run import Run
+from tfx_plugin.snapshots import Snapshots
 
 
 @contextlib.contextmanager

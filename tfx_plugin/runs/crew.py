@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from tfx_plugin.config.settings import Limits
-from tfx_plugin.routing.candidates import Candidate
-from tfx_plugin.routing.choice import AllAtLimit, choose
-from tfx_plugin.runs import excerpts
+from tfx_plugin.routing.choice import AllAtLimit, Candidate, choose
 from tfx_plugin.runs.checks import run_command
 from tfx_plugin.runs.gate import Gate
 from tfx_plugin.runs.jobs import Assignment, run_job
@@ -19,9 +17,9 @@ from tfx_plugin.runs.records import Check, CheckResult, Job
 from tfx_plugin.runs.roster import Roster, clock
 from tfx_plugin.runs.run import Run
 from tfx_plugin.runs.tree import TreeWatch
-from tfx_plugin.state import usage
+from tfx_plugin.state import files, usage
 from tfx_plugin.state.errors import NoLane
-from tfx_plugin.state.words import Access, Outcome
+from tfx_plugin.state.literals import Access, Outcome
 from tfx_plugin.templates.render import render
 
 REFUSALS: tuple[Outcome, ...] = ("quota", "auth", "billing", "overloaded")
@@ -199,5 +197,5 @@ def _opening(order: Order, candidate: Candidate, interrupted: Job | None) -> tup
 def _handover(order: Order, interrupted: Job | None) -> str:
     if interrupted is None:
         return order.prompt
-    said = excerpts.tail(interrupted.answer_path, _HANDOVER_BYTES)
+    said = files.tail(interrupted.answer_path, _HANDOVER_BYTES)
     return render("prompts/handover", prompt=order.prompt, said=said, writes=order.access != "read")

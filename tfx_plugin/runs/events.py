@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import BinaryIO
 
-from tfx_plugin.lanes.protocol import Lane, Transcript
+from tfx_plugin.lanes import Lane, Transcript
 
 MAX_EVENT_BYTES = 6 * 2**20
 _BYTES_PER_CALL = 8 * 2**20

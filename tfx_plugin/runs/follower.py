@@ -6,17 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.lanes import lane_for
-from tfx_plugin.lanes.protocol import SECRETS_FILE, Failure, Launch, Tokens, Transcript
-from tfx_plugin.routing.candidates import Candidate
-from tfx_plugin.runs import excerpts, litter
+from tfx_plugin.lanes import SECRETS_FILE, Failure, Launch, Tokens, Transcript, lane_for
+from tfx_plugin.routing.choice import Candidate
+from tfx_plugin.runs import litter
 from tfx_plugin.runs.children import Child, Ending, run_child
 from tfx_plugin.runs.events import EventFeed
 from tfx_plugin.runs.records import Job, Problem
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.run import Run
-from tfx_plugin.state import usage
-from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state import files, usage
+from tfx_plugin.state.text import one_line
 
 _EVENTS = "events.jsonl"
 
@@ -66,7 +65,7 @@ class Follower:
             self._run.log(f"{self._job.lane}: {transcript.activity}")
 
     def _conclude(self, transcript: Transcript, ending: Ending, child: Child) -> None:
-        job, stderr = self._job, excerpts.tail(child.stderr, 8192)
+        job, stderr = self._job, files.tail(child.stderr, 8192)
         job.answer_path.write_text(transcript.answer, encoding="utf-8", errors="replace")
         failure = (
             ending.interruption

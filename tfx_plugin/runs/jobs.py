@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.lanes.protocol import SECRETS_FILE, Launch, Task
-from tfx_plugin.routing.candidates import Candidate
-from tfx_plugin.routing.table import table
+from tfx_plugin.lanes import SECRETS_FILE, LaneJob, Launch
+from tfx_plugin.routing.choice import Candidate
+from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs.copies import disposable_copy
 from tfx_plugin.runs.follower import Follower
 from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.run import Run
 from tfx_plugin.state.errors import TfxError
-from tfx_plugin.state.words import Access
+from tfx_plugin.state.literals import Access
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def prepare(roster: Roster, assignment: Assignment, scratch: Path) -> Launch:
     binary = roster.binary(candidate.lane)
     if binary is None:
         raise TfxError(f"{candidate.lane} is no longer installed", fix=roster.lane(candidate.lane).TRAITS.install)
-    task = Task(
+    task = LaneJob(
         binary=binary,
         prompt=assignment.prompt,
         cwd=assignment.cwd,
@@ -99,6 +99,6 @@ def prepare(roster: Roster, assignment: Assignment, scratch: Path) -> Launch:
         profile=candidate.profile,
         session=assignment.session,
         check=assignment.check,
-        web=table().role(assignment.role).web,
+        web=role_table().role(assignment.role).web,
     )
     return roster.lane(candidate.lane).launch(task)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.lanes.protocol import Tokens
-from tfx_plugin.runs import excerpts, report
+from tfx_plugin.lanes import Tokens
+from tfx_plugin.runs import report
 from tfx_plugin.runs.records import Branch, CheckResult, Job, Problem, RunRecord, Worker
 from tfx_plugin.runs.store import Store
+from tfx_plugin.state import files
 from tfx_plugin.state.errors import StillRunning
-from tfx_plugin.state.words import LIVE, Access, Billing, Outcome, Status
+from tfx_plugin.state.literals import LIVE, Access, Billing, Outcome, Status
 
 ANSWER_BYTES = 12_000
 
@@ -77,7 +78,7 @@ def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES
     jobs = store.jobs(record.id)
     latest = (job.answer_path for job in reversed(jobs) if _has_answer(job))
     answer_path = Path(record.answer_path) if record.answer_path else next(latest, None)
-    answer, was_cut = excerpts.head(answer_path, answer_bytes) if answer_path else ("", False)
+    answer, was_cut = files.head(answer_path, answer_bytes) if answer_path else ("", False)
     return Receipt(
         id=record.id,
         status=record.status,
@@ -108,11 +109,11 @@ def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES
 
 def activity(record: RunRecord) -> str:
     """The log's last line, without its time."""
-    return excerpts.tail(record.log_path, 2048).rpartition("\n")[2].partition(" ")[2] or "starting"
+    return files.tail(record.log_path, 2048).rpartition("\n")[2].partition(" ")[2] or "starting"
 
 
 def _has_answer(job: Job) -> bool:
-    return bool(excerpts.head(job.answer_path, 0)[1])
+    return bool(files.head(job.answer_path, 0)[1])
 
 
 def _job_receipt(job: Job) -> JobReceipt:

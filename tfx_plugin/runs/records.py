@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from tfx_plugin.lanes.protocol import Tokens
-from tfx_plugin.routing.candidates import Candidate
+from tfx_plugin.lanes import Tokens
+from tfx_plugin.routing.choice import Candidate
 from tfx_plugin.state import paths
-from tfx_plugin.state.words import LIVE, Access, Billing, Outcome, Status
+from tfx_plugin.state.literals import LIVE, Access, Billing, Outcome, Status
 
 FLEET_ATTEMPT = "fleet"
 """The flow of a run that a worker of the fleet makes for another machine."""

@@ -6,15 +6,13 @@ import time
 from collections.abc import Mapping
 
 from tfx_plugin.config.settings import Settings, user_path
-from tfx_plugin.lanes import lane_for, local
-from tfx_plugin.lanes.protocol import Lane
-from tfx_plugin.routing.candidates import Candidate, candidates
-from tfx_plugin.routing.choice import Choice, Obstacle, choose
-from tfx_plugin.routing.table import table
+from tfx_plugin.lanes import Lane, lane_for, local
+from tfx_plugin.routing.choice import Candidate, Choice, Obstacle, candidates, choose
+from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs import environment
 from tfx_plugin.runs.records import Job
-from tfx_plugin.state import executables, usage
-from tfx_plugin.state.words import Billing
+from tfx_plugin.state import programs, usage
+from tfx_plugin.state.literals import Billing
 
 _REFUSALS = {"auth": "is not signed in", "billing": "has no credit"}
 
@@ -27,7 +25,7 @@ class Roster:
         self._trusts_usage = True
 
     def options(self, role: str, lane: str | None = None) -> list[Candidate]:
-        return candidates(table().role(role), self.settings, lane=lane, nested=bool(environment.lineage()))
+        return candidates(role_table().role(role), self.settings, lane=lane, nested=bool(environment.lineage()))
 
     def pick(self, role: str, named_lane: str | None) -> Choice:
         return choose(self.options(role, named_lane), self, named=named_lane is not None)
@@ -63,7 +61,7 @@ class Roster:
         return lane_for(self.settings.lanes[name].cli)
 
     def binary(self, name: str) -> str | None:
-        return executables.find(os.path.expanduser(self.settings.lanes[name].binary or self.lane(name).TRAITS.binary))
+        return programs.find(os.path.expanduser(self.settings.lanes[name].binary or self.lane(name).TRAITS.binary))
 
     def obstacle(self, candidate: Candidate, *, named: bool) -> Obstacle | None:
         name = candidate.lane

@@ -14,8 +14,8 @@ from tfx_plugin.runs.records import Problem, RunRecord
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import watchlist
 from tfx_plugin.state.errors import TfxError
-from tfx_plugin.state.terminal import one_line
-from tfx_plugin.state.words import Status
+from tfx_plugin.state.literals import Status
+from tfx_plugin.state.text import one_line
 
 T = TypeVar("T")
 

@@ -15,8 +15,8 @@ from tfx_plugin.runs.run import Cancelled, NotDone, Run, cancel_request
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import locks, paths, watchlist
 from tfx_plugin.state.errors import TfxError
-from tfx_plugin.state.terminal import one_line
-from tfx_plugin.state.words import Status
+from tfx_plugin.state.literals import Status
+from tfx_plugin.state.text import one_line
 
 Work = Callable[[Run], None]
 """Carries out a run. If it returns, the run is done. It is pickled where there is no fork."""

@@ -4,9 +4,9 @@ import json
 import time
 from dataclasses import dataclass
 
-from tfx_plugin.lanes.protocol import Tokens
+from tfx_plugin.lanes import Tokens
 from tfx_plugin.runs.store import Store
-from tfx_plugin.state.words import Status
+from tfx_plugin.state.literals import Status
 
 HOUR = 3600
 

@@ -4,16 +4,17 @@ import contextlib
 import hashlib
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from tfx_plugin.git.snapshots import Snapshots
 from tfx_plugin.runs import environment, lookup
 from tfx_plugin.runs.run import Run
 from tfx_plugin.runs.store import Store
+from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import locks, paths
 from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.text import some_of
 
 
 def try_to_own(store: Store, root: Path) -> BinaryIO | None:
@@ -100,10 +101,6 @@ def note_changes(run: Run) -> None:
         snapshots = Snapshots(run.root)
         after = snapshots.take(f"{run.id}/after", since=before).id
         run.update(after=after, changed=snapshots.changed(before, after))
-
-
-def some_of(files: Sequence[str], limit: int = 8) -> str:
-    return ", ".join(files[:limit]) + (f" and {len(files) - limit} more" if len(files) > limit else "")
 
 
 def _wait_to_own(run: Run) -> contextlib.AbstractContextManager[object]:

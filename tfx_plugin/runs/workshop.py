@@ -7,13 +7,13 @@ from pathlib import Path
 
 from tfx_plugin.config.settings import Limits
 from tfx_plugin.git.command import GitFailed
-from tfx_plugin.git.landing import Trunk
+from tfx_plugin.git.landing import BaseRef
 from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.runs.checks import run_command
 from tfx_plugin.runs.records import Branch, Check, RunRecord, Team
 from tfx_plugin.runs.run import NotDone, Run
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state import paths
+from tfx_plugin.state.text import some_of
 
 
 def open_worktree(run: Run, name: str, start: str, limits: Limits) -> Worktree:
@@ -57,8 +57,8 @@ def worktree_of(run: Run, branch: Branch) -> Worktree:
     return Worktree(run.root, Path(branch.worktree), branch.name)
 
 
-def trunk_of(record: RunRecord) -> Trunk:
-    return Trunk(Path(record.root), record.id)
+def trunk_of(record: RunRecord) -> BaseRef:
+    return BaseRef(Path(record.root), record.id)
 
 
 def holds_work(run: Run, branch: Branch) -> bool:

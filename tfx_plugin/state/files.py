@@ -1,4 +1,4 @@
-"""Small files of our own, written so that a reader never sees half of one."""
+"""Reading and writing triflux's own files: small JSON records, and bounded pieces of logs that may be huge."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from tfx_plugin.state import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from pathlib import Path
     from typing import Any
 
 
@@ -80,3 +81,27 @@ def discard(path: str) -> None:
         os.remove(path)
     except OSError:
         pass
+
+
+def head(path: Path, limit: int) -> tuple[str, bool]:
+    """The first `limit` bytes as text, and whether there was more."""
+    try:
+        with path.open("rb") as file:
+            return file.read(limit).decode(errors="ignore"), bool(file.read(1))
+    except FileNotFoundError:
+        return "", False
+
+
+def tail(path: Path, limit: int) -> str:
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - limit))
+            return file.read(limit).decode(errors="replace").strip()
+    except FileNotFoundError:
+        return ""
+
+
+def last_lines(path: Path, limit: int) -> str:
+    """Like `tail`, but without the stump of a line that the limit has cut."""
+    text = tail(path, limit)
+    return (text.partition("\n")[2] or text) if head(path, limit)[1] else text

@@ -1,16 +1,142 @@
-"""The last that was heard of each lane's allowance. It is a cache: nothing here fails if it cannot be kept."""
+"""Each lane's quota windows and usage limits, as last seen. This is a cache: nothing fails if it cannot be saved."""
 
 from __future__ import annotations
 
+import json
 import os
 import time
 
-from tfx_plugin.state import files, paths, rollouts
-from tfx_plugin.state.windows import Window, moment, number, parse
+from tfx_plugin.state import files, paths
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Sequence
+
+CLAUDE_NAMES = {"five_hour": "5h", "seven_day": "1w", "spend_limit": "spend"}
+STALE_AFTER = 15 * 60
+_LIFE_WITHOUT_RESET = 5 * 3600
+_FURTHEST_RESET = 400 * 86400
+_MAX_PERCENT = 9999  # A spend window can pass 100.
+
+
+class Window:
+    """Not a dataclass, which would add half to a hook's time."""
+
+    def __init__(self, name: str, percent: float, resets_at: float | None, seen_at: float) -> None:
+        self.name, self.percent, self.resets_at, self.seen_at = name, percent, resets_at, seen_at
+
+    @property
+    def ends_at(self) -> float:
+        """When the figure stops saying anything."""
+        return self.resets_at or self.seen_at + _LIFE_WITHOUT_RESET
+
+    def is_stale(self, now: float) -> bool:
+        return now - self.seen_at > STALE_AFTER
+
+
+def parse_windows(found: Iterable[tuple[object, object, object]], seen_at: float) -> list[Window]:
+    """Windows from raw (name, percent, reset time). One without a percentage is dropped, as is a junk time."""
+    windows = []
+    for name, raw_percent, reset in found:
+        percent, resets_at = as_number(raw_percent), as_time(reset)
+        if isinstance(name, str) and name.isalnum() and percent is not None and percent <= _MAX_PERCENT:
+            believable = resets_at and resets_at < seen_at + _FURTHEST_RESET
+            windows.append(Window(name, round(percent, 2), resets_at if believable else None, seen_at))
+    return windows
+
+
+def window_name(minutes: object) -> str | None:
+    length = int(as_number(minutes) or 0)
+    units = ((7 * 1440, "w"), (1440, "d"), (60, "h"), (1, "m"))
+    return next((f"{length // size}{unit}" for size, unit in units if length and length % size == 0), None)
+
+
+def as_number(value: object) -> float | None:
+    """A JSON number that can be shown: not NaN, negative or absurd."""
+    if isinstance(value, (int, float)) and not isinstance(value, bool) and 0 <= value < 1e15:
+        return float(value)
+    return None
+
+
+def as_time(value: object) -> float | None:
+    """Epoch seconds, from epoch seconds, epoch milliseconds or ISO 8601."""
+    if isinstance(value, str):
+        from datetime import datetime
+
+        try:
+            return datetime.fromisoformat(value.replace("Z", "+00:00")).timestamp()
+        except (ValueError, OverflowError):
+            return None
+    epoch = as_number(value)
+    return epoch / 1000 if epoch and epoch > 1e11 else epoch or None
+
+
+_THREADS = 32
+_TAIL_BYTES = 256 * 1024
+_DATE_LEVELS = 3  # sessions/YYYY/MM/DD
+
+
+def recent_rollouts() -> list[tuple[float, str]]:
+    """(time of last change, path) of the threads that were started last, the most recently changed first."""
+    threads = _newest(os.path.join(paths.codex_dir(os.environ), "sessions"), _DATE_LEVELS, _THREADS)
+    return sorted(((files.modified(path), path) for path in threads), reverse=True)
+
+
+def windows_in_rollouts(rollouts: list[tuple[float, str]]) -> list[Window]:
+    latest: list[Window] = []
+    for changed, path in rollouts:
+        if latest and changed <= latest[0].seen_at:
+            break
+        found = _last_windows(path, changed)
+        if found and (not latest or found[0].seen_at > latest[0].seen_at):
+            latest = found
+    return latest
+
+
+def _newest(folder: str, levels: int, count: int) -> list[str]:
+    names = reversed(files.names_in(folder))
+    if not levels:
+        rollouts = [name for name in names if name.startswith("rollout-") and name.endswith(".jsonl")]
+        return [f"{folder}/{name}" for name in rollouts[:count]]
+    found: list[str] = []
+    for name in names:
+        if len(found) == count:
+            break
+        found += _newest(f"{folder}/{name}", levels - 1, count - len(found))
+    return found
+
+
+def _last_windows(path: str, changed: float) -> list[Window]:
+    try:
+        with open(path, "rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            tail = file.read(_TAIL_BYTES)
+    except OSError:
+        return []
+    start = len(tail)
+    while (hit := tail.rfind(b'"used_percent"', 0, start)) >= 0:
+        start, end = tail.rfind(b"\n", 0, hit) + 1, tail.find(b"\n", hit)
+        if found := _read_record(tail[start : end if end >= 0 else None], changed):
+            return found
+    return []
+
+
+def _read_record(line: bytes, changed: float) -> list[Window]:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return []
+    limits = files.field(record, "payload", "rate_limits")
+    # Another id is the separate allowance of one model.
+    if not isinstance(limits, dict) or limits.get("limit_id") not in (None, "codex"):
+        return []
+    found = (
+        (window_name(figures.get("window_minutes")), figures.get("used_percent"), figures.get("resets_at"))
+        for figures in (limits.get("primary"), limits.get("secondary"))
+        if isinstance(figures, dict)
+    )
+    return parse_windows(found, min(changed, as_time(record.get("timestamp")) or changed))
+
 
 LIMIT_WITHOUT_RESET = 15 * 60
 """For how many seconds a limit that names no reset time is believed."""
@@ -36,7 +162,7 @@ def record_windows(lane: str, seen: Sequence[Window]) -> list[Window]:
     stored = files.read_json(path)
     read_to = None
     if lane == "codex":
-        news, read_to = _rollout_news(number(stored.get("read_to")) or 0)
+        news, read_to = _rollout_news(as_number(stored.get("read_to")) or 0)
         seen = [*seen, *news]
     now = time.time()
     latest: dict[str, Window] = {}
@@ -63,7 +189,7 @@ def clear_limit(lane: str) -> None:
 def limited_until(lane: str, current: Sequence[Window]) -> float | None:
     """When a lane that has a full window, or has met a limit error, frees up."""
     ends = [w.resets_at or w.seen_at + LIMIT_WITHOUT_RESET for w in current if w.percent >= 100]
-    until = max([moment(files.read_json(_path("limits", lane)).get("until")) or 0, *ends])
+    until = max([as_time(files.read_json(_path("limits", lane)).get("until")) or 0, *ends])
     return until if until > time.time() else None
 
 
@@ -75,19 +201,19 @@ def pressure(lane: str) -> tuple[float | None, float | None]:
 
 def _rollout_news(read_to: float) -> tuple[list[Window], float]:
     """The windows in rollouts that changed after `read_to`, and the time of the last change."""
-    recent = rollouts.recent()
+    recent = recent_rollouts()
     newest = recent[0][0] if recent else 0
     if newest < read_to or read_to > time.time():  # Another CODEX_HOME, or another clock.
         read_to = 0
-    return rollouts.latest_windows([(changed, path) for changed, path in recent if changed > read_to]), newest
+    return windows_in_rollouts([(changed, path) for changed, path in recent if changed > read_to]), newest
 
 
 def _decode(stored: object) -> list[Window]:
     return [
         window
         for entry in (stored if isinstance(stored, list) else ())
-        if (seen_at := number(files.field(entry, "seen_at")))
-        for window in parse([(entry.get("name"), entry.get("percent"), entry.get("resets_at"))], seen_at)
+        if (seen_at := as_number(files.field(entry, "seen_at")))
+        for window in parse_windows([(entry.get("name"), entry.get("percent"), entry.get("resets_at"))], seen_at)
     ]
 
 

@@ -1,11 +1,11 @@
-"""Rendering a template. Values are inserted as they are, and never read as template text."""
+"""Rendering templates. Values are inserted as they are, and Markdown in a model's words stays text."""
 
 import functools
 import json
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from tfx_plugin.templates import markdown
 
 if TYPE_CHECKING:
     import jinja2
@@ -27,5 +27,30 @@ def _environment() -> "jinja2.Environment":
         keep_trailing_newline=True,
     )
     environment.filters["quoted"] = functools.partial(json.dumps, ensure_ascii=False)
-    environment.filters.update(plain=markdown.plain, code=markdown.code)
+    environment.filters.update(plain=plain_text, code=code_span)
     return environment
+
+
+_SPAN_OR_MARKUP = re.compile(r"(?P<span>(?<!`)`[^`\n]+`(?!`))|[\\`<\[]|^ {0,3}(?=[#~=])", re.MULTILINE)
+_CODE_BLOCK = re.compile(r"(^```[a-z]*\n(?:(?!```).)*\n```$)", re.MULTILINE | re.DOTALL)
+
+
+def plain_text(text: str, *, with_blocks: bool = False) -> str:
+    """Simple code spans stay; HTML, links, images and headings do not. Closed fences may, where text starts a line."""
+    if with_blocks:
+        return "".join(part if n % 2 else plain_text(part) for n, part in enumerate(_CODE_BLOCK.split(text)))
+    return _SPAN_OR_MARKUP.sub(lambda found: found["span"] or f"\\{found[0].strip()}", text)
+
+
+def code_span(text: str) -> str:
+    return f"`{' '.join(text.replace('`', ' ').split())}`"
+
+
+def markdown_table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    from rich.cells import cell_len
+
+    cells = [[plain_text(cell).replace("|", r"\|") for cell in row] for row in (heading, *rows)]
+    widths = [max(3, *map(cell_len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    padded = ([cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)] for row in cells)
+    return "\n".join(f"| {' | '.join(row)} |" for row in padded)

@@ -4,7 +4,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 
 from tfx_plugin.state.errors import TfxError
-from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.text import one_line
 
 _PATIENCE_SECONDS = 20
 

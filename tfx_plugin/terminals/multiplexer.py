@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from tfx_plugin.config import machine
+from tfx_plugin.config import settings
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import TfxError
 
@@ -38,7 +38,7 @@ class Multiplexer:
     server: str | None
     """The name of a server of our own, so nothing reaches the user's sessions. None is the user's own."""
     run: Runner
-    program: str = field(default_factory=machine.multiplexer)
+    program: str = field(default_factory=settings.multiplexer)
     socket: str | None = None
     """Which of the user's servers, if not their default: what `$TMUX` holds before its first comma."""
 

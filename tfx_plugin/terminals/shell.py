@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 
 from tfx_plugin.state.errors import TfxError
-from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.text import one_line
 
 _PATIENCE_SECONDS = 60
 

@@ -4,9 +4,9 @@ import base64
 from pathlib import Path
 from typing import Literal
 
-from tfx_plugin.state import executables, system
+from tfx_plugin.state import programs, system
 from tfx_plugin.state.errors import Misuse, TfxError
-from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.text import one_line
 from tfx_plugin.terminals.local import run_here
 
 Place = Literal["tab", "right", "below"]
@@ -27,7 +27,7 @@ def open_shell(place: Place, folder: Path, *, title: str, command: str) -> None:
     """In the window that was used last. Without a command, the shell is that of the user's default profile."""
     if len(command) > MAX_COMMAND_CHARS:
         raise Misuse(f"the command is over {MAX_COMMAND_CHARS:,} characters", fix="put it in a script, and run that")
-    if not (wt := executables.find("wt")):
+    if not (wt := programs.find("wt")):
         raise TfxError("Windows Terminal is not installed", fix="winget install Microsoft.WindowsTerminal")
     # wt would expand %NAME% in a folder's name, so it is started in the folder instead.
     words = ["--window", "0", *_VERBS[place], "--startingDirectory", "."]
@@ -41,7 +41,7 @@ def open_shell(place: Place, folder: Path, *, title: str, command: str) -> None:
 
 def _in_powershell(command: str) -> list[str]:
     """Encoded, because wt joins its words again without escaping quotes, and expands %NAME% in them."""
-    shell = executables.find("pwsh") or executables.find("powershell")
+    shell = programs.find("pwsh") or programs.find("powershell")
     if not shell:
         raise TfxError("PowerShell is not on PATH", fix="winget install Microsoft.PowerShell")
     encoded = base64.b64encode(command.encode("utf-16-le", "surrogatepass")).decode()

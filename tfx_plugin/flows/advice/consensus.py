@@ -70,7 +70,7 @@ def _count_only(inquiry: Inquiry, reviews: Sequence[Review], sources: Sequence[S
 def _not_the_same(council: Council, findings: Sequence[Finding], by_lane: dict[str, Review]) -> set[Source]:
     """The claims that are worded otherwise than their finding, unless their author says that it means the same."""
     dockets: dict[str, dict[Source, tuple[Statement, Statement]]] = {}
-    for finding in filter(voting.stands, findings):
+    for finding in filter(voting.is_open, findings):
         for source in finding.sources:
             review = by_lane[source.reviewer]
             shown, own = (
@@ -91,7 +91,7 @@ def _not_the_same(council: Council, findings: Sequence[Finding], by_lane: dict[s
 def _sum_up(council: Council, lead: str, reviews: Sequence[Review], findings: Sequence[Finding]) -> str | None:
     request = council.crew.run.request
     shown = ("title", "body", "severity", "file", "line", "standing")
-    counted = [{name: getattr(finding, name) for name in shown} for finding in findings if voting.stands(finding)]
+    counted = [{name: getattr(finding, name) for name in shown} for finding in findings if voting.is_open(finding)]
     asking = council.order(
         "summary",
         request.role,

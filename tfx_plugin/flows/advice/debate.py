@@ -14,8 +14,7 @@ from tfx_plugin.flows.voices.leading import opening
 from tfx_plugin.runs import report
 from tfx_plugin.runs.codec import decode
 from tfx_plugin.runs.crew import Crew
-from tfx_plugin.templates.render import render
-from tfx_plugin.templates.tables import table
+from tfx_plugin.templates.render import markdown_table, render
 
 _MOTION = record({"options": list_of(TEXT), "criteria": list_of(TEXT)})
 _SCORE = record(
@@ -96,4 +95,4 @@ def _grid(motion: Motion, outcome: Outcome) -> str:
         [row.option, *(f"{score:.1f}" for score in row.scores), f"{row.mean:.2f}", f"{row.votes:g}"]
         for row in outcome.table
     ]
-    return table(["Option", *motion.criteria, "Mean", "Votes"], rows)
+    return markdown_table(["Option", *motion.criteria, "Mean", "Votes"], rows)

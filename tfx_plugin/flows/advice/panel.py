@@ -9,13 +9,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tfx_plugin.consensus import polling
-from tfx_plugin.consensus.polling import Vote
+from tfx_plugin.consensus import scoring
+from tfx_plugin.consensus.scoring import Vote
 from tfx_plugin.flows.advice.schemas import TEXT, WORDS, list_of, record
 from tfx_plugin.flows.advice.staging import Cast, Expert, key, names
 from tfx_plugin.flows.voices.council import Council
 from tfx_plugin.flows.voices.leading import opening
-from tfx_plugin.routing.candidates import lane_name
+from tfx_plugin.routing.choice import lane_name
 from tfx_plugin.runs import report
 from tfx_plugin.runs.codec import decode
 from tfx_plugin.runs.crew import Crew, Order
@@ -23,7 +23,7 @@ from tfx_plugin.templates.render import render
 
 MAX_RECOMMENDATIONS = 3
 _VIEW = record({"expert": TEXT, "view": TEXT | {"description": "a short paragraph"}, "recommendations": list_of(WORDS)})
-_VOTE = record({"number": {"type": "integer"}, "stance": TEXT | {"enum": list(polling.LEANINGS)}, "reason": TEXT})
+_VOTE = record({"number": {"type": "integer"}, "stance": TEXT | {"enum": list(scoring.LEANINGS)}, "reason": TEXT})
 _CAST = record({"experts": list_of(WORDS)})
 _PICK = "Name {} to 8 kinds of expert, by field and not by person, who would see the question most differently."
 _ADVISE = (
@@ -104,4 +104,4 @@ def _poll(council: Council, lane: str, advice: Sequence[str]) -> list[Vote]:
 
 def _counted(text: str, views: Sequence[View], votes: Sequence[Vote]) -> dict[str, Any]:
     authors = [view.name for view in views if key(text) in map(key, view.recommendations)]
-    return {"text": text, "experts": authors, **vars(polling.count(votes)), "ballots": votes}
+    return {"text": text, "experts": authors, **vars(scoring.count_votes(votes)), "ballots": votes}

@@ -14,7 +14,7 @@ from tfx_plugin.flows.voices.council import Council
 from tfx_plugin.flows.work.orders import order
 from tfx_plugin.runs.answers import NoAnswer, ask
 from tfx_plugin.runs.crew import Order
-from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.text import one_line
 
 MAX_CLAIMS = 50
 _MAX_CHARS = 4000

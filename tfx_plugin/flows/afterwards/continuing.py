@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tfx_plugin.config import settings
 from tfx_plugin.flows.intake.start import roster_for
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.records import FLEET_ATTEMPT, Request, RunRecord
 from tfx_plugin.runs.roster import Roster

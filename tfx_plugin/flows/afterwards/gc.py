@@ -6,12 +6,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfx_plugin.git.snapshots import Snapshots
-from tfx_plugin.git.workspace import is_repository
+from tfx_plugin.git.command import is_repository
 from tfx_plugin.runs import lookup, workshop
 from tfx_plugin.runs.records import Branch, RunRecord
 from tfx_plugin.runs.run import Run
 from tfx_plugin.runs.store import Store
+from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import watchlist
 from tfx_plugin.state.errors import TfxError
 

@@ -5,9 +5,10 @@ from pathlib import Path
 from tfx_plugin.flows.afterwards.continuing import current_roster, find_ended, require_folder
 from tfx_plugin.flows.intake.requests import given_check, refuse_deep_nesting, require_sendable
 from tfx_plugin.flows.intake.start import start
-from tfx_plugin.runs import excerpts, report
+from tfx_plugin.runs import report
 from tfx_plugin.runs.records import Job, Request, RunRecord
 from tfx_plugin.runs.store import Store
+from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse
 
 _SHORTEST_PREFIX = 4
@@ -67,5 +68,5 @@ def _precedence(job: Job, record: RunRecord, request: Request) -> tuple[bool, bo
 def _context(record: RunRecord, job: Job) -> str:
     """A voice has seen neither the others' findings nor the ids by which the user knows them."""
     if job.access == "read" and record.answer_path and report.fields_of(record):
-        return f"{_AFTER_REPORT}\n\n{excerpts.head(Path(record.answer_path), _REPORT_BYTES)[0]}"
+        return f"{_AFTER_REPORT}\n\n{files.head(Path(record.answer_path), _REPORT_BYTES)[0]}"
     return _LEFT_WORKTREE if job.worker else ""

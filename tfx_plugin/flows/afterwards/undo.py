@@ -3,13 +3,13 @@
 import shutil
 from pathlib import Path
 
-from tfx_plugin.git.snapshots import Snapshots
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
 from tfx_plugin.runs import lookup, supervisor, tree
 from tfx_plugin.runs.receipt import Receipt, receipt
 from tfx_plugin.runs.records import Problem, Request, RunRecord
 from tfx_plugin.runs.run import Run
 from tfx_plugin.runs.store import Store
+from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import watchlist
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfx_plugin.lanes.protocol import Tokens
+from tfx_plugin.lanes import Tokens
 from tfx_plugin.runs import tallies
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import usage
-from tfx_plugin.state.windows import Window
+from tfx_plugin.state.usage import Window
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from tfx_plugin.git.snapshots import Snapshots
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
 from tfx_plugin.runs import cancel as cancelling
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.receipt import ANSWER_BYTES, Receipt, receipt
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.runs.store import Store
+from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import watchlist
 
 _LISTED_ANSWER_BYTES = 200

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from tfx_plugin.state.words import Access
+from tfx_plugin.state.literals import Access
 
 MAX_SUBTASKS, MAX_FLEET_SUBTASKS = 10, 100
 ROUNDS = 4

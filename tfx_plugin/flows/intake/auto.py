@@ -12,14 +12,14 @@ from tfx_plugin.flows.intake.requests import Approve, given_check, is_allowed, r
 from tfx_plugin.flows.intake.start import roster_for, start
 from tfx_plugin.flows.refining.budget import Forecast
 from tfx_plugin.flows.work.proof import suggest_check
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
 from tfx_plugin.routing.choice import Choice
-from tfx_plugin.routing.table import table
+from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs.codec import encode
 from tfx_plugin.runs.records import Check, Request
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.words import Access
+from tfx_plugin.state.literals import Access
 
 _NEEDS_CHECK = {"race": "--race", "qa": "tfx qa", "deslop": "tfx deslop", "refine": "tfx refine"}
 
@@ -55,7 +55,7 @@ def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan
     flow = str(asked.flow)
     lane = lane_choice.named(asked, roster)
     if flow == "live":
-        from tfx_plugin.flows.sessions.live import pairing
+        from tfx_plugin.flows.live import pairing
 
         # Nothing holds a live session to reading, so the run is ready to undo what it writes.
         asked, access = replace(asked, particulars=pairing(asked, role.name, lane, roster)), "write"
@@ -66,7 +66,7 @@ def plan(asked: Asked, cwd: Path, *, approve: Approve = lambda _: False) -> Plan
         fix = notices[0] if notices else f"pass --check '{suggest_check(cwd, root) or 'YOUR TEST COMMAND'}'"
         raise Misuse(f"{_NEEDS_CHECK[flow]} needs a check", fix=fix)
     if access == "read" and not (asked.role or asked.access or asked.mode == "consensus"):
-        notices.append(f"read-only, as {role_reason}; for changes, pass --role {table().default_role}")
+        notices.append(f"read-only, as {role_reason}; for changes, pass --role {role_table().default_role}")
     team = None
     if asked.needs_worktrees:
         from tfx_plugin.flows.intake.staffing import staff

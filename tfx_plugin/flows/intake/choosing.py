@@ -5,19 +5,19 @@ from dataclasses import replace
 from tfx_plugin.flows.intake.asked import Asked
 from tfx_plugin.flows.intake.conflicts import without_idle_flags
 from tfx_plugin.routing.intent import depth_word, find_intent, shape_word
-from tfx_plugin.routing.table import Role, table
+from tfx_plugin.routing.roles import Role, role_table
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.words import Access
+from tfx_plugin.state.literals import Access
 
 _ASKED = "you asked for it"
 
 
 def choose_role(asked: Asked) -> tuple[Role, str]:
-    default, analyst = table().role(table().default_role), table().role("analyst")
+    default, analyst = role_table().role(role_table().default_role), role_table().role("analyst")
     if asked.assign:
         return default, "each --assign has a role of its own"
-    if asked.role and asked.role.lower() not in table().lane_roles:
-        return table().role(asked.role.lower()), "named by the command" if asked.flow else "named by --role"
+    if asked.role and asked.role.lower() not in role_table().lane_roles:
+        return role_table().role(asked.role.lower()), "named by the command" if asked.flow else "named by --role"
     intent = find_intent(asked.task)
     if asked.mode == "consensus" and not (intent and intent.role.access == "read" and not asked.is_staged):
         return analyst, "the voices only advise"
@@ -32,7 +32,7 @@ def choose_access(role: Role, role_reason: str, wanted: Access | None) -> Access
     if role.access == "read" and wanted not in (None, "read"):
         raise Misuse(
             f"--access {wanted} does not go with the read-only role {role.name} ({role_reason})",
-            fix=f"drop --access, or pass --role {table().default_role}",
+            fix=f"drop --access, or pass --role {role_table().default_role}",
         )
     return wanted or role.access
 
@@ -44,7 +44,7 @@ def choose_flow(asked: Asked, role: Role, access: Access) -> tuple[Asked, str]:
         return asked, _ASKED
     if asked.race:
         if access == "read":
-            fix = f"to have files changed, pass --role {table().default_role}"
+            fix = f"to have files changed, pass --role {role_table().default_role}"
             raise Misuse(f"race is for work that changes files, and {role.name} may only read here", fix=fix)
         return replace(asked, flow="race"), _ASKED
     asked, reason = (asked, _ASKED) if asked.mode else _implied_mode(asked, access)
@@ -66,7 +66,7 @@ def choose_flow(asked: Asked, role: Role, access: Access) -> tuple[Asked, str]:
 
 def _implied_mode(asked: Asked, access: Access) -> tuple[Asked, str]:
     """A word in the task yields to any flag that a council could not honour."""
-    names_lane = asked.names_lane or (asked.role or "").lower() in table().lane_roles
+    names_lane = asked.names_lane or (asked.role or "").lower() in role_table().lane_roles
     if asked.assign or (access == "read" and (names_lane or asked.is_team or asked.check)):
         return asked, ""
     if access == "read" and (shape := shape_word(asked.task)):

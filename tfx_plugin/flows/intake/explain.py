@@ -6,11 +6,11 @@ from pathlib import Path
 
 from tfx_plugin.flows.intake.auto import Plan
 from tfx_plugin.flows.refining.budget import Forecast
-from tfx_plugin.routing.table import table
+from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs.codec import decode
 from tfx_plugin.runs.jobs import Assignment, prepare
 from tfx_plugin.runs.records import Request
-from tfx_plugin.state.words import Access, Billing
+from tfx_plugin.state.literals import Access, Billing
 
 _FLOWS_WITH_A_SKILL = ("live", "review", "plan", "research", "debate", "panel", "qa", "deslop", "refine")
 _SKILL_OF_ROLE = {
@@ -74,7 +74,7 @@ def explain(plan: Plan) -> Route:
 
 
 def _live_sides(request: Request) -> list[str]:
-    from tfx_plugin.flows.sessions.live import Pairing
+    from tfx_plugin.flows.live import Pairing
 
     return decode(Pairing, request.particulars).clis
 
@@ -82,6 +82,6 @@ def _live_sides(request: Request) -> list[str]:
 def _skill(request: Request) -> str:
     if request.flow in _FLOWS_WITH_A_SKILL:
         return f"tfx-{request.flow}"
-    if table().role(request.role).web:
+    if role_table().role(request.role).web:
         return "tfx-research"
     return _SKILL_OF_ROLE.get(request.role, "tfx-consensus" if request.flow == "consensus" else "tfx-auto")

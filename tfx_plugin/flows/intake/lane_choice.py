@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from tfx_plugin.flows.intake.asked import Asked
-from tfx_plugin.routing.candidates import Candidate, lane_name
-from tfx_plugin.routing.choice import AllAtLimit, Choice, choose
-from tfx_plugin.routing.table import Role, table
+from tfx_plugin.routing.choice import AllAtLimit, Candidate, Choice, choose, lane_name
+from tfx_plugin.routing.roles import Role, role_table
 from tfx_plugin.runs.records import Request
 from tfx_plugin.runs.roster import Roster
 
@@ -13,7 +12,7 @@ from tfx_plugin.runs.roster import Roster
 def named(asked: Asked, roster: Roster) -> str | None:
     if asked.names_lane:
         return lane_name(asked.cli, roster.settings)
-    return table().lane_roles.get((asked.role or "").lower())
+    return role_table().lane_roles.get((asked.role or "").lower())
 
 
 def lead(asked: Asked, role: Role, roster: Roster) -> str | None:
@@ -36,7 +35,7 @@ def first(request: Request, roster: Roster) -> Choice:
 
 
 def escalation(root: Path, roster: Roster, lane: str | None) -> list[Candidate]:
-    from tfx_plugin.config.chain import read_chain
-    from tfx_plugin.routing.escalation import chain
+    from tfx_plugin.config.project import read_chain
+    from tfx_plugin.routing.choice import escalation_chain
 
-    return chain(read_chain(root), roster.settings, lane)
+    return escalation_chain(read_chain(root), roster.settings, lane)

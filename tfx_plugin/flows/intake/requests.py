@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from tfx_plugin.config import approvals
-from tfx_plugin.config.text import MAX_BYTES
+from tfx_plugin.config import project
+from tfx_plugin.config.files import MAX_BYTES
 from tfx_plugin.runs import environment
 from tfx_plugin.runs.records import Check
 from tfx_plugin.state.errors import Misuse, TfxError
@@ -38,10 +38,10 @@ def given_check(command: str, cwd: Path) -> Check:
 
 def is_allowed(root: Path, command: str, approve: Approve) -> bool:
     """Whether a command from the project's file may run."""
-    if not approvals.is_approved(root, command):
+    if not project.is_approved(root, command):
         if not approve(command):
             return False
-        approvals.approve(root, command)
+        project.save_approval(root, command)
     return True
 
 

@@ -1,8 +1,7 @@
 """Choosing the lanes of a council, before its run starts."""
 
 from tfx_plugin.flows.intake.asked import Asked
-from tfx_plugin.routing.candidates import lane_name
-from tfx_plugin.routing.choice import Obstacle, screen
+from tfx_plugin.routing.choice import Obstacle, lane_name, usable
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state.errors import Misuse, NoLane
 
@@ -23,7 +22,7 @@ def seat(asked: Asked, role: str, roster: Roster) -> tuple[list[str], list[str]]
     seated, missing = [], []
     for lane in wanted:
         passed: list[Obstacle] = []
-        next(screen(roster.options(role, lane), roster, passed, named=False, extra=True), None)
+        next(usable(roster.options(role, lane), roster, passed, named=False, extra=True), None)
         if passed and _is_lasting(passed[0]):
             missing += passed
         else:

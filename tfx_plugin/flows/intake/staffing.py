@@ -5,17 +5,15 @@ from pathlib import Path
 from tfx_plugin.config.settings import Settings
 from tfx_plugin.flows.intake.asked import Asked
 from tfx_plugin.flows.intake.requests import Approve, is_allowed, require_sendable
-from tfx_plugin.git.command import git
+from tfx_plugin.git.command import git, is_repository
 from tfx_plugin.git.commits import require_merging
-from tfx_plugin.git.workspace import is_repository
-from tfx_plugin.routing.candidates import lane_name
-from tfx_plugin.routing.choice import Obstacle, screen
+from tfx_plugin.routing.choice import Obstacle, lane_name, usable
 from tfx_plugin.routing.intent import find_intent
-from tfx_plugin.routing.table import table
+from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs.records import Fleet, Subtask, Team
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.text import one_line
 
 
 def staff(
@@ -33,7 +31,7 @@ def staff(
     notices = []
     if asked.race and not lanes:
         passed: list[Obstacle] = []
-        lanes = [candidate.lane for candidate in screen(roster.options(role), roster, passed, named=False)]
+        lanes = [candidate.lane for candidate in usable(roster.options(role), roster, passed, named=False)]
         notices = [f"{obstacle.reason}, so it does not race" for obstacle in passed if not obstacle.expected]
     setup = approved_setup(root, settings, approve) if writes else None
     if asked.on_fleet:  # Nothing runs in the worktrees here.
@@ -69,10 +67,10 @@ def _assignment(number: int, text: str, asked: Asked, roster: Roster) -> Subtask
     if not colon:
         raise Misuse(f"--assign '{one_line(text, 40)}' names no CLI", fix="write it as 'codex:the task:executor'")
     before, _, last = prompt.rpartition(":")
-    if last.strip().lower() in table().roles and before:
+    if last.strip().lower() in role_table().roles and before:
         prompt, role = before, last.strip().lower()
     else:
-        role = asked.role or (intent.role.name if (intent := find_intent(prompt)) else table().default_role)
+        role = asked.role or (intent.role.name if (intent := find_intent(prompt)) else role_table().default_role)
     require_sendable(prompt)
     lane = None if cli.strip().lower() == "auto" else lane_name(cli.strip(), roster.settings)
-    return Subtask(f"worker-{number}", one_line(prompt, 72), prompt, table().role(role.lower()).name, lane)
+    return Subtask(f"worker-{number}", one_line(prompt, 72), prompt, role_table().role(role.lower()).name, lane)

@@ -14,7 +14,7 @@ from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.records import Request
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.run import NotDone, Run
-from tfx_plugin.state.words import Access
+from tfx_plugin.state.literals import Access
 
 
 def roster_for(settings: Settings, access: Access, *, on_fleet: bool) -> Roster:

@@ -8,7 +8,7 @@ from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.run import Run
 from tfx_plugin.state.errors import TfxError
-from tfx_plugin.state.terminal import counted
+from tfx_plugin.state.text import counted
 
 
 @dataclass(frozen=True)

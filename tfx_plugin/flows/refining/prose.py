@@ -4,8 +4,7 @@ import ast
 import re
 from pathlib import Path
 
-from tfx_plugin.git import commits
-from tfx_plugin.git.command import git
+from tfx_plugin.git.command import git, split_paths
 
 # Not every .txt: requirements.txt and CMakeLists.txt drive a build.
 _DOCUMENT = r"\.(md|markdown|rst|adoc|asciidoc)$|(^|/)(readme|changelog|changes|contributing|news|todo)(\.txt)?$"
@@ -24,7 +23,7 @@ def is_python(file: str) -> bool:
 
 def code_changes(root: Path, old: str, new: str) -> list[str]:
     """The files in which two commits may differ in more than prose."""
-    fields = commits.names(git(root, "diff-tree", "-r", "-z", old, new))
+    fields = split_paths(git(root, "diff-tree", "-r", "-z", old, new))
     entries = zip(fields[::2], fields[1::2], strict=True)
     return [file for entry, file in entries if not _changes_only_prose(root, file, entry)]
 

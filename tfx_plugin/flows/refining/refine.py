@@ -18,8 +18,8 @@ from tfx_plugin.runs.codec import decode
 from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.records import CheckResult
 from tfx_plugin.runs.run import NotDone
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.runs.workshop import open_worktree, remove, trunk_of
+from tfx_plugin.state.text import some_of
 from tfx_plugin.templates.render import render
 
 _OVER_BUDGET = Fate("not tried", "the budget ran out")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tfx_plugin.flows.refining.budget import Forecast
 from tfx_plugin.flows.refining.regions import Region, find_regions
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
 from tfx_plugin.runs.codec import decode
 from tfx_plugin.runs.records import Request
 from tfx_plugin.runs.roster import Roster

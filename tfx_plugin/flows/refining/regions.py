@@ -10,10 +10,8 @@ from pathlib import Path
 
 from tfx_plugin.flows.refining.prose import is_document
 from tfx_plugin.git import changes, secrets
-from tfx_plugin.git.command import git
-from tfx_plugin.git.commits import names
-from tfx_plugin.git.ignored import TOOL_CACHES
-from tfx_plugin.runs.tree import some_of
+from tfx_plugin.git.command import TOOL_CACHES, git, split_paths
+from tfx_plugin.state.text import some_of
 
 MAX_BYTES, MAX_FILES = 200_000, 150
 _RECENT_COMMITS = 300
@@ -33,7 +31,7 @@ def find_regions(root: Path, paths: Sequence[str], *, with_documents: bool) -> l
     """Documents come first, then the code that has changed most often of late."""
     sizes = _text_files(root, paths)
     log = git(root, "log", f"-{_RECENT_COMMITS}", "-z", "--format=", "--name-only", "--no-renames", ok=(0, 128))
-    edits = Counter(names(log))
+    edits = Counter(split_paths(log))
     documents = split({file: size for file, size in sizes.items() if is_document(file) and with_documents})
     code = split({file: size for file, size in sizes.items() if not is_document(file)})
     return documents + sorted(code, key=lambda region: -sum(edits[file] for file in region.files))
@@ -61,5 +59,5 @@ def _text_files(root: Path, paths: Sequence[str]) -> dict[str, int]:
     listing = git(
         root, "grep", "-Ilz", "--no-color", "--untracked", "--no-recurse-submodules", "", "--", *wanted, ok=(0, 1)
     )
-    sizes = {file: os.lstat(root / file).st_size for file in names(listing) if not secrets.is_secret_name(file)}
+    sizes = {file: os.lstat(root / file).st_size for file in split_paths(listing) if not secrets.is_secret_name(file)}
     return {file: size for file, size in sizes.items() if size <= changes.MAX_FILE_BYTES}

@@ -12,7 +12,7 @@ from tfx_plugin.flows.voices.council import Council
 from tfx_plugin.flows.voices.leading import opening
 from tfx_plugin.flows.work.mending import as_work
 from tfx_plugin.runs.records import CheckResult
-from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.text import one_line
 
 _WORTH = {"critical": 8, "high": 4, "medium": 2, "low": 1}
 _EFFORT = {"small": 1, "medium": 3, "large": 9}

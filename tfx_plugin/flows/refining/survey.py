@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tfx_plugin.consensus.findings import Finding
-from tfx_plugin.consensus.resolution import MAX_DISPUTES
-from tfx_plugin.consensus.voting import AGREED
+from tfx_plugin.consensus.voting import AGREED, MAX_DISPUTES
 from tfx_plugin.flows.refining.refinement import KINDS
 from tfx_plugin.flows.refining.regions import Region
 from tfx_plugin.flows.refining.remedies import Remedy, propose

@@ -17,9 +17,8 @@ from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.runs.checks import run_command
 from tfx_plugin.runs.crew import REFUSALS, Crew
 from tfx_plugin.runs.run import NotDone
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.runs.workshop import check_inside, inside, open_worktree, remove
-from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.text import one_line, some_of
 
 _ADDS_RUST_TEST = r"-G#\[([a-z_]+::)?test"
 

@@ -69,7 +69,7 @@ class Recall:
 
     def _follow_up(self, entry: Entry) -> Finding | None:
         finding = shown(entry)
-        if not (self._is_current and entry.branch == self._branch and voting.stands(finding) and finding.file):
+        if not (self._is_current and entry.branch == self._branch and voting.is_open(finding) and finding.file):
             return None
         code, has_changed = self._inquiry.code(finding.file), self._content(finding.file) != entry.content
         # An edit far from the quote mends nothing, and gave the reviewers no cause to raise it.

@@ -13,19 +13,19 @@ from tfx_plugin.consensus import voting
 from tfx_plugin.consensus.findings import Review
 from tfx_plugin.flows.reviews.portions import Portions, portion
 from tfx_plugin.flows.reviews.recall import Recall
-from tfx_plugin.flows.sessions import credit
 from tfx_plugin.flows.voices.council import Council
 from tfx_plugin.flows.voices.inquiry import Inquiry
 from tfx_plugin.flows.work.orders import order
 from tfx_plugin.git import changes
 from tfx_plugin.git.changes import Span
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
+from tfx_plugin.live import credit
 from tfx_plugin.runs import authors, report
 from tfx_plugin.runs.codec import decode
 from tfx_plugin.runs.crew import Crew, Order
 from tfx_plugin.runs.run import NotDone, Run
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state.errors import Misuse
+from tfx_plugin.state.text import some_of
 from tfx_plugin.templates.render import render
 
 _PORTIONS_AT_ONCE = 2

@@ -7,7 +7,7 @@ from pathlib import Path
 from tfx_plugin.consensus import voting
 from tfx_plugin.consensus.findings import Finding
 from tfx_plugin.consensus.history import Entry, State
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
 from tfx_plugin.runs import ledger
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import Misuse
@@ -20,7 +20,7 @@ def listing(cwd: Path, *, everything: bool) -> tuple[list[Finding], dict[str, fl
     with Store() as store:
         entries, weights = ledger.entries(store, find_root(cwd)), ledger.weights(store)
     findings = [shown(entry) for entry in entries]
-    return voting.rank([finding for finding in findings if everything or voting.stands(finding)], weights), weights
+    return voting.rank([finding for finding in findings if everything or voting.is_open(finding)], weights), weights
 
 
 def rule(cwd: Path, ids: Sequence[str], state: State) -> list[Finding]:
@@ -42,7 +42,7 @@ def shown(entry: Entry) -> Finding:
         case "fixed":
             return dataclasses.replace(finding, history="fixed")
         case "accepted":
-            standing = finding.standing if voting.stands(finding) else "agreed" if finding.votes > 1 else "disputed"
+            standing = finding.standing if voting.is_open(finding) else "agreed" if finding.votes > 1 else "disputed"
             return dataclasses.replace(finding, standing=standing, notes=["you accepted it"])
     return finding
 

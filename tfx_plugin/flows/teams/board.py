@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from tfx_plugin.runs import excerpts
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.runs.store import Store
+from tfx_plugin.state import files
 
 _SIGNED = re.compile(r"(\S+) \[([^\]]+)\] (.*)")
 _RECENT_BYTES = 64_000
@@ -36,7 +36,7 @@ class Standing:
 
 def board(store: Store, record: RunRecord) -> list[Standing]:
     jobs = {job.worker: job for job in store.jobs(record.id)}
-    recent = excerpts.tail(record.log_path, _RECENT_BYTES).splitlines()
+    recent = files.tail(record.log_path, _RECENT_BYTES).splitlines()
     activities = {worker: text for _, worker, text in signed_lines(recent)}
     return [
         Standing(

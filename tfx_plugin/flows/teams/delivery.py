@@ -9,12 +9,12 @@ from tfx_plugin.flows.teams.members import commit_all
 from tfx_plugin.flows.work.orders import order
 from tfx_plugin.flows.work.persistence import by_check, persist
 from tfx_plugin.git import commits
-from tfx_plugin.git.landing import Trunk
+from tfx_plugin.git.landing import BaseRef
 from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.records import Check
 from tfx_plugin.runs.run import NotDone, Run
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.runs.workshop import check_inside, inside, open_worktree, remove
+from tfx_plugin.state.text import some_of
 
 LAST_MERGE = "last-merge"
 """The step in which `tfx merge` tells a run that more of its work has landed."""
@@ -42,7 +42,7 @@ class Whole:
         return [f"{each.piece} conflicts in {some_of(each.files)}" for each in self.conflicts] + held_back
 
 
-def deliver(crew: Crew, trunk: Trunk, pieces: Mapping[str, str], *, lacks_pieces: bool = False) -> Whole:
+def deliver(crew: Crew, trunk: BaseRef, pieces: Mapping[str, str], *, lacks_pieces: bool = False) -> Whole:
     """Land the pieces, commits by name, that merge cleanly."""
     run = crew.run
     # A resumed run starts this afresh if it has more pieces than before, or some were merged meanwhile.
@@ -68,7 +68,7 @@ def merge_command(run: Run, branch: str) -> str:
     return f"tfx merge {keeper.id}" + (f" --branch {branch}" if keeper.flow == "race" else "")
 
 
-def _combine(trunk: Trunk, pieces: Mapping[str, str]) -> Whole:
+def _combine(trunk: BaseRef, pieces: Mapping[str, str]) -> Whole:
     commit = start = trunk.catch_up()
     conflicts = []
     for name, piece in pieces.items():
@@ -108,7 +108,7 @@ def _checked(crew: Crew, name: str, commit: str, check: Check, is_complete: bool
     return commit_all(worktree, "Mend the merged work")
 
 
-def _land(crew: Crew, trunk: Trunk, name: str, start: str, commit: str) -> bool:
+def _land(crew: Crew, trunk: BaseRef, name: str, start: str, commit: str) -> bool:
     run = crew.run
     run.stop_if_cancelled()
     # What the check saw is no longer what the user has; the flow's end checks again.

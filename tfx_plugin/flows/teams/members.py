@@ -11,9 +11,9 @@ from tfx_plugin.runs import inbox
 from tfx_plugin.runs.crew import Crew, Order
 from tfx_plugin.runs.records import Job, Worker
 from tfx_plugin.runs.run import Cancelled, NotDone, Run
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.runs.workshop import open_worktree
 from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.text import some_of
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from tfx_plugin.flows.intake.staffing import approved_setup
 from tfx_plugin.flows.intake.start import start
 from tfx_plugin.flows.teams.delivery import LAST_MERGE, deliver, merge_command
 from tfx_plugin.flows.teams.members import commit_all, require_resolved
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.records import Branch, RunRecord, Team

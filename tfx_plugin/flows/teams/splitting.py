@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from tfx_plugin.flows.work.orders import order
-from tfx_plugin.routing.table import table
+from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs.answers import ask
 from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.records import Subtask
@@ -40,7 +40,7 @@ def split(crew: Crew, size: int, **material: str) -> list[Subtask]:
     task = (
         f"Split the original task into at most {size} subtasks. Workers will do them at the same time, each in a copy "
         "of the tree, so no two should edit the same file. One that needs another's work names it in depends_on. "
-        f"The roles are: {', '.join(table().roles)}."
+        f"The roles are: {', '.join(role_table().roles)}."
     )
     lane = request.lead or request.lane
     asking = order(crew, "split", "planner", lane=lane, task=task, cwd=None, original_task=request.task, **material)
@@ -57,7 +57,7 @@ def subtasks_of(plan: dict[str, Any], size: int) -> list[Subtask]:
     needs = {key: list(dict.fromkeys(entry.get("depends_on", ()))) for key, entry in entries.items()}
     if missing := {other for others in needs.values() for other in others} - entries.keys():
         raise ValueError(f"depends_on names '{min(missing)}', which is not a subtask")
-    if unknown := {entry.get("role") for entry in entries.values()} - {None, "", *table().roles}:
+    if unknown := {entry.get("role") for entry in entries.values()} - {None, "", *role_table().roles}:
         raise ValueError(f"there is no role '{min(unknown)}'")
     try:
         ordered = list(graphlib.TopologicalSorter(needs).static_order())

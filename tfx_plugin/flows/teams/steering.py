@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tfx_plugin.flows.intake.requests import require_sendable
 from tfx_plugin.flows.teams.board import current_board
-from tfx_plugin.git.workspace import find_root
+from tfx_plugin.git.command import find_root
 from tfx_plugin.runs import inbox, lookup
 from tfx_plugin.runs.records import RunRecord, Worker
 from tfx_plugin.runs.run import cancel_request

@@ -17,9 +17,8 @@ from tfx_plugin.runs.crew import Crew, Order
 from tfx_plugin.runs.gate import Gate
 from tfx_plugin.runs.records import Job, Subtask, Worker
 from tfx_plugin.runs.run import NotDone
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.runs.workshop import inside, tidy_up, trunk_of
-from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.text import one_line, some_of
 
 _REPORT_BYTES = 4000
 

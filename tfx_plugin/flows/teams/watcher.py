@@ -12,16 +12,16 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
-from tfx_plugin.config import machine
+from tfx_plugin.config import settings
 from tfx_plugin.flows.teams.board import Standing, board
 from tfx_plugin.flows.teams.feeds import Feeds
 from tfx_plugin.flows.teams.results_index import index, index_path
 from tfx_plugin.runs import detached, environment, lookup
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.runs.store import Store
-from tfx_plugin.state import executables, files, locks, paths
+from tfx_plugin.state import files, locks, paths, programs
 from tfx_plugin.state.errors import TfxError
-from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.text import one_line
 from tfx_plugin.terminals import viewer
 from tfx_plugin.terminals.local import run_here
 from tfx_plugin.terminals.panes import Panes
@@ -66,7 +66,7 @@ class _Watcher:
         self._index: object = None
         # A server or a daemon started from inside a worker would be ended with that worker.
         is_nested = bool(environment.lineage())
-        self._layout = view.layout if executables.find(machine.multiplexer()) and not is_nested else None
+        self._layout = view.layout if programs.find(settings.multiplexer()) and not is_nested else None
         self._adds_rows = view.rows and "CLAUDECODE" in os.environ and not is_nested
         self._listed: set[str] = set()
 
@@ -96,7 +96,7 @@ class _Watcher:
         """The row shows the log: one that attaches to tmux is filed under "Needs input", and never ends."""
         feed = self._feeds.path(worker.name)
         name, command = f"tfx {record.id} {worker.name}", shlex.join(viewer.command(feed, feed))
-        argv = executables.direct(["claude", "--bg", "--name", name, "--exec", command])
+        argv = programs.direct(["claude", "--bg", "--name", name, "--exec", command])
         run_here(argv, cwd=record.root, env=environment.inherited())
         self._listed.add(worker.name)
 

@@ -5,12 +5,12 @@ from typing import BinaryIO
 
 from tfx_plugin.flows.tx.record import Transaction, stored
 from tfx_plugin.git import commits, secrets
-from tfx_plugin.git.command import git
-from tfx_plugin.git.commits import names, resolve, text
-from tfx_plugin.git.workspace import find_root, is_repository
+from tfx_plugin.git.command import as_text, find_root, git, is_repository, split_paths
+from tfx_plugin.git.commits import resolve
 from tfx_plugin.runs.store import Store
-from tfx_plugin.runs.tree import some_of, try_to_own
+from tfx_plugin.runs.tree import try_to_own
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
+from tfx_plugin.state.text import some_of
 
 KEEP_IGNORED = "--no-overwrite-ignore"
 
@@ -31,7 +31,7 @@ def owning(root: Path) -> BinaryIO:
 
 def branch(root: Path) -> str:
     """Empty on a detached HEAD."""
-    return text(git(root, "branch", "--show-current"))
+    return as_text(git(root, "branch", "--show-current"))
 
 
 def tip(root: Path, ref: str = "HEAD") -> str:
@@ -41,7 +41,7 @@ def tip(root: Path, ref: str = "HEAD") -> str:
 
 
 def setting(root: Path, *query: str) -> str:
-    return text(git(root, "config", *query, ok=(0, 1)))
+    return as_text(git(root, "config", *query, ok=(0, 1)))
 
 
 def current(root: Path, slug: str | None = None) -> Transaction:
@@ -63,7 +63,7 @@ def unfinished(root: Path) -> Transaction:
 
 
 def uncommitted(root: Path) -> list[str]:
-    entries = names(git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"))
+    entries = split_paths(git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"))
     return [entry[3:] for entry in entries] + commits.untracked(root)
 
 
@@ -87,7 +87,7 @@ def checkpoint(root: Path, message: str) -> list[str]:
     if git(root, "ls-files", "--unmerged"):
         raise TfxError("a merge is unresolved", fix="finish or abort it; `git status` says how")
     left = [name for name in commits.untracked(root) if secrets.is_secret_name(name)]
-    if commits.stage_all(root, leaving=left) != text(git(root, "rev-parse", "HEAD^{tree}")):
+    if commits.stage_all(root, leaving=left) != as_text(git(root, "rev-parse", "HEAD^{tree}")):
         git(root, "commit", "--quiet", "--no-gpg-sign", "--message", message)
     return left
 
@@ -109,5 +109,5 @@ def fast_forward(root: Path, name: str, commit: str) -> None:
 
 
 def _holder(root: Path, name: str) -> Path | None:
-    folder = text(git(root, "for-each-ref", "--format=%(worktreepath)", f"refs/heads/{name}"))
+    folder = as_text(git(root, "for-each-ref", "--format=%(worktreepath)", f"refs/heads/{name}"))
     return Path(folder).resolve() if folder else None

@@ -10,8 +10,8 @@ from tfx_plugin.git.command import GitFailed, git
 from tfx_plugin.runs import report
 from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.run import Run
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state.errors import Misuse, TfxError
+from tfx_plugin.state.text import some_of
 
 _ROUNDS = 3
 _POLL_SECONDS = 5

@@ -7,11 +7,11 @@ from tfx_plugin.flows.tx import checkout, links, openspec, steps
 from tfx_plugin.flows.tx.record import Landing, Transaction, Verdict
 from tfx_plugin.flows.tx.standing import standing
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import GitFailed, git
+from tfx_plugin.git.command import GitFailed, as_text, git
 from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.run import NotDone, Run
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.text import some_of
 
 
 def require_verified(root: Path, tx: Transaction) -> Verdict:
@@ -69,4 +69,4 @@ def _squash(root: Path, tx: Transaction, source: str, onto: str) -> str:
     tree = openspec.archived(root, merged.commit, tx.slug)
     # commit-tree does not read this setting.
     signing = ["--gpg-sign"] if checkout.setting(root, "--type=bool", "commit.gpgSign") == "true" else []
-    return commits.text(git(root, "commit-tree", *signing, tree, "-p", onto, "-m", tx.title, "-m", tx.body))
+    return as_text(git(root, "commit-tree", *signing, tree, "-p", onto, "-m", tx.title, "-m", tx.body))

@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from tfx_plugin.flows.tx import openspec
-from tfx_plugin.git.command import git
-from tfx_plugin.git.commits import differing, names
+from tfx_plugin.git.command import git, split_paths
+from tfx_plugin.git.commits import differing
 
 _CODE = re.compile(r"(?ms)^ *(```|~~~).*?(?:^ *\1|\Z)|`[^`\n]*`")
 _LINK = re.compile(r"(?m)(?:\]\(|^ {0,3}\[[^^\]\n][^\]\n]*\]: +)(?:<([^<>\n]+)>|((?:[^\s()]|\([^\s()]*\))+))")
@@ -17,7 +17,7 @@ _ELSEWHERE = re.compile(r"[\w+.-]+:|/|.*[{$]")
 
 def newly_broken(root: Path, old: str, new: str) -> list[str]:
     listing = ("ls-tree", "-r", "-t", "-z", "--name-only")
-    before, after = ({".", *names(git(root, *listing, commit))} for commit in (old, new))
+    before, after = ({".", *split_paths(git(root, *listing, commit))} for commit in (old, new))
     # Only a deletion can break a page that has not changed.
     pages = after if before - after else after.intersection(differing(root, old, new))
     broken = []

@@ -9,7 +9,7 @@ from tfx_plugin.flows.tx import checkout, github, openspec, remote
 from tfx_plugin.flows.tx.record import Transaction
 from tfx_plugin.flows.work.proof import suggest_check
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import GitFailed, git
+from tfx_plugin.git.command import GitFailed, as_text, git
 from tfx_plugin.state.errors import Misuse
 
 _SLUG = re.compile(r"(?!archive$)(?=.{1,60}$)[a-z0-9]+(-[a-z0-9]+)*")
@@ -32,7 +32,7 @@ def begin(cwd: Path, slug: str, goal: str, *, kind: str, base: str | None, check
             github.GitHub(root, tx).require_answer()
         start = _starting_point(root, tx)
         tree = openspec.seeded(root, start, slug, goal)
-        seed = commits.text(git(root, "commit-tree", tree, "-p", start, "-m", f"Open {slug}"))
+        seed = as_text(git(root, "commit-tree", tree, "-p", start, "-m", f"Open {slug}"))
         tx.save(root)
         checkout.switch(root, "--create", tx.branch, seed)
     return tx

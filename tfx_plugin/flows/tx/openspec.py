@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin.flows.tx import programs
-from tfx_plugin.git.command import git
-from tfx_plugin.git.commits import text
+from tfx_plugin.git.command import as_text, git
 from tfx_plugin.state import paths
 
 PACKAGE = "@fission-ai/openspec@1.13.2"
@@ -64,7 +63,7 @@ def _tree_after(root: Path, commit: str, commands: Sequence[Sequence[str]]) -> s
         for command in commands:
             _run(copy, *command)
         git(root, *in_copy, "add", "--all", "--force", "--", FOLDER, index=index)
-        return text(git(root, "write-tree", index=index))
+        return as_text(git(root, "write-tree", index=index))
 
 
 def _has_folder(root: Path, commit: str) -> bool:

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from tfx_plugin.git.command import git
-from tfx_plugin.git.commits import text
+from tfx_plugin.git.command import as_text, git
 from tfx_plugin.runs.codec import build
 from tfx_plugin.state import files, paths
-from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.text import one_line
 
 _VERSION = 1
 
@@ -92,5 +91,5 @@ def stored(root: Path) -> list[Transaction]:
 
 def _folder(root: Path) -> Path:
     """One for all the worktrees of a repository, as they share its branches."""
-    repository = (root / text(git(root, "rev-parse", "--git-common-dir"))).resolve()
+    repository = (root / as_text(git(root, "rev-parse", "--git-common-dir"))).resolve()
     return Path(paths.private_state_dir("transactions", hashlib.sha256(os.fsencode(repository)).hexdigest()[:16]))

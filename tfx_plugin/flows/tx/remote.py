@@ -4,20 +4,20 @@ from pathlib import Path
 
 from tfx_plugin.flows.tx import checkout
 from tfx_plugin.flows.tx.record import Transaction
-from tfx_plugin.git.command import git
-from tfx_plugin.git.commits import contains, resolve, text
+from tfx_plugin.git.command import as_text, git
+from tfx_plugin.git.commits import contains, resolve
 from tfx_plugin.state.errors import TfxError
 
 
 def of_branch(root: Path, branch: str) -> str | None:
-    remotes = text(git(root, "remote")).splitlines()
+    remotes = as_text(git(root, "remote")).splitlines()
     choices = [checkout.setting(root, f"branch.{branch}.remote"), "origin", *remotes]
     return next((name for name in choices if name in remotes), None)
 
 
 def default_branch(root: Path, remote: str) -> str:
     """Empty if git does not know it."""
-    target = text(git(root, "symbolic-ref", "--quiet", f"refs/remotes/{remote}/HEAD", ok=(0, 1)))
+    target = as_text(git(root, "symbolic-ref", "--quiet", f"refs/remotes/{remote}/HEAD", ok=(0, 1)))
     return target.removeprefix(f"refs/remotes/{remote}/")
 
 
@@ -46,13 +46,13 @@ def withdraw(root: Path, tx: Transaction) -> None:
 
 
 def _tip(root: Path, tx: Transaction) -> str:
-    return text(git(root, "ls-remote", "--", str(tx.remote), tx.ref)).partition("\t")[0]
+    return as_text(git(root, "ls-remote", "--", str(tx.remote), tx.ref)).partition("\t")[0]
 
 
 def _replace(root: Path, tx: Transaction, old: str, new: str) -> None:
     """With the user's pre-push hook, which may scan for secrets or upload LFS files."""
     # The last value is our own, which switches hooks off.
     configured = checkout.setting(root, "--type=path", "--get-all", "core.hooksPath").splitlines()[:-1]
-    hooks = configured[-1] if configured else root / text(git(root, "rev-parse", "--git-common-dir")) / "hooks"
+    hooks = configured[-1] if configured else root / as_text(git(root, "rev-parse", "--git-common-dir")) / "hooks"
     options = ("--quiet", "--no-follow-tags", f"--force-with-lease={tx.ref}:{old}")
     git(root, "-c", f"core.hooksPath={hooks}", "push", *options, "--", str(tx.remote), f"{new}:{tx.ref}")

@@ -19,8 +19,8 @@ from tfx_plugin.runs.codec import decode, encode
 from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.records import Check, CheckResult, Request
 from tfx_plugin.runs.roster import Roster
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.text import some_of
 
 
 @dataclass(frozen=True)

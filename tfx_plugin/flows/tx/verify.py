@@ -9,10 +9,11 @@ from tfx_plugin.flows.tx.record import Transaction, Verdict
 from tfx_plugin.flows.work.opinions import Opinion, opinion_apart_from
 from tfx_plugin.flows.work.orders import order
 from tfx_plugin.git import changes
-from tfx_plugin.runs import authors, excerpts, report
+from tfx_plugin.runs import authors, report
 from tfx_plugin.runs.crew import Crew
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.files import last_lines
+from tfx_plugin.state.text import some_of
 
 _EVIDENCE_BYTES = 8000
 _QUESTION = (
@@ -30,7 +31,7 @@ def flow(crew: Crew) -> None:
         tx = tx.save(root, verdict=None)
         _require_carried_out(root, tx)
         if not (result := steps.check_commit(crew, tx, step.head)).passed:
-            output = excerpts.last_lines(Path(result.log_path), _EVIDENCE_BYTES)
+            output = last_lines(Path(result.log_path), _EVIDENCE_BYTES)
             _turn_down(crew, tx, f"the check failed with exit {result.exit_code}", output)
         run.update(verified=None)
         fork = str(changes.find_span(root, (), base=tx.base_ref).base)

@@ -7,17 +7,17 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tfx_plugin.consensus import evidence, resolution, voting
+from tfx_plugin.consensus import evidence, voting
 from tfx_plugin.consensus.evidence import Code
 from tfx_plugin.consensus.findings import Claim, Finding, Review, Source
-from tfx_plugin.consensus.resolution import Ruling
+from tfx_plugin.consensus.voting import Ruling
 from tfx_plugin.flows.voices import citations, review_answers
 from tfx_plugin.flows.voices.council import Council
 from tfx_plugin.git import changes
 from tfx_plugin.runs import ledger
 from tfx_plugin.runs.answers import ask
 from tfx_plugin.runs.crew import Order
-from tfx_plugin.state.terminal import one_line
+from tfx_plugin.state.text import one_line
 
 _AROUND_LINES = 15
 _TEXT = {"type": "string"}
@@ -81,7 +81,7 @@ class Inquiry:
         return voting.rank(findings, self.weights)
 
     def resolve(self, findings: Sequence[Finding]) -> list[Finding]:
-        return self.cross_examine(findings, resolution.disputes(findings))
+        return self.cross_examine(findings, voting.disputes(findings))
 
     def cross_examine(self, findings: Sequence[Finding], disputes: Sequence[Finding]) -> list[Finding]:
         """The findings, once `disputes` have been put to the vendors that did not raise them."""
@@ -97,7 +97,7 @@ class Inquiry:
             return list(findings)
         self._run.log(f"putting {len(disputes)} disputed to {', '.join(judges)}")
         rulings = council.each(lambda lane: self._rule(lane, dockets[lane]), judges).values()
-        settled = {f.id: resolution.settle(f, [of[f.id] for of in rulings if f.id in of]) for f in disputes}
+        settled = {f.id: voting.settle(f, [of[f.id] for of in rulings if f.id in of]) for f in disputes}
         return voting.rank([settled.get(finding.id, finding) for finding in findings], self.weights)
 
     def _rule(self, lane: str, docket: Sequence[Finding]) -> dict[str, Ruling]:

@@ -4,8 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from tfx_plugin.consensus.claims import read_claims
-from tfx_plugin.consensus.findings import SEVERITIES, Claim
+from tfx_plugin.consensus.findings import SEVERITIES, Claim, read_claims
 from tfx_plugin.git.secrets import masked
 
 MAX_CLAIMS = 100

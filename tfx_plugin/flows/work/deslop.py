@@ -12,8 +12,8 @@ from tfx_plugin.flows.work.persistence import by_check
 from tfx_plugin.git import commits
 from tfx_plugin.runs.crew import Crew
 from tfx_plugin.runs.run import NotDone
-from tfx_plugin.runs.tree import some_of
 from tfx_plugin.runs.workshop import inside, open_worktree, tidy_up, trunk_of
+from tfx_plugin.state.text import some_of
 
 _FIND = (
     "Find slop where the request points, or else in the uncommitted work, or else in the whole project: dead code, "

@@ -8,7 +8,7 @@ from tfx_plugin.consensus.voting import AGREED
 from tfx_plugin.flows.voices.council import Council
 from tfx_plugin.flows.voices.inquiry import Inquiry
 from tfx_plugin.git import changes, secrets
-from tfx_plugin.git.workspace import is_repository
+from tfx_plugin.git.command import is_repository
 from tfx_plugin.runs import report
 from tfx_plugin.runs.run import Run
 from tfx_plugin.templates.render import render

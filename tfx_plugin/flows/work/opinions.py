@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from tfx_plugin.flows.voices.council import Council
 from tfx_plugin.flows.work.orders import order
-from tfx_plugin.git.snapshots import Snapshots
 from tfx_plugin.runs.answers import NoAnswer, ask
 from tfx_plugin.runs.crew import Crew, Order
 from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.run import NotDone
+from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state.errors import NoLane
 
 _DIFF_BYTES = 60_000

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from tfx_plugin.routing.table import table
-from tfx_plugin.runs import excerpts
+from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs.crew import Crew, Order
 from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.run import NotDone
+from tfx_plugin.state import files
 from tfx_plugin.templates.briefing import briefing
 
 _SAID_BYTES = 16_000
@@ -16,7 +16,7 @@ def order(
     crew: Crew, step: str, role: str, *, lane: str | None, task: str, cwd: Path | None = None, **material: str | None
 ) -> Order:
     """A role that may write gets the request's access; any other reads."""
-    request, found = crew.run.request, table().role(role)
+    request, found = crew.run.request, role_table().role(role)
     access = "read" if found.access == "read" else request.access
     check = request.check.command if request.check and access != "read" else None
     material = {"skill": request.skill, "context": request.context, "check_that_must_pass": check, **material}
@@ -37,5 +37,5 @@ def resume_fix(failed: Job) -> str:
 
 def said(job: Job, limit: int = _SAID_BYTES) -> str:
     """A job's answer, short enough to go into another's prompt."""
-    text, was_cut = excerpts.head(job.answer_path, limit)
+    text, was_cut = files.head(job.answer_path, limit)
     return f"{text}\n[cut]" if was_cut else text

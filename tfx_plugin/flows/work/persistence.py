@@ -8,14 +8,14 @@ from pathlib import Path
 
 from tfx_plugin.flows.work.orders import resume_fix, said
 from tfx_plugin.flows.work.stuck import fingerprint, is_stuck
-from tfx_plugin.routing.candidates import Candidate
-from tfx_plugin.runs import excerpts
+from tfx_plugin.routing.choice import Candidate
 from tfx_plugin.runs.checks import COMMAND_NOT_FOUND
 from tfx_plugin.runs.crew import REFUSALS, Crew, Order
 from tfx_plugin.runs.records import Check, CheckResult, Job
 from tfx_plugin.runs.run import NotDone
+from tfx_plugin.state import files
 from tfx_plugin.state.errors import NoLane
-from tfx_plugin.state.terminal import counted
+from tfx_plugin.state.text import counted
 from tfx_plugin.templates.render import render
 
 ATTEMPTS = {"0": 1, "1": 3, "ralph": 10, "auto-escalate": 3}
@@ -58,7 +58,7 @@ def by_check(crew: Crew, check: Check | None) -> Judge:
         if result.passed:
             return None
         # Whole lines only, so that a timing that grows by a digit does not change how the evidence begins.
-        output = excerpts.last_lines(Path(result.log_path), _EVIDENCE_BYTES)
+        output = files.last_lines(Path(result.log_path), _EVIDENCE_BYTES)
         if result.exit_code == COMMAND_NOT_FOUND:
             message = "the check could not run: " + output.rpartition("\n")[2]
             fix = f"correct it with `tfx reply {run.id} continue --check …`"

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfx_plugin.runs import excerpts
 from tfx_plugin.runs.records import Request, RunRecord
-from tfx_plugin.runs.tree import some_of
+from tfx_plugin.state import files
+from tfx_plugin.state.text import some_of
 
 _TEST_FILE = r"""(?x)
       (^|/) (?i: tests? | specs? | __tests__ | __snapshots__ | testdata | e2e ) /
@@ -43,7 +43,7 @@ def suggest_check(*folders: Path) -> str | None:
     for folder in folders:
         for pattern, content, command in _TEST_COMMANDS:
             file = next(folder.glob(pattern), None)
-            if file and file.is_file() and re.search(content, excerpts.head(file, 2**20)[0]):
+            if file and file.is_file() and re.search(content, files.head(file, 2**20)[0]):
                 return command
     return None
 

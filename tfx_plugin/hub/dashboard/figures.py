@@ -13,7 +13,7 @@ from tfx_plugin.runs.codec import build, decode
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.words import LIVE
+from tfx_plugin.state.literals import LIVE
 
 _HOURS_PER_BAR = {1: 1, 7: 6, 30: 24}
 """For each period, in days."""
@@ -73,5 +73,5 @@ def _votes_in(row: str) -> dict[str, int]:
     fields = report.fields_of(decode(RunRecord, row))
     if len(fields.get("reviewers", [])) < 2:
         return {}
-    standing = [finding for finding in build(list[Finding], fields["findings"]) if voting.stands(finding)]
+    standing = [finding for finding in build(list[Finding], fields["findings"]) if voting.is_open(finding)]
     return {"reviews": 1, "standing": len(standing), "agreed": sum(f.standing in voting.AGREED for f in standing)}

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from tfx_plugin.flows.afterwards import watching
 from tfx_plugin.hub.dashboard import findings
-from tfx_plugin.runs import excerpts, lookup
+from tfx_plugin.runs import lookup
 from tfx_plugin.runs.codec import decode
 from tfx_plugin.runs.receipt import activity, receipt
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.runs.store import Store
+from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse
 
 PAGE = 12
@@ -82,7 +83,7 @@ def _row(store: Store, record: RunRecord) -> dict[str, object]:
 
 
 def _end_of(path: Path) -> Excerpt:
-    return Excerpt(excerpts.last_lines(path, _TEXT_BYTES), excerpts.head(path, _TEXT_BYTES)[1])
+    return Excerpt(files.last_lines(path, _TEXT_BYTES), files.head(path, _TEXT_BYTES)[1])
 
 
 def _diff(record: RunRecord) -> Excerpt:

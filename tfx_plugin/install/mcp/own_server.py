@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from tfx_plugin.hooks import stable_copy, staging
 from tfx_plugin.runs import environment
-from tfx_plugin.session import stable_copy, staging
 from tfx_plugin.state import system
 from tfx_plugin.state.errors import TfxError
 

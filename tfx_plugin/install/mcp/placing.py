@@ -12,7 +12,7 @@ from tfx_plugin.install.mcp import ledger, registry
 from tfx_plugin.install.mcp.clients import Client, client
 from tfx_plugin.install.mcp.dialects import KEYS, Entry, Inexpressible
 from tfx_plugin.install.mcp.registry import TARGETS, Server
-from tfx_plugin.routing.candidates import Candidate
+from tfx_plugin.routing.choice import Candidate
 from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state import locks, paths
 from tfx_plugin.state.errors import TfxError

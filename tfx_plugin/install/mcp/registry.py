@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.config import json_text
-from tfx_plugin.config.text import read_text
+from tfx_plugin.config.files import read_text
 from tfx_plugin.install.mcp import secrets
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse

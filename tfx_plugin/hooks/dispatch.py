@@ -1,0 +1,76 @@
+"""One hook call: read the event, call its handlers, print their answers as one."""
+
+from __future__ import annotations
+
+import json
+
+from tfx_plugin.hooks import guest, session_files
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# The event, the tools that it must be about (none: any), and the module and function to call, in this order.
+# Only the modules of the rows that fit are imported.
+HANDLERS = (
+    ("PreToolUse", ("Agent",), "effort", "before_agent"),
+    ("PreToolUse", ("Write", "Edit", "NotebookEdit"), "base_guard", "before_edit"),
+    ("PreToolUse", ("Bash",), "base_guard", "before_commit"),
+    ("PreToolUse", ("Bash",), "unreviewed", "before_commit"),
+    ("PostToolUse", ("Write", "Edit", "NotebookEdit"), "edits", "after_edit"),
+    ("UserPromptExpansion", (), "prompts", "on_command"),
+    ("UserPromptSubmit", (), "prompts", "on_prompt"),
+    ("SessionStart", (), "lifecycle", "on_start"),
+    ("Stop", (), "lifecycle", "on_stop"),
+    ("SessionEnd", (), "lifecycle", "on_end"),
+)
+# These come first, and only in a session that has a loop.
+LOOP_HANDLERS = (
+    ("PreToolUse", (), "loop.turns", "before_tool"),
+    ("UserPromptSubmit", (), "loop.turns", "on_prompt"),
+    ("SessionStart", (), "loop.turns", "on_start"),
+    ("SubagentStop", (), "loop.turns", "on_advice"),
+    ("Stop", (), "loop.turns", "on_stop"),
+    ("StopFailure", (), "loop.turns", "on_failure"),
+)
+_TEXTS = ("systemMessage", "additionalContext", "reason")
+
+
+def answer(data: bytes) -> str:
+    event = guest.parse(data)
+    reply: dict[str, Any] = {}
+    for_loop = LOOP_HANDLERS if session_files.has_loop(event.get("session_id")) else ()
+    for name, tools, module, function in (*for_loop, *HANDLERS):
+        if name == event.get("hook_event_name") and (not tools or event.get("tool_name") in tools):
+            reply = _merged(reply, _call(module, function, event))
+    return json.dumps(reply) if reply else ""
+
+
+def alarm(data: bytes) -> str:
+    event = guest.parse(data)
+    if not session_files.has_loop(event.get("session_id")):
+        return ""
+    from tfx_plugin.hooks.loop.alarm import after_stop
+
+    return after_stop(event)
+
+
+def _call(module: str, function: str, event: dict[str, Any]) -> dict[str, Any]:
+    """One handler's crash does not silence the others."""
+    try:
+        # importlib.import_module would itself have to be imported.
+        return getattr(__import__(f"{__package__}.{module}", fromlist=[function]), function)(event) or {}
+    except Exception:
+        guest.log_crash()
+        return {}
+
+
+def _merged(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """Texts are joined. For any other field, such as a decision, the first handler's word stands."""
+    merged = {**second, **first}
+    for key in first.keys() & second.keys():
+        if key == "hookSpecificOutput":
+            merged[key] = _merged(first[key], second[key])
+        elif key in _TEXTS:
+            merged[key] = f"{first[key]}\n{second[key]}"
+    return merged

@@ -1,0 +1,31 @@
+"""Putting the edits of the host Claude, and of its subagents, on record."""
+
+from __future__ import annotations
+
+import time
+
+from tfx_plugin.hooks import tool_call
+from tfx_plugin.state import authorship
+from tfx_plugin.state.files import field
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+HOST_VENDOR = "anthropic"
+
+
+def after_edit(event: dict[str, Any]) -> None:
+    path, result = tool_call.edited_path(event), event.get("tool_response")
+    if not path or (after := authorship.content(path)) is None:
+        return
+    before = _original(result, "original_file" if event["tool_name"] == "NotebookEdit" else "originalFile")
+    # Without the original, every line looks like Claude's, and so no other vendor may lose one for it.
+    is_exact = before is not None or field(result, "type") == "create"
+    authorship.note_edit(path, before, after, [HOST_VENDOR], began=time.time() if is_exact else 0)
+
+
+def _original(result: object, key: str) -> bytes | None:
+    """None for a new file, and for one that Claude Code found too large to send."""
+    text = field(result, key)
+    return text.encode(errors="replace") if isinstance(text, str) else None

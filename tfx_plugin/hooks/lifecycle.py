@@ -1,0 +1,68 @@
+"""The start of a session, the end of each turn, and the session's end."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from tfx_plugin.hooks import claude_usage, reminders, session_files
+from tfx_plugin.state import files, hook_settings, paths, usage
+from tfx_plugin.state.text import time_span
+from tfx_plugin.state.usage import Window, as_number
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+WARN_PERCENT = 80
+
+
+def on_start(event: dict[str, Any]) -> dict[str, Any] | None:
+    from tfx_plugin.hooks import stable_copy
+
+    session_files.mark_open(event.get("session_id"))
+    stable_copy.follow_plugin()
+    return on_stop(event)
+
+
+def on_stop(event: dict[str, Any]) -> dict[str, Any] | None:
+    """Speaks to the user alone: context from Stop would cost another request."""
+    session = event.get("session_id")
+    windows = {"claude": claude_usage.take_in(session), "codex": usage.windows("codex")}
+    session_files.prune()
+    # Nobody sees a message under `claude -p`, and each is given only once.
+    if os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli":
+        return None
+    lines = [*reminders.ended_unseen(session), *_warnings(windows), *_settings_notice()]
+    return {"systemMessage": "\n".join(lines)} if lines else None
+
+
+def on_end(event: dict[str, Any]) -> None:
+    session_files.clear(event.get("session_id"))
+
+
+def _warnings(windows: dict[str, list[Window]]) -> list[str]:
+    threshold = as_number(hook_settings.table("hud").get("warn_percent", WARN_PERCENT))
+    return [
+        f"triflux: {lane} has used {int(window.percent)}% of its {window.name} allowance"
+        + (f", which resets in {time_span(window.resets_at - time.time())}." if window.resets_at else ".")
+        for lane, current in windows.items()
+        for window in current
+        if threshold and window.percent >= threshold and _once(f"{lane}-{window.name}", until=window.ends_at)
+    ]
+
+
+def _settings_notice() -> list[str]:
+    edited = hook_settings.unapplied_edit()
+    if edited and _once("settings", until=time.time() + 86400, about=edited):
+        return [f"triflux: {hook_settings.UNAPPLIED}."]
+    return []
+
+
+def _once(topic: str, *, until: float, about: object = None) -> bool:
+    """Whether to speak of a topic now, and then not again before `until`."""
+    path = os.path.join(paths.cache_dir(), "said", topic)
+    said = files.read_json(path)
+    if said.get("about") == about and time.time() < (as_number(said.get("until")) or 0):
+        return False
+    return files.try_write_json(path, {"until": until, "about": about})

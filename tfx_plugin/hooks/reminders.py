@@ -1,0 +1,63 @@
+"""Telling the user of runs that went on without them, as a run does after Esc."""
+
+from __future__ import annotations
+
+from tfx_plugin.hooks import session_files
+from tfx_plugin.state import watchlist
+from tfx_plugin.state.text import one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_LISTED = 3
+
+
+def on_prompt(event: dict[str, Any]) -> dict[str, Any] | None:
+    """This session's own runs. The model hears of an end even if the user has already been told."""
+    for_user, for_model = [], []
+    for run in watchlist.entries():
+        if not _belongs_to(run, event.get("session_id")):
+            continue
+        is_news, has_ended = watchlist.first_mention(run["id"], run["status"]), run["status"] != "running"
+        if is_news:
+            for_user.append(run)
+        if is_news or has_ended:
+            for_model.append(run)
+        if has_ended:
+            watchlist.drop(run["id"])
+    if not for_model:
+        return None
+    context = {"hookEventName": "UserPromptSubmit", "additionalContext": "\n".join(_lines(for_model))}
+    return {"hookSpecificOutput": context, **({"systemMessage": "\n".join(_lines(for_user))} if for_user else {})}
+
+
+def ended_unseen(session: object) -> list[str]:
+    """Runs that have ended since the user last looked, but for those that another open session will tell of."""
+    news = []
+    for run in watchlist.entries():
+        own = _belongs_to(run, session)
+        if run["status"] == "running" or (not own and session_files.is_open(run.get("session"))):
+            continue
+        if watchlist.first_mention(run["id"], run["status"]):
+            news.append(run)
+        if not own:
+            watchlist.drop(run["id"])
+    return _lines(news)
+
+
+def _belongs_to(run: dict[str, Any], session: object) -> bool:
+    return bool(session) and run.get("session") == session
+
+
+def _lines(runs: list[dict[str, Any]]) -> list[str]:
+    troubled_first = sorted(runs, key=lambda run: run["status"] == "done")
+    rest = [f"And {len(runs) - _LISTED} more: see `tfx status --all`."] if len(runs) > _LISTED else []
+    return [*map(_line, troubled_first[:_LISTED]), *rest]
+
+
+def _line(run: dict[str, Any]) -> str:
+    name = f"triflux run {run['id']} ({one_line(run['title'], 80)})"
+    if run["status"] == "running":
+        return f"{name} is still going. Stop it with `tfx cancel {run['id']}`."
+    return f"{name} has ended as {run['status']}. See it with `tfx result {run['id']}`."

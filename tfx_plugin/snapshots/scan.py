@@ -1,0 +1,231 @@
+"""Reads a working tree into the store.
+
+Git is asked only what is ignored. An index of its own would not do: git keeps no permission but the
+executable bit and no empty folder, and misses an edit that restores the file's time within a second.
+"""
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from tfx_plugin.git.command import TOOL_CACHES, GitFailed, git, is_repository, scratch_repository
+from tfx_plugin.snapshots.tree import ContentStore, Damaged, File, Folder, Identity, Tree, folders_above, read_listing
+from tfx_plugin.state import paths, system
+from tfx_plugin.state.errors import Misuse
+
+# File systems round times, FAT to two seconds. A file as young as that can change and keep its stamp.
+SETTLING_NS = 2_000_000_000
+
+Stamps = dict[str, int | None]
+
+
+class Scan:
+    """One pass. It reads only files whose stamp, a hash of their status, is not in the last pass's index."""
+
+    def __init__(self, root: Path, store: ContentStore, index: dict[str, Any], since: Tree | None) -> None:
+        self.tree = Tree(store, {}, {})
+        self.skipped: list[str] = []
+        self.index: dict[str, Any] = {}
+        self._root = root
+        self._store = store
+        self._last_index = index
+        self._since = since or Tree(store, {}, {})
+        self._unseen_before = set(self._since.unseen.values())
+        self._unseen_inodes = {identity.inode for identity in self._unseen_before}
+        self._settled = time.time_ns() - SETTLING_NS
+        # Contents are not flushed to disk, so stamps expire with a restart, which may have been a power cut.
+        self._boot_minute = (time.time_ns() - time.monotonic_ns()) // 60_000_000_000
+        state = Path(os.path.realpath(paths.state_dir()))
+        self._ignored = {f"{state.relative_to(root).as_posix()}/"} if state.is_relative_to(root) else set()
+
+    def run(self) -> None:
+        list_ignored = ignored_in_repository if is_repository(self._root) else ignored_in_plain_folder
+        self._ignored |= list_ignored(self._root)
+        pending = [""]
+        while pending:
+            pending += self._visit(pending.pop())
+
+    def _visit(self, folder: str) -> list[str]:
+        """Record one folder, and return those in it that are to be visited."""
+        with ExitStack() as stack:
+            try:
+                opened = system.open_folder(f"{self._root}/{folder}")
+                stack.callback(system.close_folder, opened)
+                entries = list(os.scandir(opened))
+            except OSError as error:
+                if not folder:
+                    raise
+                self._failed(folder, error)
+                return []
+            subfolders, stamps = self._sort(folder, entries)
+            self.tree.folders[folder] = Folder(os.stat(opened).st_mode, self._listing(folder, stamps))
+        return subfolders
+
+    def _sort(self, folder: str, entries: list[os.DirEntry[str]]) -> tuple[list[str], Stamps]:
+        """Set aside what stays unseen, and return the remaining folders and the stamps of the files."""
+        if folder and any(entry.name == ".git" for entry in entries):
+            self._enter_repository(folder)
+
+        subfolders = []
+        stamps: Stamps = {}
+        all_ignored = folder in self._ignored
+        for entry in entries:
+            name = entry.name
+            path = folder + name
+            try:
+                if is_folder := entry.is_dir(follow_symlinks=False):
+                    path += "/"
+                if all_ignored:
+                    self._ignored.add(path)
+                if name in VERSION_CONTROL or (path in self._ignored and not self._since.holds(path)):
+                    self.tree.unseen[path] = self._identity(path)
+                elif path in self._since.unseen or (entry.inode() in self._unseen_inodes and self._moved(path)):
+                    self._skip(path)
+                elif is_folder:
+                    subfolders.append(path)
+                else:
+                    stamps[name] = self._stamp(entry.stat(follow_symlinks=False))
+            except OSError as error:
+                self._failed(path, error)
+        return subfolders, stamps
+
+    def _enter_repository(self, folder: str) -> None:
+        """A submodule or nested repository has ignore rules of its own."""
+        top = self._root / folder
+        if is_repository(top):
+            try:
+                ignored = ignored_in_repository(top)
+            except GitFailed:
+                ignored = ignored_in_plain_folder(top)
+            self._ignored.update(folder + path for path in ignored)
+
+    def _stamp(self, status: os.stat_result) -> int | None:
+        modified, changed = status.st_mtime_ns, status.st_ctime_ns
+        if modified > self._settled or changed > self._settled:
+            return None
+        return hash((modified, changed, status.st_size, status.st_mode, status.st_ino, self._boot_minute))
+
+    def _listing(self, folder: str, stamps: Stamps) -> str:
+        listing: str
+        listing, last_stamps = self._last_index.get(folder, ("", None))
+        if stamps != last_stamps:
+            known = self._last_files(listing)
+            files = {}
+            for name, stamp in stamps.items():
+                if name in known and name in last_stamps and stamp == last_stamps[name]:
+                    files[name] = known[name]
+                elif file := self._read(folder + name):
+                    files[name] = file
+            listing = self._store.put_json(files)
+            # A file that is young or was skipped gets a stamp that matches none, so the next pass reads it.
+            stamps = {name: (stamps[name] or 0) if name in files else 0 for name in stamps}
+        self.index[folder] = [listing, stamps]
+        return listing
+
+    def _last_files(self, listing: str) -> dict[str, File]:
+        try:
+            return read_listing(self._store, listing) if listing else {}
+        except Damaged:
+            return {}
+
+    def _read(self, path: str) -> File | None:
+        location = f"{self._root}/{path}"
+        try:
+            status = os.lstat(location)
+            if stat.S_ISLNK(status.st_mode):
+                mode, content = stat.S_IFLNK, os.fsencode(os.readlink(location))
+            elif stat.S_ISREG(status.st_mode) and status.st_size <= MAX_FILE_BYTES:
+                # The flags are for a file that became a link or a FIFO a moment ago.
+                with open(os.open(location, system.OPEN_PLAIN_FILE), "rb", 0) as file:
+                    mode, content = status.st_mode, file.read()
+            else:
+                self._skip(path)
+                return None
+        except OSError as error:
+            self._failed(path, error)
+            return None
+        return File(mode, self._store.put(content))
+
+    def _failed(self, path: str, error: OSError) -> None:
+        """What vanished is simply not there; what cannot be read is there, unseen."""
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            self._skip(path)
+
+    def _skip(self, path: str) -> None:
+        self.tree.unseen[path] = self._identity(path)
+        self.skipped.append(path)
+
+    def _moved(self, path: str) -> bool:
+        """Whether `since` left this out under another name, so that undo would delete the only copy."""
+        return self._identity(path) in self._unseen_before and not self._since.holds(path)
+
+    def _identity(self, path: str) -> Identity:
+        try:
+            status = os.lstat(f"{self._root}/{path}")
+        except OSError:
+            return Identity(0, 0)
+        return Identity(status.st_ino, status.st_mtime_ns)
+
+
+MAX_FILE_BYTES = 100_000_000
+MAX_PLAIN_FILES = 50_000
+MAX_PLAIN_BYTES = 2_000_000_000
+
+
+def require_project(root: Path) -> None:
+    """Refuse a folder that is more likely all of the user's files than a project."""
+    is_home = root == Path.home().resolve()
+    if is_repository(root):
+        if not is_home:
+            return
+    elif is_home:
+        raise Misuse(
+            "a run that writes first copies its folder, and this is your home folder",
+            fix="change to the project's folder",
+        )
+    total = 0
+    for count, size in enumerate(_file_sizes(root), start=1):
+        total += size if size <= MAX_FILE_BYTES else 0
+        if count > MAX_PLAIN_FILES or total > MAX_PLAIN_BYTES:
+            raise Misuse(
+                f"{root} is too large to snapshot: outside a project's git repository the limit is "
+                f"{MAX_PLAIN_FILES:,} files or {MAX_PLAIN_BYTES / 1e9:g} GB",
+                fix="change to the project's folder, and run `git init` there if it is that large",
+            )
+
+
+def _file_sizes(root: Path) -> Iterator[int]:
+    left_out = TOOL_CACHES | VERSION_CONTROL
+    state = os.path.realpath(paths.state_dir())
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = [name for name in subfolders if name not in left_out and f"{folder}/{name}" != state]
+        for name in names:
+            with suppress(OSError):
+                yield os.lstat(f"{folder}/{name}").st_size
+
+
+VERSION_CONTROL = frozenset({".git", ".hg", ".jj", ".svn"})
+
+
+def ignored_in_repository(top: Path) -> set[str]:
+    return _ignored(top)
+
+
+def ignored_in_plain_folder(top: Path) -> set[str]:
+    with scratch_repository() as repository:
+        return _ignored(top, f"--git-dir={repository}")
+
+
+def _ignored(top: Path, *options: str) -> set[str]:
+    listing = git(
+        top, *options, "--work-tree=.", "ls-files", "-z", "--others", "--ignored", "--directory",
+        "--exclude-standard", *(f"--exclude={name}" for name in TOOL_CACHES),
+    )  # fmt: skip
+    paths = set(os.fsdecode(listing).split("\0")[:-1])
+    # Git also names a folder that merely holds nothing but ignored files, where a new file would count.
+    # It lists the files of such a folder too, and never those of a folder that a rule ignores.
+    return paths - {folder for path in paths for folder in folders_above(path)}

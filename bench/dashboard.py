@@ -11,7 +11,7 @@ from rig.history import add_run
 from rig.hub import Hub
 from rig.tfx import TFX, Tfx
 from tfx_plugin.consensus.findings import Finding
-from tfx_plugin.runs.codec import encode
+from tfx_plugin.runs.records import encode
 from tfx_plugin.runs.store import Store
 
 _FEW, _MANY = 10, 10_000

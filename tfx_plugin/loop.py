@@ -13,8 +13,8 @@ from tfx_plugin.git.command import find_root
 from tfx_plugin.hooks.loop import rules, standing, tree
 from tfx_plugin.hooks.loop.standing import Standing
 from tfx_plugin.hooks.loop.store import CHECK, Store
-from tfx_plugin.runs import environment
-from tfx_plugin.runs.children import Child, run_child
+from tfx_plugin.runs import process
+from tfx_plugin.runs.process import Child, run_child
 from tfx_plugin.snapshots.scan import SETTLING_NS
 from tfx_plugin.state import files, programs
 from tfx_plugin.state.errors import Misuse
@@ -81,7 +81,7 @@ def _run(command: str, root: Path, log: Path, store: Store) -> str | None:
     """How it failed, if it did."""
     log.unlink(missing_ok=True)
     argv = programs.shell_line(command)
-    child = Child(f"loop-{os.urandom(4).hex()}", argv, root, environment.inherited(), stdout=log, stderr=log)
+    child = Child(f"loop-{os.urandom(4).hex()}", argv, root, process.inherited_env(), stdout=log, stderr=log)
     limits = dataclasses.replace(settings.load(root).limits, start_seconds=0)
     ending = run_child(child, limits, keep_going=lambda: not store.is_off())
     if ending.interruption:

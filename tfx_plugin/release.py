@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tfx_plugin.config.files import read_text
 from tfx_plugin.git.command import as_text, find_root, git, is_repository, split_paths
-from tfx_plugin.runs import environment
+from tfx_plugin.runs import process
 from tfx_plugin.state import paths, programs
 from tfx_plugin.state.errors import Misuse, TfxError
 
@@ -22,6 +22,9 @@ _CHANGELOG = "CHANGELOG.md"
 _NUMBER = r"(?:0|[1-9][0-9]{0,5})(?:\.(?:0|[1-9][0-9]{0,5})){2}"
 _VERSION = re.compile(rf'(?:(?<=__version__ = ")|(?<="version": ")){_NUMBER}(?=")')
 _PARTS = ("major", "minor", "patch")
+
+TESTS = ".ci/run"
+_BUILD = "scripts/dev tools hatchling build --directory"
 
 
 @dataclass(frozen=True)
@@ -106,10 +109,6 @@ def _ask(root: Path, *args: str) -> str:
     return as_text(git(root, *args)).strip()
 
 
-TESTS = ".ci/run"
-_BUILD = "scripts/dev tools hatchling build --directory"
-
-
 def ship(release: Release, say: Callable[[str], None]) -> list[str]:
     """The paths of what was built."""
     folder = Path(paths.private_state_dir("releases", release.tag))
@@ -144,7 +143,7 @@ def _worktree(release: Release, folder: Path) -> Iterator[Path]:
 
 def _passes(command: str, tree: Path, log: Path) -> bool:
     with log.open("wb") as out:
-        argv, env = programs.shell_line(command), environment.inherited()
+        argv, env = programs.shell_line(command), process.inherited_env()
         return subprocess.call(argv, cwd=tree, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=out) == 0
 
 

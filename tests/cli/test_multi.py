@@ -38,14 +38,13 @@ def rows(home):
 
 def test_the_originals_command_line_ends_with_its_closing_line_and_index(tfx, home, models):
     models.codex.answers(Write("calc.py", FIXED), "Mended.", when="<task>\nfix: add\n")
-    flags = ("--timeout", "0", "--layout", "1xn", "--dashboard-size", "0.4", "--shiny", "--cwd", home.repo)
+    flags = ("--timeout", "0", "--layout", "1xn", "--cwd", home.repo)
     assign = ("--assign", "codex:fix: add:executor", "--assign", "codex:--look at it:code-reviewer")
 
     done = tfx.text("multi", *assign, *flags, "--check", CHECK, cwd=home.path)
 
-    *receipt, closing, path = done.stdout.splitlines()
+    *_, closing, path = done.stdout.splitlines()
     assert (done.returncode, closing) == (0, "=== HEADLESS_COMPLETE succeeded=2 failed=0 total=2 ===")
-    assert [line.split()[1] for line in receipt if "ignored" in line] == ["--dashboard-size", "--shiny"]
     index = json.loads(Path(path).read_text())
     assert index["completed"] and index["finishedAt"].endswith("Z")
     workers = [(each["paneName"], each["cli"], each["role"], each["exitCode"]) for each in index["workers"]]
@@ -134,7 +133,8 @@ def test_the_views_end_with_a_supervisor_that_is_killed(tfx, home, models):
         (("status",), "no team"),
         (("kill",), "no `tfx multi kill`"),
         (("--typed", "stop abc234"), "reads as a command"),
-        (("--typed", "build it --native-bridge-ui --no-native-bridge-ui"), "does not go with"),
+        (("build it", "--acess", "read"), "--acess"),
+        (("build it", "--dashboard"), "--dashboard"),
         (("--assign", "build it"), "names no CLI"),
     ],
 )

@@ -19,11 +19,10 @@ def route(tfx, home):
 def test_a_result_has_the_originals_markers(route, home, models):
     models.codex.answers("All done.")
     context = home.write("context.txt", "a" * 32768 + "OVER")
-    done = route("executor", "--async is the topic", "implement", "soon", context)
+    done = route("executor", "--async is the topic", "implement", "600", context)
     header, body = done.stdout.split("=== OUTPUT ===\n")
     assert header.startswith("=== TFX-ROUTE RESULT ===\nagent: executor\ncli: codex\n")
     assert "\nstatus: success\n" in header and (body, done.returncode) == ("All done.\n", 0)
-    assert "soon" in done.stderr
     assert f"--async is the topic\n\n<prior_context>\n{'a' * 32768}\n</" in models.codex.requests[0].prompt
 
 
@@ -55,3 +54,17 @@ def test_variables_keep_a_job_on_its_lane(route, models):
     assert route("executor", "fix it", env={"TFX_QUOTA_REROUTE": "0"}).returncode == 1
     assert "cli: codex" in route("verifier", "is it so?", env={"TFX_VERIFIER_OVERRIDE": "codex"}).stdout
     assert models.claude.requests == []
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("executor", "fix it", "--cli", "claude"),
+        ("executor", "fix it", "--check", "false"),
+        ("executor", "fix it", "auto", "soon"),
+        ("gemini", "exec", "fix it"),
+    ],
+)
+def test_an_argument_that_would_do_nothing_is_misuse(route, tfx, words):
+    assert route(*words).returncode == 64
+    assert tfx("status")["runs"] == []

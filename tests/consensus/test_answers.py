@@ -3,14 +3,14 @@ import json
 import pytest
 
 from rig.reviews import division, review
-from tfx_plugin.flows.voices import review_answers
-from tfx_plugin.runs.answers import read_object
+from tfx_plugin.steps import council_review
+from tfx_plugin.steps.answers import read_object
 
 DRAFT, FINAL = review(), review(division("codex"))
 
 
 def claims_in(text):
-    return review_answers.read(read_object(text, review_answers.ACCEPTED))[0]
+    return council_review.read_review(read_object(text, council_review._LENIENT_REVIEW))[0]
 
 
 @pytest.mark.parametrize("line", ["9", "9-12", "L9", "lines 9 to 12", "9, 14", 9.0, [9, 12]])
@@ -31,7 +31,7 @@ def test_other_words_for_a_severity_or_a_field_lose_nothing():
         f'Hmm, `{{"a": b}}` looks odd.\n{FINAL}\nNote that {{"a": 1}} and {{"b": c}} are fine.',
         f"Draft: {DRAFT}\nNo, wait.\n```json\n{FINAL}\n```",
         f"Draft: {DRAFT[:-2]}…\nAgain: {FINAL}",
-        f"To follow {json.dumps(review_answers.ASKED)} I send {FINAL}",
+        f"To follow {json.dumps(council_review._REVIEW)} I send {FINAL}",
     ],
 )
 def test_the_last_answer_counts_amid_any_thinking(text):

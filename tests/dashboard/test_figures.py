@@ -10,7 +10,7 @@ from rig.history import add_run
 from tfx_plugin.hub.dashboard import figures, routes, runs
 from tfx_plugin.lanes import Tokens
 from tfx_plugin.runs import store as storing
-from tfx_plugin.runs import tallies
+from tfx_plugin.runs import totals
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import watchlist
 
@@ -36,14 +36,14 @@ def test_tallies_equal_a_recount_after_any_changes(store, tmp_path):
             for job in store.jobs(record.id):
                 store.save_job(dataclasses.replace(job, tokens=Tokens(chance.randrange(10**10), 7)))
 
-    since = tallies.first_hour(3)
-    recent = [run for run in store.latest(None, 999) if run.started >= since * tallies.HOUR]
+    since = totals.first_hour(3)
+    recent = [run for run in store.latest(None, 999) if run.started >= since * totals.HOUR]
     jobs = [job for run in recent for job in store.jobs(run.id)]
-    assert tallies.statuses(store, since) == Counter(run.status for run in recent)
-    spent = tallies.spent(store, since, spans=3, hours_each=24)
+    assert totals.statuses(store, since) == Counter(run.status for run in recent)
+    spent = totals.spent_by_lane(store, since, spans=3, hours_each=24)
     assert sum(some.jobs for some in spent) == len(jobs) > 50
     for some in spent:
-        start = (since + some.span * 24) * tallies.HOUR
+        start = (since + some.span * 24) * totals.HOUR
         own = [job.tokens for job in jobs if job.lane == some.lane and start <= job.started < start + DAY]
         assert some.tokens == Tokens(sum(tokens.input for tokens in own), sum(tokens.output for tokens in own))
 

@@ -53,7 +53,7 @@ def test_a_remote_that_hangs_is_given_up_and_leaves_no_process(tfx, home, monkey
 
 def test_a_workers_attempt_is_not_continued_on_the_worker(tfx, home):
     request = Request(FLEET_ATTEMPT, "job", str(home.repo), "executor", "write")
-    with supervisor.recorded(request, home.repo) as record, Store() as store:
+    with supervisor.new_run(request, home.repo) as record, Store() as store:
         Run(store, record).finish("failed")
 
     for refused in (tfx("reply", record.id, "go on"), tfx("resume", record.id)):
@@ -65,7 +65,7 @@ def test_a_file_that_was_ignored_at_the_start_is_sent_only_once_the_user_adds_it
     for name in (".env", "keys/a", "logs/old.log"):
         home.write(home.repo / name, "private")
     request = Request("quick", "task", str(home.repo), "executor", "write")
-    with supervisor.recorded(request, home.repo) as record, Store() as store:
+    with supervisor.new_run(request, home.repo) as record, Store() as store:
         PrivateFiles(Run(store, record))
         home.write(home.repo / ".gitignore", "*.log\n")
         home.write(home.repo / "logs/new.txt", "public")
@@ -101,7 +101,7 @@ def test_a_local_run_loads_nothing_of_the_fleet(tfx):
         "fix it",
         "--dry-run",
     )
-    assert done.returncode == 0 and "tfx_plugin.runs.crew" in done.stderr
+    assert done.returncode == 0 and "tfx_plugin.runs.context" in done.stderr
     assert "tfx_plugin.fleet" not in done.stderr and "temporalio" not in done.stderr
 
 

@@ -1,14 +1,8 @@
 import json
 from pathlib import Path
 
-import pytest
-
 from rig.replies import Refuse
 from rig.reviews import SHOP, division, finding, injection, review
-from tfx_plugin.flows.intake.asked import Asked
-from tfx_plugin.flows.intake.choosing import choose_flow, choose_role
-from tfx_plugin.flows.intake.conflicts import refuse_conflicts
-from tfx_plugin.state.errors import Misuse
 
 TWO = ("--cli-set", "no-antigravity")
 
@@ -155,45 +149,3 @@ def test_route_names_the_skill_and_the_voices(tfx):
     assert tfx("route", "review this")["skill"] == "tfx-review"
     assert tfx("route", "debate REST vs gRPC")["skill"] == "tfx-debate"
     assert tfx("auto", "fix it", "-t", "--retry", "ralph", *TWO, "--dry-run")["voices"] == ["codex", "claude"]
-
-
-def chosen(task, **flags):
-    asked = Asked(task, **flags)
-    role, _ = choose_role(asked)
-    asked, _ = choose_flow(asked, role, role.access)
-    refuse_conflicts(asked)
-    return asked.flow
-
-
-@pytest.mark.parametrize(
-    ("task", "flags", "flow"),
-    [
-        ("plan it thoroughly", {}, "plan"),
-        ("research it", {"mode": "deep"}, "research"),
-        ("explain it in depth", {"lanes": "codex"}, "consensus"),
-        ("explain it in depth", {"cli": "codex"}, "quick"),
-        ("fix it", {"mode": "consensus"}, "consensus"),
-        ("fix it thoroughly", {"retry": "ralph", "cli_set": "triad"}, "deep"),
-    ],
-)
-def test_depth_leads_to_the_flow_of_the_role(task, flags, flow):
-    assert chosen(task, **flags) == flow
-
-
-@pytest.mark.parametrize(
-    ("flags", "cause"),
-    [
-        ({"role": "executor"}, "only reads"),
-        ({"cli": "codex"}, "several lanes"),
-        ({"parallel": 2}, "--parallel"),
-        ({"check": "true"}, "--check"),
-        ({"options": "A|B"}, "for a debate"),
-        ({"shape": "debate", "options": "A|a"}, "not 1"),
-        ({"shape": "debate", "experts": "codex:A"}, "for a panel"),
-        ({"shape": "panel", "experts": "DBA|SRE"}, "one lane"),
-        ({"shape": "panel", "experts": "gemini:DBA", "cli_set": "no-antigravity"}, "its own lanes"),
-    ],
-)
-def test_flags_that_consensus_cannot_honour_are_refused(flags, cause):
-    with pytest.raises(Misuse, match=cause):
-        chosen("why?", mode="consensus", **flags)

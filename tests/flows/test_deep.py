@@ -53,4 +53,4 @@ def test_a_judge_that_exits_1_in_silence_has_not_rejected_the_work(tfx, home, mo
     home.stand_in("claude", "raise SystemExit(1)")
     run = tfx("auto", "fix it", "--mode", "deep")
     assert (run["status"], run.jobs("role").count("executor")) == ("partial", 1)
-    assert run.noticed("the plan went uncriticised") and "gave no verdict" in run["error"]["message"]
+    assert run.noticed("no critic reviewed the plan") and "gave no verdict" in run["error"]["message"]

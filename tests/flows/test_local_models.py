@@ -6,7 +6,7 @@ import pytest
 from rig.codex_account import sign_in
 from rig.tfx import approval
 from tfx_plugin.config import settings
-from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.available_lanes import AvailableLanes
 
 PROFILE = ".codex/local.config.toml"
 LANE = '[lanes.local]\ncli = "codex"\nprofile = "local"\n'
@@ -36,7 +36,7 @@ def test_a_local_model_is_told_from_a_proxy(tmp_path, url, model, provider, lane
     for name, text in {PROFILE: profile(url, model, provider), ".config/triflux/config.toml": LANE + lane}.items():
         (path := Path.home() / name).parent.mkdir(parents=True)
         path.write_text(text)
-    assert Roster(settings.load(tmp_path)).is_local("local") is is_local
+    assert AvailableLanes(settings.load(tmp_path)).is_local("local") is is_local
 
 
 def test_a_local_fallback_is_not_held_back_as_metered(tfx, home, models):
@@ -44,7 +44,7 @@ def test_a_local_fallback_is_not_held_back_as_metered(tfx, home, models):
     home.write(PROFILE, profile(models.url))
     tfx.configure(LANE + '[roles.executor]\nlanes = ["gemini", "local"]')
     home.uninstall("gemini", "claude")
-    assert Roster(settings.load(home.repo)).pick("executor", None).candidate.lane == "local"
+    assert AvailableLanes(settings.load(home.repo)).pick("executor", None).candidate.lane == "local"
 
 
 def test_an_untrusted_local_model_neither_approves_nor_votes(tfx, home, models):

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfx_plugin.consensus.findings import Finding
-from tfx_plugin.flows.refining import prose, regions
-from tfx_plugin.flows.refining.remedies import Remedy, rank, read_plans
-from tfx_plugin.flows.refining.trial import objection
+from tfx_plugin.flows.refine import prose, regions
+from tfx_plugin.flows.refine.apply import objection
+from tfx_plugin.flows.refine.plans import RefinePlan, rank, read_plans
 
 PROGRAM = '#!/bin/python\n"""Top."""\ndef f():\n    """Old."""\n    return "text"  # why\n'
 
@@ -90,10 +90,10 @@ def agreed(severity, votes=2):
 
 def test_plans_are_ranked_by_return_on_effort():
     best_first = [
-        Remedy("d", "", "", "small", [agreed("medium", 3)]),
-        Remedy("c", "", "", "small", [agreed("low"), agreed("low")]),
-        Remedy("b", "", "", "medium", [agreed("high", 3)]),
-        Remedy("a", "", "", "large", [agreed("critical")]),
+        RefinePlan("d", "", "", "small", [agreed("medium", 3)]),
+        RefinePlan("c", "", "", "small", [agreed("low"), agreed("low")]),
+        RefinePlan("b", "", "", "medium", [agreed("high", 3)]),
+        RefinePlan("a", "", "", "large", [agreed("critical")]),
     ]
     assert rank(reversed(best_first)) == best_first
 

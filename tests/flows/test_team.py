@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rig.home import until
 from rig.replies import Hang, Refuse, Shell, Write
 from rig.tfx import BROKEN, CHECK, FIXED, split_into
-from tfx_plugin.flows.teams.splitting import subtasks_of
+from tfx_plugin.steps.team import subtasks_of
 
 
 def git_state(home):

@@ -2,11 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfx_plugin.flows.reviews.portions import portion
-from tfx_plugin.flows.reviews.review import subject_of
+from tfx_plugin.flows.review import ReviewParams
 from tfx_plugin.git import changes
 from tfx_plugin.git.secrets import masked
+from tfx_plugin.launch.plan import Options, plan_run
+from tfx_plugin.routing.intent import FlowChoice
+from tfx_plugin.runs.records import decode
 from tfx_plugin.state.errors import Misuse
+from tfx_plugin.steps.diff_parts import split_diff
 
 KEY = f"sk-{'SECRET01' * 5}"
 PEM = "-----BEGIN PRIVATE KEY-----\n" + f"{'SECRET01' * 8}\n" * 30 + "SECRET==\n-----END PRIVATE KEY-----\n"
@@ -14,7 +17,7 @@ LONG = "".join(f"line_{number} = {number}\n" for number in range(100))
 
 
 def gathered(home, **span):
-    return portion(changes.patches(home.repo, changes.find_span(home.repo, [], **span)))
+    return split_diff(changes.patches(home.repo, changes.find_span(home.repo, [], **span)))
 
 
 def shown(portions):
@@ -91,8 +94,10 @@ def test_a_dot_is_the_current_folder_even_before_the_first_commit(home):
     home.git("switch", "--quiet", "--orphan", "empty")
     home.write(home.repo / "sub" / "a.py", "x = 1\n")
 
-    spans = [subject_of(home.repo / cwd, [home.repo.relative_to(home.repo)], "", base=None, commit=None)[0].span
-             for cwd in (".", "sub")]  # fmt: skip
+    plans = [
+        plan_run(FlowChoice("review"), Options(""), ReviewParams(paths=["."]), home.repo / cwd) for cwd in (".", "sub")
+    ]
+    spans = [decode(ReviewParams, plan.draft.request.params).span for plan in plans]
 
     assert [span.paths for span in spans] == [["."], ["sub"]]
     assert [patch.file for patch in changes.patches(home.repo, spans[0])] == ["sub/a.py"]

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from rig.damage import damaged
 from tfx_plugin.lanes import lane_for
-from tfx_plugin.runs.events import EventFeed
-from tfx_plugin.runs.roster import clock
+from tfx_plugin.runs.available_lanes import local_time
+from tfx_plugin.runs.job import EventReader
 
 USAGE = {"input_tokens": 3, "output_tokens": 2}
 LIMIT = {"status": "rejected", "resetsAt": 2e9, "unifiedWindows": {"five_hour": {"utilization": 1, "resetsAt": 2e9}}}
@@ -64,11 +64,11 @@ def test_whatever_is_printed_the_transcript_is_fit_to_store(cli, data):
     odd = data.draw(st.sampled_from(events).flatmap(damaged))
     lines = [events[0], odd, *data.draw(st.sampled_from([[], events[-1:]]))]
 
-    said = EventFeed(io.BytesIO("\n".join(map(json.dumps, lines)).encode()), lane, lambda _: None).read_rest()
+    said = EventReader(io.BytesIO("\n".join(map(json.dumps, lines)).encode()), lane, lambda _: None).read_rest()
 
     failure = lane.diagnose(said, 0, "", os.environ)
     texts = [said.answer, said.activity, said.model or "", *said.notices, failure.message if failure else ""]
     assert {type(text) for text in texts} == {str}
     assert said.session.isprintable() and len(said.session) < 256
     assert type(said.tokens.input) is type(said.tokens.output) is int
-    assert failure is None or failure.resets_at is None or clock(failure.resets_at)
+    assert failure is None or failure.resets_at is None or local_time(failure.resets_at)

@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from tfx_plugin.cli.forge import forge
+from tfx_plugin.cli.skills import forge
 
 GOOD = '---\nname: greet\ndescription: "Greets. Use when asked to."\n---\nSay hello to $ARGUMENTS.\n'
 

@@ -19,9 +19,6 @@ def parse(words):
             if not isinstance(ctx.command, click.Group):
                 break
             _, command, words = command.resolve_command(ctx, [*ctx._protected_args, *ctx.args])
-        # `tfx multi` only warns of a flag that it does not know.
-        if ignored := ctx.meta.get("ignored"):
-            raise click.NoSuchOption(ignored[0])
     return command
 
 

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from tfx_plugin.lanes import LaneJob, Transcript
-from tfx_plugin.runs import litter
+from tfx_plugin.runs import job
 
 
 def task_for(lane, home, **fields):
@@ -24,11 +24,11 @@ def task_for(lane, home, **fields):
 def run_job(lane, task):
     """The transcript, with the lane's diagnosis as its `failure`."""
     launch = lane.launch(task)
-    litter.expect(task.scratch, launch.litter)
+    job._note_sandbox_leftovers(task.scratch, launch.litter)
     done = subprocess.run(
         launch.argv, input=launch.stdin, cwd=task.cwd, env=launch.env, capture_output=True, timeout=120
     )
-    litter.clear(task.scratch)
+    job._clear_sandbox_leftovers(task.scratch)
     print(done.stdout.decode(), done.stderr.decode())
     transcript = Transcript()
     for line in done.stdout.splitlines():

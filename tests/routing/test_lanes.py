@@ -4,10 +4,11 @@ import pytest
 
 from rig import agy, claude_account, codex_account
 from tfx_plugin.config import settings
-from tfx_plugin.flows.intake.asked import Asked
-from tfx_plugin.flows.intake.auto import plan
-from tfx_plugin.flows.intake.explain import explain
+from tfx_plugin.flows import NoParams
 from tfx_plugin.lanes import gemini
+from tfx_plugin.launch.explain import explain
+from tfx_plugin.launch.plan import Options, plan_run
+from tfx_plugin.routing.intent import FlowChoice
 
 
 def test_the_built_in_profile_reaches_the_wire_until_the_user_has_their_own(tfx, home, models):
@@ -102,6 +103,6 @@ def test_a_new_cli_is_one_module_and_one_entry(home, monkeypatch):
     monkeypatch.setitem(sys.modules, "tfx_plugin.lanes.newcomer", gemini)
     monkeypatch.setitem(settings.CLIS, "newcomer", "NEWCOMER_BIN")
 
-    route = explain(plan(Asked("fix it", cli="newcomer"), home.repo))
+    route = explain(plan_run(FlowChoice("quick"), Options("fix it", cli="newcomer"), NoParams(), home.repo))
 
     assert (route.lane, route.access, route.profile) == ("newcomer", "write", None)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfx_plugin.lanes import lane_for
-from tfx_plugin.runs import events
+from tfx_plugin.runs import job
 
 LIMIT = 120
 
@@ -18,9 +18,9 @@ def test_however_the_output_is_cut_up_the_answer_is_the_last_message_or_none(tmp
     with (
         path.open("wb", buffering=0) as out,
         path.open("rb") as file,
-        mock.patch.object(events, "MAX_EVENT_BYTES", LIMIT),
+        mock.patch.object(job, "MAX_EVENT_BYTES", LIMIT),
     ):
-        feed = events.EventFeed(file, lane_for("codex"), lambda _: None)
+        feed = job.EventReader(file, lane_for("codex"), lambda _: None)
         edges = [0, *sorted(cuts)]
         for start, end in zip(edges, [*edges[1:], None], strict=True):
             out.write(stream[start:end])

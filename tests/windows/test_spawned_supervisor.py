@@ -6,7 +6,7 @@ import pytest
 from rig.home import PINNED_CLIS, until
 from rig.replies import Hang
 from rig.tfx import CHECK, FIXED, fix
-from tfx_plugin.runs import detached
+from tfx_plugin.runs.process import start_detached
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import locks
 
@@ -65,7 +65,7 @@ def test_the_lock_is_held_before_the_process_has_run_a_line_and_until_it_ends(ho
     monkeypatch.setenv("TFX_NO_FORK", "1")
     path = str(home.root / "lock")
     with locks.hold(path) as lock, (home.root / "log").open("ab") as log:
-        detached.start("timeit", "import time; time.sleep(600)", lock=lock, log=log)
+        start_detached("timeit", "import time; time.sleep(600)", lock=lock, log=log)
     assert locks.is_held(path)
 
     [process] = until(lambda: [process for process in home.processes() if "timeit" in process.cmdline()])

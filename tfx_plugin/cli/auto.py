@@ -1,58 +1,48 @@
-"""The front door: auto and route."""
+"""The commands that work out from a task which flow it needs: auto, route and analyze."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tfx_plugin.cli import node_flags, options, params, work
+from tfx_plugin import flows
+from tfx_plugin.cli import options, start
 from tfx_plugin.cli.output import Output, command
 from tfx_plugin.config.files import read_text
-from tfx_plugin.flows.intake.asked import ROUNDS, Asked
-from tfx_plugin.flows.intake.auto import plan
+from tfx_plugin.routing.intent import FlowChoice, Hints, choose_flow
 from tfx_plugin.state.errors import Misuse
+
+_MODE_FOR_RISK = {"low": "quick", "medium": "quick", "high": "deep"}
 
 
 @command()
-@options.task
-@options.worker
+@options.task()
 @click.option(
-    "--mode",
-    type=click.Choice(["quick", "deep", "consensus", "live"], case_sensitive=False),
-    help="quick is one worker, then the check. deep expands, plans, executes, checks and validates, with another "
-    "vendor as its critic; a task that only reads goes to three vendors. consensus asks three, and changes nothing. "
-    "live has open sessions of Claude Code and Codex take turns."
+    "--mode", type=click.Choice(["quick", "deep", "consensus", "live"], case_sensitive=False),
+    help="quick runs one worker, then the check. deep writes requirements and a plan first, and has another vendor "
+    "review the plan and the result; if the task only reads, it goes to three vendors. consensus asks three vendors "
+    "and changes nothing. live has open sessions of Claude Code and Codex take turns."
     '  [default: deep if the task says "thoroughly", else quick]',
-)
+)  # fmt: skip
 @click.option("-t", "--thorough", is_flag=True, help="The same as --mode deep.")
-@click.option(
-    "--rounds", type=click.IntRange(1, 100), metavar="N",
-    help=f"In live mode: how often each side speaks.  [default: {ROUNDS}]",
-)  # fmt: skip
-@options.persistence
-@click.option(
-    "--parallel", type=node_flags.Workers(min=1), default=1, metavar="N",
-    help="Split the task among up to N workers, each in a worktree of its own.",
-)  # fmt: skip
-@click.option("--race", is_flag=True, help="Give the task to several lanes at once; the first to pass the check lands.")
-@options.team
+@click.option("--risk-tier", type=click.Choice(["auto", *_MODE_FOR_RISK]), hidden=True)
+@click.option("--race", is_flag=True, help="Give the task to several lanes at once. The first to pass the check lands.")
 @click.option(
     "--shape", type=click.Choice(["consensus", "debate", "panel"], case_sensitive=False),
-    help="In consensus mode: counted findings, scored options, or simulated experts.  [default: consensus]",
+    help="In consensus mode, whether to count findings, score options or simulate experts.  [default: consensus]",
 )  # fmt: skip
-@options.council
-@options.motion
-@options.experts
 @click.option(
     "--analysis-prompt-file", type=click.Path(path_type=Path), metavar="PATH",
-    help="In consensus mode: a file with the question, or with more about it if TASK is given.",
+    help="In consensus mode, a file with the question, or with more about it if TASK is given.",
 )  # fmt: skip
-@options.launching
-@node_flags.accepted
-def auto(**given: Any) -> Output:
+@options.flags(
+    *flows.WORKER_FLAGS, *flows.RETRY_FLAGS, *flows.TEAM_FLAGS, *flows.FLEET_FLAGS, *flows.COUNCIL_FLAGS,
+    "check", "rounds", "options", "criteria", "experts", "no_native_bridge_ui", *options.LAUNCH_FLAGS,
+)  # fmt: skip
+def auto(**_: Any) -> Output:
     """Hand TASK to a worker, check its work, and print a receipt.
 
-    With `-` for TASK, it is read from standard input.
+    If TASK is `-`, it is read from standard input.
 
     \b
     tfx auto "fix the failing test" --check "pytest -q"
@@ -60,21 +50,65 @@ def auto(**given: Any) -> Output:
     tfx auto "port the parser" --mode deep --check "make test"
     tfx auto "speed up the import" --race --check "pytest -q"
     """
-    flags = node_flags.translated(work.with_task(given))
-    if flags.pop("thorough"):
-        flags["mode"] = "deep"
-    if path := flags.pop("analysis_prompt_file"):
-        flags["task"] = f"{flags['task']}\n\n{_analysis_prompt(path, flags['mode'])}".strip()
-    return work.launch(flags)
+    arguments = start.read_arguments()
+    mode = _take_mode(arguments.flags)
+    if path := arguments.flags.pop("analysis_prompt_file", None):
+        arguments.task = f"{arguments.task}\n\n{_analysis_prompt(path, mode)}".strip()
+    return start.launch(choose(arguments, mode), arguments)
 
 
 @command()
-@options.task
-@params.cli
-@params.role
-def route(**given: Any) -> Output:
-    """Say which skill, role and lane fit TASK, and why. Runs nothing."""
-    return work.route_output(plan(Asked(**work.with_task(given)), params.here()))
+@options.task()
+@options.flags("cli", "role")
+def route(**_: Any) -> Output:
+    """Say which skill, role and lane fit TASK, and why, without running anything."""
+    arguments = start.read_arguments()
+    return start.route_output(start.plan_from(choose(arguments), arguments, {}, may_ask=False))
+
+
+@command()
+@options.task("QUESTION")
+@options.flags("deep", "cli", "context", "lead", *flows.COUNCIL_FLAGS, *options.LAUNCH_FLAGS)
+def analyze(**_: Any) -> Output:
+    """Answer QUESTION from the code. With --deep, three vendors answer separately and their findings are counted."""
+    arguments = start.read_arguments()
+    flags = arguments.flags
+    if flags.pop("deep", False):
+        return start.launch(FlowChoice("consensus", "--deep asks several lanes, which --lanes can name"), arguments)
+    if "lead" in flags and "cli" not in flags:
+        flags["cli"] = flags.pop("lead")
+    flags["role"] = "analyst"
+    return start.launch(FlowChoice("quick", "without --deep, one lane is asked"), arguments)
+
+
+def choose(arguments: start.Arguments, mode: str | None = None) -> FlowChoice:
+    """Takes out the flags that only choose the flow."""
+    flags = arguments.flags
+    if flags.get("parallel") == 1:
+        del flags["parallel"]
+    hints = Hints(
+        role=flags.get("role"),
+        access=flags.get("access"),
+        mode=mode,
+        shape=flags.pop("shape", None),
+        race=flags.pop("race", False),
+        is_team="parallel" in flags,
+        has_assignments="assign" in flags,
+        needs_one_worker=not flags.keys().isdisjoint({"cli", "check", "retry"}),
+    )
+    return choose_flow(arguments.task, hints)
+
+
+def _take_mode(flags: dict[str, Any]) -> str | None:
+    wanted = {
+        "--mode": flags.pop("mode", None),
+        "--thorough": flags.pop("thorough", False) and "deep",
+        "--risk-tier": _MODE_FOR_RISK.get(flags.pop("risk_tier", "auto")),
+    }
+    given = {flag: mode for flag, mode in wanted.items() if mode}
+    if len(set(given.values())) > 1:
+        raise Misuse(f"{' and '.join(given)} ask for different modes", fix="drop one of them")
+    return next(iter(given.values()), None)
 
 
 def _analysis_prompt(path: Path, mode: str | None) -> str:

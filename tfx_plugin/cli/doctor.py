@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from tfx_plugin.cli.output import Output, command, echo, style
-from tfx_plugin.flows.intake.probe import try_lane
 from tfx_plugin.git.command import find_root
 from tfx_plugin.install.doctor import Report, examine
+from tfx_plugin.install.probe import try_lane
 from tfx_plugin.runs.receipt import Receipt
 from tfx_plugin.state.text import counted, printable
 

@@ -1,13 +1,18 @@
-"""Commands on the findings that reviews have left in this repository."""
+"""Commands on findings and saved reviews. They call no model."""
+
+from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
-from tfx_plugin.cli import params
+from tfx_plugin.cli import options
 from tfx_plugin.cli.finding_views import findings_text
-from tfx_plugin.cli.output import Command, Group, Output, style
+from tfx_plugin.cli.output import Command, Group, Output, style, wants_json
+from tfx_plugin.consensus import review_files, voting
+from tfx_plugin.consensus.findings import Finding, Verdict
 from tfx_plugin.consensus.history import State
-from tfx_plugin.flows.reviews import rulings
 from tfx_plugin.state.text import one_line
+from tfx_plugin.steps.findings import ranked_findings, rule
 
 _ids = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 
@@ -21,7 +26,7 @@ def findings() -> None:
 @click.option("--all", "everything", is_flag=True, help="Show the fixed and dismissed ones too.")
 def list_findings(everything: bool) -> Output:
     """Show this repository's open findings, and each lane's weight."""
-    found, weights = rulings.listing(params.here(), everything=everything)
+    found, weights = ranked_findings(options.here(), everything=everything)
     learned = ", ".join(f"{lane} {weight:.2f}" for lane, weight in weights.items())
     footer = f"\n\n{style(f'weights: {learned}', dim=True)}" if learned else ""
     return Output({"findings": found, "weights": weights}, findings_text(found) + footer)
@@ -49,5 +54,38 @@ def close(ids: tuple[str, ...]) -> Output:
 
 
 def _rule(ids: tuple[str, ...], state: State) -> Output:
-    ruled = rulings.rule(params.here(), ids, state)
+    ruled = rule(options.here(), ids, state)
     return Output({"findings": ruled}, "\n".join(f"{state} {f.id}: {one_line(f.title, 80)}" for f in ruled))
+
+
+@click.group()
+def consensus() -> None:
+    """Vote on reviews that already exist."""
+
+
+@consensus.command(cls=Command)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
+def merge(files: Sequence[Path]) -> Output:
+    """Match findings across reviews, count the votes and rank them. No model is called.
+
+    Each FILE is one reviewer's JSON. A finding needs only its title, and the reviewer is by default the file's name.
+
+    \b
+    {"reviewer": "codex", "findings": [{"title": "…", "body": "…",
+      "severity": "critical|high|medium|low", "file": "a.py", "line": 2, "quote": "the code meant"}]}
+    """
+    reviews = review_files.read(files)
+    findings = voting.tally(reviews)
+    verdict = voting.verdict(findings, complete=True, alone=len(reviews) == 1)
+    reviewers = sorted(review.reviewer for review in reviews)
+    result = {"verdict": verdict, "reviewers": reviewers, "findings": findings}
+    # Wrapping hundreds of findings takes a tenth of the command's time.
+    return Output(result, "" if wants_json() else _merged_text(findings, verdict, reviewers))
+
+
+def _merged_text(findings: Sequence[Finding], verdict: Verdict, reviewers: Sequence[str]) -> str:
+    from tfx_plugin.cli.finding_views import findings_text, verdict_text
+
+    alone = len(reviewers) == 1
+    last_line = verdict_text(verdict, findings, alone=alone) + style(f" · reviewed by {', '.join(reviewers)}", dim=True)
+    return f"{findings_text(findings, alone=alone)}\n\n{last_line}" if findings else last_line

@@ -13,12 +13,12 @@ from tfx_plugin.cli.output import Command, Group, Output, echo
 from tfx_plugin.config import hosts, settings
 from tfx_plugin.fleet import depot, extra
 from tfx_plugin.fleet.messages import Offer
-from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.state.literals import Access
 from tfx_plugin.state.text import counted, printable
 
 _offering = options.together(
-    options.fleet_remote,
+    options.flags("fleet_remote"),
     click.option(
         "--slots", type=click.IntRange(1, 256), default=2, metavar="N", show_default=True,
         help="How many jobs and checks it takes at once.",
@@ -83,12 +83,12 @@ def worker(fleet_remote: str | None, slots: int, access: Access, name: str | Non
     extra.require()
     from tfx_plugin.fleet.worker import serve, sign_ins
 
-    roster = Roster(settings.load(Path("/")))
+    available = AvailableLanes(settings.load(Path("/")))
     given = {key: value for key, value in server.items() if value}
-    wanted = dataclasses.replace(roster.settings.fleet, **given)  # type: ignore[arg-type]
+    wanted = dataclasses.replace(available.settings.fleet, **given)  # type: ignore[arg-type]
     remote = depot.reachable(fleet_remote or wanted.remote)
     machine = re.sub(r"[^\w-]", "-", name or socket.gethostname().partition(".")[0])[:48]
-    serve(wanted, remote, Offer(machine, slots, access, sign_ins(roster)), roster, _say, tied=tied)
+    serve(wanted, remote, Offer(machine, slots, access, sign_ins(available)), available, _say, tied=tied)
     return Output({"machine": machine, "stopped": True}, f"{machine} has left the fleet.")
 
 

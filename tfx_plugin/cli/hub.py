@@ -4,10 +4,10 @@ import webbrowser
 
 import click
 
-from tfx_plugin.cli import params, views
+from tfx_plugin.cli import options, views
 from tfx_plugin.cli.output import Command, Group, Output, echo
 from tfx_plugin.hub import process
-from tfx_plugin.runs.environment import HUB_TOKEN
+from tfx_plugin.runs.process import HUB_TOKEN
 from tfx_plugin.state.errors import Misuse, TfxError
 
 
@@ -69,7 +69,7 @@ def stdio() -> None:
     """Serve one MCP client on standard input and output. It needs no running hub, and no token."""
     from tfx_plugin.hub import serving
 
-    serving.over_stdio(params.here())
+    serving.over_stdio(options.here())
 
 
 def _output(found: process.Hub) -> Output:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from tfx_plugin.cli import params
+from tfx_plugin.cli import options
 from tfx_plugin.cli.output import Output, command
 from tfx_plugin.git.command import find_root
 from tfx_plugin.index import page
@@ -21,5 +21,5 @@ def index(folder: Path | None, budget: int) -> Output:
 
     No model is asked. To give the map to workers, add --index to `tfx auto` or `tfx multi`.
     """
-    drawn = page.draw(folder.resolve() if folder else find_root(params.here()), budget)
+    drawn = page.draw(folder.resolve() if folder else find_root(options.here()), budget)
     return Output(drawn, drawn.text)

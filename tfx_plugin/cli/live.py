@@ -6,16 +6,16 @@ from typing import Any, NoReturn
 
 import click
 
-from tfx_plugin.cli import params, session_views
+from tfx_plugin.cli import options, session_views
 from tfx_plugin.cli.output import Group, Output, command, echo
 from tfx_plugin.config import settings
-from tfx_plugin.flows.intake.asked import ROUNDS
 from tfx_plugin.git.command import find_root
 from tfx_plugin.live import asking, contacts
 from tfx_plugin.live.contacts import Contact
 from tfx_plugin.live.patience import Patience
+from tfx_plugin.live.peer import ROUNDS
 from tfx_plugin.live.transports import TRANSPORTS
-from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import printable
 
@@ -23,7 +23,7 @@ _CLIS = click.Choice(list(contacts.CLIS), case_sensitive=False)
 _cli = click.option("--cli", type=_CLIS, help="Consider only this CLI's sessions.")
 _session = click.option("-s", "--session", metavar="NAME", help="Its name, or the start of its id.")
 _cwd = click.option(
-    "--cwd", type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path), default=params.here,
+    "--cwd", type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path), default=options.here,
     help="The folder.  [default: this one]",
 )  # fmt: skip
 _timeout = click.option(
@@ -44,7 +44,7 @@ def live() -> None:
 @click.option("--cli", type=_CLIS, required=True)
 @click.option("-s", "--session", "name", metavar="NAME", help="What to call it.")
 @_cwd
-@click.option("--role", metavar="ROLE", shell_complete=params.complete_role, help="Gives its model, and its duties.")
+@click.option("--role", metavar="ROLE", shell_complete=options.complete_role, help="Gives its model, and its duties.")
 @click.option("--model", metavar="MODEL", help="In place of the role's model, or the CLI's own.")
 @click.option("--brief", "--prompt", default="", metavar="TEXT", help="Its first message. `-` reads standard input.")
 @click.option("--worktree", is_flag=True, help="Give it a worktree of its own, made from your files as they are.")
@@ -52,10 +52,10 @@ def start(brief: str, **given: Any) -> Output:
     """Start a session in tmux, with the CLI's normal permissions. It does not wait for the brief's answer."""
     from tfx_plugin.live import lifecycle
 
-    wanted = lifecycle.Wanted(brief=params.read_task([brief]), **given)
+    wanted = lifecycle.Wanted(brief=options.read_task([brief]), **given)
     if brief and not wanted.brief.strip():
         raise Misuse("the brief is empty", fix="write one, or drop --brief")
-    return session_views.started(lifecycle.start(wanted, _roster(wanted.cwd), Patience(0)))
+    return session_views.started(lifecycle.start(wanted, _available(wanted.cwd), Patience(0)))
 
 
 @command()
@@ -81,7 +81,7 @@ def ask(words: tuple[str, ...], prompt: str | None, no_wait: bool, timeout: floa
     """Send TEXT to a session once it is idle, and print its answer. With `-`, TEXT is read from standard input."""
     if words and prompt:
         raise Misuse("there is both TEXT and --prompt", fix="give one; name the session with --session")
-    text = params.read_task(words or [prompt or ""])
+    text = options.read_task(words or [prompt or ""])
     message = asking.Message(text, given["sender"], given["transport"], given["request_id"])
     return session_views.exchange(asking.ask(_addressee(**given), message, Patience(timeout), wants_answer=not no_wait))
 
@@ -104,7 +104,7 @@ def stop(session: str, cli: str | None) -> Output:
     """End a session that triflux started. A worktree stays if it holds anything that has not landed."""
     from tfx_plugin.live import lifecycle
 
-    contact = contacts.find(session, cli, params.here())
+    contact = contacts.find(session, cli, options.here())
     return session_views.stopped(contact.name, lifecycle.stop(contact))
 
 
@@ -123,14 +123,16 @@ def board() -> Output:
 
 @command()
 @click.option("-s", "--session", metavar="NAME", required=True)
-@params.check
-@params.timeout
+@options.flags("check", "timeout")
 def merge(session: str, check: str | None, timeout: float | None) -> Output:
     """Land a session's worktree in your files, if it merges cleanly and the check passes on the result."""
-    from tfx_plugin.cli import work
+    from tfx_plugin.cli.start import started
     from tfx_plugin.flows import live_merge
+    from tfx_plugin.launch.start import start_run
 
-    return work.started(live_merge.merge(contacts.find(session, None, params.here()), check), False, timeout)
+    return started(
+        start_run(live_merge.request_for(contacts.find(session, None, options.here()), check)), False, timeout
+    )
 
 
 @command()
@@ -141,7 +143,6 @@ def merge(session: str, check: str | None, timeout: float | None) -> Output:
 @click.option("--cli-b", type=_CLIS, help="[default for a new one: codex]")
 @_cwd
 @click.option("--rounds", type=click.IntRange(1, 100), default=ROUNDS, show_default=True, help="Each has two turns.")
-@click.option("--mode", type=click.Choice(["freeform"]), hidden=True, expose_value=False)
 @_timeout
 def peer(seed: str, cwd: Path, rounds: int, timeout: float, **given: Any) -> Output:
     """Relay between two sessions, and keep a transcript. --timeout is for each turn."""
@@ -153,7 +154,7 @@ def peer(seed: str, cwd: Path, rounds: int, timeout: float, **given: Any) -> Out
 
     sides = [side(given["session_a"], given["cli_a"], "claude"), side(given["session_b"], given["cli_b"], "codex")]
     patience = Patience(timeout, tell=lambda news: echo(printable(news), err=True))
-    return session_views.conversation(converse(sides, params.read_task([seed]), rounds, _roster(cwd), patience))
+    return session_views.conversation(converse(sides, options.read_task([seed]), rounds, _available(cwd), patience))
 
 
 for _verb in (start, ask, wait, stop, list_sessions, board, merge, peer):
@@ -176,5 +177,5 @@ def _addressee(session: str | None, cli: str | None, cwd: Path, thread: str | No
     return contacts.find(session if thread == "auto" else thread, "codex", cwd)
 
 
-def _roster(cwd: Path) -> Roster:
-    return Roster(settings.load(find_root(cwd)))
+def _available(cwd: Path) -> AvailableLanes:
+    return AvailableLanes(settings.load(find_root(cwd)))

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from tfx_plugin import loop as loops
-from tfx_plugin.cli import params
+from tfx_plugin.cli import options
 from tfx_plugin.cli.output import Group, Output, command, style
 from tfx_plugin.hooks.loop import standing
 from tfx_plugin.hooks.loop.standing import Standing
@@ -41,7 +41,7 @@ def status() -> Output:
 @_session
 def log(session: str | None) -> Output:
     """Show each round: the advice, the agent's report and the check."""
-    found = loops.find(session, params.here())
+    found = loops.find(session, options.here())
     entries = Store(found.session).log()
     return Output({**_fields(found), "log": entries}, "\n\n".join([_described(found), *map(_entry, entries)]))
 
@@ -51,7 +51,7 @@ def log(session: str | None) -> Output:
 @click.option("--all", "everywhere", is_flag=True, help="Every live loop on this machine.")
 def off(session: str | None, everywhere: bool) -> Output:
     """Switch a loop off. Its turn ends at the next edit, commit, subagent or stop."""
-    chosen = standing.every() if everywhere else [loops.find(session, params.here())]
+    chosen = standing.every() if everywhere else [loops.find(session, options.here())]
     live = [found for found in chosen if loops.is_live(found)]
     for found in live:
         Store(found.session).switch_off()
@@ -69,7 +69,7 @@ def check(session: str | None) -> Output:
     """Run the check that was approved at launch, and record its result for the files as they are."""
     # Claude Code ends a command with SIGTERM, which would leave the check running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    result = loops.check(loops.find(session, params.here()))
+    result = loops.check(loops.find(session, options.here()))
     return Output(result, printable(f"{result.output.rstrip()}\n{result.summary}".lstrip()), 0 if result.passed else 1)
 
 

@@ -1,19 +1,133 @@
-"""The entry point: runs the command, and turns every failure into a message with a next step."""
+"""The entry point: finds the command, runs it, and turns every failure into a message with a next step."""
 
 import gc
+import importlib
 import os
+import shlex
 import sys
 from typing import NoReturn
 
 import click
 
 from tfx_plugin import __version__
-from tfx_plugin.cli.menu import Menu
-from tfx_plugin.cli.output import print_error
+from tfx_plugin.cli.output import WHOLE_SENTENCE, print_error
 from tfx_plugin.state import paths, system
 from tfx_plugin.state.errors import Misuse, TfxError
 
+# Each command's module, which is imported only when needed. `tfx --help` lists them in this order.
+# None marks a flow whose command is made from its declaration. Such a flow that is not here is listed last.
+SECTIONS: dict[str, dict[str, str | None]] = {
+    "Change code": {
+        "auto": "auto",
+        "qa": None,
+        "multi": "multi",
+        "deslop": None,
+        "refine": None,
+        "tx": "tx",
+        "loop": "loop",
+    },
+    "Review and ask": {
+        "review": "review",
+        "findings": "findings",
+        "consensus": "findings",
+        "plan": None,
+        "analyze": "auto",
+        "debate": None,
+        "panel": None,
+        "research": None,
+        "index": "index",
+        "route": "auto",
+    },
+    "Follow a run": {"status": "runs", "wait": "runs", "result": "runs", "logs": "runs", "diff": "runs"},
+    "Act on a run": {
+        "undo": "runs",
+        "reply": "runs",
+        "cancel": "runs",
+        "resume": "runs",
+        "merge": "runs",
+        "gc": "runs",
+    },
+    "Other sessions and machines": {"live": "live", "remote": "remote", "fleet": "fleet", "hub": "hub", "wt": "wt"},
+    "Set up": {
+        "setup": "setup",
+        "doctor": "doctor",
+        "approve": "project",
+        "profile": "profile",
+        "mcp": "mcp",
+        "completion": "about",
+        "update": "setup",
+        "uninstall": "setup",
+    },
+    "More": {
+        "usage": "usage",
+        "hud": "usage",
+        "list": "skills",
+        "forge": "skills",
+        "ship": "ship",
+        "version": "about",
+        "route-sh": "route_sh",
+    },
+}
+_MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 _INTERRUPTED = 130
+
+
+class Menu(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*_MODULES, *_unlisted_flows()]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return _load_command(cmd_name) if _is_command(cmd_name) else None
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [*args[1:], "--help"] if args[:1] == ["help"] else args)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if not _is_command(args[0]) and not ctx.resilient_parsing:
+            ctx.fail(f"There is no command '{args[0]}'. {_what_was_meant(args)}".rstrip())
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULES))
+        for title, section in (SECTIONS | {"More": SECTIONS["More"] | dict.fromkeys(_unlisted_flows())}).items():
+            shown = {name: command for name in section if not (command := _load_command(name)).hidden}
+            with formatter.section(title):
+                formatter.write_dl([(n.ljust(width), c.get_short_help_str(WHOLE_SENTENCE)) for n, c in shown.items()])
+
+
+def _is_command(name: str) -> bool:
+    return name in _MODULES or name in _unlisted_flows()
+
+
+def _unlisted_flows() -> list[str]:
+    from tfx_plugin import flows
+
+    return [name for name in flows.FLOWS if name not in _MODULES and flows.load(name).help]
+
+
+def _load_command(name: str) -> click.Command:
+    if _MODULES.get(name) is None:
+        from tfx_plugin.cli.start import flow_command
+
+        return flow_command(name)
+    module = importlib.import_module(f"{__package__}.{_MODULES[name]}")
+    return next(value for value in vars(module).values() if isinstance(value, click.Command) and value.name == name)
+
+
+def _what_was_meant(words: list[str]) -> str:
+    import difflib
+
+    from tfx_plugin.templates.catalog import catalog
+
+    name = words[0].removeprefix("/").removeprefix("tfx-")
+    if runs := next((skill.runs for skill in catalog() if skill.name == f"tfx-{name}"), None):
+        return f"In a terminal, /tfx-{name} is `tfx {runs}`."
+    if near := difflib.get_close_matches(name, _MODULES, n=1, cutoff=0.75):
+        return f"Did you mean `tfx {near[0]}`?"
+    is_sentence = len(words) > 1 and not words[1].startswith("-")
+    return f"If that is a task, run `tfx auto {shlex.join(words)}`." if is_sentence or " " in name else ""
 
 
 @click.group(cls=Menu, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

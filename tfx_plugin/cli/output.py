@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from tfx_plugin.runs.codec import fields_of
+from tfx_plugin.runs.records import public_fields
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.text import printable
 
@@ -108,7 +108,7 @@ def echo(text: str, *, err: bool = False) -> None:
 
 
 def print_json(data: Any) -> None:
-    text = json.dumps({"version": FORMAT_VERSION, **fields_of(data)}, default=fields_of, ensure_ascii=False)
+    text = json.dumps({"version": FORMAT_VERSION, **public_fields(data)}, default=public_fields, ensure_ascii=False)
     # Korean stays readable; what a terminal would act on, or UTF-8 cannot hold, is escaped.
     click.echo(re.sub("[\x7f-\x9f\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", text).encode())
 

@@ -10,7 +10,7 @@ from tfx_plugin.git.command import find_root
 from tfx_plugin.install import profiles
 from tfx_plugin.install.profiles import Profile
 from tfx_plugin.install.user_files import shown
-from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import printable
 
@@ -25,7 +25,7 @@ def profile() -> None:
 @profile.command("list", cls=Command)
 def list_profiles() -> Output:
     """List the profiles, and the roles that use each."""
-    found = profiles.listing(_roster())
+    found = profiles.listing(_available())
     rows = [("PROFILE", "MODEL", "EFFORT", "ROLES")]
     rows += [(each.name, each.model or "-", each.effort or "-", ", ".join(each.roles)) for each in found]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -37,7 +37,7 @@ def list_profiles() -> Output:
 @click.argument("name")
 def show(name: str) -> Output:
     """Show one profile."""
-    found = profiles.find(name, _roster())
+    found = profiles.find(name, _available())
     return Output(found, _text(found))
 
 
@@ -49,7 +49,7 @@ def set_profile(name: str, model: str | None, effort: str | None) -> Output:
     """Change a profile, or add one. The rest of its file stays as it is."""
     if model is None and effort is None:
         raise Misuse("there is nothing to set", fix="add --model, --effort or both")
-    changed = profiles.set_values(name, model, effort, _roster())
+    changed = profiles.set_values(name, model, effort, _available())
     return Output(changed, _text(changed))
 
 
@@ -57,14 +57,14 @@ def set_profile(name: str, model: str | None, effort: str | None) -> Output:
 @click.argument("name")
 def remove(name: str) -> Output:
     """Remove a profile's file, keeping a backup. A built-in profile goes back to its defaults."""
-    removed, backup = profiles.remove(name, _roster())
+    removed, backup = profiles.remove(name, _available())
     verb = "Reset" if removed.built_in else "Removed"
     text = f"{verb} {removed.name}. Its file is now {shown(backup)}."
     return Output({"removed": removed.name, "backup": str(backup)}, printable(text))
 
 
-def _roster() -> Roster:
-    return Roster(settings.load(find_root(Path.cwd())))
+def _available() -> AvailableLanes:
+    return AvailableLanes(settings.load(find_root(Path.cwd())))
 
 
 def _text(found: Profile) -> str:

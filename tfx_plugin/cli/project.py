@@ -1,6 +1,6 @@
 """Commands on the project's own settings."""
 
-from tfx_plugin.cli import params
+from tfx_plugin.cli import options
 from tfx_plugin.cli.output import Output, command
 from tfx_plugin.config import settings
 from tfx_plugin.config.project import save_approval
@@ -15,7 +15,7 @@ def approve() -> Output:
 
     They run with your rights, so read them first. An approval holds until the command's text changes.
     """
-    root = find_root(params.here())
+    root = find_root(options.here())
     project = settings.load(root)
     commands = [text for text in (project.project_check, project.worktree_setup) if text]
     if not commands:

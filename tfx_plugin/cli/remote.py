@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from tfx_plugin.cli import params, remote_views
+from tfx_plugin.cli import options, remote_views
 from tfx_plugin.cli.output import Command, Group, Output, echo, wants_json
 from tfx_plugin.cli.remote_add import add
 from tfx_plugin.config.hosts import Host
@@ -91,7 +91,7 @@ def start(
 ) -> Output:
     """Start Claude Code in tmux on a host, with that host's own settings and permissions."""
     target = _host(named, host, local)
-    parcel = remote_parcel.pack(params.read_task([prompt or ""]), handoff, transfer, is_command=is_command)
+    parcel = remote_parcel.pack(options.read_task([prompt or ""]), handoff, transfer, is_command=is_command)
     report = sessions.start(target, name, directory, parcel)
     if _has_terminal() and not no_attach and report.look.state != "ended":
         return _attach(target, report.look.session.rpartition(":")[2])
@@ -128,7 +128,7 @@ def send(
 ) -> Output:
     """Send a prompt once the session is idle, and confirm that it arrived. `-` reads standard input."""
     target, name = _session(session, host, local)
-    delivery = sessions.send(target, name, params.read_task(words), timeout, is_command=is_command)
+    delivery = sessions.send(target, name, options.read_task(words), timeout, is_command=is_command)
     return remote_views.sent(f"{target.name}:{name}", delivery)
 
 

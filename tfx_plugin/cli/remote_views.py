@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tfx_plugin.cli.output import Output, style
 from tfx_plugin.cli.views import rows
 from tfx_plugin.live.remote import Probe, Report
-from tfx_plugin.runs.codec import fields_of
+from tfx_plugin.runs.records import public_fields
 from tfx_plugin.state.errors import StillRunning
 from tfx_plugin.state.text import printable
 from tfx_plugin.terminals.remote_session import WORKING, Delivery, Look
@@ -39,7 +39,7 @@ def listing(looks: Sequence[Look], problems: Sequence[str]) -> Output:
     width = max((len(look.session) for look in looks), default=0)
     lines = [_heading(look, width) for look in looks] or ["No sessions."]
     lines += [rows([("note", problem)]) for problem in problems]
-    sessions = [{key: value for key, value in fields_of(look).items() if key != "screen"} for look in looks]
+    sessions = [{key: value for key, value in public_fields(look).items() if key != "screen"} for look in looks]
     return Output({"sessions": sessions, "notices": problems}, "\n".join(lines), _PARTIAL if problems else 0)
 
 
@@ -74,7 +74,7 @@ def way_back(session: str) -> str:
 
 
 def _data(report: Report) -> dict[str, object]:
-    look = {**fields_of(report.look), "screen": _compact(report.look.screen)}
+    look = {**public_fields(report.look), "screen": _compact(report.look.screen)}
     return {**look, "answer": report.answer, "delivery": report.delivery}
 
 

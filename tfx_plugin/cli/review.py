@@ -9,14 +9,15 @@ from typing import Any
 
 import click
 
-from tfx_plugin.cli import options, params, work
+from tfx_plugin.cli import options, start
 from tfx_plugin.cli.output import Output, command, echo, wants_json
 from tfx_plugin.consensus.findings import SEVERITIES, Finding
 from tfx_plugin.consensus.sarif import sarif
 from tfx_plugin.consensus.voting import is_open
-from tfx_plugin.flows.reviews.review import subject_of
-from tfx_plugin.runs.codec import build
+from tfx_plugin.flows.review import FLOW
+from tfx_plugin.routing.intent import FlowChoice
 from tfx_plugin.runs.receipt import Receipt
+from tfx_plugin.runs.records import from_json
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import printable
 
@@ -25,44 +26,36 @@ _LIKE_A_PATH = re.compile(r"\S*(/\S*|\.[A-Za-z]\w*)")
 
 
 @command()
-@options.task_named("[PATH]... [FOCUS]")
-@click.option("--base", metavar="REF", help="Review all that differs from where this branch left REF.")
-@click.option("--commit", metavar="REF", help="Review this one commit.")
-@click.option("--focus", default="", metavar="TEXT", help="What to look at most.")
-@options.depth
-@params.cli
-@params.role
-@params.context
-@options.council
+@options.task("[PATH]... [FOCUS]")
+@options.flags(*FLOW.flags, *options.LAUNCH_FLAGS)
 @click.option(
     "--fail-on", type=click.Choice(SEVERITIES, case_sensitive=False), metavar="SEVERITY",
-    help="Exit 1 if a finding of this severity or worse stands: critical, high, medium or low.",
+    help="Exit 1 if there is an open finding of this severity or worse: critical, high, medium or low.",
 )  # fmt: skip
 @click.option(
     "--format", "form", type=click.Choice(["terminal", "markdown", "json", "sarif"], case_sensitive=False),
     default="terminal", show_default=True, help="How to print the review.",
 )  # fmt: skip
-@options.launching
-def review(**given: Any) -> Output:
+def review(words: tuple[str, ...], typed: bool, **_: Any) -> Output:
     """Have uncommitted work reviewed by a vendor that did not write it; with --deep, by three.
 
-    Leading words that are paths narrow the review, and one in which nothing has changed is reviewed whole. The other
-    words are the focus.
+    Paths at the start limit the review to them. A path with no changes is reviewed in full. Any other words say what to
+    focus on.
     """
-    words = list(given["words"]) if not given["typed"] and given["words"] != ("-",) else None
-    flags = work.with_task(given)
-    paths, focus = _paths_and_focus(words, flags.pop("task"))
-    form, fail_on = flags.pop("form"), flags.pop("fail_on")
+    arguments = start.read_arguments()
+    flags = arguments.flags
+    paths, focus = _paths_and_focus(None if typed or words == ("-",) else list(words), arguments.task)
+    form, fail_on = flags.pop("form", "terminal"), flags.pop("fail_on", None)
+    has_no_findings = "detached" in flags or "dry_run" in flags
     if form == "json":
         click.get_current_context().meta["json"] = True
-    elif form != "terminal" and (wants_json() or flags["detached"] or flags["dry_run"]):
+    elif form != "terminal" and (wants_json() or has_no_findings):
         raise Misuse(f"--format {form} does not go with --json, --async or --dry-run", fix="drop one of them")
-    if fail_on and flags["detached"]:
-        raise Misuse("--fail-on does not go with --async, which exits before there are findings", fix="drop --async")
-    focus = f"{focus} {flags.pop('focus')}".strip()
-    subject, title = subject_of(params.here(), paths, focus, base=flags.pop("base"), commit=flags.pop("commit"))
-    flags |= {"flow": "review", "task": title, "particulars": subject, "access": "read"}
-    output = work.launch(flags | {"role": flags["role"] or "code-reviewer"})
+    if fail_on and has_no_findings:
+        message = "--fail-on does not go with --async or --dry-run, which exit before there are findings"
+        raise Misuse(message, fix="drop one of them")
+    flags["focus"] = f"{focus} {flags.get('focus', '')}".strip()
+    output = start.launch(FlowChoice("review"), arguments, paths=list(map(str, paths)))
     return _shaped(output, form, fail_on) if isinstance(output.data, Receipt) else output
 
 
@@ -87,9 +80,9 @@ def _is_path(word: str, rest: str) -> bool:
 
 def _shaped(output: Output, form: str, fail_on: str | None) -> Output:
     run: Receipt = output.data
-    findings = build(list[Finding], run.report.get("findings", []))
-    grave = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on else ()
-    exit_code = 1 if any(is_open(finding) and finding.severity in grave for finding in findings) else output.exit_code
+    findings = from_json(list[Finding], run.report.get("findings", []))
+    severe = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on else ()
+    exit_code = 1 if any(is_open(finding) and finding.severity in severe for finding in findings) else output.exit_code
     if form in ("terminal", "json"):
         return Output(run, output.text, exit_code)
     echo(output.text, err=True)

@@ -2,18 +2,17 @@
 
 import os
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from tfx_plugin.cli.output import print_error
-from tfx_plugin.flows.afterwards import watching
-from tfx_plugin.flows.intake.asked import Asked
-from tfx_plugin.flows.intake.auto import plan
-from tfx_plugin.flows.intake.start import start
+from tfx_plugin.launch.plan import Options, default_params, plan_run
+from tfx_plugin.routing.intent import Hints, choose_flow
 from tfx_plugin.routing.roles import role_table
-from tfx_plugin.runs.receipt import Receipt
+from tfx_plugin.runs import lookup
+from tfx_plugin.runs.cancel import cancel_run
+from tfx_plugin.runs.receipt import Receipt, wait_for_receipt
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse, TfxError
@@ -23,6 +22,11 @@ _USAGE = (
     "tfx-route.sh [--async] ROLE PROMPT [MCP_PROFILE] [SECONDS] [CONTEXT_FILE], "
     "or --job-status ID, --job-wait ID [SECONDS], --job-result ID"
 )
+# Scripts have to fill this position to reach the next. Every worker gets the MCP servers of its role.
+_MCP_PROFILES = (
+    "auto", "default", "minimal", "none", "executor", "implement", "analyze", "review", "reviewer", "docs", "writer",
+    "designer", "explore",
+)  # fmt: skip
 _CONTEXT_BYTES = 32 * 1024
 _BODY_BYTES = 51_200
 _WAIT_SECONDS, _HEARTBEAT_SECONDS = 540, 15
@@ -58,7 +62,11 @@ def route_sh(words: list[str]) -> int:
         return _MISUSE if isinstance(error, Misuse) else error.exit_code
 
 
-def _start(role: str, prompt: str, _mcp_profile: str = "", seconds: str = "", context_file: str = "") -> RunRecord:
+def _start(role: str, prompt: str, mcp_profile: str = "", seconds: str = "", context_file: str = "") -> RunRecord:
+    if mcp_profile and mcp_profile not in _MCP_PROFILES:
+        fix = f"put the whole prompt in quotes; for flags such as --cli or --check, use `tfx auto`. Usage: {_USAGE}"
+        raise Misuse(f"'{mcp_profile}' is not an MCP profile ({', '.join(_MCP_PROFILES)})", fix=fix)
+    limit = _seconds(seconds, 0)
     try:
         role_table().role(role.lower())
     except Misuse as unknown:
@@ -68,24 +76,27 @@ def _start(role: str, prompt: str, _mcp_profile: str = "", seconds: str = "", co
             raise Misuse(f"there is no context file {context_file}", fix="correct the path, or leave it out")
         prompt += f"\n\n<prior_context>\n{files.head(Path(context_file), _CONTEXT_BYTES)[0]}\n</prior_context>"
     # SECONDS is an estimate, unless the caller asks for the clock to end the run.
-    if (limit := _seconds(seconds, 0)) and os.environ.get("TFX_TIMEOUT_MODE") == "wallclock":
+    if limit and os.environ.get("TFX_TIMEOUT_MODE") == "wallclock":
         os.environ["TFX_HARD_CEILING_SEC"] = str(limit)
     cli, skill = os.environ.get("TFX_CLI_MODE") or "auto", os.environ.get("TFX_INJECT_SKILL")
     if role.lower() == "verifier" and cli == "auto":
         cli = os.environ.get("TFX_VERIFIER_OVERRIDE") or cli
-    planned = plan(Asked(prompt, cli=cli, role=role, skill=skill, mode="quick"), Path.cwd())
-    request, notices = planned.request, planned.notices
+    options = Options(prompt, cli=None if cli.lower() == "auto" else cli, role=role, skill=skill)
+    choice = choose_flow(prompt, Hints(role=role, mode="quick"))
+    plan = plan_run(choice, options, default_params(choice), Path.cwd())
     if os.environ.get("TFX_QUOTA_REROUTE") == "0":
-        # What is on record about limits must not move the job either.
-        planned.roster.forget_limits()
-        choice = planned.roster.pick(request.role, request.lane)
-        request, notices = replace(request, lane=choice.candidate.lane), (*notices, *choice.notices)
-    return watching.find(start(request, planned.root, planned.roster, notices), Path.cwd())
+        # A limit that is on record must not move the job to another lane either.
+        draft = plan.draft
+        draft.lanes.forget_limits()
+        first = draft.lanes.pick(draft.request.role, draft.request.lane)
+        draft.change(lane=first.candidate.lane)
+        draft.notices += first.notices
+    return lookup.find_run(plan.start(), Path.cwd())
 
 
 def _find(job: str) -> RunRecord:
     try:
-        return watching.find(job.rpartition("-")[2] or "?", Path.cwd())
+        return lookup.find_run(job.rpartition("-")[2] or "?", Path.cwd())
     except Misuse:
         click.echo("error: job not found")
         raise click.exceptions.Exit(1) from None
@@ -93,14 +104,14 @@ def _find(job: str) -> RunRecord:
 
 def _foreground(record: RunRecord) -> int:
     try:
-        watching.wait(record, None)
+        wait_for_receipt(record, None)
     except KeyboardInterrupt:
-        watching.cancel(record)
+        cancel_run(record)
     return _result(record)
 
 
 def _status(record: RunRecord) -> int:
-    run = watching.wait(record, 0)
+    run = wait_for_receipt(record, 0)
     if not run.is_live:
         click.echo(_ending(run))
     else:
@@ -112,7 +123,7 @@ def _wait(record: RunRecord, seconds: int) -> int:
     for waited in range(0, max(seconds, 1), _HEARTBEAT_SECONDS):
         if waited:
             click.echo(f"waiting elapsed={waited}s progress={_printed(record)}B")
-        run = watching.wait(record, min(_HEARTBEAT_SECONDS, seconds - waited))
+        run = wait_for_receipt(record, min(_HEARTBEAT_SECONDS, seconds - waited))
         if not run.is_live:
             click.echo(f"failed (exit={_exit_code(run)})" if _ending(run) == "failed" else _ending(run))
             return 0
@@ -121,7 +132,7 @@ def _wait(record: RunRecord, seconds: int) -> int:
 
 
 def _result(record: RunRecord) -> int:
-    run = watching.wait(record, 0, answer_bytes=_BODY_BYTES)
+    run = wait_for_receipt(record, 0, answer_bytes=_BODY_BYTES)
     if run.is_live:
         click.echo("error: job still running")
         return 1
@@ -170,8 +181,8 @@ def _printed(record: RunRecord) -> int:
 
 def _seconds(text: str, default: int) -> int:
     if text and not text.isdecimal():
-        _warn(f"ignored '{text}', which is not a number of seconds")
-    return int(text) if text.isdecimal() else default
+        raise Misuse(f"'{text}' is not a number of seconds", fix=f"use {_USAGE}")
+    return int(text or default)
 
 
 def _warn(text: str) -> None:

@@ -6,53 +6,60 @@ import tempfile
 
 import click
 
-from tfx_plugin.cli import params, views
-from tfx_plugin.cli.follow import follow
+from tfx_plugin.cli import options, views
 from tfx_plugin.cli.output import Output, command, echo, style, wants_json
-from tfx_plugin.flows.afterwards import watching
+from tfx_plugin.cli.start import follow, refuse_timeout_with_async, started
+from tfx_plugin.launch.start import start_run
+from tfx_plugin.runs import lookup
+from tfx_plugin.runs.cancel import cancel_run
+from tfx_plugin.runs.receipt import latest_receipts, wait_for_receipt
 from tfx_plugin.state import files
+from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import counted, printable
 
+_LISTED_RUNS = 50
 _JSON_TEXT_BYTES = 200_000
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 @command()
-@params.run_id
+@options.run_id
 @click.option("--all", "everywhere", is_flag=True, help="List the runs of every repository.")
-@click.option("--limit", type=click.IntRange(1, 10**9), default=50, show_default=True, help="How many to list.")
-def status(run_id: str | None, everywhere: bool, limit: int) -> Output:
+@click.option("--limit", type=click.IntRange(1, 10**9), help=f"How many runs to list.  [default: {_LISTED_RUNS}]")
+def status(run_id: str | None, everywhere: bool, limit: int | None) -> Output:
     """List this repository's runs, or show one."""
     if run_id:
+        if everywhere or limit:
+            raise Misuse("--all and --limit are for the list of runs, and ID shows one", fix="drop them, or the ID")
         return views.receipt_output(
-            watching.wait(watching.find(run_id, params.here()), 0), exit_code=0, with_answer=False
+            wait_for_receipt(lookup.find_run(run_id, options.here()), 0), exit_code=0, with_answer=False
         )
-    runs = watching.listing(None if everywhere else params.here(), limit)
+    runs = latest_receipts(None if everywhere else options.here(), limit or _LISTED_RUNS)
     return Output({"runs": runs}, views.listing(runs, with_roots=everywhere))
 
 
 @command()
-@params.run_id
-@params.timeout
+@options.run_id
+@options.flags("timeout")
 def wait(run_id: str | None, timeout: float | None) -> Output:
     """Wait for a run to end, and print its receipt. Ctrl-C ends only the waiting."""
-    return views.receipt_output(follow(watching.find(run_id, params.here()), timeout, ctrl_c_cancels=False))
+    return views.receipt_output(follow(lookup.find_run(run_id, options.here()), timeout, ctrl_c_cancels=False))
 
 
 @command()
-@params.run_id
+@options.run_id
 def result(run_id: str | None) -> Output:
     """Print a run's answer and receipt, without waiting."""
-    return views.receipt_output(watching.wait(watching.find(run_id, params.here()), 0))
+    return views.receipt_output(wait_for_receipt(lookup.find_run(run_id, options.here()), 0))
 
 
 @command()
-@params.run_id
+@options.run_id
 @click.option("-f", "--follow", "following", is_flag=True, help="Keep printing until the run ends.")
 def logs(run_id: str | None, following: bool) -> Output:
     """Print what a run has done, line by line."""
-    record = watching.find(run_id, params.here())
-    for line in watching.log_lines(record, follow=following):
+    record = lookup.find_run(run_id, options.here())
+    for line in lookup.log_lines(record, follow=following):
         if following or not wants_json():
             echo(printable(line.rstrip("\n")), err=wants_json())
     log = files.tail(record.log_path, _JSON_TEXT_BYTES)
@@ -60,12 +67,12 @@ def logs(run_id: str | None, following: bool) -> Output:
 
 
 @command()
-@params.run_id
+@options.run_id
 def diff(run_id: str | None) -> Output:
     """Print what changed during a run, as a patch."""
-    record = watching.find(run_id, params.here())
+    record = lookup.find_run(run_id, options.here())
     with tempfile.TemporaryFile() as patch:
-        watching.write_diff(record, patch)
+        lookup.write_diff(record, patch)
         patch.seek(0)
         if wants_json():
             text = patch.read(_JSON_TEXT_BYTES).decode(errors="replace")
@@ -81,23 +88,23 @@ def diff(run_id: str | None) -> Output:
 
 
 @command()
-@params.run_id
+@options.run_id
 def cancel(run_id: str | None) -> Output:
     """Stop a run and all its processes. What it has changed stays."""
-    return views.receipt_output(watching.cancel(watching.find(run_id, params.here())), exit_code=0, with_answer=False)
+    return views.receipt_output(cancel_run(lookup.find_run(run_id, options.here())), exit_code=0, with_answer=False)
 
 
 @command()
-@params.run_id
+@options.run_id
 def undo(run_id: str | None) -> Output:
     """Revert what changed during a run. It refuses if those files were edited since.
 
     Without ID, it takes the latest run that changed files here. An undo is such a run, so a second `tfx undo`
     brings the work back; to go further back, give the earlier run's ID.
     """
-    from tfx_plugin.flows.afterwards.undo import undo as undo_run
+    from tfx_plugin.runs.undo import undo as undo_run
 
-    return views.receipt_output(undo_run(run_id, params.here()))
+    return views.receipt_output(undo_run(run_id, options.here()))
 
 
 @command()
@@ -108,12 +115,58 @@ def undo(run_id: str | None) -> Output:
 @click.option("--dry-run", is_flag=True, help="Only say how many would go.")
 def gc(days: float, dry_run: bool) -> Output:
     """Remove old runs, with their logs and the snapshots that undo needs. Unmerged work is never removed."""
-    from tfx_plugin.flows.afterwards.gc import collect
+    from tfx_plugin.runs.gc import collect
 
-    swept = collect(days, dry_run=dry_run)
-    runs = counted(len(swept.removed), "run")
+    result = collect(days, dry_run=dry_run)
+    runs = counted(len(result.removed), "run")
     summary = f"{'Would remove' if dry_run else 'Removed'} {runs} that ended over {days:g} days ago."
-    kept = [printable(f"Kept {branch.name}, which holds unmerged work, in {branch.worktree}") for branch in swept.kept]
-    for run_id in swept.kept_for_fleet:
+    kept = [printable(f"Kept {branch.name}, which holds unmerged work, in {branch.worktree}") for branch in result.kept]
+    for run_id in result.kept_for_fleet:
         kept.append(f"Kept run {run_id}, which has work in the fleet: `tfx resume {run_id}` or `tfx cancel {run_id}`")
-    return Output(swept, "\n".join([summary, *kept]))
+    return Output(result, "\n".join([summary, *kept]))
+
+
+@command()
+@click.argument("words", metavar="[ID] TEXT", nargs=-1, required=True, shell_complete=options.complete_run)
+@options.flags("check", "detached", "timeout")
+def reply(words: tuple[str, ...], check: str | None, detached: bool, timeout: float | None) -> Output:
+    """Continue a worker's conversation, with the same role, access and check.
+
+    ID names a run or one of its jobs. With `-` for TEXT, it is read from standard input.
+    """
+    from tfx_plugin.launch.resume import reply as start_reply
+
+    refuse_timeout_with_async(detached, timeout)
+    name, text = (words[0], words[1:]) if len(words) > 1 else (None, words)
+    return started(start_reply(name, options.read_task(text), check, options.here()), detached, timeout)
+
+
+@command()
+@options.run_id
+@options.flags("detached", "timeout")
+def resume(run_id: str | None, detached: bool, timeout: float | None) -> Output:
+    """Continue a run that was lost, cancelled or refused. No finished job is repeated."""
+    from tfx_plugin.launch.resume import resume as start_again
+    from tfx_plugin.teams import watcher
+
+    refuse_timeout_with_async(detached, timeout)
+    resumed = start_again(run_id, options.here())
+    watcher.start(resumed)
+    return started(resumed, detached, timeout)
+
+
+@command()
+@options.run_id
+@click.option("--branch", "branches", multiple=True, metavar="NAME", help="Only this one; a race needs exactly one.")
+@options.flags("check", "detached", "timeout")
+def merge(
+    run_id: str | None, branches: tuple[str, ...], check: str | None, detached: bool, timeout: float | None
+) -> Output:
+    """Land the branches that a run has kept, under its check.
+
+    A conflict is put into the branch's worktree, for you to resolve there before you merge again.
+    """
+    from tfx_plugin.flows.merge import request_for
+
+    refuse_timeout_with_async(detached, timeout)
+    return started(start_run(request_for(run_id, branches, check, options.here())), detached, timeout)

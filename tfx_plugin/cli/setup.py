@@ -15,8 +15,8 @@ from tfx_plugin.install import setup as setting_up
 from tfx_plugin.install import uninstall as uninstalling
 from tfx_plugin.install import update as updating
 from tfx_plugin.install.changes import Plan
+from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.runs.records import Branch
-from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state.text import printable
 
 _dry_run = click.option("--dry-run", is_flag=True, help="Only show what would change.")
@@ -41,7 +41,7 @@ def setup(mods: bool, own_line: status_line.Choice | None, refresh: bool, dry_ru
     """
 
     def planner() -> Plan:
-        plan = setting_up.plan_refresh() if refresh else setting_up.plan(_roster(), mods=mods, own_line=own_line)
+        plan = setting_up.plan_refresh() if refresh else setting_up.plan(_available(), mods=mods, own_line=own_line)
         if trouble := launchers.path_trouble():
             plan.notices.append("; ".join(trouble))
         return plan
@@ -56,14 +56,14 @@ def setup(mods: bool, own_line: status_line.Choice | None, refresh: bool, dry_ru
 @_yes
 def uninstall(purge: bool, dry_run: bool, yes: bool) -> Output:
     """Put back everything that setup changed. Your later edits stay."""
-    planner = partial(uninstalling.plan, _roster(), _sweep if purge else None)
+    planner = partial(uninstalling.plan, _available(), _sweep if purge else None)
     return _offer(planner, dry_run=dry_run, yes=yes, done="Uninstalled.")
 
 
 @command()
 def update() -> Output:
     """Fetch the latest triflux from the clone, package or marketplace that it came from."""
-    result = updating.update(_roster())
+    result = updating.update(_available())
     if result.before != result.after:
         verdict = f"Updated triflux from {result.before} to {result.after}. Restart Claude Code to use it."
     else:
@@ -72,14 +72,14 @@ def update() -> Output:
 
 
 def _sweep(dry_run: bool) -> list[Branch]:
-    from tfx_plugin.flows.afterwards import gc
+    from tfx_plugin.runs import gc
 
     return gc.collect(0, dry_run=dry_run).kept
 
 
-def _roster() -> Roster:
+def _available() -> AvailableLanes:
     # No project has a say in the installation.
-    return Roster(settings.load(Path("/")))
+    return AvailableLanes(settings.load(Path("/")))
 
 
 def _offer(planner: Callable[[], Plan], *, dry_run: bool, yes: bool, done: str) -> Output:

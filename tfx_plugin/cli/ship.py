@@ -3,7 +3,7 @@
 import click
 
 from tfx_plugin import release
-from tfx_plugin.cli import params, views
+from tfx_plugin.cli import options, views
 from tfx_plugin.cli.output import Output, command, echo
 from tfx_plugin.state.text import printable
 
@@ -16,7 +16,7 @@ def ship(version: str | None, execute: bool) -> Output:
 
     VERSION is X.Y.Z, major, minor or patch. By default it is the present version if that has no tag, else patch.
     """
-    planned = release.plan(params.here(), version)
+    planned = release.plan(options.here(), version)
     built = release.ship(planned, lambda line: echo(printable(line), err=True)) if execute else []
     facts = {
         "tag": planned.tag,

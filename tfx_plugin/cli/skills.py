@@ -1,13 +1,16 @@
-"""The command that lists skills."""
+"""Commands that list skills, and check a new one."""
 
 import itertools
 import shutil
 import textwrap
 from pathlib import Path
 
+import click
+
 from tfx_plugin.cli.output import Output, command, style
 from tfx_plugin.git.command import find_root
 from tfx_plugin.install import skills
+from tfx_plugin.install.forge import problems
 from tfx_plugin.state.text import printable
 
 
@@ -25,3 +28,13 @@ def list_skills() -> Output:
                 printable(f"  {skill.name:{width}}  {textwrap.shorten(skill.description, room, placeholder='…')}")
             )
     return Output({"skills": found}, "\n".join(lines))
+
+
+@command()
+@click.argument("path", type=click.Path(path_type=Path))
+def forge(path: Path) -> Output:
+    """Check the skill at PATH, its folder or its SKILL.md, with `claude plugin validate` and a few rules more."""
+    folder = (path.parent if path.is_file() else path).resolve()
+    found = problems(folder)
+    text = "\n".join(found) or f"{folder.name} is a valid skill."
+    return Output({"valid": not found, "problems": found}, printable(text), exit_code=1 if found else 0)

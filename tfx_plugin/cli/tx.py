@@ -4,14 +4,19 @@ from typing import Any
 
 import click
 
-from tfx_plugin.cli import options, params, views, work
+from tfx_plugin.cli import options, start, views
 from tfx_plugin.cli.output import Command, Group, Output, style
-from tfx_plugin.flows.tx import opening, steps
-from tfx_plugin.flows.tx.standing import Standing, standings
+from tfx_plugin.flows.tx import commands
+from tfx_plugin.flows.tx.close import request_for
+from tfx_plugin.flows.tx.commands import TxStatus, statuses
+from tfx_plugin.flows.tx.shared import StepParams
+from tfx_plugin.launch.plan import Options, plan_run
+from tfx_plugin.launch.start import start_run
+from tfx_plugin.routing.intent import FlowChoice
 from tfx_plugin.state.text import one_line
 
 _KINDS = ("feat", "fix", "refactor", "chore", "docs")
-_worked_on = options.together(params.cli, params.context, params.detached, params.timeout)
+_STEP_FLAGS = ("cli", "context", "detached", "timeout")
 
 
 @click.group(cls=Group, default="status")
@@ -25,37 +30,35 @@ def tx() -> None:
 @tx.command("open", cls=Command)
 @click.argument("name")
 @click.argument("words", metavar="GOAL", nargs=-1)
-@params.check
+@options.flags("check")
 @click.option("--base", metavar="BRANCH", help="By default the remote's default branch, or else the current one.")
 @click.option(
     "--type", "kind", type=click.Choice(_KINDS, case_sensitive=False), default="feat", show_default=True,
     help="What the merged commit's subject starts with.",
 )  # fmt: skip
 def begin(name: str, words: tuple[str, ...], check: str | None, base: str | None, kind: str) -> Output:
-    """Cut tx-NAME from a clean base, and seed an OpenSpec change. A GOAL of `-` is read from standard input."""
-    opening.begin(params.here(), name, params.read_task(words), kind=kind, base=base, check=check)
-    opened = next(standing for standing in standings(params.here()) if standing.name == name)
+    """Create the branch tx-NAME from a clean base, with an OpenSpec change. If GOAL is `-`, it is read from stdin."""
+    commands.open_transaction(options.here(), name, options.read_task(words), kind=kind, base=base, check=check)
+    opened = next(found for found in statuses(options.here()) if found.name == name)
     return Output(opened, _text(opened))
 
 
 @tx.command(cls=Command)
-@_worked_on
+@options.flags(*_STEP_FLAGS)
 def plan(**flags: Any) -> Output:
     """Have the proposal, specs, design and tasks written, until OpenSpec accepts them."""
     return _work("plan", **flags)
 
 
 @tx.command(cls=Command)
-@_worked_on
-@params.check
+@options.flags(*_STEP_FLAGS, "check")
 def apply(**flags: Any) -> Output:
-    """Have the tasks carried out, and the last objection mended, until the check passes."""
+    """Have a worker carry out the tasks, and address the last review's objection, until the check passes."""
     return _work("apply", **flags)
 
 
 @tx.command(cls=Command)
-@_worked_on
-@params.check
+@options.flags(*_STEP_FLAGS, "check")
 def verify(**flags: Any) -> Output:
     """Run the check and ask a reviewer of another vendor. The verdict holds for this commit alone."""
     return _work("verify", **flags)
@@ -66,17 +69,17 @@ def verify(**flags: Any) -> Output:
     "--ci-timeout", type=click.FloatRange(min=0), default=3600, show_default=True, metavar="SECONDS",
     help="Give up on CI after this long; close can be repeated.",
 )  # fmt: skip
-@params.detached
-@params.timeout
+@options.flags("detached", "timeout")
 def close(ci_timeout: float, detached: bool, timeout: float | None) -> Output:
     """Rebase, archive and check the verified commit; squash-merge it once CI is green; remove the branch."""
-    return work.started(steps.start_close(params.here(), ci_timeout), detached, timeout)
+    start.refuse_timeout_with_async(detached, timeout)
+    return start.started(start_run(request_for(options.here(), ci_timeout)), detached, timeout)
 
 
 @tx.command(cls=Command)
 def status() -> Output:
     """Show this repository's transactions, and the next step of each."""
-    found = standings(params.here())
+    found = statuses(options.here())
     text = "\n\n".join(map(_text, found)) or 'No transaction is open. Open one with: tfx tx open NAME "what to change"'
     return Output({"transactions": found}, text)
 
@@ -84,16 +87,21 @@ def status() -> Output:
 @tx.command(cls=Command)
 def abort() -> Output:
     """Give the transaction up and return to the base. Its work, committed or not, is kept on a branch."""
-    kept, notices = opening.abort(params.here())
+    kept, notices = commands.abort(options.here())
     rows = views.rows([("kept", kept), *(("note", notice) for notice in notices)])
     return Output({"branch": kept, "notices": notices}, f"{style('aborted', bold=True)}\n{rows}")
 
 
-def _work(verb: str, *, detached: bool, timeout: float | None, **flags: Any) -> Output:
-    return work.started(steps.start_work(params.here(), verb, **flags), detached, timeout)
+def _work(
+    verb: str, cli: str | None, context: str | None, detached: bool, timeout: float | None, check: str | None = None
+) -> Output:
+    start.refuse_timeout_with_async(detached, timeout)
+    given = Options("", cli=cli, context=context or "", check=check)
+    plan = plan_run(FlowChoice(f"tx.{verb}"), given, StepParams(), options.here())
+    return start.started(plan.start(), detached, timeout)
 
 
-def _text(found: Standing) -> str:
+def _text(found: TxStatus) -> str:
     rows = [("change", found.title), ("base", found.base), ("check", found.check)]
     if verdict := found.verdict:
         caveat = "" if verdict.independent else ", not independent"

@@ -11,9 +11,9 @@ import click
 
 from tfx_plugin.cli.output import Output, command, echo, style, wants_json
 from tfx_plugin.config import settings
-from tfx_plugin.flows.afterwards.usage import LaneUsage, report
 from tfx_plugin.hooks import guest, rows
 from tfx_plugin.hooks import hud as status_line
+from tfx_plugin.runs.totals import LaneUsage, usage_report
 from tfx_plugin.state import system
 from tfx_plugin.state.text import time_span
 from tfx_plugin.state.usage import Window
@@ -31,7 +31,7 @@ _INPUT_WAIT_SECONDS = 0.3
 def usage(days: int) -> Output:
     """Show how full each plan is, when it resets, and the tokens that each lane's jobs took."""
     settings.load_user()
-    found = report(days)
+    found = usage_report(days)
     return Output(found, "\n\n".join("\n".join(_describe(lane, days)) for lane in found.lanes) or _NOTHING_YET)
 
 

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator, Sequence
 
 from tfx_plugin.cli.output import Output, style
-from tfx_plugin.runs.codec import build
 from tfx_plugin.runs.receipt import JobReceipt, Receipt
+from tfx_plugin.runs.records import from_json
 from tfx_plugin.state.text import one_line, printable, some_of, time_span
 
 _COLOURS = {"done": "green", "running": "cyan", "parked": "cyan", "partial": "yellow", "cancelled": "yellow"}
@@ -54,7 +54,7 @@ def _answer(run: Receipt) -> str:
     from tfx_plugin.cli.finding_views import findings_text, verdict_text
     from tfx_plugin.consensus.findings import Finding
 
-    findings = build(list[Finding], run.report["findings"])
+    findings = from_json(list[Finding], run.report["findings"])
     alone = len(run.report["reviewers"]) == 1
     verdict = verdict_text(run.report["verdict"], findings, alone=alone)
     summaries = rows([(said["lane"], said["summary"]) for said in run.report["reviewers"] if said["summary"]])

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from tfx_plugin.cli.options import here, read_task
 from tfx_plugin.cli.output import Command, Group, Output
-from tfx_plugin.cli.params import here, read_task
 from tfx_plugin.state import system
 from tfx_plugin.state.text import printable
 from tfx_plugin.terminals import windows_terminal

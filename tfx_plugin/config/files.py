@@ -13,6 +13,12 @@ from tfx_plugin.state.errors import Misuse
 
 MAX_BYTES = 1_000_000
 
+_SCHEMA = Path(__file__).with_name("schema.json")
+_CASELESS_VALUES = {"cli", "effort", "hide"}
+_VERBATIM_TABLES = {"env"}
+
+_KINDS = {"string": "text", "number": "a number", "boolean": "`true`, `false`", "array": "a list of texts"}
+
 
 def decode_text(data: bytes, source: str) -> str:
     """Text from at most MAX_BYTES + 1 bytes, the last of which proves that there were too many."""
@@ -36,10 +42,6 @@ def read_text(path: Path) -> str | None:
 
 
 Scope = Literal["user", "project"]
-
-_SCHEMA = Path(__file__).with_name("schema.json")
-_CASELESS_VALUES = {"cli", "effort", "hide"}
-_VERBATIM_TABLES = {"env"}
 
 
 def load_toml(path: Path, scope: Scope) -> dict[str, Any]:
@@ -96,9 +98,6 @@ def validate(document: object, kind: str, path: Path) -> None:
     raise Misuse(f"{path}, at {place}: {error.message}", fix=fix)
 
 
-_KINDS = {"string": "text", "number": "a number", "boolean": "`true`, `false`", "array": "a list of texts"}
-
-
 def schema_keys(scope: Scope) -> dict[str, str]:
     """What each dotted key takes. NAME stands for a name that the user chooses."""
     definitions = json.loads(Path(__file__).with_name("schema.json").read_text(encoding="utf-8"))["$defs"]
@@ -121,3 +120,19 @@ def _takes(node: dict[str, Any]) -> str:
         return ", ".join(f"`{choice}`" for choice in node.get("enum") or [node["const"]])
     bounds = (f" {word} {node[bound]}" for word, bound in (("from", "minimum"), ("to", "maximum")) if bound in node)
     return _KINDS[node["type"]] + "".join(bounds)
+
+
+def require_sendable(task: str, *material: str) -> None:
+    if not task.strip():
+        raise Misuse("the task is empty", fix="say what you want after the command, in quotes")
+    if sum(utf8_size(text, "the task") for text in (task, *material)) > MAX_BYTES:
+        raise Misuse(
+            "the task, its context and its skill are over 1 MB", fix="put long material in a file, and name it"
+        )
+
+
+def utf8_size(text: str, what: str) -> int:
+    try:
+        return len(text.encode())
+    except UnicodeEncodeError:
+        raise Misuse(f"{what} is not UTF-8 text", fix="pass it as UTF-8") from None

@@ -3,6 +3,9 @@
 The TFX_* switches come from the environment or else from machine-profile.env, which is parsed and never sourced.
 """
 
+from __future__ import annotations
+
+import contextlib
 import io
 import os
 import sys
@@ -12,8 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.config.files import load_toml, read_text
-from tfx_plugin.state import files, hook_settings, paths
+from tfx_plugin.state import files, paths
 from tfx_plugin.state.errors import Misuse
+from tfx_plugin.state.hook_settings import TABLES
 
 CLIS = {"codex": "CODEX_BIN", "claude": "CLAUDE_BIN", "gemini": "GEMINI_BIN", "antigravity": "AGY_BIN"}
 """Each has a module in `lanes`, and a variable that names its program."""
@@ -23,12 +27,12 @@ _LIMITS = {"TFX_STALL_THRESHOLD": "stall_seconds", "TFX_HARD_CEILING_SEC": "ceil
 _CODEX_PROFILE = "TFX_CODEX_PROFILE"
 _MULTIPLEXER = "TFX_MULTIPLEXER_POLICY"
 _USED = {*_DISABLE, *_LIMITS, _CODEX_PROFILE, _MULTIPLEXER}
-# The Node triflux writes these too.
-_IGNORED = {
-    "TFX_MACHINE_PROFILE_VERSION", "TFX_MACHINE_OS",
-    "TFX_TIMEOUT_POLICY", "TFX_STALL_KILL", "TFX_ANTIGRAVITY_FALLBACK",
-}  # fmt: skip
+# The Node triflux begins the file with these. They describe it, and are not settings.
+_FILE_HEADER = {"TFX_MACHINE_PROFILE_VERSION", "TFX_MACHINE_OS"}
 _ON, _OFF = {"1", "true", "yes", "on"}, {"0", "false", "no", "off", ""}
+
+_HUD_PARTS = ("context", "cost", "runs", "loop")
+_RESERVED_LANE_NAMES = {"auto", "agy"}
 
 
 @dataclass(frozen=True)
@@ -88,16 +92,12 @@ def _read_machine_profile(path: Path) -> tuple[dict[str, str], list[str]]:
         key, line = (binding.key or "").upper(), binding.original.string.strip()
         if key in _USED and binding.value is not None:
             values[key] = binding.value.strip()
-        elif (key or binding.error) and key not in _IGNORED:
+        elif (key or binding.error) and key not in _FILE_HEADER:
             if "DISABLE" in line.upper():
                 fix = f"write it as KEY=1 or KEY=0, with one of: {', '.join(_DISABLE)}"
                 raise Misuse(f"{path} has a line that cannot be read: {line[:80]}", fix=fix)
-            warnings.append(f"ignored {key or 'an unreadable line'} in {path}")
+            warnings.append(f"{path}: {key or 'a line'} is not a setting of triflux and was skipped; remove it")
     return values, warnings
-
-
-_HUD_PARTS = ("context", "cost", "runs", "loop")
-_RESERVED_LANE_NAMES = {"auto", "agy"}
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,7 @@ def load_user() -> dict[str, Any]:
     if unknown := [name for name in user.get("hud", {}).get("hide", ()) if name not in hideable]:
         fix = f"it can hide: {', '.join(dict.fromkeys(hideable))}"
         raise Misuse(f"{user_path()}, at hud.hide: the HUD has no '{unknown[0]}'", fix=fix)
-    hook_settings.leave(user, changed)
+    _copy_for_hooks(user, changed)
     return user
 
 
@@ -225,3 +225,14 @@ def _lane(name: str, tables: Mapping[str, dict[str, Any]], switches: Switches) -
         "disabled_by": switches.disabled.get(cli, switched_off),
     }
     return LaneSettings(**(table | derived))
+
+
+def _copy_for_hooks(config: dict[str, Any], changed: float) -> None:
+    """`changed` is the file's time from before it was read, so that an edit in between shows as unapplied."""
+    copy = {"changed": changed, **{name: config[name] for name in TABLES if name in config}}
+    if not (changed or config):
+        files.discard(paths.hook_settings_copy())
+    elif copy != files.read_json(paths.hook_settings_copy()):
+        with contextlib.suppress(OSError):
+            paths.private_state_dir()
+            files.write_json(paths.hook_settings_copy(), copy)

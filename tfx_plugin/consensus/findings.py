@@ -13,6 +13,14 @@ Verdict = Literal["approve", "changes", "incomplete"]
 SEVERITIES: tuple[Severity, ...] = typing.get_args(Severity)
 """The gravest first."""
 
+_LINES = re.compile(r"(?:~|\[|L|lines? *)?(\d{1,9})(?:\.0|:\d+|(?: *(?:[-\u2013,]|to) *L?\d+)+)?\]?", re.IGNORECASE)
+_ALSO_CALLED: dict[Severity, tuple[str, ...]] = {
+    "critical": ("blocker", "p0"),
+    "high": ("major", "severe", "error", "important", "p1"),
+    "medium": ("moderate", "warning", "p2"),
+    "low": ("minor", "trivial", "nit", "nitpick", "info", "informational", "note", "suggestion", "p3"),
+}
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -52,15 +60,6 @@ class Finding(Claim):
     notes: list[str] = field(default_factory=list)
     """What triflux found out about it: why it is unfounded, or how a dispute was settled."""
     history: Literal["new", "open", "fixed"] = "new"
-
-
-_LINES = re.compile(r"(?:~|\[|L|lines? *)?(\d{1,9})(?:\.0|:\d+|(?: *(?:[-\u2013,]|to) *L?\d+)+)?\]?", re.IGNORECASE)
-_ALSO_CALLED: dict[Severity, tuple[str, ...]] = {
-    "critical": ("blocker", "p0"),
-    "high": ("major", "severe", "error", "important", "p1"),
-    "medium": ("moderate", "warning", "p2"),
-    "low": ("minor", "trivial", "nit", "nitpick", "info", "informational", "note", "suggestion", "p3"),
-}
 
 
 def read_claims(findings: Sequence[Any]) -> list[Claim]:

@@ -17,6 +17,9 @@ _OTHER_NAMES = 0.5
 _REPEAT_ON_SAME_CODE = 0.5
 _REPEAT_WITHOUT_CODE = 0.85
 
+_SPOT_LINES = 2
+_HALVING_LINES = 30
+
 
 class _Comparison:
     """Claims, known by their positions, each to be held against the others."""
@@ -140,10 +143,6 @@ def counterparts(new: Sequence[Claim], old: Sequence[Claim]) -> dict[int, int]:
         if i not in found and j not in found.values():
             found[i] = j
     return found
-
-
-_SPOT_LINES = 2
-_HALVING_LINES = 30
 
 
 @functools.lru_cache(maxsize=2**16)

@@ -11,6 +11,8 @@ from tfx_plugin.consensus.findings import Standing
 
 _Table = Sequence[Sequence[Fraction]] | Sequence[Sequence[int]]
 
+LEANINGS = {"agree": 1, "disagree": -1, "unsure": 0}
+
 
 @dataclass(frozen=True)
 class Scorecard:
@@ -92,9 +94,6 @@ def _best(table: _Table) -> list[int]:
 
 def _shown(number: Fraction | int) -> float:
     return round(float(number), 2)
-
-
-LEANINGS = {"agree": 1, "disagree": -1, "unsure": 0}
 
 
 @dataclass(frozen=True)

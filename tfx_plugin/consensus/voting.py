@@ -15,6 +15,9 @@ STANDING: tuple[Standing, ...] = (*AGREED, "disputed")
 _ORDER: tuple[Standing, ...] = (*STANDING, "unfounded", "dismissed")
 _ID_LENGTH = 6
 
+ENOUGH_AGREEMENT = 0.7
+MAX_DISPUTES = 12
+
 
 def tally(reviews: Sequence[Review], *, weights: Mapping[str, float] = {}) -> list[Finding]:
     """One finding per fault, ranked. `reviews` are all that answered, each under a name of its own."""
@@ -99,10 +102,6 @@ def _free_id(claim: Claim, taken: Mapping[str, Finding]) -> str:
     while (digest := hashlib.sha256(digest.encode()).hexdigest())[:_ID_LENGTH] in taken:
         pass
     return digest[:_ID_LENGTH]
-
-
-ENOUGH_AGREEMENT = 0.7
-MAX_DISPUTES = 12
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tfx_plugin.config.settings import load_fleet
 from tfx_plugin.fleet import errands, extra
-from tfx_plugin.runs.codec import encode
-from tfx_plugin.runs.records import Problem
+from tfx_plugin.runs.records import Problem, encode
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import TfxError
 

@@ -8,13 +8,11 @@ from pathlib import Path
 from tfx_plugin.fleet.depot import ORDER, Depot
 from tfx_plugin.fleet.messages import Brief, Offer, Parcel, Reply, Ticket
 from tfx_plugin.git.command import git
-from tfx_plugin.runs import lookup, supervisor, workshop
-from tfx_plugin.runs.checks import run_command
-from tfx_plugin.runs.codec import decode, encode
-from tfx_plugin.runs.follower import close_open
-from tfx_plugin.runs.jobs import Assignment, run_job
-from tfx_plugin.runs.records import FLEET_ATTEMPT, Check, Problem, Request, Team
-from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs import lookup, supervisor, worktrees
+from tfx_plugin.runs.available_lanes import AvailableLanes
+from tfx_plugin.runs.job import Conversation, JobRequest, close_unfinished_jobs, run_job
+from tfx_plugin.runs.process import run_check
+from tfx_plugin.runs.records import FLEET_ATTEMPT, Check, Problem, Request, WorktreeSettings, decode, encode
 from tfx_plugin.runs.run import Cancelled, NotDone, Run, cancel_request
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import watchlist
@@ -31,13 +29,13 @@ def clear_lost(repository: Path) -> None:
         for record in store.live(repository):
             if not (run := Run(store, lookup.current(store, record))).record.is_live:
                 for branch in run.record.branches:
-                    workshop.remove(run, workshop.worktree_of(run, branch))
+                    worktrees.remove_worktree(run, worktrees.worktree_of(run, branch))
                 watchlist.drop(run.id)
 
 
 class Attempt:
-    def __init__(self, ticket: Ticket, name: str, depot: Depot, offer: Offer, roster: Roster) -> None:
-        self._ticket, self._name, self._depot, self._offer, self._roster = ticket, name, depot, offer, roster
+    def __init__(self, ticket: Ticket, name: str, depot: Depot, offer: Offer, available: AvailableLanes) -> None:
+        self._ticket, self._name, self._depot, self._offer, self._available = ticket, name, depot, offer, available
         self._run: Run | None = None
         self.is_wanted = True
         """Otherwise the errand has gone to another, and this attempt says nothing."""
@@ -60,8 +58,10 @@ class Attempt:
             raise TfxError("the ticket does not match its parcel", fix="see who else reaches this Temporal server")
         title = f"{'job' if lane else 'check'} {depot.key} of the fleet"
         role = parcel.brief.role if parcel.brief else ""
-        request = Request(FLEET_ATTEMPT, title, str(depot.root), role, parcel.access, team=Team(setup=parcel.setup))
-        with supervisor.recorded(request, depot.root) as record, Store() as store:
+        request = Request(
+            FLEET_ATTEMPT, title, str(depot.root), role, parcel.access, worktrees=WorktreeSettings(setup=parcel.setup)
+        )
+        with supervisor.new_run(request, depot.root) as record, Store() as store:
             self._run = run = Run(store, record)
             run.env = {"TFX_WORKER_INDEX": parcel.index} if parcel.index else {}
             try:
@@ -72,24 +72,26 @@ class Attempt:
                 run.finish("cancelled" if run.is_cancelled() else "done" if reply.went_well else "failed")
             finally:
                 if run.record.is_live:
-                    close_open(run)
+                    close_unfinished_jobs(run)
                     run.finish("failed", Problem("it could not answer", "see what `tfx fleet worker` printed"))
                 watchlist.drop(run.id)
 
     def _work(self, run: Run, parcel: Parcel, code: str) -> tuple[Reply, Path]:
         """With the file that has the answer, or the output of the check or of a setup that failed."""
         reply, output = Reply(self._offer.machine), run.record.folder / f"setup-{_NAME}.log"
-        limits = self._roster.settings.limits
+        limits = self._available.settings.limits
         try:
-            worktree = workshop.open_worktree(run, _NAME, code, limits)
-            cwd = workshop.inside(worktree, str(run.root / parcel.folder))
+            worktree = worktrees.open_worktree(run, _NAME, code, limits)
+            cwd = worktrees.inside(worktree, str(run.root / parcel.folder))
             if parcel.brief:
                 with contextlib.suppress(Cancelled):
-                    run_job(run, self._roster, self._assignment(parcel.brief, parcel.check, cwd))
+                    run_job(
+                        run, self._available, self._job_request(parcel.brief, parcel.check, cwd), parcel.brief.candidate
+                    )
                 for job in run.store.jobs(run.id):
                     reply, output = dataclasses.replace(reply, job=job), job.answer_path
             else:
-                check = run_command(run, "check", Check(str(parcel.check), str(cwd)), limits)
+                check = run_check(run, "check", Check(str(parcel.check), str(cwd)), limits)
                 reply, output = dataclasses.replace(reply, check=check), Path(check.log_path)
         except Cancelled:
             pass
@@ -108,21 +110,23 @@ class Attempt:
         }
         return self._depot.pack(work, files)
 
-    def _assignment(self, brief: Brief, check: str | None, cwd: Path) -> Assignment:
+    def _job_request(self, brief: Brief, check: str | None, cwd: Path) -> JobRequest:
         session = brief.session if self._ticket.holder == self._offer.machine else None
-        prompt = f"{brief.follow_up}\n\n{_MOVED}" if session else brief.prompt
         schema = json.loads(brief.schema) if brief.schema else None
-        return Assignment(_NAME, brief.role, brief.candidate, prompt, cwd, brief.access, check, session, schema)
+        return JobRequest(
+            _NAME, brief.role, brief.prompt, cwd, brief.access, check=check, schema=schema,
+            follows=Conversation(brief.candidate.lane, session), follow_up=f"{brief.follow_up}\n\n{_MOVED}",
+        )  # fmt: skip
 
 
 def _put_away(run: Run, code: str) -> str:
     """The commit of what is in the worktree, which is then removed."""
     for branch in run.record.branches:
-        worktree = workshop.worktree_of(run, branch)
+        worktree = worktrees.worktree_of(run, branch)
         if worktree.is_ready and run.request.access != "read":
             code = worktree.commit(run.record.title)
         if left := worktree.uncommitted():
             run.notice(f"no commit holds {some_of(left)}, which stays in {worktree.path}")
         else:
-            workshop.remove(run, worktree)
+            worktrees.remove_worktree(run, worktree)
     return code

@@ -15,10 +15,11 @@ from tfx_plugin.fleet.messages import Brief, Parcel, Reply, Ticket
 from tfx_plugin.fleet.post import Post
 from tfx_plugin.fleet.private import PrivateFiles
 from tfx_plugin.fleet.roster import FleetRoster
-from tfx_plugin.runs.crew import REFUSALS, Crew
-from tfx_plugin.runs.jobs import Assignment, new_job
+from tfx_plugin.routing.choice import Candidate
+from tfx_plugin.runs.available_lanes import AvailableLanes
+from tfx_plugin.runs.context import REFUSALS, RunContext
+from tfx_plugin.runs.job import JobRequest, new_job
 from tfx_plugin.runs.records import Check, CheckResult, Job, Problem
-from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.run import Run
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.text import some_of
@@ -26,32 +27,32 @@ from tfx_plugin.state.text import some_of
 _TOLD_BY_WORKER = ("model", "effort", "billing", "outcome", "seconds", "tokens", "session", "resets_at")
 
 
-def crew(run: Run, roster: Roster) -> Crew:
+def context_for(run: Run, available: AvailableLanes) -> RunContext:
     """Call this in the supervisor, which forks no more."""
-    assert isinstance(roster, FleetRoster)
+    assert isinstance(available, FleetRoster)
     # A machine that shuts down sends TERM, which must leave the fleet at work.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    roster.awaited = {errand.ticket.lane for errand in errands.outstanding(run.record)}
-    return _Dispatch(run, roster).crew
+    available.awaited = {errand.ticket.lane for errand in errands.outstanding(run.record)}
+    return _Dispatch(run, available).ctx
 
 
 class _Dispatch:
-    def __init__(self, run: Run, roster: FleetRoster) -> None:
-        self._roster, self._fleet = roster, roster.settings.fleet
+    def __init__(self, run: Run, available: FleetRoster) -> None:
+        self._available, self._fleet = available, available.settings.fleet
         self._courier = Courier(self._fleet)
         self._post = Post(self._courier, PrivateFiles(run))
-        self.crew = Crew(run, roster, self.run_job, self.run_check)
+        self.ctx = RunContext(run, available, self.run_job, self.run_check)
 
-    def run_job(self, run: Run, _: Roster, assignment: Assignment) -> Job:
+    def run_job(self, run: Run, _: AvailableLanes, request: JobRequest, candidate: Candidate) -> Job:
         run.stop_if_cancelled()
-        earlier = errands.find(run.record, assignment.step)
+        earlier = errands.find(run.record, request.step)
         job = self._collect_job(run, earlier) if earlier and run.store.job(str(earlier.job)) else None
         if job is None or job.outcome == "cancelled":
-            job = self._collect_job(run, self._write_job(run, assignment))
+            job = self._collect_job(run, self._write_job(run, request, candidate))
         if job.outcome in REFUSALS and job.error:
             run.notice(job.error.message)
             with contextlib.suppress(link.Unreachable):
-                self._roster.offers = self._courier.offers()
+                self._available.offers = self._courier.offers()
         return job
 
     def run_check(self, run: Run, step: str, check: Check, _: Limits) -> CheckResult:
@@ -73,26 +74,25 @@ class _Dispatch:
             if reply and reply.check:
                 if unseen:
                     run.notice(f"a check on {reply.machine} did not see what changed here meanwhile: {some_of(unseen)}")
-                    self.crew.tree.is_unproven = True
+                    self.ctx.tree.is_unproven = True
                 return dataclasses.replace(reply.check, log_path=str(log), machine=reply.machine)
             errand = None
 
-    def _write_job(self, run: Run, assignment: Assignment) -> Errand:
-        job, session = new_job(run, self._roster, assignment), assignment.session
+    def _write_job(self, run: Run, request: JobRequest, candidate: Candidate) -> Errand:
+        job, session = new_job(run, self._available, request, candidate), request.session_on(candidate.lane)
         ticket = self._ticket(run, job, session)
-        prompt = assignment.fresh_prompt if session else assignment.prompt
-        schema = json.dumps(assignment.schema) if assignment.schema else None
-        brief = Brief(job.role, assignment.candidate, job.access, prompt, session, assignment.prompt, schema)
-        errand = self._post.write(run, assignment.step, assignment.cwd, ticket, Parcel(assignment.check, brief), job.id)
+        schema = json.dumps(request.schema) if request.schema else None
+        brief = Brief(job.role, candidate, job.access, request.prompt, session, request.follow_up, schema)
+        errand = self._post.write(run, request.step, request.cwd, ticket, Parcel(request.check, brief), job.id)
         run.store.save_job(dataclasses.replace(job, session=None))
         run.log(f"job {job.id} goes to the fleet, as {job.role} on {job.lane}")
         return errand
 
     def _ticket(self, run: Run, job: Job, session: str | None) -> Ticket:
         holder = next((held.machine for held in run.store.jobs_in_session(session)), None) if session else None
-        avoid, beat = list(self._roster.avoided(job.lane)), self._fleet.heartbeat_seconds
+        avoid, beat = list(self._available.avoided(job.lane)), self._fleet.heartbeat_seconds
         if holder and run.request.continues:
-            self._roster.require_holder(holder, job.lane)
+            self._available.require_holder(holder, job.lane)
             return Ticket(errands.new_key(run), job.lane, job.access, beat, holder, needs_holder=True)
         return Ticket(errands.new_key(run), job.lane, job.access, beat, None if holder in avoid else holder, avoid)
 

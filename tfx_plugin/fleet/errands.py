@@ -9,8 +9,7 @@ from tfx_plugin.fleet.depot import ORDER, Depot
 from tfx_plugin.fleet.messages import Parcel, Ticket
 from tfx_plugin.git import commits
 from tfx_plugin.git.landing import BaseRef
-from tfx_plugin.runs.codec import build, encode
-from tfx_plugin.runs.records import RunRecord
+from tfx_plugin.runs.records import RunRecord, encode, from_json
 from tfx_plugin.runs.run import Run
 from tfx_plugin.state import files
 
@@ -34,12 +33,12 @@ class Errand:
         return Depot(Path(self.root), self.remote, self.ticket.key)
 
     @property
-    def trunk(self) -> BaseRef:
+    def base_ref(self) -> BaseRef:
         return BaseRef(Path(self.top), self.ticket.key)
 
     def changed_since(self) -> list[str]:
         """The files that differ here from what the fleet has, or has answered with."""
-        return commits.differing(Path(self.top), self.depot.code(self.reply or self.order), self.trunk.catch_up())
+        return commits.differing(Path(self.top), self.depot.code(self.reply or self.order), self.base_ref.catch_up())
 
     def saved(self) -> "Errand":
         files.write_record(self.path, 1, dataclasses.asdict(self))
@@ -79,7 +78,7 @@ def outstanding(record: RunRecord) -> list[Errand]:
 
 
 def _read(path: Path) -> Errand | None:
-    return build(Errand, fields) if (fields := files.read_json(str(path))) else None
+    return from_json(Errand, fields) if (fields := files.read_json(str(path))) else None
 
 
 def _path(record: RunRecord, step: str) -> Path:

@@ -15,7 +15,7 @@ from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from tfx_plugin.config.settings import FleetSettings
 from tfx_plugin.fleet.messages import VERSION, Offer
-from tfx_plugin.runs.codec import decode
+from tfx_plugin.runs.records import decode
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.text import one_line
 

@@ -10,7 +10,7 @@ from tfx_plugin.fleet.errands import Errand
 from tfx_plugin.fleet.messages import Parcel, Reply, Ticket
 from tfx_plugin.fleet.private import PrivateFiles
 from tfx_plugin.git.command import find_root
-from tfx_plugin.runs.codec import decode
+from tfx_plugin.runs.records import decode
 from tfx_plugin.runs.run import NotDone, Run
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.text import some_of
@@ -47,7 +47,7 @@ class Post:
         for notice in reply.notices:
             run.notice(f"on {reply.machine}: {notice}")
         work, base = depot.code(errand.reply), depot.code(errand.order)
-        if errand.ticket.access != "read" and work != base and (conflicts := errand.trunk.land(work).conflicts):
+        if errand.ticket.access != "read" and work != base and (conflicts := errand.base_ref.land(work).conflicts):
             fix = f"move yours aside, then `tfx resume {run.id}`; `git diff {base[:12]} {work[:12]}` shows the work"
             raise NotDone("conflict", f"the work of {reply.machine} conflicts with your {some_of(conflicts)}", fix=fix)
         return errand, reply

@@ -9,20 +9,19 @@ from tfx_plugin.config.settings import Settings
 from tfx_plugin.fleet import extra
 from tfx_plugin.fleet.messages import Offer
 from tfx_plugin.routing.choice import Candidate, Obstacle
-from tfx_plugin.runs import aside
-from tfx_plugin.runs.codec import build
-from tfx_plugin.runs.records import Job
-from tfx_plugin.runs.roster import Roster, refusal_of
+from tfx_plugin.runs import fleet_query
+from tfx_plugin.runs.available_lanes import AvailableLanes, refusal_of
+from tfx_plugin.runs.records import Job, from_json
 from tfx_plugin.state.errors import NoLane
 from tfx_plugin.state.literals import Access, Billing
 
 
 def muster(settings: Settings, access: Access) -> "FleetRoster":
     extra.require()
-    return FleetRoster(settings, build(list[Offer], aside.ask("offers")), access)
+    return FleetRoster(settings, from_json(list[Offer], fleet_query.ask("offers")), access)
 
 
-class FleetRoster(Roster):
+class FleetRoster(AvailableLanes):
     """This machine's programs, sign-ins and usage figures have no say."""
 
     def __init__(self, settings: Settings, offers: Sequence[Offer], access: Access) -> None:

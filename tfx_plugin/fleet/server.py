@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tfx_plugin.config.settings import FleetSettings
 from tfx_plugin.fleet import link
-from tfx_plugin.runs import lock_holder
+from tfx_plugin.runs import orphans
 from tfx_plugin.state import files, locks, paths, programs, system
 from tfx_plugin.state.errors import Misuse, TfxError
 
@@ -45,7 +45,7 @@ def down() -> bool:
     with locks.hold(str(_path("control.lock"))):
         if not is_up():
             return False
-        if lock_holder.stop(files.read_json(str(_path("server.json")))["pid"], paths.fleet_server_lock()):
+        if orphans.stop_lock_holder(files.read_json(str(_path("server.json")))["pid"], paths.fleet_server_lock()):
             return True
     raise TfxError("the Temporal server cannot be stopped from here", fix="stop it from where it was started")
 

@@ -26,22 +26,28 @@ from tfx_plugin.fleet.messages import Offer, SignIn, Ticket
 from tfx_plugin.fleet.workflow import ErrandWorkflow
 from tfx_plugin.git.command import git
 from tfx_plugin.routing.choice import Candidate
-from tfx_plugin.runs.codec import encode
-from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.available_lanes import AvailableLanes
+from tfx_plugin.runs.records import encode
 from tfx_plugin.state import locks, paths
 from tfx_plugin.state.errors import Misuse
 
 _BEAT = timedelta(seconds=0.5)
 
 
-def sign_ins(roster: Roster) -> list[SignIn]:
-    lanes = (Candidate(name, lane.profile, "", None) for name, lane in roster.settings.lanes.items())
-    allowed = (lane for lane in lanes if roster.lasting_obstacle(lane.lane, named=False) is None)
-    return [SignIn(lane.lane, billing) for lane in allowed if (billing := roster.billing(lane)) != "unknown"]
+def sign_ins(available: AvailableLanes) -> list[SignIn]:
+    lanes = (Candidate(name, lane.profile, "", None) for name, lane in available.settings.lanes.items())
+    allowed = (lane for lane in lanes if available.lasting_obstacle(lane.lane, named=False) is None)
+    return [SignIn(lane.lane, billing) for lane in allowed if (billing := available.billing(lane)) != "unknown"]
 
 
 def serve(
-    fleet: FleetSettings, remote: str, offer: Offer, roster: Roster, say: Callable[[str], None], *, tied: bool
+    fleet: FleetSettings,
+    remote: str,
+    offer: Offer,
+    available: AvailableLanes,
+    say: Callable[[str], None],
+    *,
+    tied: bool,
 ) -> None:
     """Until it is told to stop or, if `tied`, its input ends."""
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # It would repeat each fault, with a traceback.
@@ -52,7 +58,7 @@ def serve(
         repository = folder / f"{offer.machine}-{hashlib.sha256(os.fsencode(remote)).hexdigest()[:12]}.git"
         git(folder, "init", "--quiet", "--bare", "--template=", str(repository))
         clear_lost(repository)
-        asyncio.run(_Machine(remote, offer, roster, repository, slots, say).serve(fleet, tied))
+        asyncio.run(_Machine(remote, offer, available, repository, slots, say).serve(fleet, tied))
 
 
 class _Machine:
@@ -60,12 +66,12 @@ class _Machine:
         self,
         remote: str,
         offer: Offer,
-        roster: Roster,
+        available: AvailableLanes,
         root: Path,
         slots: ThreadPoolExecutor,
         say: Callable[[str], None],
     ) -> None:
-        self._remote, self._offer, self._roster, self._root = remote, offer, roster, root
+        self._remote, self._offer, self._available, self._root = remote, offer, available, root
         self._slots, self._say, self._busy = slots, say, 0
 
     async def serve(self, fleet: FleetSettings, tied: bool) -> None:
@@ -118,7 +124,7 @@ class _Machine:
             if not re.fullmatch(r"[a-z0-9-]+", ticket.key + name):
                 raise ValueError("the ticket's key is not one of ours")
             self._say(f"{ticket.key}: {ticket.lane or 'a check'} starts")
-            attempt = Attempt(ticket, name, Depot(self._root, self._remote, ticket.key), self._offer, self._roster)
+            attempt = Attempt(ticket, name, Depot(self._root, self._remote, ticket.key), self._offer, self._available)
             await self._see_through(attempt)
         except Exception as error:
             # Its text may quote a file, so it stays on this machine.

@@ -2,109 +2,116 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tfx_plugin.flows.intake.asked import ROUNDS, Asked
-from tfx_plugin.flows.work.orders import said
-from tfx_plugin.flows.work.persistence import by_check
+from tfx_plugin.flows import (
+    PROMPT_FLAGS,
+    Flow,
+)
 from tfx_plugin.live import peer
 from tfx_plugin.live.contacts import CLIS
 from tfx_plugin.live.lifecycle import Wanted
 from tfx_plugin.live.patience import Patience
 from tfx_plugin.live.records import Exchange
 from tfx_plugin.routing.roles import role_table
-from tfx_plugin.runs import report
-from tfx_plugin.runs.codec import decode
-from tfx_plugin.runs.crew import Crew
+from tfx_plugin.runs.context import RunContext, answer_of
 from tfx_plugin.runs.records import Job
-from tfx_plugin.runs.roster import Roster
-from tfx_plugin.runs.run import NotDone
+from tfx_plugin.runs.run import NotDone, save_report
 from tfx_plugin.state.errors import Misuse, NoLane
 from tfx_plugin.state.literals import Outcome
+from tfx_plugin.steps.draft import Draft
+from tfx_plugin.steps.proof import check_judge
 
 _OUTCOMES: dict[str, Outcome] = {"empty": "empty", "timeout": "timeout", "waiting": "stalled"}
 
 
 @dataclass(frozen=True)
-class Pairing:
-    clis: list[str]
-    """The first one opens."""
-    rounds: int
+class LiveParams:
+    rounds: int = peer.ROUNDS
+    lead: str | None = None
+    clis: list[str] = field(default_factory=list)
+    """The two sides, as `prepare` finds them. The first one opens."""
 
 
-def pairing(asked: Asked, role: str, lane: str | None, roster: Roster) -> Pairing:
-    """Refuses, before a run is recorded, a side that cannot be had. A lane that the user named takes both."""
-    clis = [lane, lane] if lane else sorted(CLIS, key=lambda cli: cli != (asked.lead or "").lower())
-    for cli in clis:
-        if cli not in CLIS:
-            raise Misuse(f"live mode is for {' and '.join(CLIS)}, not {cli}", fix="drop --cli")
-        if not lane and (obstacle := roster.obstacle(roster.options(role, cli)[0], named=True)):
+def prepare(draft: Draft, params: LiveParams) -> LiveParams:
+    """Refuses a side that is not available. A lane that the user named takes both sides."""
+    lane, lead = draft.request.lane, params.lead and draft.usable_lane(params.lead)
+    if lane and lead:
+        raise Misuse("--lead chooses which CLI opens, and --cli puts one CLI on both sides", fix="drop one of them")
+    if (named := lane or lead) and named not in CLIS:
+        raise Misuse(f"live mode is for {' and '.join(CLIS)}, not {named}", fix="drop --cli or --lead")
+    clis = [lane, lane] if lane else sorted(CLIS, key=lambda cli: cli != lead)
+    for cli in () if lane else clis:
+        if obstacle := draft.lanes.obstacle(draft.lanes.options(draft.request.role, cli)[0], named=True):
             fix = f"{obstacle.fix}; or name the other with --cli, for two sessions of it"
             raise NoLane(f"live mode needs {' and '.join(CLIS)}, and {obstacle.reason}", fix=fix)
-    return Pairing(clis, asked.rounds or ROUNDS)
+    # Nothing holds a live session to reading, so the run is ready to undo what it writes.
+    draft.change(access="write")
+    draft.council_lanes = clis
+    return LiveParams(params.rounds, lead, clis)
 
 
-def flow(crew: Crew) -> None:
-    run, request = crew.run, crew.run.request
+def run_flow(ctx: RunContext, params: LiveParams) -> None:
+    run, request = ctx.run, ctx.run.request
     run.notice("live sessions have their CLI's own permissions, not a worker's, and their tokens are not counted")
-    with crew.tree.watching():
-        run.step("conversation", bool, lambda: _converse(crew))
-        if setback := by_check(crew, request.check)(f"live-{run.record.resumes}"):
-            raise NotDone("failed", setback.reason, fix=setback.fix)
+    with ctx.tree.watching():
+        run.step("conversation", bool, lambda: _converse(ctx, params))
+        if failure := check_judge(ctx, request.check)(f"live-{run.record.resumes}"):
+            raise NotDone("failed", failure.reason, fix=failure.fix)
 
 
-def _converse(crew: Crew) -> bool:
-    run, request = crew.run, crew.run.request
-    pairing, seed = decode(Pairing, request.particulars), _seed(crew)
-    patience = Patience(crew.roster.settings.limits.stall_seconds or math.inf, run.log, run.stop_if_cancelled)
-    sides = [Wanted(cli, Path(request.cwd), role=request.role, run_id=run.id) for cli in pairing.clis]
+def _converse(ctx: RunContext, params: LiveParams) -> bool:
+    run, request = ctx.run, ctx.run.request
+    seed = _seed(ctx)
+    patience = Patience(ctx.lanes.settings.limits.stall_seconds or math.inf, run.log, run.stop_if_cancelled)
+    sides = [Wanted(cli, Path(request.cwd), role=request.role, run_id=run.id) for cli in params.clis]
     hops: list[Exchange] = []
     transcript = run.record.folder / f"transcript-{run.record.resumes + 1}.md"
-    with peer.seated(sides, crew.roster, patience) as pair:
+    with peer.seated(sides, ctx.lanes, patience) as pair:
         # On record before its turn, so that the edits of one that is cancelled are put down to it.
-        job = _begin_job(crew, pairing.clis[0])
+        job = _begin_job(ctx, params.clis[0])
         try:
-            for hop in peer.relay(pair, seed, pairing.rounds, patience):
+            for hop in peer.relay(pair, seed, params.rounds, patience):
                 hops.append(hop)
-                job = _end_job(crew, job, hop)
+                job = _end_job(ctx, job, hop)
                 transcript.write_text(peer.transcript(seed, hops), encoding="utf-8", errors="replace")
                 answers = [each.answer for each in hops if each.answer]
                 fields = {"transcript_path": str(transcript), "hops_completed": len(answers)}
-                report.leave(run, answers[-1] if answers else "", fields)
-                if hop.answer and len(hops) < 2 * pairing.rounds:
-                    job = _begin_job(crew, pairing.clis[len(hops) % 2])
+                save_report(run, answers[-1] if answers else "", fields)
+                if hop.answer and len(hops) < 2 * params.rounds:
+                    job = _begin_job(ctx, params.clis[len(hops) % 2])
         finally:
             if job.outcome is None:
                 run.store.save_job(replace(job, outcome="cancelled", seconds=round(time.time() - job.started, 2)))
     run.notice(f"the answer is the last word of a conversation; all of it is in {transcript}")
     if not hops[-1].answer:
-        message = f"after {len(hops) - 1} of {2 * pairing.rounds} turns, {peer.problem_of(hops[-1]).message}"
+        message = f"after {len(hops) - 1} of {2 * params.rounds} turns, {peer.problem_of(hops[-1]).message}"
         raise NotDone("partial" if hops[1:] else "failed", message, fix=f"mend that, then `tfx resume {run.id}`")
     return True
 
 
-def _seed(crew: Crew) -> str:
+def _seed(ctx: RunContext) -> str:
     """A resumed run has new sessions, which know only what they are told."""
-    request, role = crew.run.request, role_table().role(crew.run.request.role)
-    earlier = [job for job in crew.run.store.jobs(crew.run.id) if job.outcome == "ok"]
+    request, role = ctx.run.request, role_table().role(ctx.run.request.role)
+    earlier = [job for job in ctx.run.store.jobs(ctx.run.id) if job.outcome == "ok"]
     parts = [
         f"You both have the role of {role.name}. {role.brief}",
         "Change no files." if role.access == "read" else "Change files in your own turn only, and do not commit.",
         request.skill,
         request.context,
         request.check and f"This check must pass at the end: {request.check.command}",
-        earlier and f"An earlier conversation on this broke off after:\n{said(earlier[-1])}",
+        earlier and f"An earlier conversation on this broke off after:\n{answer_of(earlier[-1])}",
         request.task,
     ]
     return "\n\n".join(part for part in parts if part and isinstance(part, str))
 
 
-def _begin_job(crew: Crew, cli: str) -> Job:
-    run, request = crew.run, crew.run.request
-    candidate, number = crew.roster.options(request.role, cli)[0], len(run.store.jobs(run.id)) + 1
+def _begin_job(ctx: RunContext, cli: str) -> Job:
+    run, request = ctx.run, ctx.run.request
+    candidate, number = ctx.lanes.options(request.role, cli)[0], len(run.store.jobs(run.id)) + 1
     job = Job(f"{run.id}.{number}", f"turn-{number}", request.role, cli, candidate.model, candidate.effort, time.time())
-    billing, vendor = crew.roster.billing(candidate), crew.roster.vendor(cli)
+    billing, vendor = ctx.lanes.billing(candidate), ctx.lanes.vendor(cli)
     job = replace(job, billing=billing, cli=cli, vendor=vendor, access=request.access)
     job.folder.mkdir(exist_ok=True)
     run.store.save_job(job)
@@ -112,11 +119,22 @@ def _begin_job(crew: Crew, cli: str) -> Job:
     return job
 
 
-def _end_job(crew: Crew, job: Job, hop: Exchange) -> Job:
+def _end_job(ctx: RunContext, job: Job, hop: Exchange) -> Job:
     outcome = "ok" if hop.answer else _OUTCOMES.get(peer.shortfall(hop), "crashed")
     job = replace(job, outcome=outcome, model=hop.model or job.model, seconds=round(time.time() - job.started, 2))
     job.answer_path.write_text(hop.answer, encoding="utf-8", errors="replace")
-    crew.run.store.save_job(job)
+    ctx.run.store.save_job(job)
     for notice in hop.notices:
-        crew.run.notice(notice)
+        ctx.run.notice(notice)
     return job
+
+
+FLOW = Flow(
+    run=run_flow,
+    params=LiveParams,
+    prepare=prepare,
+    access="role",
+    check="optional",
+    accepts=PROMPT_FLAGS | {"cli", "role", "lead", "rounds"},
+    skill="tfx-live",
+)

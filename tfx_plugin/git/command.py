@@ -20,6 +20,12 @@ REPOSITORY_VARIABLES = frozenset({
 })  # fmt: skip
 _NO_SIDE_EFFECTS = ("--no-optional-locks", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
 
+# Left out only where git does not track them.
+TOOL_CACHES = frozenset({
+    "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".venv",
+    ".coverage", "node_modules", ".eslintcache", ".parcel-cache", ".turbo", ".DS_Store",
+})  # fmt: skip
+
 
 class GitFailed(TfxError):
     """Git ran and refused."""
@@ -137,10 +143,3 @@ def split_paths(output: bytes) -> list[str]:
 def join_paths(paths: Iterable[str | Path]) -> bytes:
     """The reverse of `names`."""
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
-
-
-# Left out only where git does not track them.
-TOOL_CACHES = frozenset({
-    "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".venv",
-    ".coverage", "node_modules", ".eslintcache", ".parcel-cache", ".turbo", ".DS_Store",
-})  # fmt: skip

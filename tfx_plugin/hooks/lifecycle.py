@@ -21,7 +21,10 @@ def on_start(event: dict[str, Any]) -> dict[str, Any] | None:
     from tfx_plugin.hooks import stable_copy
 
     session_files.mark_open(event.get("session_id"))
-    stable_copy.follow_plugin()
+    if stable_copy.is_older():
+        from tfx_plugin.hooks import staging
+
+        staging.follow_plugin()
     return on_stop(event)
 
 

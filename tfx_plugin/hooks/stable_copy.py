@@ -24,16 +24,10 @@ def record() -> dict[str, Any]:
     return made if all(isinstance(made.get(key), str) for key in ("version", "kind", "path", "python")) else {}
 
 
-def follow_plugin() -> None:
-    """Bring the copy up to this code, if that is a later version of what the copy was made from."""
+def is_older() -> bool:
+    """Whether there is a copy, of an earlier version than this code."""
     made = record()
-    if not made or _numbers(made["version"]) >= _numbers(__version__):
-        return
-    from tfx_plugin.hooks import staging
-
-    origin = staging.running_origin()
-    if origin.kind == made["kind"] == "marketplace" or str(origin.path) == made["path"]:
-        staging.stage(origin)
+    return bool(made) and _numbers(made["version"]) < _numbers(__version__)
 
 
 def _numbers(version: str) -> list[int]:

@@ -109,3 +109,10 @@ def _walk(path: Path) -> Iterator[Path]:
         for child in path.iterdir():
             if child.name not in _LITTER:
                 yield from _walk(child)
+
+
+def follow_plugin() -> None:
+    """Update the copy to this code, if both come from the same place."""
+    made, origin = stable_copy.record(), running_origin()
+    if origin.kind == made["kind"] == "marketplace" or str(origin.path) == made["path"]:
+        stage(origin)

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tfx_plugin.runs.codec import encode
+from tfx_plugin.runs.records import encode
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import Misuse
 

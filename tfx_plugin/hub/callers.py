@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from tfx_plugin.runs.environment import lineage
+from tfx_plugin.runs.run import parent_jobs
 
 if sys.platform == "linux":
     _PEER_PID = (socket.SOL_SOCKET, socket.SO_PEERCRED)
@@ -51,6 +51,6 @@ def _workers_processes() -> Iterator[psutil.Process]:
 
 def _is_marked(process: psutil.Process) -> bool:
     try:
-        return bool(lineage(process.environ()))
+        return bool(parent_jobs(process.environ()))
     except (psutil.Error, OSError):
         return False

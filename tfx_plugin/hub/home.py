@@ -5,7 +5,7 @@ import re
 import secrets
 from pathlib import Path
 
-from tfx_plugin.runs.environment import HUB_TOKEN
+from tfx_plugin.runs.process import HUB_TOKEN
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfx_plugin.hub import callers, home
-from tfx_plugin.runs import detached, lock_holder
-from tfx_plugin.runs.codec import build
+from tfx_plugin.runs import orphans, process
+from tfx_plugin.runs.records import from_json
 from tfx_plugin.state import files, locks, paths
 from tfx_plugin.state.errors import TfxError
 
@@ -27,7 +27,7 @@ class Hub:
 
 def running() -> Hub | None:
     record = _record()
-    return build(Hub, record) if "pid" in record and _is_alive() else None
+    return from_json(Hub, record) if "pid" in record and _is_alive() else None
 
 
 def start(port: int | None) -> Hub:
@@ -39,14 +39,16 @@ def start(port: int | None) -> Hub:
             home.token()  # A bad one is refused here, where the user sees it.
             files.discard(str(home.path("hub.json")))
             with locks.hold(paths.hub_lock()) as lock, home.path("log").open("wb") as log:
-                detached.start(f"{__package__}.serving", *([] if port is None else [str(port)]), lock=lock, log=log)
+                process.start_detached(
+                    f"{__package__}.serving", *([] if port is None else [str(port)]), lock=lock, log=log
+                )
         deadline = time.monotonic() + _START_SECONDS
         while _is_alive() and not _record() and time.monotonic() < deadline:
             time.sleep(0.02)
         if hub := running():
             return hub
         if error := _record().get("error"):
-            lock_holder.wait_for_end(paths.hub_lock())
+            orphans.wait_for_release(paths.hub_lock())
             raise TfxError(error["message"], fix=error["fix"])
     raise TfxError("the hub did not start", fix=f"its log is {home.path('log')}")
 
@@ -56,7 +58,7 @@ def stop() -> Hub | None:
     with locks.hold(str(home.path("control.lock"))):
         if not (hub := running()):
             return None
-        if lock_holder.stop(hub.pid, paths.hub_lock()):
+        if orphans.stop_lock_holder(hub.pid, paths.hub_lock()):
             return hub
     raise TfxError(f"the hub, process {hub.pid}, cannot be stopped from here", fix="stop it from where it was started")
 

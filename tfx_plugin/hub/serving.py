@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from tfx_plugin.hub import callers, home, process
-from tfx_plugin.runs import environment
+from tfx_plugin.runs.process import HUB_TOKEN, inherited_env
 from tfx_plugin.state.errors import TfxError
 
 
@@ -19,7 +19,7 @@ def over_stdio(cwd: Path) -> None:
 
 
 def over_http(port: int | None) -> None:
-    token, token_path = home.token(), None if os.environ.get(environment.HUB_TOKEN) else str(home.path("token"))
+    token, token_path = home.token(), None if os.environ.get(HUB_TOKEN) else str(home.path("token"))
     _prepare()
     listener = _listen_on_socket() if port is None else _listen_on_port(port)
     # Only now, so that a port in use is reported at once.
@@ -45,7 +45,7 @@ def over_http(port: int | None) -> None:
 
 def _prepare() -> None:
     """The hub outlives its caller's session and folder, and has threads, which rule out a fork."""
-    for name in os.environ.keys() - environment.inherited().keys():
+    for name in os.environ.keys() - inherited_env().keys():
         del os.environ[name]
     os.environ["TFX_NO_FORK"] = "1"
     os.chdir(os.sep)

@@ -13,7 +13,7 @@ from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
 from tfx_plugin import __version__
 from tfx_plugin.hub import bus_tools
 from tfx_plugin.hub.run_tools import RunTools
-from tfx_plugin.runs.codec import fields_of
+from tfx_plugin.runs.records import public_fields
 from tfx_plugin.state.errors import TfxError
 
 Tool = Callable[..., Awaitable[object]]
@@ -65,7 +65,7 @@ def _answering(tool: Tool) -> Callable[..., Awaitable[str]]:
     @wraps(tool)
     async def answer(**arguments: object) -> str:
         try:
-            text = json.dumps(await tool(**arguments), default=fields_of, ensure_ascii=False)
+            text = json.dumps(await tool(**arguments), default=public_fields, ensure_ascii=False)
         except TfxError as error:
             raise ToolError(f"{error.message}. Fix: {error.fix}") from None
         except OSError as refusal:

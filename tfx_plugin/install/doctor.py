@@ -17,8 +17,8 @@ from tfx_plugin.install import (
 )
 from tfx_plugin.install.findings import Finding
 from tfx_plugin.runs import lookup
+from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.runs.receipt import Receipt
-from tfx_plugin.runs.roster import Roster
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import watchlist
 from tfx_plugin.state.errors import TfxError
@@ -36,23 +36,25 @@ class Report:
 
 def examine(root: Path, *, fix: bool, probe: Probe | None) -> Report:
     try:
-        roster = Roster(settings.load(root))
+        available = AvailableLanes(settings.load(root))
     except TfxError as error:
         return Report(False, [findings.from_error("settings", error)], [])
     checks: dict[str, Iterable[Finding]] = {
-        "settings": (Finding("settings", "warning", text, "correct or remove it") for text in roster.settings.warnings),
-        "lanes": lane_checks.lanes(roster),
-        "Codex profiles": lane_checks.codex_profiles(roster),
+        "settings": (
+            Finding("settings", "warning", text, "correct or remove it") for text in available.settings.warnings
+        ),
+        "lanes": lane_checks.lanes(available),
+        "Codex profiles": lane_checks.codex_profiles(available),
         "tools": _tools(),
-        "setup": plugin_checks.installation(roster),
+        "setup": plugin_checks.installation(available),
         "skills": plugin_checks.installed_skills(root),
         "hooks": plugin_checks.hooks(),
         "MCP": _mcp(),
         "runs": _lost_runs(),
-        "probe": _probes(roster, probe),
+        "probe": _probes(available, probe),
     }
     found: list[Finding] = []
-    fixed = _repair(roster, found) if fix else []
+    fixed = _repair(available, found) if fix else []
     for subject, check in checks.items():
         try:
             found.extend(check)
@@ -64,9 +66,9 @@ def examine(root: Path, *, fix: bool, probe: Probe | None) -> Report:
     return Report(healthy, found, fixed)
 
 
-def _repair(roster: Roster, found: list[Finding]) -> list[str]:
+def _repair(available: AvailableLanes, found: list[Finding]) -> list[str]:
     try:
-        return [change.summary for change in changes.carry_out(lambda: setup.plan(roster)).changes]
+        return [change.summary for change in changes.carry_out(lambda: setup.plan(available)).changes]
     except TfxError as error:
         found.append(findings.from_error("setup", error))
         return []
@@ -97,10 +99,10 @@ def _lost_runs() -> Iterator[Finding]:
             yield Finding("runs", "warning", f"run {run.id} was lost: {run.title}", f"tfx result {run.id}")
 
 
-def _probes(roster: Roster, probe: Probe | None) -> Iterator[Finding]:
+def _probes(available: AvailableLanes, probe: Probe | None) -> Iterator[Finding]:
     if not probe:
         return
-    for lane in lane_checks.usable_lanes(roster):
+    for lane in lane_checks.usable_lanes(available):
         subject = f"{lane} probe"
         try:
             run = probe(lane)

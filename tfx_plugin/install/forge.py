@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfx_plugin.config.files import read_text
-from tfx_plugin.runs import environment
+from tfx_plugin.runs import process
 from tfx_plugin.state import programs
 from tfx_plugin.state.errors import Misuse, TfxError
 
@@ -35,7 +35,7 @@ def _validated(folder: Path) -> list[str]:
         (skills / folder.name / "SKILL.md").write_bytes((folder / "SKILL.md").read_bytes())
         argv = programs.direct(["claude", "plugin", "validate", "--strict", "--json", str(skills)])
         try:
-            done = subprocess.run(argv, cwd=scratch, env=environment.inherited(), capture_output=True, timeout=120)
+            done = subprocess.run(argv, cwd=scratch, env=process.inherited_env(), capture_output=True, timeout=120)
             report = json.loads(done.stdout)
         except (OSError, ValueError, subprocess.TimeoutExpired):
             raise TfxError("`claude plugin validate` gave no report", fix="install or update Claude Code") from None

@@ -18,14 +18,14 @@ from tfx_plugin.install import (
 )
 from tfx_plugin.install.findings import Finding
 from tfx_plugin.install.user_files import shown
-from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.state import files, paths
 
 _RECENT_SECONDS = 7 * 86400
 
 
-def installation(roster: Roster) -> Iterator[Finding]:
-    pending, origin = setup.plan(roster).changes, staging.recorded_origin()
+def installation(available: AvailableLanes) -> Iterator[Finding]:
+    pending, origin = setup.plan(available).changes, staging.recorded_origin()
     if not origin:
         message = "has not been run: it puts `tfx` on your PATH, and the plugin and its HUD in Claude Code"
         yield Finding("setup", "warning", message, "tfx setup", repairable=True)
@@ -42,9 +42,9 @@ def installation(roster: Roster) -> Iterator[Finding]:
         yield Finding("launchers", "warning", *trouble)
     elif "launchers" not in waiting:
         yield Finding("launchers", "ok", "tfx is on PATH")
-    if roster.binary("claude") and "plugin" not in waiting:
+    if available.binary("claude") and "plugin" not in waiting:
         yield Finding("plugin", "ok", f"runs from {shown(plugin_store.installed()[plugin_store.PLUGIN])}")
-    if roster.binary("claude") and "HUD" not in waiting:
+    if available.binary("claude") and "HUD" not in waiting:
         ours = status_line.is_ours(claude_settings.get(status_line.KEYS))
         theirs = Finding("HUD", "note", "your own status line is shown instead", "tfx setup --status-line both")
         yield Finding("HUD", "ok", "is the status line") if ours else theirs

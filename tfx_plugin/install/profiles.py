@@ -14,8 +14,8 @@ from tfx_plugin.install.user_files import shown
 from tfx_plugin.lanes import codex_config
 from tfx_plugin.routing.choice import candidates
 from tfx_plugin.routing.roles import role_table, unknown_name
-from tfx_plugin.runs import environment
-from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs import process
+from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.state.errors import Misuse
 
 _SUFFIX = ".config.toml"
@@ -33,53 +33,53 @@ class Profile:
     roles: list[str]
 
 
-def codex_env(roster: Roster) -> dict[str, str]:
-    return environment.inherited() | dict(roster.settings.lanes["codex"].env)
+def codex_env(available: AvailableLanes) -> dict[str, str]:
+    return process.inherited_env() | dict(available.settings.lanes["codex"].env)
 
 
-def listing(roster: Roster) -> list[Profile]:
-    return [_profile(name, roster) for name in _names(roster)]
+def listing(available: AvailableLanes) -> list[Profile]:
+    return [_profile(name, available) for name in _names(available)]
 
 
-def find(name: str, roster: Roster) -> Profile:
-    name = _resolved(name, roster)
-    if name not in _names(roster):
-        raise unknown_name("profile", name, _names(roster))
-    return _profile(name, roster)
+def find(name: str, available: AvailableLanes) -> Profile:
+    name = _resolved(name, available)
+    if name not in _names(available):
+        raise unknown_name("profile", name, _names(available))
+    return _profile(name, available)
 
 
-def legacy_names(roster: Roster) -> list[str]:
+def legacy_names(available: AvailableLanes) -> list[str]:
     """The [profiles.NAME] tables of config.toml. Codex refuses to start with such a name."""
-    tables = codex_config.read(codex_config.config_path(codex_env(roster))).get("profiles")
+    tables = codex_config.read(codex_config.config_path(codex_env(available))).get("profiles")
     return list(tables) if isinstance(tables, dict) else []
 
 
-def legacy_fix(name: str, roster: Roster) -> str:
-    config = shown(codex_config.config_path(codex_env(roster)))
-    return f"move the lines of [profiles.{name}] from {config} to {shown(_path(name, roster))}, without that header"
+def legacy_fix(name: str, available: AvailableLanes) -> str:
+    config = shown(codex_config.config_path(codex_env(available)))
+    return f"move the lines of [profiles.{name}] from {config} to {shown(_path(name, available))}, without that header"
 
 
-def plan_missing(plan: Plan, ledger: Ledger, roster: Roster) -> None:
-    legacy = legacy_names(roster)
+def plan_missing(plan: Plan, ledger: Ledger, available: AvailableLanes) -> None:
+    legacy = legacy_names(available)
     for name, default in role_table().profiles["codex"].items():
         if name in legacy:
-            plan.notices.append(f"the Codex profile {name} is in the old form: {legacy_fix(name, roster)}")
-        elif not os.path.lexists(path := _path(name, roster)):
+            plan.notices.append(f"the Codex profile {name} is in the old form: {legacy_fix(name, available)}")
+        elif not os.path.lexists(path := _path(name, available)):
             text = f'model = "{default.model}"\n{_EFFORT} = "{default.effort}"\n'
             plan.add("Codex profiles", f"write {shown(path)}", partial(ledger.place, path, text))
 
 
-def set_values(name: str, model: str | None, effort: str | None, roster: Roster) -> Profile:
+def set_values(name: str, model: str | None, effort: str | None, available: AvailableLanes) -> Profile:
     import tomlkit
 
-    name = _resolved(name, roster)
+    name = _resolved(name, available)
     if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}", name):
         raise Misuse(f"'{name}' cannot name a Codex profile", fix="use letters, digits, _ and -")
-    if name in legacy_names(roster):
-        raise Misuse(f"the Codex profile {name} is in the old form", fix=legacy_fix(name, roster))
+    if name in legacy_names(available):
+        raise Misuse(f"the Codex profile {name} is in the old form", fix=legacy_fix(name, available))
     if model is not None and not re.fullmatch(r"[!-~]{1,200}", model):
         raise Misuse(f"'{model[:200]}' is no model's id", fix="`codex debug models` lists them")
-    old, path = _profile(name, roster), _path(name, roster)
+    old, path = _profile(name, available), _path(name, available)
     if not (model or old.model or old.path):
         raise Misuse(f"the new profile {name} needs a model", fix="add --model")
     if not old.path:
@@ -90,15 +90,15 @@ def set_values(name: str, model: str | None, effort: str | None, roster: Roster)
     document.update({key: value for key, value in (("model", model), (_EFFORT, effort)) if value})
     if (edited := document.as_string().replace("\n", newline)) != text:
         user_files.rewrite(path, edited)
-    return _profile(name, roster)
+    return _profile(name, available)
 
 
-def remove(name: str, roster: Roster) -> tuple[Profile, Path]:
+def remove(name: str, available: AvailableLanes) -> tuple[Profile, Path]:
     """What was removed, and its backup."""
-    profile = find(name, roster)
+    profile = find(name, available)
     if not profile.path:
         raise Misuse(f"{profile.name} is built in, and has no file to remove", fix="change it with `tfx profile set`")
-    lanes = [lane for lane, settings in roster.settings.lanes.items() if settings.profile == profile.name]
+    lanes = [lane for lane, settings in available.settings.lanes.items() if settings.profile == profile.name]
     if not profile.built_in and (users := lanes + profile.roles):
         raise Misuse(f"{profile.name} is in use by {', '.join(users)}", fix="give them another profile first")
     backup = user_files.back_up(Path(profile.path), follow_links=False)
@@ -106,32 +106,34 @@ def remove(name: str, roster: Roster) -> tuple[Profile, Path]:
     return profile, backup
 
 
-def _names(roster: Roster) -> list[str]:
-    saved = sorted(path.name.removesuffix(_SUFFIX) for path in codex_config.home(codex_env(roster)).glob(f"*{_SUFFIX}"))
+def _names(available: AvailableLanes) -> list[str]:
+    saved = sorted(
+        path.name.removesuffix(_SUFFIX) for path in codex_config.home(codex_env(available)).glob(f"*{_SUFFIX}")
+    )
     return list(dict.fromkeys([*role_table().profiles["codex"], *saved]))
 
 
-def _resolved(spelling: str, roster: Roster) -> str:
+def _resolved(spelling: str, available: AvailableLanes) -> str:
     """As a run reads the name, and in whatever letter case."""
     name = role_table().profile_aliases.get(spelling.lower(), spelling)
-    names = _names(roster)
+    names = _names(available)
     return name if name in names else next((known for known in names if known.lower() == name.lower()), name)
 
 
-def _path(name: str, roster: Roster) -> Path:
-    return codex_config.profile_path(codex_env(roster), name)
+def _path(name: str, available: AvailableLanes) -> Path:
+    return codex_config.profile_path(codex_env(available), name)
 
 
-def _profile(name: str, roster: Roster) -> Profile:
-    path, default = _path(name, roster), role_table().profiles["codex"].get(name)
+def _profile(name: str, available: AvailableLanes) -> Profile:
+    path, default = _path(name, available), role_table().profiles["codex"].get(name)
     saved = codex_config.read(path)
     model, effort = saved.get("model", default and default.model), saved.get(_EFFORT, default and default.effort)
     roles = [
         role.name
         for role in role_table().roles.values()
         if any(
-            option.profile == name and roster.settings.lanes[option.lane].cli == "codex"
-            for option in candidates(role, roster.settings, lane=None, nested=False)
+            option.profile == name and available.settings.lanes[option.lane].cli == "codex"
+            for option in candidates(role, available.settings, lane=None, nested=False)
         )
     ]
     file = str(path) if path.exists() else None

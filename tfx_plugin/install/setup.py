@@ -12,21 +12,21 @@ from tfx_plugin.install import ledger as ledgers
 from tfx_plugin.install.changes import Plan
 from tfx_plugin.install.ledger import Ledger
 from tfx_plugin.install.user_files import shown
-from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse
 
 _MODS_NEED = (2, 1, 287)
 
 
-def plan(roster: Roster, *, mods: bool = False, own_line: status_line.Choice | None = None) -> Plan:
+def plan(available: AvailableLanes, *, mods: bool = False, own_line: status_line.Choice | None = None) -> Plan:
     ledger = ledgers.load()
     steps = _copy_and_launchers(ledger)
     if not os.path.lexists(profile := settings.machine_profile_path()):
         steps.add("machine profile", f"write {shown(profile)}", lambda: ledger.place(profile, _machine_profile()))
-    if roster.binary("codex"):
-        profiles.plan_missing(steps, ledger, roster)
-    claude = roster.binary("claude")
+    if available.binary("codex"):
+        profiles.plan_missing(steps, ledger, available)
+    claude = available.binary("claude")
     if mods and not (claude and programs.is_at_least(claude, *_MODS_NEED)):
         wanted = ".".join(map(str, _MODS_NEED))
         raise Misuse(f"the usage band needs Claude Code {wanted} or newer", fix="run `claude update`, or drop --mods")

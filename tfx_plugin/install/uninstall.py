@@ -10,12 +10,12 @@ from tfx_plugin.install import ledger as ledgers
 from tfx_plugin.install.changes import Plan
 from tfx_plugin.install.ledger import Ledger
 from tfx_plugin.install.user_files import shown
-from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.state import locks, paths, watchlist
 from tfx_plugin.state.errors import StillRunning
 
 
-def plan(roster: Roster, sweep: state_folder.Sweep | None) -> Plan:
+def plan(available: AvailableLanes, sweep: state_folder.Sweep | None) -> Plan:
     """With a sweep, the run history goes too."""
     if running := [entry["id"] for entry in watchlist.running()]:
         raise StillRunning(f"run {running[0]} is still running", fix=f"wait for it, or `tfx cancel {running[0]}`")
@@ -24,7 +24,7 @@ def plan(roster: Roster, sweep: state_folder.Sweep | None) -> Plan:
     if locks.is_held(paths.fleet_server_lock()):
         raise StillRunning("the fleet's server is still running", fix="run `tfx fleet down`")
     steps, ledger = Plan(), ledgers.load()
-    claude = roster.binary("claude")
+    claude = available.binary("claude")
     from_the_copy = (plugin_store.marketplace_source() or {}).get("path") == stable_copy.folder()
     present = [plugin for plugin in (plugin_store.MODS, plugin_store.PLUGIN) if plugin in plugin_store.installed()]
     leaving = [plugin for plugin in present if from_the_copy or plugin in ledger.plugins]

@@ -10,7 +10,7 @@ from tfx_plugin.hooks import stable_copy, staging
 from tfx_plugin.hooks.staging import Origin
 from tfx_plugin.install import plugin_store, programs
 from tfx_plugin.install.user_files import shown
-from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.state.errors import TfxError
 
 # The file by which each tool marks an environment of its own, and how it upgrades that.
@@ -26,11 +26,11 @@ class Update:
     notices: list[str]
 
 
-def update(roster: Roster) -> Update:
+def update(available: AvailableLanes) -> Update:
     origin = staging.recorded_origin() or staging.running_origin()
     before = stable_copy.record().get("version", __version__)
     notices: list[str] = []
-    claude, source = roster.binary("claude"), plugin_store.marketplace_source()
+    claude, source = available.binary("claude"), plugin_store.marketplace_source()
     if claude and source and source["source"] != "directory":
         plugin_store.update(claude)
     origin = plugin_store.as_it_is_now(origin)

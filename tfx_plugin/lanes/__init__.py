@@ -17,6 +17,10 @@ MAX_NOTICES = 5
 SECRETS_FILE = "secrets.json"
 """The one file in a job's scratch folder that may hold a key. It is removed when the job ends."""
 
+ANOTHER_LANE = "or pick another lane with --cli"
+AWAIT_LIMIT = f"wait for the limit to lift, {ANOTHER_LANE}"
+TRY_AGAIN_SOON = f"try again in a moment, {ANOTHER_LANE}"
+
 
 @dataclass(frozen=True)
 class Traits:
@@ -153,8 +157,3 @@ class Lane(Protocol):
 
 def lane_for(cli: str) -> Lane:
     return cast(Lane, importlib.import_module(f"{__name__}.{cli}"))
-
-
-ANOTHER_LANE = "or pick another lane with --cli"
-AWAIT_LIMIT = f"wait for the limit to lift, {ANOTHER_LANE}"
-TRY_AGAIN_SOON = f"try again in a moment, {ANOTHER_LANE}"

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tfx_plugin.flows.intake.requests import require_sendable
+from tfx_plugin.config.files import require_sendable
 from tfx_plugin.live import contacts, credit, records
 from tfx_plugin.live.contacts import CLIS, Contact
 from tfx_plugin.live.patience import Patience

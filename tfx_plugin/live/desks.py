@@ -4,13 +4,13 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfx_plugin.flows.afterwards.undo import undone_by
 from tfx_plugin.git import commits
 from tfx_plugin.git.command import is_repository
 from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.live import records
 from tfx_plugin.live.records import Desk
 from tfx_plugin.runs.store import Store
+from tfx_plugin.runs.undo import undone_by
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse
 

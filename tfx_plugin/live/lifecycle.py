@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from tfx_plugin.flows.intake.requests import refuse_deep_nesting, require_sendable
+from tfx_plugin.config.files import require_sendable
 from tfx_plugin.git.command import find_root
 from tfx_plugin.live import asking, contacts, credit, desks, records
 from tfx_plugin.live.contacts import CLIS, Contact
@@ -16,8 +16,8 @@ from tfx_plugin.live.patience import Patience
 from tfx_plugin.live.records import Desk, Exchange, Member
 from tfx_plugin.routing.choice import Candidate
 from tfx_plugin.routing.roles import role_table
-from tfx_plugin.runs import environment
-from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.available_lanes import AvailableLanes
+from tfx_plugin.runs.process import _with_owner, refuse_deep_nesting
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.text import some_of
 from tfx_plugin.terminals.sessions import Opening, Unreachable
@@ -45,7 +45,7 @@ class Started:
     notices: list[str]
 
 
-def start(wanted: Wanted, roster: Roster, patience: Patience) -> Started:
+def start(wanted: Wanted, available: AvailableLanes, patience: Patience) -> Started:
     """A second call finds the same session, and sends the brief if a dialog had held it back."""
     refuse_deep_nesting()
     name = wanted.name or f"{wanted.cli}-{records.new_id()[:4]}"
@@ -61,7 +61,7 @@ def start(wanted: Wanted, roster: Roster, patience: Patience) -> Started:
             _require_same(earlier, wanted)
             notices.append(f"{name} was open already")
         else:
-            _open(name, wanted, earlier.desk if earlier else None, roster)
+            _open(name, wanted, earlier.desk if earlier else None, available)
         contact = _ready(name, patience)
         assert contact.member
         member = contact.member
@@ -70,7 +70,7 @@ def start(wanted: Wanted, roster: Roster, patience: Patience) -> Started:
                 CLIS[member.cli].settle_in(contact.session, member.effort)
             except Unreachable as reason:
                 notices.append(f"it keeps its own effort, not {member.effort}: {reason}")
-    if member.desk and (setup := roster.settings.worktree_setup):
+    if member.desk and (setup := available.settings.worktree_setup):
         notices.append(f"the project's worktree setup has not run there: {setup}")
     if not member.brief:
         return Started(contact, None, notices)
@@ -102,12 +102,12 @@ def stop(contact: Contact) -> list[str]:
     return []
 
 
-def _open(name: str, wanted: Wanted, desk: Desk | None, roster: Roster) -> None:
+def _open(name: str, wanted: Wanted, desk: Desk | None, available: AvailableLanes) -> None:
     """`desk` is the one that a session of this name has left."""
     role = wanted.role and role_table().role(wanted.role.lower()).name
-    candidate = roster.pick(role or role_table().default_role, wanted.cli).candidate
-    env = roster.env(candidate)
-    server = contacts.server(name, environment.marked(env, wanted.run_id) if wanted.run_id else env)
+    candidate = available.pick(role or role_table().default_role, wanted.cli).candidate
+    env = available.env(candidate)
+    server = contacts.server(name, _with_owner(env, wanted.run_id) if wanted.run_id else env)
     if not shutil.which(server.program):
         raise TfxError(f"a live session needs {server.program}, which is not on PATH", fix=f"install {server.program}")
     root, cwd = find_root(wanted.cwd), wanted.cwd
@@ -115,12 +115,12 @@ def _open(name: str, wanted: Wanted, desk: Desk | None, roster: Roster) -> None:
         fix = f"take another name; or, in {desk.root}, pass --worktree to go on there, or merge and stop it"
         raise Misuse(f"{name} has left a worktree, {desk.path}", fix=fix)
     if wanted.worktree:
-        desk = desk or desks.make(root, name, roster.settings.worktree_copy)
+        desk = desk or desks.make(root, name, available.settings.worktree_copy)
         (cwd := Path(desk.path) / cwd.relative_to(root)).mkdir(parents=True, exist_ok=True)
     opening, cli = _opening(name, wanted, candidate), CLIS[wanted.cli]
     member = Member(name, wanted.cli, str(cwd), time.time(), role, opening.model, opening.effort, wanted.brief, desk)
     records.save(replace(member, strangers=[session.id for session in cli.sessions()]))
-    server.open_session(name, cli.argv(str(roster.binary(wanted.cli)), opening), directory=str(cwd))
+    server.open_session(name, cli.argv(str(available.binary(wanted.cli)), opening), directory=str(cwd))
 
 
 def _opening(name: str, wanted: Wanted, candidate: Candidate) -> Opening:

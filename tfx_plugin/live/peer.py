@@ -7,17 +7,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from tfx_plugin.flows.intake.requests import require_sendable
+from tfx_plugin.config.files import require_sendable
 from tfx_plugin.live import asking, contacts, lifecycle, records
 from tfx_plugin.live.contacts import Contact
 from tfx_plugin.live.lifecycle import Wanted
 from tfx_plugin.live.patience import Patience
 from tfx_plugin.live.records import Exchange
+from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.runs.records import Problem
-from tfx_plugin.runs.roster import Roster
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse
 
+ROUNDS = 4
 _OPENING = (
     "You and {other}, another coding agent, take turns on the topic below, for {rounds} round(s). Each is handed the "
     "other's final message. Check what {other} says rather than agree with it.\n\n<topic>\n{seed}\n</topic>"
@@ -37,14 +38,14 @@ class Conversation:
 
 
 @contextlib.contextmanager
-def seated(sides: Sequence[Contact | Wanted], roster: Roster, patience: Patience) -> Iterator[list[Contact]]:
+def seated(sides: Sequence[Contact | Wanted], available: AvailableLanes, patience: Patience) -> Iterator[list[Contact]]:
     """The sides, of which those that are only wanted are started, and stopped again."""
     with contextlib.ExitStack() as stack:
 
         def started(wanted: Wanted) -> Contact:
             name = f"peer-{wanted.cli}-{records.new_id()[:4]}"
             stack.callback(_stop, name)
-            return lifecycle.start(replace(wanted, name=name), roster, patience).contact
+            return lifecycle.start(replace(wanted, name=name), available, patience).contact
 
         yield [side if isinstance(side, Contact) else started(side) for side in sides]
 
@@ -67,7 +68,7 @@ def relay(pair: Sequence[Contact], seed: str, rounds: int, patience: Patience) -
 
 
 def converse(
-    sides: Sequence[Contact | Wanted], seed: str, rounds: int, roster: Roster, patience: Patience
+    sides: Sequence[Contact | Wanted], seed: str, rounds: int, available: AvailableLanes, patience: Patience
 ) -> Conversation:
     require_sendable(seed)
     if isinstance(sides[0], Contact) and sides[0] == sides[1]:
@@ -82,7 +83,7 @@ def converse(
         return so_far
 
     try:
-        with seated(sides, roster, patience) as pair:
+        with seated(sides, available, patience) as pair:
             patience.tell(f"the transcript is {noted('running', '').transcript_path}")
             for hop in relay(pair, seed, rounds, patience):
                 hops.append(hop)

@@ -6,8 +6,7 @@ import time
 from dataclasses import asdict, dataclass, field
 from typing import BinaryIO, Literal, TypeVar
 
-from tfx_plugin.runs.codec import build
-from tfx_plugin.runs.records import Problem
+from tfx_plugin.runs.records import Problem, from_json
 from tfx_plugin.state import files, locks, paths
 from tfx_plugin.state.errors import Misuse
 
@@ -147,7 +146,7 @@ def _path(kind: str, name: str) -> str:
 
 def _read(record: type[T], kind: str, name: str) -> T | None:
     fields = files.read_record(_path(kind, name), _VERSION)
-    return build(record, fields) if fields else None
+    return from_json(record, fields) if fields else None
 
 
 def _every(record: type[T], kind: str) -> list[T]:

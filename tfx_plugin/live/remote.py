@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from tfx_plugin.config import hosts
 from tfx_plugin.config.hosts import Host
 from tfx_plugin.live import remote_parcel
-from tfx_plugin.runs import environment
+from tfx_plugin.runs import process
 from tfx_plugin.state import locks, paths
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.terminals.keyboard import as_text
@@ -130,7 +130,7 @@ def stop(host: Host, name: str) -> Look:
 
 
 def _login(host: Host, *, may_ask: bool = True) -> contextlib.AbstractContextManager[Login]:
-    return logged_in(host, environment.inherited(), may_ask=may_ask and os.isatty(0))
+    return logged_in(host, process.inherited_env(), may_ask=may_ask and os.isatty(0))
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tfx_plugin.config import settings
 from tfx_plugin.live.contacts import CLIS, Contact
-from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.terminals.sessions import Session, Unreachable
 
 TYPED = "tmux"
@@ -45,7 +45,7 @@ def withdraw(session: Session, request_id: str) -> bool:
 
 
 def _binary(session: Session) -> str | None:
-    return None if session.address else Roster(settings.load(Path(session.cwd))).binary(session.cli)
+    return None if session.address else AvailableLanes(settings.load(Path(session.cwd))).binary(session.cli)
 
 
 def _type(contact: Contact, text: str) -> None:

@@ -9,6 +9,8 @@ from tfx_plugin.config.settings import Settings
 from tfx_plugin.routing.roles import Profile, Role, role_table, unknown_name
 from tfx_plugin.state.errors import Misuse, NoLane
 
+STRAINED_PERCENT = 95
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -61,15 +63,12 @@ def _candidate(name: str, listed_profile: str, role: Role, settings: Settings, n
     return Candidate(name, profile, found.model, lane.effort or found.effort)
 
 
-STRAINED_PERCENT = 95
-
-
 @dataclass(frozen=True)
 class Obstacle:
     reason: str
     fix: str
     expected: bool = False
-    """The lane is off until the user opts in, so passing over it is no news."""
+    """The lane is off until the user opts in, so skipping it needs no notice."""
     until: float | None = None
     """When a usage limit lifts."""
 
@@ -91,8 +90,8 @@ class Choice:
 
     @property
     def notices(self) -> list[str]:
-        news = [obstacle.reason for obstacle in self.passed_over if not obstacle.expected]
-        return [f"{'; '.join(news)}; used {self.candidate.lane}"] if news else []
+        unexpected = [obstacle.reason for obstacle in self.passed_over if not obstacle.expected]
+        return [f"{'; '.join(unexpected)}; used {self.candidate.lane}"] if unexpected else []
 
 
 class AllAtLimit(NoLane):
@@ -102,7 +101,7 @@ class AllAtLimit(NoLane):
 
 
 def choose(candidates: Sequence[Candidate], lanes: Lanes, *, named: bool, extra: bool = False) -> Choice:
-    """`extra` is for a voice beside the one that does the work, which the user has not agreed to pay for."""
+    """`extra` is for a second opinion, which the user has not agreed to pay for."""
     passed: list[Obstacle] = []
     allowed = usable(candidates, lanes, passed, named=named, extra=extra)
     first = next(allowed, None)
@@ -136,10 +135,10 @@ def usable(
 
 
 def _refusal(passed: Sequence[Obstacle]) -> NoLane:
-    news = [obstacle for obstacle in passed if not obstacle.expected] or passed
-    message = f"no lane can take this: {'; '.join(obstacle.reason for obstacle in news)}"
-    fix = "; or ".join(dict.fromkeys(obstacle.fix for obstacle in news))
-    if resets := [obstacle.until for obstacle in news if obstacle.until]:
+    unexpected = [obstacle for obstacle in passed if not obstacle.expected] or passed
+    message = f"no lane can take this: {'; '.join(obstacle.reason for obstacle in unexpected)}"
+    fix = "; or ".join(dict.fromkeys(obstacle.fix for obstacle in unexpected))
+    if resets := [obstacle.until for obstacle in unexpected if obstacle.until]:
         refusal = AllAtLimit(message, fix=fix)
         refusal.until = min(resets)
         return refusal

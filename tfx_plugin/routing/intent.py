@@ -1,11 +1,13 @@
-"""The role that a request's own verb asks for."""
+"""What a task for `tfx auto` asks for: its role, from its own verb, and its flow, from its words and flags."""
 
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tfx_plugin.routing.roles import Role, role_table
+from tfx_plugin.state.errors import Misuse
+from tfx_plugin.state.literals import Access
 
 _OPENING_CHARS = 400
 _QUOTED = re.compile(r"`[^`]*`|\"[^\"]*\"|“[^”]*”")
@@ -34,11 +36,108 @@ _SHAPES = {
     "panel": re.compile(r"^(?:ask|convene|consult) (?:an? |the )?(?:expert panel|panel of)\b"),
 }
 
+FLAGS_FOR_FLOW = {
+    "quick": "--mode quick",
+    "deep": "--mode deep",
+    "team": "--parallel N",
+    "race": "--race",
+    "consensus": "--mode consensus",
+    "debate": "--mode consensus --shape debate",
+    "panel": "--mode consensus --shape panel",
+    "live": "--mode live",
+}
+
 
 @dataclass(frozen=True)
 class Intent:
     role: Role
     verb: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hints:
+    """The flags that have a say in the choice of flow."""
+
+    role: str | None = None
+    access: Access | None = None
+    mode: str | None = None
+    shape: str | None = None
+    race: bool = False
+    is_team: bool = False
+    has_assignments: bool = False
+    needs_one_worker: bool = False
+    """There is a flag that a council could not honour, such as --cli or --check."""
+
+
+@dataclass(frozen=True)
+class FlowChoice:
+    flow: str
+    reason: str = "you asked for it"
+    role: Role | None = None
+    """None where a command names its flow, which then has a role of its own."""
+    role_reason: str = ""
+    deep: bool = False
+    """Several vendors are to be asked."""
+    notices: tuple[str, ...] = ()
+
+
+def choose_flow(task: str, hints: Hints) -> FlowChoice:
+    role, role_reason = _choose_role(task, hints)
+    reads = (hints.access or role.access) == "read"
+    hints, reason = (hints, FlowChoice.reason) if hints.mode or hints.race else _implied_mode(task, hints, reads=reads)
+    if hints.shape and hints.mode != "consensus":
+        raise Misuse("--shape is for consensus mode", fix="add --mode consensus")
+    if hints.race and hints.mode not in (None, "quick"):
+        raise Misuse(f"--race does not go with {hints.mode} mode", fix="drop one of them")
+    if hints.mode == "consensus" and not reads:
+        raise Misuse(f"consensus only reads, and {role.name} writes", fix="drop --role, or name one that reads")
+    flow = _flow_of(hints, role, reads=reads)
+    is_unasked = reads and not (hints.role or hints.access or hints.mode in ("consensus", "live"))
+    notice = f"read-only, as {role_reason}; for changes, pass --role {role_table().default_role}"
+    reason = {"quick": "one worker, then the check", "team": "several workers were asked for"}.get(flow, reason)
+    return FlowChoice(flow, reason, role, role_reason, hints.mode == "deep", (notice,) if is_unasked else ())
+
+
+def _flow_of(hints: Hints, role: Role, *, reads: bool) -> str:
+    if hints.race:
+        return "race"
+    if hints.mode == "consensus":
+        return hints.shape or "consensus"
+    if hints.mode == "deep" and reads:
+        return "plan" if role.name == "planner" else "research" if role.web else "consensus"
+    if hints.mode in ("deep", "live"):
+        return hints.mode
+    return "team" if hints.is_team or hints.has_assignments else "quick"
+
+
+def _choose_role(task: str, hints: Hints) -> tuple[Role, str]:
+    roles = role_table()
+    default, analyst = roles.role(roles.default_role), roles.role("analyst")
+    if hints.has_assignments:
+        return default, "each --assign has a role of its own"
+    if hints.role and hints.role.lower() not in roles.lane_roles:
+        return roles.role(hints.role.lower()), "named by --role"
+    intent = find_intent(task)
+    keeps_its_role = intent and intent.role.access == "read" and hints.shape not in ("debate", "panel")
+    if hints.mode == "consensus" and not keeps_its_role:
+        return analyst, "consensus only gives advice"
+    if intent:
+        return intent.role, f"the request says '{intent.verb}'"
+    if shape := shape_word(task):
+        return analyst, f"the request asks for a {shape}"
+    return default, "the default, as no verb in the request asks for another"
+
+
+def _implied_mode(task: str, hints: Hints, *, reads: bool) -> tuple[Hints, str]:
+    """A word such as "thoroughly" sets the mode, unless a flag rules that mode out."""
+    names_lane = (hints.role or "").lower() in role_table().lane_roles
+    if hints.has_assignments or (reads and (names_lane or hints.is_team or hints.needs_one_worker)):
+        return hints, ""
+    if reads and (shape := shape_word(task)):
+        return replace(hints, mode="consensus", shape=hints.shape or shape), f"the request asks for a {shape}"
+    if word := depth_word(task):
+        return replace(hints, mode="deep"), f"the request says '{word}'"
+    return hints, ""
 
 
 def find_intent(task: str) -> Intent | None:

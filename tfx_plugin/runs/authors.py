@@ -1,15 +1,11 @@
 """Which vendors wrote a change, and which have reviewed it. File names are relative to the root."""
 
-import json
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from tfx_plugin.git.command import GitFailed, git
 from tfx_plugin.hooks.edits import HOST_VENDOR
-from tfx_plugin.runs.records import Job, RunRecord
-from tfx_plugin.runs.store import Store
-from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import authorship
 
 
@@ -44,34 +40,6 @@ def fingerprints(root: Path, files: Sequence[str]) -> list[str]:
 def note_review(root: Path, files: Sequence[str], fingerprints: Sequence[str], vendors: Collection[str]) -> None:
     for name, fingerprint in zip(files, fingerprints, strict=True):
         authorship.note_review(_path(root, name), fingerprint, vendors)
-
-
-def note_run(store: Store, record: RunRecord) -> None:
-    """Put what a run changed down to the vendors of its writing jobs. An undo has none."""
-    vendors = {job.vendor for job in _writers(store, record.id)}
-    if not (vendors and record.before and record.after):
-        return
-    root = Path(record.root)
-    snapshots = Snapshots(root)
-    old, new = (snapshots.contents(snapshot, record.changed) for snapshot in (record.before, record.after))
-    for name, before, after in zip(record.changed, old, new, strict=True):
-        authorship.note_edit(_path(root, name), before, after, vendors, began=record.started)
-
-
-def _writers(store: Store, run_id: str) -> list[Job]:
-    """With those of the run that it merges, and without the racers whose work stays on a branch."""
-    request = store.request(run_id)
-    source = request.merges or run_id
-    jobs = [job for run in {run_id, source} for job in store.jobs(run) if job.access != "read"]
-    race = store.request(source)
-    if race.flow != "race" or not race.team:
-        return jobs
-    if request.merges:
-        landed = {branch.rpartition("/")[2] for branch in request.branches}
-    else:
-        landed = {json.loads(store.step(run_id, "winner") or "{}").get("name")}
-    losers = set(race.team.lanes) - landed if landed & set(race.team.lanes) else set()
-    return [job for job in jobs if job.worker not in losers]
 
 
 def _committed(root: Path, commit: str, name: str) -> bytes | None:

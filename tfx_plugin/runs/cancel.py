@@ -3,27 +3,28 @@
 import contextlib
 import os
 
-from tfx_plugin.runs import aside, lookup
+from tfx_plugin.runs import fleet_query, lookup
+from tfx_plugin.runs.receipt import ANSWER_BYTES, Receipt, seen_receipt
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.runs.run import Run, cancel_request
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import TfxError
 
-_PATIENCE_SECONDS = 12
+_STOP_SECONDS = 12
 
 
 def cancel(store: Store, record: RunRecord) -> RunRecord:
     """A run that has ended is left as it is, unless the fleet still has work of it."""
     if record.is_live:
         record = _stop(store, record)
-    return _recall(store, record) if record.errands and record.status != "done" else record
+    return _cancel_on_fleet(store, record) if record.errands and record.status != "done" else record
 
 
-def _recall(store: Store, record: RunRecord) -> RunRecord:
-    with lookup.settling(record):
+def _cancel_on_fleet(store: Store, record: RunRecord) -> RunRecord:
+    with lookup.record_lock(record):
         run = Run(store, store.get(record.id))
         lookup.require_ended(run.record)
-        if aside.ask("recall", run.id):
+        if fleet_query.ask("recall", run.id):
             run.notice(f"what the fleet had done has not landed; `tfx resume {run.id}` goes on from it")
         run.finish("cancelled")
     return run.record
@@ -31,10 +32,10 @@ def _recall(store: Store, record: RunRecord) -> RunRecord:
 
 def _stop(store: Store, record: RunRecord) -> RunRecord:
     cancel_request(record).touch()
-    record = lookup.wait(store, record, _PATIENCE_SECONDS)
+    record = lookup.wait(store, record, _STOP_SECONDS)
     if record.is_live:
         _kill_supervisor(record)
-        record = lookup.wait(store, record, _PATIENCE_SECONDS)
+        record = lookup.wait(store, record, _STOP_SECONDS)
     if record.is_live:
         raise TfxError(f"run {record.id} has not stopped yet", fix=f"watch for its end with `tfx wait {record.id}`")
     return record
@@ -48,3 +49,8 @@ def _kill_supervisor(record: RunRecord) -> None:
         # In another pid namespace this number is someone else, who does not have the run's files open.
         if record.pid and any(record.id in file.path.split(os.sep) for file in process.open_files()):
             process.kill()
+
+
+def cancel_run(record: RunRecord) -> Receipt:
+    with Store() as store:
+        return seen_receipt(store, cancel(store, record), ANSWER_BYTES)

@@ -1,14 +1,17 @@
-"""Reading runs truthfully: every read asks whether the supervisor is still alive."""
+"""Finding runs, and reading their logs and diffs. Every read asks whether the supervisor is still alive."""
 
 import contextlib
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
+from tfx_plugin.git.command import find_root
 from tfx_plugin.runs.records import Problem, RunRecord
-from tfx_plugin.runs.run import Run, cancel_request
+from tfx_plugin.runs.run import Run, cancel_request, snapshot_after
 from tfx_plugin.runs.store import Store
+from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import locks, paths, watchlist
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
 
@@ -32,14 +35,14 @@ def current(store: Store, record: RunRecord) -> RunRecord:
     """The record as it is now. A run whose supervisor has died is settled as lost, here."""
     if not record.is_live or watchlist.is_alive(record.id):
         return record
-    with settling(record):
+    with record_lock(record):
         run = Run(store, store.get(record.id))
         if run.record.is_live and not watchlist.is_alive(record.id):
-            _settle(run)
+            _mark_lost(run)
         return run.record
 
 
-def settling(record: RunRecord) -> BinaryIO:
+def record_lock(record: RunRecord) -> BinaryIO:
     """The lock for changing a run that no supervisor owns."""
     return locks.hold(os.path.join(paths.private_state_dir("runs", record.id), "settle.lock"))
 
@@ -60,14 +63,14 @@ def wait(store: Store, record: RunRecord, seconds: float | None) -> RunRecord:
     return current(store, store.get(record.id))
 
 
-def _settle(run: Run) -> None:
-    from tfx_plugin.runs import follower, strays, tree
+def _mark_lost(run: Run) -> None:
+    from tfx_plugin.runs import job, orphans
 
-    strays.end_owned(run.id)
-    follower.close_open(run)
+    orphans.stop_owned(run.id)
+    job.close_unfinished_jobs(run)
     if run.record.after is None:
         with contextlib.suppress(TfxError):
-            tree.note_changes(run)
+            snapshot_after(run)
         if run.record.changed:
             run.notice("the changes are those up to when the loss was noticed, so they may include your own")
     if cancel_request(run.record).exists():
@@ -77,3 +80,29 @@ def _settle(run: Run) -> None:
         if run.record.errands:
             fix += f"; its jobs in the fleet go on, unless you `tfx cancel {run.id}`"
         run.finish("lost", Problem("the run's supervisor died", fix))
+
+
+def find_run(name: str | None, cwd: Path) -> RunRecord:
+    with Store() as store:
+        return find(store, name, find_root(cwd))
+
+
+def log_lines(record: RunRecord, *, follow: bool) -> Iterator[str]:
+    with record.log_path.open("a+", encoding="utf-8", errors="replace") as log:
+        log.seek(0)
+        while follow and watchlist.is_alive(record.id):
+            yield from log
+            time.sleep(0.1)
+        if follow:
+            with Store() as store:
+                current(store, record)  # A lost run's last lines are written now.
+            watchlist.drop(record.id)
+        yield from log
+
+
+def write_diff(record: RunRecord, out: IO[bytes]) -> None:
+    """For a run that is still going, what has changed so far."""
+    if record.before:
+        snapshots = Snapshots(Path(record.root))
+        after = record.after or snapshots.take(f"{record.id}/glance", since=record.before).id
+        snapshots.write_diff(record.before, after, out)

@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tfx_plugin.git.command import find_root
 from tfx_plugin.lanes import Tokens
-from tfx_plugin.runs import report
+from tfx_plugin.runs import lookup, run
 from tfx_plugin.runs.records import Branch, CheckResult, Job, Problem, RunRecord, Worker
 from tfx_plugin.runs.store import Store
-from tfx_plugin.state import files
+from tfx_plugin.state import files, watchlist
 from tfx_plugin.state.errors import StillRunning
 from tfx_plugin.state.literals import LIVE, Access, Billing, Outcome, Status
 
 ANSWER_BYTES = 12_000
+
+_LISTED_ANSWER_BYTES = 200
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES
         id=record.id,
         status=record.status,
         verified=record.verified,
-        answer=f"{answer}\n[cut; the whole answer is in {answer_path}]" if was_cut else answer,
+        answer=f"{answer}\n[cut; the full answer is in {answer_path}]" if was_cut else answer,
         answer_path=str(answer_path) if answer_path else None,
         changed=record.changed,
         branch=record.branches[0].name if record.branches else None,
@@ -103,7 +106,7 @@ def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES
         workers=record.workers,
         branches=record.branches,
         concurrency=record.concurrency,
-        report={} if record.is_live or answer_bytes < ANSWER_BYTES else report.fields_of(record),
+        report={} if record.is_live or answer_bytes < ANSWER_BYTES else run.report_fields(record),
     )
 
 
@@ -121,3 +124,22 @@ def _job_receipt(job: Job) -> JobReceipt:
     if job.outcome is None:
         fields["seconds"] = round(time.time() - job.started, 2)
     return JobReceipt(**fields)
+
+
+def latest_receipts(cwd: Path | None, limit: int) -> list[Receipt]:
+    """The latest runs, newest first: of the repository at `cwd`, or of all."""
+    with Store() as store:
+        records = store.latest(cwd and find_root(cwd), limit)
+        return [seen_receipt(store, lookup.current(store, record), _LISTED_ANSWER_BYTES) for record in records]
+
+
+def wait_for_receipt(record: RunRecord, seconds: float | None, *, answer_bytes: int = ANSWER_BYTES) -> Receipt:
+    """The run as it stands when it has ended, or when the time is up."""
+    with Store() as store:
+        return seen_receipt(store, lookup.wait(store, record, seconds), answer_bytes)
+
+
+def seen_receipt(store: Store, record: RunRecord, answer_bytes: int) -> Receipt:
+    if not record.is_live:
+        watchlist.drop(record.id)
+    return receipt(store, record, answer_bytes=answer_bytes)

@@ -1,16 +1,25 @@
-"""What is asked of a run, and what is known about it."""
+"""What is asked of a run and what is known about it, and the JSON that both are stored as.
 
+Every field name here is a stored format: renaming or removing one needs a migration.
+"""
+
+import dataclasses
+import json
+import typing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from tfx_plugin.lanes import Tokens
 from tfx_plugin.routing.choice import Candidate
 from tfx_plugin.state import paths
+from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.literals import LIVE, Access, Billing, Outcome, Status
 
 FLEET_ATTEMPT = "fleet"
 """The flow of a run that a worker of the fleet makes for another machine."""
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -20,23 +29,9 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Subtask:
-    id: str
-    title: str
-    prompt: str
-    role: str | None = None
-    lane: str | None = None
-    depends_on: list[str] = field(default_factory=list)
+class WorktreeSettings:
+    """How a run's worktrees are prepared."""
 
-
-@dataclass(frozen=True)
-class Team:
-    """How a request's work is spread over worktrees."""
-
-    size: int = 1
-    lanes: list[str] = field(default_factory=list)
-    """The lanes that the user named for its members."""
-    assigned: list[Subtask] = field(default_factory=list)
     copy: list[str] = field(default_factory=list)
     setup: str | None = None
 
@@ -51,7 +46,7 @@ class Fleet:
 
 @dataclass(frozen=True)
 class Request:
-    """Everything that a flow needs, settled before the run starts."""
+    """What all flows share, settled before the run starts."""
 
     flow: str
     task: str
@@ -61,30 +56,20 @@ class Request:
     lane: str | None = None
     """The lane that the user named, which nothing overrides."""
     check: Check | None = None
-    retry: str = "1"
     skill: str = ""
     context: str = ""
     continues: str | None = None
     """The job whose conversation this run takes up."""
+    retry: str = "1"
     max_iterations: int | None = None
     chain: list[Candidate] = field(default_factory=list)
+    """The models that `--retry auto-escalate` tries in turn."""
     wait_for_quota: bool = False
-    lead: str | None = None
-    """The lane that plans and splits."""
-    team: Team | None = None
     fleet: Fleet | None = None
-    merges: str | None = None
-    """For `tfx merge`: the run whose branches are to land."""
-    branches: list[str] = field(default_factory=list)
-    voices: list[str] = field(default_factory=list)
-    """The lanes of a council."""
-    particulars: str = ""
-    """What only this flow needs: a record of its own, encoded."""
-
-    @property
-    def has_members(self) -> bool:
-        """Whether workers go side by side, which is something to watch."""
-        return self.team is not None and self.flow in ("team", "race", "deep")
+    worktrees: WorktreeSettings | None = None
+    """None if the run makes none."""
+    params: str = "{}"
+    """The flow's own params, as JSON."""
 
 
 @dataclass(frozen=True)
@@ -128,7 +113,7 @@ class Job:
     access: Access = "read"
     worker: str | None = None
     machine: str | None = None
-    """The member of the fleet that has taken it."""
+    """The fleet machine that has taken it."""
 
     @property
     def run_id(self) -> str:
@@ -145,7 +130,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Worker:
-    """A member of a team or a race."""
+    """One worker of a team or a race."""
 
     name: str
     title: str
@@ -193,6 +178,10 @@ class RunRecord:
     branches: list[Branch] = field(default_factory=list)
     concurrency: int | None = None
     resumes: int = 0
+    merges: str | None = None
+    """The run whose kept branches this one lands."""
+    losers: list[str] = field(default_factory=list)
+    """The racers whose work this run did not land."""
 
     @property
     def is_live(self) -> bool:
@@ -210,3 +199,35 @@ class RunRecord:
     def errands(self) -> list[Path]:
         """A file for each job or check that was sent to the fleet and has not been collected."""
         return sorted(self.folder.glob("errand-*.json"))
+
+
+def encode(record: object) -> str:
+    return json.dumps(record, default=vars)
+
+
+def public_fields(value: Any) -> dict[str, Any]:
+    """A result's public JSON fields: its own, unless it has an `as_json`."""
+    return value if isinstance(value, dict) else getattr(value, "as_json", None) or vars(value)
+
+
+def decode(kind: type[T], text: str) -> T:
+    """A stored record. A missing field takes its default; an unknown one is an error, or its data would be lost."""
+    return typing.cast(T, _from_json(kind, json.loads(text), strict=True))
+
+
+def from_json(kind: type[T], value: object) -> T:
+    """A record out of JSON that may have other keys too, such as a report or a model's answer."""
+    return typing.cast(T, _from_json(kind, value, strict=False))
+
+
+def _from_json(kind: Any, value: Any, *, strict: bool) -> Any:
+    if isinstance(value, list):
+        return [_from_json(typing.get_args(kind)[0], item, strict=strict) for item in value]
+    if not isinstance(value, dict):
+        return value
+    record = typing.cast(type, next(each for each in (kind, *typing.get_args(kind)) if dataclasses.is_dataclass(each)))
+    types = {field.name: field.type for field in dataclasses.fields(record)}
+    if strict and (unknown := value.keys() - types.keys()):
+        message = f"a stored {record.__name__} has a field that this triflux does not know: {min(unknown)}"
+        raise TfxError(message, fix="update triflux")
+    return record(**{name: _from_json(types[name], value[name], strict=strict) for name in types if name in value})

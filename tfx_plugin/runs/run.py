@@ -3,21 +3,27 @@
 import contextlib
 import copy
 import dataclasses
+import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from tfx_plugin.runs.codec import decode, encode
-from tfx_plugin.runs.records import Problem, RunRecord
+from tfx_plugin.runs.records import Problem, RunRecord, decode, encode
 from tfx_plugin.runs.store import Store
-from tfx_plugin.state import watchlist
+from tfx_plugin.snapshots import Snapshots
+from tfx_plugin.state import authorship, files, watchlist
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.literals import Status
-from tfx_plugin.state.text import one_line
+from tfx_plugin.state.text import one_line, some_of
 
 T = TypeVar("T")
+
+PARENT_JOBS = "TFX_JOBS"
+"""The jobs that a process runs under, outermost first. It limits nesting, and marks what a job leaves running."""
+
+_REPORT_FIELDS = "report.json"
 
 
 class Cancelled(Exception):
@@ -30,6 +36,10 @@ class NotDone(TfxError):
     def __init__(self, status: Status, message: str, *, fix: str) -> None:
         super().__init__(message, fix=fix)
         self.status: Status = status
+
+
+def parent_jobs(env: Mapping[str, str] = os.environ) -> list[str]:
+    return env.get(PARENT_JOBS, "").split()
 
 
 def cancel_request(record: RunRecord, worker: str | None = None) -> Path:
@@ -52,7 +62,7 @@ class Run:
         self._shared = _Shared(record, threading.RLock())
 
     def for_worker(self, name: str, index: int) -> Self:
-        """The same run as one member of a team sees it: with steps, log lines and a stop of its own."""
+        """The same run as one worker of a team sees it: with steps, log lines and a stop of its own."""
         view = copy.copy(self)
         view.worker, view.env = name, {"TFX_WORKER_INDEX": str(index)}
         return view
@@ -133,12 +143,50 @@ class Run:
     def _note_authors(self) -> None:
         if not self.record.changed:
             return
-        from tfx_plugin.runs import authors
 
         try:
-            authors.note_run(self.store, self.record)
+            _record_authors(self.store, self.record)
         except (OSError, TfxError) as error:
             self.notice(f"could not record who wrote these changes: {error}")
 
     def _signed(self, text: str) -> str:
         return f"[{self.worker}] {text}" if self.worker else text
+
+
+def save_report(run: Run, markdown: str, fields: Mapping[str, object]) -> None:
+    path = run.record.folder / "answer.md"
+    path.write_text(markdown, encoding="utf-8", errors="replace")
+    (run.record.folder / _REPORT_FIELDS).write_text(encode(fields), encoding="utf-8")
+    run.update(answer_path=str(path))
+
+
+def report_fields(record: RunRecord) -> dict[str, Any]:
+    return files.read_json(str(record.folder / _REPORT_FIELDS))
+
+
+def snapshot_before(run: Run, *, since: str | None = None) -> str:
+    snapshot = Snapshots(run.root).take(f"{run.id}/before", since=since)
+    run.update(before=snapshot.id)
+    if snapshot.skipped and run.request.access != "read":
+        run.notice(f"too big or unreadable, so `tfx undo` does not cover: {some_of(snapshot.skipped)}")
+    return snapshot.id
+
+
+def snapshot_after(run: Run) -> None:
+    if before := run.record.before:
+        snapshots = Snapshots(run.root)
+        after = snapshots.take(f"{run.id}/after", since=before).id
+        run.update(after=after, changed=snapshots.changed(before, after))
+
+
+def _record_authors(store: Store, record: RunRecord) -> None:
+    """Record the vendors of a run's writing jobs as the authors of what it changed. An undo has none."""
+    jobs = store.jobs(record.id) + (store.jobs(record.merges) if record.merges else [])
+    vendors = {job.vendor for job in jobs if job.access != "read" and job.worker not in record.losers}
+    if not (vendors and record.before and record.after):
+        return
+    root = Path(record.root).resolve()
+    snapshots = Snapshots(root)
+    old, new = (snapshots.contents(snapshot, record.changed) for snapshot in (record.before, record.after))
+    for name, before, after in zip(record.changed, old, new, strict=True):
+        authorship.note_edit(str(root / name), before, after, vendors, began=record.started)

@@ -8,35 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.runs.codec import decode, encode
-from tfx_plugin.runs.records import Job, Request, RunRecord
-from tfx_plugin.runs.tally_schema import TALLIES
-from tfx_plugin.state import locks, paths
+from tfx_plugin.runs.migrations import MIGRATIONS, SQL_FUNCTIONS
+from tfx_plugin.runs.records import Job, Request, RunRecord, decode, encode
+from tfx_plugin.state import paths
 from tfx_plugin.state.errors import TfxError
-
-# Append only: a store's user_version counts the migrations that it has had.
-MIGRATIONS = (
-    """
-    CREATE TABLE runs (id TEXT PRIMARY KEY, root BLOB NOT NULL, status TEXT NOT NULL,
-                       started REAL NOT NULL, record TEXT NOT NULL);
-    CREATE INDEX runs_by_root ON runs (root, started);
-    CREATE INDEX runs_by_status ON runs (root, status);
-    CREATE INDEX runs_by_start ON runs (started);
-    CREATE TABLE requests (run TEXT PRIMARY KEY REFERENCES runs ON DELETE CASCADE, record TEXT NOT NULL);
-    CREATE TABLE jobs (id TEXT PRIMARY KEY, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
-                       session TEXT, record TEXT NOT NULL);
-    CREATE INDEX jobs_by_run ON jobs (run);
-    CREATE INDEX jobs_by_session ON jobs (session);
-    CREATE TABLE steps (run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, name TEXT NOT NULL,
-                        result TEXT NOT NULL, PRIMARY KEY (run, name));
-    CREATE TABLE findings (root BLOB NOT NULL, id TEXT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (root, id));
-    CREATE TABLE agents (name TEXT PRIMARY KEY, registered REAL NOT NULL);
-    CREATE TABLE mail (id INTEGER PRIMARY KEY AUTOINCREMENT, recipient TEXT NOT NULL,
-                       shown INTEGER NOT NULL DEFAULT 0, record TEXT NOT NULL);
-    CREATE INDEX mail_by_recipient ON mail (recipient, id);
-    """,
-    TALLIES,
-)
 
 
 class Store:
@@ -130,12 +105,16 @@ class Store:
         return int(self.query("PRAGMA user_version")[0])
 
     def _migrate(self) -> None:
+        from filelock import FileLock
+
         # SQLite does not wait for other connections when it switches to WAL.
-        with locks.hold(f"{self._path}.lock"):
+        with FileLock(f"{self._path}.lock"):
             version = self._version()
             if version > len(MIGRATIONS):
                 raise TfxError(f"{self._path} was written by a newer triflux", fix="update triflux")
             self._db.execute("PRAGMA journal_mode = WAL")
+            for function in SQL_FUNCTIONS:
+                self._db.create_function(function.__name__, 1, function)
             for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
                 self._db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from tfx_plugin.runs import detached, follower, lookup
+from tfx_plugin.runs import job, lookup, process
 from tfx_plugin.runs.records import Problem, Request, RunRecord
 from tfx_plugin.runs.run import Cancelled, NotDone, Run, cancel_request
 from tfx_plugin.runs.store import Store
@@ -25,11 +25,11 @@ _ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
 _PR_SET_CHILD_SUBREAPER = 36
 
 _held: dict[str, BinaryIO] = {}
-"""The lock of each run that this process is inside `recorded` or `revived` for."""
+"""The lock of each run that this process is inside `new_run` or `resumed_run` for."""
 
 
 @contextlib.contextmanager
-def recorded(request: Request, root: Path, notices: Sequence[str] = ()) -> Iterator[RunRecord]:
+def new_run(request: Request, root: Path, notices: Sequence[str] = ()) -> Iterator[RunRecord]:
     """A new run. Its lock is taken before it is stored, so it never shows as running without an owner."""
     with Store() as store:
         record = RunRecord(
@@ -51,9 +51,9 @@ def recorded(request: Request, root: Path, notices: Sequence[str] = ()) -> Itera
 
 
 @contextlib.contextmanager
-def revived(ended: RunRecord) -> Iterator[RunRecord]:
-    """A run that had ended, running again. Like `recorded`, but its journal is kept."""
-    with Store() as store, lookup.settling(ended):
+def resumed_run(ended: RunRecord) -> Iterator[RunRecord]:
+    """A run that had ended, running again. Like `new_run`, but its journal is kept."""
+    with Store() as store, lookup.record_lock(ended):
         run = Run(store, store.get(ended.id))
         lookup.require_ended(run.record)
         lock = locks.hold(watchlist.supervisor_lock(run.id))
@@ -78,9 +78,9 @@ def _holding(record: RunRecord, lock: BinaryIO) -> Iterator[None]:
 
 
 def detach(record: RunRecord, work: Work) -> None:
-    """Call this inside `recorded` or `revived`, with no store open and no other thread: it may fork."""
-    if detached.can_fork():
-        detached.fork(lambda announce: _supervise(record, work, announce), record.log_path)
+    """Call this inside `new_run` or `resumed_run`, with no store open and no other thread: it may fork."""
+    if process.can_fork():
+        _fork(lambda announce: _supervise(record, work, announce), record.log_path)
     else:
         _spawn(record, work)
 
@@ -90,10 +90,12 @@ def _spawn(record: RunRecord, work: Work) -> None:
 
     with record.log_path.open("ab") as log:
         # Through a pipe, because the settings may hold keys.
-        detached.start(__name__, lock=_held[record.id], log=log, stdin=pickle.dumps((os.getcwd(), record, work)))
+        process.start_detached(
+            __name__, lock=_held[record.id], log=log, stdin=pickle.dumps((os.getcwd(), record, work))
+        )
 
 
-def _take_over() -> None:
+def _spawned_main() -> None:
     """The spawned supervisor's start."""
     import pickle
 
@@ -110,7 +112,7 @@ def _supervise(record: RunRecord, work: Work, announce: Callable[[], None]) -> N
         run.update(pid=os.getpid())
         announce()
         _adopt_orphans()
-        _carry_out(run, work)
+        _run_to_end(run, work)
 
 
 def _adopt_orphans() -> None:
@@ -120,7 +122,7 @@ def _adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def _carry_out(run: Run, work: Work) -> None:
+def _run_to_end(run: Run, work: Work) -> None:
     status: Status = "failed"
     try:
         work(run)
@@ -132,14 +134,14 @@ def _carry_out(run: Run, work: Work) -> None:
     except TfxError as expected:
         error = Problem(expected.message, expected.fix)
     except OSError as refusal:
-        error = Problem(str(refusal), "mend that, then try again")
+        error = Problem(str(refusal), "fix the error above and run the command again")
     except Exception as bug:
-        detached.log_traceback()
+        _log_traceback()
         error = Problem(f"a bug in triflux: {bug!r}", f"please report it, with {run.record.log_path}")
-    from tfx_plugin.runs import strays
+    from tfx_plugin.runs import orphans
 
-    strays.end_adopted()
-    follower.close_open(run)
+    orphans.stop_descendants()
+    job.close_unfinished_jobs(run)
     run.finish(status, error)
 
 
@@ -152,5 +154,46 @@ def _claim_id() -> str:
             return run_id
 
 
+def _fork(main: Callable[[Callable[[], None]], None], log_path: Path) -> None:
+    """Returns once `main`, in the new process, has called its argument."""
+    if sys.platform == "win32":  # For mypy.
+        raise NotImplementedError
+    ready, announce = os.pipe()
+    if child := os.fork():
+        os.close(announce)
+        os.waitpid(child, 0)
+        os.read(ready, 1)
+        os.close(ready)
+        return
+    try:
+        os.setsid()
+        # The second fork makes it nobody's child, out of reach of whoever kills the caller's process tree.
+        if os.fork() == 0:
+            _leave_caller(log_path)
+            main(lambda: os.close(announce))
+    except BaseException:
+        _log_traceback()
+    finally:
+        os._exit(0)
+
+
+def _log_traceback() -> None:
+    import traceback
+
+    traceback.print_exc()
+
+
+def _leave_caller(log_path: Path) -> None:
+    """Let go of the caller's streams, or whoever reads them would wait for the run's end."""
+    with open(os.devnull, "rb") as nothing, log_path.open("ab") as log:
+        for source, stream in ((nothing, 0), (log, 1), (log, 2)):
+            os.dup2(source.fileno(), stream)
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        # What Python opens is not inheritable, so the inheritable ones came from the caller.
+        with contextlib.suppress(OSError):
+            if descriptor > 2 and os.get_inheritable(descriptor):
+                os.close(descriptor)
+
+
 if __name__ == "__main__":
-    _take_over()
+    _spawned_main()

@@ -13,6 +13,11 @@ from tfx_plugin.state.errors import TfxError
 
 MAX_NAMED = 20
 
+_OPTIONS = (
+    "--git-dir=.", "-c", "core.ignoreCase=false", "-c", "core.quotePath=false",
+    "-c", f"core.attributesFile={os.devnull}",
+)  # fmt: skip
+
 
 def revert(root: Path, before: Tree, after: Tree, now: Tree) -> list[str]:
     paths = [path for path in changed_files(before, after) if now.hides(path) or now.file(path) != before.file(path)]
@@ -122,12 +127,6 @@ def _create(path: Path, file: File, content: bytes) -> None:
 def _named(paths: set[str]) -> str:
     names = [path if path.isprintable() else repr(path) for path in sorted(paths)[:MAX_NAMED]]
     return ", ".join(names) + (f" and {len(paths) - MAX_NAMED:,} more" if len(paths) > MAX_NAMED else "")
-
-
-_OPTIONS = (
-    "--git-dir=.", "-c", "core.ignoreCase=false", "-c", "core.quotePath=false",
-    "-c", f"core.attributesFile={os.devnull}",
-)  # fmt: skip
 
 
 def write_patch(before: Tree, after: Tree, out: IO[bytes]) -> None:

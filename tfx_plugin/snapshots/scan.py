@@ -22,6 +22,12 @@ SETTLING_NS = 2_000_000_000
 
 Stamps = dict[str, int | None]
 
+MAX_FILE_BYTES = 100_000_000
+MAX_PLAIN_FILES = 50_000
+MAX_PLAIN_BYTES = 2_000_000_000
+
+VERSION_CONTROL = frozenset({".git", ".hg", ".jj", ".svn"})
+
 
 class Scan:
     """One pass. It reads only files whose stamp, a hash of their status, is not in the last pass's index."""
@@ -171,11 +177,6 @@ class Scan:
         return Identity(status.st_ino, status.st_mtime_ns)
 
 
-MAX_FILE_BYTES = 100_000_000
-MAX_PLAIN_FILES = 50_000
-MAX_PLAIN_BYTES = 2_000_000_000
-
-
 def require_project(root: Path) -> None:
     """Refuse a folder that is more likely all of the user's files than a project."""
     is_home = root == Path.home().resolve()
@@ -206,9 +207,6 @@ def _file_sizes(root: Path) -> Iterator[int]:
         for name in names:
             with suppress(OSError):
                 yield os.lstat(f"{folder}/{name}").st_size
-
-
-VERSION_CONTROL = frozenset({".git", ".hg", ".jj", ".svn"})
 
 
 def ignored_in_repository(top: Path) -> set[str]:

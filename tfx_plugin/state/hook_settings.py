@@ -16,28 +16,15 @@ UNAPPLIED = "config.toml has changed: `tfx hud` applies it"
 _MAX_BYTES = 1_000_000
 
 
-def leave(config: dict[str, Any], changed: float) -> None:
-    """`changed` is the file's time from before it was read, so that an edit in between shows as unapplied."""
-    copy = {"changed": changed, **{name: config[name] for name in TABLES if name in config}}
-    if not (changed or config):
-        files.discard(_path())
-    elif copy != files.read_json(_path()):
-        try:
-            paths.private_state_dir()
-            files.write_json(_path(), copy)
-        except OSError:
-            pass
-
-
 def table(name: str) -> dict[str, Any]:
-    found = files.read_json(_path()).get(name)
+    found = files.read_json(paths.hook_settings_copy()).get(name)
     return found if isinstance(found, dict) and os.path.exists(paths.user_config()) else {}
 
 
 def unapplied_edit() -> float | None:
     """The time of an edit that may concern hooks, and that no `tfx` command has read yet."""
     changed = files.modified(paths.user_config())
-    if not changed or (copy := files.read_json(_path())).get("changed") == changed:
+    if not changed or (copy := files.read_json(paths.hook_settings_copy())).get("changed") == changed:
         return None
     return changed if any(name in copy for name in TABLES) or _names_a_table() else None
 
@@ -49,7 +36,3 @@ def _names_a_table() -> bool:
     except OSError:
         return False
     return bool(re.search(rb"(effort|hud)\s*(]|\.|=\s*{)", text))
-
-
-def _path() -> str:
-    return os.path.join(paths.state_dir(), "hook-settings.json")

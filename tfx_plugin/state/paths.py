@@ -25,13 +25,24 @@ def _ours(variable: str, *default: str, windows: tuple[str, ...]) -> str:
     return os.path.join(_folder(variable, *default), "triflux")
 
 
-def claude_dir() -> str:
-    return _folder("CLAUDE_CONFIG_DIR", ".claude")
+def claude_dir(env: Mapping[str, str] = os.environ) -> str:
+    """The settings folder of a Claude Code that is started with `env`."""
+    return env.get("CLAUDE_CONFIG_DIR") or os.path.join(_home(env), ".claude")
+
+
+def claude_json(env: Mapping[str, str] = os.environ) -> str:
+    """Where that Claude Code keeps its MCP servers and what it knows of projects."""
+    return os.path.join(env.get("CLAUDE_CONFIG_DIR") or _home(env), ".claude.json")
+
+
+def _home(env: Mapping[str, str]) -> str:
+    # On Windows the CLIs go by USERPROFILE, whatever a shell has put in HOME.
+    return (not system.IS_WINDOWS and env.get("HOME")) or os.path.expanduser("~")
 
 
 def codex_dir(env: Mapping[str, str]) -> str:
     """For a Codex that is started with `env`."""
-    return env.get("CODEX_HOME") or os.path.join(env.get("HOME") or os.path.expanduser("~"), ".codex")
+    return env.get("CODEX_HOME") or os.path.join(_home(env), ".codex")
 
 
 def config_dir() -> str:
@@ -93,3 +104,7 @@ def private_state_dir(*parts: str) -> str:
     path = os.path.join(state_dir(), *parts)
     os.makedirs(path, mode=0o700, exist_ok=True)
     return path
+
+
+def hook_settings_copy() -> str:
+    return os.path.join(state_dir(), "hook-settings.json")

@@ -1,7 +1,8 @@
-"""Finding a program and starting it, in the one way that doctor and launch share."""
+"""Finding a program, and running a short command."""
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 import shutil
@@ -9,13 +10,18 @@ import subprocess
 from collections.abc import Mapping, Sequence
 
 from tfx_plugin.state import system
-from tfx_plugin.state.errors import Misuse
+from tfx_plugin.state.errors import Misuse, TfxError
 
+_ERROR_CHARS = 2000
 _BATCH = (".cmd", ".bat")
 # How a shim from npm or pnpm ends: with a file named from the shim's own folder, then all the arguments.
 _TARGET = r'"%~?dp0%?\\(?P<target>[^"%]+)" +%\*\s*$'
 _RUNS_SCRIPT = rf'(?:"%_prog%"|\bnode)(?P<flags>(?: +-[\w=-]+)*) +{_TARGET}'
 _RUNS_PROGRAM = rf"^@?{_TARGET}"
+
+
+class CommandFailed(TfxError):
+    """A short command could not start, took too long, or exited with an error."""
 
 
 def find(name: str) -> str | None:
@@ -39,14 +45,53 @@ def direct(argv: Sequence[str]) -> list[str]:
     return [*(_behind(program) if program.lower().endswith(_BATCH) else [program]), *argv[1:]]
 
 
-def capture(
-    argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: str, seconds: float
+def run(
+    argv: Sequence[str],
+    *,
+    name: str | None = None,
+    cwd: str | os.PathLike[str] | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: str = "",
+    seconds: float = 60,
+    fix: str = "run it by hand to see what is wrong",
 ) -> subprocess.CompletedProcess[str]:
-    """Run a short command to its end, or raise TimeoutExpired."""
-    return subprocess.run(
-        direct(argv), cwd=cwd, env=env, input=stdin, timeout=seconds,
-        capture_output=True, encoding="utf-8", errors="replace",
-    )  # fmt: skip
+    """Run a short command to its end, whatever its exit code. Raises CommandFailed if it cannot start or hangs.
+
+    `name` is what an error calls it, in place of its first words.
+    """
+    try:
+        return subprocess.run(
+            direct(argv), cwd=cwd, env=env, input=stdin, timeout=seconds,
+            capture_output=True, encoding="utf-8", errors="replace",
+        )  # fmt: skip
+    except subprocess.TimeoutExpired:
+        raise CommandFailed(f"{name or _label(argv)} did not finish in {seconds:g} s", fix=fix) from None
+    except OSError as error:
+        raise CommandFailed(f"{name or _label(argv)} cannot start: {error.strerror}", fix=fix) from None
+
+
+def output(
+    argv: Sequence[str],
+    *,
+    name: str | None = None,
+    cwd: str | os.PathLike[str] | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: str = "",
+    seconds: float = 60,
+    fix: str = "run it by hand to see what is wrong",
+) -> str:
+    """Like `run`, but returns what the command printed, and any exit code but 0 raises CommandFailed too."""
+    done = run(argv, name=name, cwd=cwd, env=env, stdin=stdin, seconds=seconds, fix=fix)
+    if done.returncode:
+        printed = f"{done.stderr.strip()}\n{done.stdout.strip()}".strip()
+        raise CommandFailed(f"{name or _label(argv)} failed: {printed[:_ERROR_CHARS]}", fix=fix)
+    return done.stdout
+
+
+def _label(argv: Sequence[str]) -> str:
+    """The program and its verbs. Flags and values are left out, as they may be long or hold a secret."""
+    verbs = itertools.takewhile(lambda word: word.isalpha(), argv[1:3])
+    return f"`{' '.join([os.path.basename(argv[0]), *verbs])}`"
 
 
 def shell_line(command: str) -> list[str]:
@@ -84,3 +129,8 @@ def _behind(shim: str) -> list[str]:
         f"{shim} is a batch file, which could take its arguments for commands",
         fix="install the program with npm, or give the path of its .exe",
     )
+
+
+def require(program: str, package: str) -> None:
+    if not find(program):
+        raise TfxError(f"{program} is not on PATH", fix=f"install {package}, then try again")

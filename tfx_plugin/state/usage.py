@@ -18,6 +18,15 @@ _LIFE_WITHOUT_RESET = 5 * 3600
 _FURTHEST_RESET = 400 * 86400
 _MAX_PERCENT = 9999  # A spend window can pass 100.
 
+_THREADS = 32
+_TAIL_BYTES = 256 * 1024
+_DATE_LEVELS = 3  # sessions/YYYY/MM/DD
+
+LIMIT_WITHOUT_RESET = 15 * 60
+"""For how many seconds a limit that names no reset time is believed."""
+_FIRST_LANES = ("claude", "codex")
+_CLOCK_SLACK = 60
+
 
 class Window:
     """Not a dataclass, which would add half to a hook's time."""
@@ -69,11 +78,6 @@ def as_time(value: object) -> float | None:
             return None
     epoch = as_number(value)
     return epoch / 1000 if epoch and epoch > 1e11 else epoch or None
-
-
-_THREADS = 32
-_TAIL_BYTES = 256 * 1024
-_DATE_LEVELS = 3  # sessions/YYYY/MM/DD
 
 
 def recent_rollouts() -> list[tuple[float, str]]:
@@ -136,12 +140,6 @@ def _read_record(line: bytes, changed: float) -> list[Window]:
         if isinstance(figures, dict)
     )
     return parse_windows(found, min(changed, as_time(record.get("timestamp")) or changed))
-
-
-LIMIT_WITHOUT_RESET = 15 * 60
-"""For how many seconds a limit that names no reset time is believed."""
-_FIRST_LANES = ("claude", "codex")
-_CLOCK_SLACK = 60
 
 
 def lanes() -> list[str]:

@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import jinja2
 
+_SPAN_OR_MARKUP = re.compile(r"(?P<span>(?<!`)`[^`\n]+`(?!`))|[\\`<\[]|^ {0,3}(?=[#~=])", re.MULTILINE)
+_CODE_BLOCK = re.compile(r"(^```[a-z]*\n(?:(?!```).)*\n```$)", re.MULTILINE | re.DOTALL)
+
 
 def render(template: str, /, **values: object) -> str:
     return _environment().get_template(f"{template}.md.j2").render(values)
@@ -29,10 +32,6 @@ def _environment() -> "jinja2.Environment":
     environment.filters["quoted"] = functools.partial(json.dumps, ensure_ascii=False)
     environment.filters.update(plain=plain_text, code=code_span)
     return environment
-
-
-_SPAN_OR_MARKUP = re.compile(r"(?P<span>(?<!`)`[^`\n]+`(?!`))|[\\`<\[]|^ {0,3}(?=[#~=])", re.MULTILINE)
-_CODE_BLOCK = re.compile(r"(^```[a-z]*\n(?:(?!```).)*\n```$)", re.MULTILINE | re.DOTALL)
 
 
 def plain_text(text: str, *, with_blocks: bool = False) -> str:

@@ -1,10 +1,12 @@
 """A worker carries out the plan, until the check passes and no task is left."""
 
-from tfx_plugin.flows.tx import openspec, steps
-from tfx_plugin.flows.work.orders import order
-from tfx_plugin.flows.work.persistence import Setback, by_check, persist
-from tfx_plugin.runs.crew import Crew
+from tfx_plugin.flows import Flow
+from tfx_plugin.flows.tx import openspec, shared
+from tfx_plugin.flows.tx.shared import StepParams, prepare_step
+from tfx_plugin.runs.context import RunContext, job_request
 from tfx_plugin.state.errors import Misuse
+from tfx_plugin.steps.proof import AttemptFailure, check_judge
+from tfx_plugin.steps.retry import work_until_accepted
 
 _TASK = (
     "Carry out the OpenSpec change: read its context files, do each open task, and tick it (`- [x]`) once it is "
@@ -13,19 +15,32 @@ _TASK = (
 )
 
 
-def flow(crew: Crew) -> None:
-    run, request = crew.run, crew.run.request
-    with steps.committing(crew, "Apply") as tx:
+def run_flow(ctx: RunContext, params: StepParams) -> None:
+    run, request = ctx.run, ctx.run.request
+    with shared.committing(ctx, params.slug, "Apply") as tx:
 
-        def judge(label: str) -> Setback | None:
-            if setback := by_check(crew, request.check)(label):
-                return setback
+        def judge(label: str) -> AttemptFailure | None:
+            if failure := check_judge(ctx, request.check)(label):
+                return failure
             left = openspec.tasks(run.root, tx.slug).left
-            return Setback("tasks are still open", "\n".join(left), "run `tfx tx apply` again") if left else None
+            return AttemptFailure("tasks are still open", "\n".join(left), "run `tfx tx apply` again") if left else None
 
         tasks = openspec.tasks(run.root, tx.slug)
         if not tasks.are_planned:
             raise Misuse(f"{tx.slug} has no plan yet", fix="run `tfx tx plan`")
         material = {"goal": tx.goal, "openspec_instructions": tasks.instructions, "objection": tx.objection}
-        persist(crew, order(crew, "apply", request.role, lane=request.lane, task=_TASK, cwd=None, **material), judge)
+        work_until_accepted(
+            ctx, job_request(ctx, "apply", request.role, lane=request.lane, task=_TASK, cwd=None, **material), judge
+        )
         tx.save(run.root, objection="")
+
+
+FLOW = Flow(
+    run=run_flow,
+    params=StepParams,
+    prepare=prepare_step,
+    access="write",
+    check="required",
+    accepts={"cli", "context"},
+    role="executor",
+)

@@ -1,4 +1,4 @@
-"""The user's working tree and branches, as a transaction finds and moves them. Nothing here overwrites a file."""
+"""The user's working tree and branches, here and on the remote. Nothing here overwrites anyone's work."""
 
 from pathlib import Path
 from typing import BinaryIO
@@ -6,9 +6,9 @@ from typing import BinaryIO
 from tfx_plugin.flows.tx.record import Transaction, stored
 from tfx_plugin.git import commits, secrets
 from tfx_plugin.git.command import as_text, find_root, git, is_repository, split_paths
-from tfx_plugin.git.commits import resolve
+from tfx_plugin.git.commits import contains, resolve
+from tfx_plugin.runs.context import try_to_lock_tree
 from tfx_plugin.runs.store import Store
-from tfx_plugin.runs.tree import try_to_own
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
 from tfx_plugin.state.text import some_of
 
@@ -21,9 +21,9 @@ def repository(cwd: Path) -> Path:
     return root
 
 
-def owning(root: Path) -> BinaryIO:
+def tree_lock(root: Path) -> BinaryIO:
     with Store() as store:
-        owned = try_to_own(store, root)
+        owned = try_to_lock_tree(store, root)
     if owned is None:
         raise StillRunning("another run is at work in this tree", fix="`tfx status` shows it; wait for it or cancel it")
     return owned
@@ -111,3 +111,52 @@ def fast_forward(root: Path, name: str, commit: str) -> None:
 def _holder(root: Path, name: str) -> Path | None:
     folder = as_text(git(root, "for-each-ref", "--format=%(worktreepath)", f"refs/heads/{name}"))
     return Path(folder).resolve() if folder else None
+
+
+def remote_of(root: Path, branch: str) -> str | None:
+    remotes = as_text(git(root, "remote")).splitlines()
+    choices = [setting(root, f"branch.{branch}.remote"), "origin", *remotes]
+    return next((name for name in choices if name in remotes), None)
+
+
+def default_branch(root: Path, remote: str) -> str:
+    """Empty if git does not know it."""
+    target = as_text(git(root, "symbolic-ref", "--quiet", f"refs/remotes/{remote}/HEAD", ok=(0, 1)))
+    return target.removeprefix(f"refs/remotes/{remote}/")
+
+
+def latest_base(root: Path, tx: Transaction) -> str:
+    if tx.remote:
+        git(root, "fetch", "--quiet", "--", tx.remote, f"+refs/heads/{tx.base}:{tx.base_ref}")
+    return tip(root, tx.base_ref)
+
+
+def push(root: Path, tx: Transaction, commit: str) -> Transaction:
+    theirs = _remote_tip(root, tx)
+    if theirs and theirs not in tx.pushed and not (resolve(root, theirs) and contains(root, tx.ref, theirs)):
+        fix = f"take them with `git pull --no-rebase {tx.remote} {tx.branch}` and verify again, or delete that branch"
+        raise TfxError(f"{tx.branch} on {tx.remote} has commits that were not verified here", fix=fix)
+    if commit not in tx.pushed:
+        tx = tx.save(root, pushed=[*tx.pushed, commit])
+    if theirs != commit:
+        _replace_remote_branch(root, tx, theirs, commit)
+    return tx
+
+
+def delete_remote_branch(root: Path, tx: Transaction) -> None:
+    """Delete the remote branch, unless someone has added to it."""
+    if tx.pushed and (theirs := _remote_tip(root, tx)) in tx.pushed:
+        _replace_remote_branch(root, tx, theirs, "")
+
+
+def _remote_tip(root: Path, tx: Transaction) -> str:
+    return as_text(git(root, "ls-remote", "--", str(tx.remote), tx.ref)).partition("\t")[0]
+
+
+def _replace_remote_branch(root: Path, tx: Transaction, old: str, new: str) -> None:
+    """With the user's pre-push hook, which may scan for secrets or upload LFS files."""
+    # The last value is our own, which switches hooks off.
+    configured = setting(root, "--type=path", "--get-all", "core.hooksPath").splitlines()[:-1]
+    hooks = configured[-1] if configured else root / as_text(git(root, "rev-parse", "--git-common-dir")) / "hooks"
+    options = ("--quiet", "--no-follow-tags", f"--force-with-lease={tx.ref}:{old}")
+    git(root, "-c", f"core.hooksPath={hooks}", "push", *options, "--", str(tx.remote), f"{new}:{tx.ref}")

@@ -1,15 +1,22 @@
 """Closing a transaction. Each step first looks at what is so, which lets it be repeated after any interruption."""
 
+import dataclasses
 import time
+from pathlib import Path
 
-from tfx_plugin.flows.tx import checkout, landing, remote, steps
+from tfx_plugin.flows import (
+    Flow,
+)
+from tfx_plugin.flows.tx import checkout, links, openspec, shared
+from tfx_plugin.flows.tx.commands import status_of
 from tfx_plugin.flows.tx.github import GitHub, Pull
-from tfx_plugin.flows.tx.record import Transaction
+from tfx_plugin.flows.tx.record import Landing, Transaction, Verdict
+from tfx_plugin.flows.tx.shared import StepParams
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import GitFailed, git
-from tfx_plugin.runs import report
-from tfx_plugin.runs.crew import Crew
-from tfx_plugin.runs.run import Run
+from tfx_plugin.git.command import GitFailed, as_text, git
+from tfx_plugin.runs.context import RunContext
+from tfx_plugin.runs.records import Request, encode
+from tfx_plugin.runs.run import NotDone, Run, save_report
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.text import some_of
 
@@ -18,22 +25,35 @@ _POLL_SECONDS = 5
 _SECONDS_FOR_CI_TO_START = 120
 
 
-def flow(crew: Crew) -> None:
-    run, root, slug = crew.run, crew.run.root, steps.step_of(crew).slug
-    with checkout.owning(root):
+def request_for(cwd: Path, ci_seconds: float) -> Request:
+    """Closing needs no lane. As a run it outlives its terminal, and is cancelled only between steps."""
+    root = checkout.repository(cwd)
+    with checkout.tree_lock(root):
+        tx = checkout.unfinished(root)
+    params = encode(StepParams(tx.slug, checkout.tip(root), ci_seconds))
+    return Request("tx.close", f"Close {tx.slug}", str(root), "verifier", "read", params=params)
+
+
+def run_flow(ctx: RunContext, params: StepParams) -> None:
+    run, root, slug = ctx.run, ctx.run.root, params.slug
+    with checkout.tree_lock(root):
         tx = checkout.unfinished(root)
         if tx.slug != slug:
             raise Misuse(f"this run closes {slug}, not {tx.slug}", fix="run `tfx tx close`")
         if not tx.merged:
             checkout.switch(root, tx.branch)
-            tx = tx.save(root, merged=merged) if (merged := _merged_already(run, tx)) else _merge(crew, tx)
+            tx = (
+                tx.save(root, merged=merged)
+                if (merged := _merged_already(run, tx))
+                else _merge(ctx, tx, params.ci_seconds)
+            )
         _clean_up(run, tx)
-    crew.tree.is_unproven = False
+    ctx.tree.is_unproven = False
     run.update(verified=True)
     if tx.verdict and not tx.verdict.independent:
         run.notice("its review was not independent: the reviewer's vendor also wrote it")
     answer = f"Merged into {tx.base} as {str(tx.merged)[:7]}: {tx.title}"
-    report.leave(run, answer, {"commit": tx.merged, "pull_request": tx.pull})
+    save_report(run, answer, {"commit": tx.merged, "pull_request": tx.pull})
 
 
 def _merged_already(run: Run, tx: Transaction) -> str | None:
@@ -47,24 +67,24 @@ def _merged_already(run: Run, tx: Transaction) -> str | None:
     return pull.merged_as
 
 
-def _merge(crew: Crew, tx: Transaction) -> Transaction:
-    run, root = crew.run, crew.run.root
-    landing.require_verified(root, tx)
+def _merge(ctx: RunContext, tx: Transaction, ci_seconds: float) -> Transaction:
+    run, root = ctx.run, ctx.run.root
+    _require_verified(root, tx)
     github = GitHub(root, tx) if tx.remote else None
     for _ in range(_ROUNDS):
-        tx = landing.prepare(crew, tx, onto := remote.latest_base(root, tx))
+        tx = _prepare_landing(ctx, tx, onto := checkout.latest_base(root, tx))
         assert tx.landing
         commit = tx.landing.commit
         if github:
             run.stop_if_cancelled()
-            tx = remote.push(root, tx, commit)
+            tx = checkout.push(root, tx, commit)
             pull = github.open_pull()
             tx = tx.save(root, pull=pull.number)
-            _wait_for_green(crew, tx, github, pull, commit)
-        if remote.latest_base(root, tx) != onto:
+            _wait_for_green(ctx, tx, github, pull, commit, ci_seconds)
+        if checkout.latest_base(root, tx) != onto:
             run.notice(f"{tx.base} moved meanwhile, so the change was rebased and checked again")
             continue
-        landing.require_verified(root, tx)
+        _require_verified(root, tx)
         run.stop_if_cancelled()
         if github:
             return tx.save(root, merged=github.merge(pull.number, commit))
@@ -73,8 +93,8 @@ def _merge(crew: Crew, tx: Transaction) -> Transaction:
     raise TfxError(f"{tx.base} moved {_ROUNDS} times while the change was checked", fix="run `tfx tx close` again")
 
 
-def _wait_for_green(crew: Crew, tx: Transaction, github: GitHub, pull: Pull, commit: str) -> None:
-    run, patience, began, before = crew.run, steps.step_of(crew).ci_seconds, time.monotonic(), None
+def _wait_for_green(ctx: RunContext, tx: Transaction, github: GitHub, pull: Pull, commit: str, seconds: float) -> None:
+    run, began, before = ctx.run, time.monotonic(), None
     # Green counts when seen twice, as a quick check can pass before a slow one has been announced.
     while (ci := github.ci(commit)) != before or ci.state != "green":
         waited = time.monotonic() - began
@@ -82,10 +102,10 @@ def _wait_for_green(crew: Crew, tx: Transaction, github: GitHub, pull: Pull, com
             objection = f"CI is red on {pull.url}: {some_of(ci.names)}"
             tx.save(run.root, objection=objection)
             raise TfxError(objection, fix="mend it and verify again, or have CI run again; then repeat `tfx tx close`")
-        if ci.state == "none" and waited >= min(patience, _SECONDS_FOR_CI_TO_START):
+        if ci.state == "none" and waited >= min(seconds, _SECONDS_FOR_CI_TO_START):
             fix = "add CI that runs on pull requests, in this transaction; then verify and close again"
             raise TfxError(f"no CI check has run on {pull.url}, and that is not green", fix=fix)
-        if ci.state == "pending" and waited >= patience:
+        if ci.state == "pending" and waited >= seconds:
             raise TfxError(f"CI is still running on {pull.url}: {some_of(ci.names)}", fix="repeat `tfx tx close` later")
         if ci != before:
             run.log(f"CI on {pull.url}: {ci.state} {some_of(ci.names)}")
@@ -95,7 +115,7 @@ def _wait_for_green(crew: Crew, tx: Transaction, github: GitHub, pull: Pull, com
 
 def _clean_up(run: Run, tx: Transaction) -> None:
     assert tx.landing and tx.merged
-    root, base = run.root, remote.latest_base(run.root, tx)
+    root, base = run.root, checkout.latest_base(run.root, tx)
     if commits.resolve(root, tx.merged) and commits.differing(root, tx.landing.commit, tx.merged):
         run.notice(f"{tx.base} moved as GitHub merged, so the result is not the tree that was checked: check it now")
     try:
@@ -103,7 +123,7 @@ def _clean_up(run: Run, tx: Transaction) -> None:
     except GitFailed as failure:
         run.notice(f"your own {tx.base} was not updated: {failure.message}")
     try:
-        remote.withdraw(root, tx)
+        checkout.delete_remote_branch(root, tx)
     except GitFailed as failure:
         run.notice(f"{tx.branch} is still on {tx.remote}: {failure.message}")
     checkout.return_to(root, tx.base)
@@ -112,3 +132,64 @@ def _clean_up(run: Run, tx: Transaction) -> None:
     elif left:
         run.notice(f"{tx.branch} is kept, as it has commits that were not merged")
     tx.forget(root)
+
+
+def _require_verified(root: Path, tx: Transaction) -> Verdict:
+    checkout.current(root, tx.slug)
+    if tx.verdict is None:
+        raise TfxError(f"{tx.slug} is not verified", fix=f"its next step is `{status_of(root, tx).next}`")
+    checkout.require_at(root, tx.verdict.commit)
+    return tx.verdict
+
+
+def _prepare_landing(ctx: RunContext, tx: Transaction, onto: str) -> Transaction:
+    """With a `landing` on that commit of the base, which has passed the docs gate and the check."""
+    root = ctx.run.root
+    verdict, landing = _require_verified(root, tx), tx.landing
+    if not commits.contains(root, onto, verdict.fork):
+        # Its dropped commits would come back as part of the change, and nobody reviewed them.
+        raise TfxError(f"{tx.base} was rewritten since the review", fix="run `tfx tx verify` again")
+    if not (landing and (landing.source, landing.onto) == (verdict.commit, onto)):
+        landing = Landing(_squash(root, tx, verdict.commit, onto), verdict.commit, onto)
+        tx = tx.save(root, landing=landing)
+    if landing.passed == tx.check:
+        return tx
+    if broken := links.newly_broken(root, onto, landing.commit):
+        tx.save(root, objection="These links lead nowhere:\n" + "\n".join(broken))
+        raise TfxError(f"the docs have broken links: {some_of(broken)}", fix="mend them, then verify again")
+    # In the user's own tree, as only that has the ignored files that the check needs.
+    checkout.switch(root, "--detach", landing.commit)
+    try:
+        result = shared.check_commit(ctx, tx, landing.commit)
+    finally:
+        if checkout.tip(root) == landing.commit:
+            _switch_back(ctx.run, tx)
+    if not result.passed:
+        fix = f"read {result.log_path}; `git rebase {tx.base_ref}`, mend it, and verify again"
+        raise TfxError(f"on top of {tx.base}, the check failed with exit {result.exit_code}", fix=fix)
+    return tx.save(root, landing=dataclasses.replace(landing, passed=tx.check))
+
+
+def _switch_back(run: Run, tx: Transaction) -> None:
+    try:
+        checkout.switch(run.root, tx.branch)
+    except GitFailed:
+        if not checkout.uncommitted(run.root):
+            raise
+        git(run.root, "stash", "push", "--include-untracked", "--message", f"Written while {tx.slug} was checked")
+        run.notice(f"what was written during the check barred the way back to {tx.branch}; it is in `git stash list`")
+        checkout.switch(run.root, tx.branch)
+
+
+def _squash(root: Path, tx: Transaction, source: str, onto: str) -> str:
+    merged = commits.merge(root, onto, source, tx.title)
+    if merged.commit is None:
+        fix = f"`git rebase {tx.base_ref}`, resolve them, and verify again"
+        raise NotDone("conflict", f"these conflict with {tx.base}: {some_of(merged.conflicts)}", fix=fix)
+    tree = openspec.archived(root, merged.commit, tx.slug)
+    # commit-tree does not read this setting.
+    signing = ["--gpg-sign"] if checkout.setting(root, "--type=bool", "commit.gpgSign") == "true" else []
+    return as_text(git(root, "commit-tree", *signing, tree, "-p", onto, "-m", tx.title, "-m", tx.body))
+
+
+FLOW = Flow(run=run_flow, params=StepParams, access="read", check="none")

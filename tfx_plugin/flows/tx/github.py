@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlencode
 
-from tfx_plugin.flows.tx import checkout, programs
+from tfx_plugin.flows.tx import checkout
 from tfx_plugin.flows.tx.record import Transaction
+from tfx_plugin.runs.process import inherited_env
+from tfx_plugin.state import programs
 from tfx_plugin.state.errors import Misuse, TfxError
 
 _ADDRESS = re.compile(r"(?:\w+://)?(?:[^/@]+@)?([\w.-]+)(?::\d+/|[:/]/?)([\w.-]+)/([\w.-]+?)(?:\.git)?/?")
+_SECONDS = 300
 _UNDECIDED = (None, "pending")
 _HARMLESS = ("success", "skipped", "neutral")
 
@@ -103,10 +106,10 @@ class GitHub:
 
     def _api(self, path: str, *options: str, stdin: str = "") -> str:
         # These two would colour the JSON.
-        plain = ("env", "-u", "CLICOLOR_FORCE", "-u", "GH_FORCE_TTY")
-        argv = [*plain, "gh", "api", "--hostname", self._host, f"repos/{self._owner}/{self._name}/{path}", *options]
+        env = {name: value for name, value in inherited_env().items() if name not in ("CLICOLOR_FORCE", "GH_FORCE_TTY")}
+        argv = ["gh", "api", "--hostname", self._host, f"repos/{self._owner}/{self._name}/{path}", *options]
         fix = "see to that (`gh auth status` shows your login), then run `tfx tx close` again"
-        return programs.output("gh", argv, self._root, fix=fix, stdin=stdin)
+        return programs.output(argv, name="gh", cwd=self._root, env=env, stdin=stdin, seconds=_SECONDS, fix=fix)
 
 
 def _pull(fields: dict[str, Any]) -> Pull:

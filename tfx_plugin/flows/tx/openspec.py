@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfx_plugin.flows.tx import programs
 from tfx_plugin.git.command import as_text, git
-from tfx_plugin.state import paths
+from tfx_plugin.runs.process import inherited_env
+from tfx_plugin.state import paths, programs
 
 PACKAGE = "@fission-ai/openspec@1.13.2"
 FOLDER = "openspec"
+_SECONDS = 300
 _QUIET = ("OPENSPEC_TELEMETRY=0", "DO_NOT_TRACK=1", "OPENSPEC_NO_UPDATE_CHECK=1", "NO_COLOR=1")
 
 
@@ -27,7 +28,7 @@ def validation(slug: str) -> list[str]:
 
 
 def validate(root: Path, slug: str) -> None:
-    programs.output("OpenSpec", validation(slug), root, fix="mend the plan, by hand or with `tfx tx plan`")
+    _output(validation(slug), root, fix="correct the plan, by hand or with `tfx tx plan`")
 
 
 def planning_instructions(root: Path, slug: str) -> str:
@@ -71,7 +72,11 @@ def _has_folder(root: Path, commit: str) -> bool:
 
 
 def _run(folder: Path, *args: str) -> str:
-    return programs.output("OpenSpec", _argv(*args), folder, fix="mend what it reports, then try again")
+    return _output(_argv(*args), folder, fix="fix the error above and run the command again")
+
+
+def _output(argv: Sequence[str], folder: Path, *, fix: str) -> str:
+    return programs.output(argv, name="OpenSpec", cwd=folder, env=inherited_env(), seconds=_SECONDS, fix=fix)
 
 
 def _argv(*args: str) -> list[str]:

@@ -1,9 +1,15 @@
 """A worker writes the change's proposal, specs, design and tasks, until OpenSpec accepts them."""
 
-from tfx_plugin.flows.tx import openspec, steps
-from tfx_plugin.flows.work.orders import order
-from tfx_plugin.flows.work.persistence import Setback, by_check, persist
-from tfx_plugin.runs.crew import Crew
+import shlex
+
+from tfx_plugin.flows import Flow
+from tfx_plugin.flows.tx import openspec, shared
+from tfx_plugin.flows.tx.shared import StepParams, prepare_step
+from tfx_plugin.runs.context import RunContext, job_request
+from tfx_plugin.runs.records import Check
+from tfx_plugin.steps.draft import Draft
+from tfx_plugin.steps.proof import AttemptFailure, check_judge
+from tfx_plugin.steps.retry import work_until_accepted
 
 _TASK = (
     "Plan the goal as an OpenSpec change: write each artifact that the instructions describe, in their order, or "
@@ -12,15 +18,34 @@ _TASK = (
 )
 
 
-def flow(crew: Crew) -> None:
-    run, request = crew.run, crew.run.request
-    with steps.committing(crew, "Plan") as tx:
+def prepare(draft: Draft, params: StepParams) -> StepParams:
+    params = prepare_step(draft, params)
+    draft.change(check=Check(shlex.join(openspec.validation(params.slug)), draft.request.cwd))
+    return params
 
-        def judge(label: str) -> Setback | None:
+
+def run_flow(ctx: RunContext, params: StepParams) -> None:
+    run, request = ctx.run, ctx.run.request
+    with shared.committing(ctx, params.slug, "Plan") as tx:
+
+        def judge(label: str) -> AttemptFailure | None:
             if openspec.tasks(run.root, tx.slug).are_planned:
-                return by_check(crew, request.check)(label)
-            return Setback("the plan has no tasks", "Write them as `- [ ]` lines.", "run `tfx tx plan` again")
+                return check_judge(ctx, request.check)(label)
+            return AttemptFailure("the plan has no tasks", "Write them as `- [ ]` lines.", "run `tfx tx plan` again")
 
         instructions = run.step("instructions", str, lambda: openspec.planning_instructions(run.root, tx.slug))
         material = {"goal": tx.goal, "openspec_instructions": instructions, "check_that_must_pass": None}
-        persist(crew, order(crew, "plan", request.role, lane=request.lane, task=_TASK, cwd=None, **material), judge)
+        work_until_accepted(
+            ctx, job_request(ctx, "plan", request.role, lane=request.lane, task=_TASK, cwd=None, **material), judge
+        )
+
+
+FLOW = Flow(
+    run=run_flow,
+    params=StepParams,
+    prepare=prepare,
+    access="write",
+    check="none",
+    accepts={"cli", "context"},
+    role="executor",
+)

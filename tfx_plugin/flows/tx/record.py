@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from tfx_plugin.git.command import as_text, git
-from tfx_plugin.runs.codec import build
+from tfx_plugin.runs.records import from_json
 from tfx_plugin.state import files, paths
 from tfx_plugin.state.text import one_line
 
@@ -86,7 +86,7 @@ class Transaction:
 
 def stored(root: Path) -> list[Transaction]:
     records = (files.read_record(str(path), _VERSION) for path in sorted(_folder(root).glob("*.json")))
-    return [build(Transaction, record) for record in records if record]
+    return [from_json(Transaction, record) for record in records if record]
 
 
 def _folder(root: Path) -> Path:

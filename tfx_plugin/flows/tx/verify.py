@@ -3,17 +3,21 @@
 from pathlib import Path
 from typing import NoReturn
 
-from tfx_plugin.flows.reviews.portions import portion
-from tfx_plugin.flows.tx import checkout, openspec, steps
+from tfx_plugin.flows import (
+    Flow,
+)
+from tfx_plugin.flows.tx import checkout, openspec, shared
 from tfx_plugin.flows.tx.record import Transaction, Verdict
-from tfx_plugin.flows.work.opinions import Opinion, opinion_apart_from
-from tfx_plugin.flows.work.orders import order
+from tfx_plugin.flows.tx.shared import StepParams, prepare_step
 from tfx_plugin.git import changes
-from tfx_plugin.runs import authors, report
-from tfx_plugin.runs.crew import Crew
+from tfx_plugin.runs import authors
+from tfx_plugin.runs.context import RunContext, job_request
+from tfx_plugin.runs.run import save_report
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.files import last_lines
 from tfx_plugin.state.text import some_of
+from tfx_plugin.steps.diff_parts import split_diff
+from tfx_plugin.steps.verify import Opinion, opinion_apart_from
 
 _EVIDENCE_BYTES = 8000
 _QUESTION = (
@@ -23,28 +27,28 @@ _QUESTION = (
 )
 
 
-def flow(crew: Crew) -> None:
-    run, root, step = crew.run, crew.run.root, steps.step_of(crew)
-    with checkout.owning(root):
+def run_flow(ctx: RunContext, step: StepParams) -> None:
+    run, root = ctx.run, ctx.run.root
+    with checkout.tree_lock(root):
         tx = checkout.current(root, step.slug)
         checkout.require_at(root, step.head)
         tx = tx.save(root, verdict=None)
         _require_carried_out(root, tx)
-        if not (result := steps.check_commit(crew, tx, step.head)).passed:
+        if not (result := shared.check_commit(ctx, tx, step.head)).passed:
             output = last_lines(Path(result.log_path), _EVIDENCE_BYTES)
-            _turn_down(crew, tx, f"the check failed with exit {result.exit_code}", output)
+            _reject(ctx, tx, f"the check failed with exit {result.exit_code}", output)
         run.update(verified=None)
         fork = str(changes.find_span(root, (), base=tx.base_ref).base)
-        opinions = _review(crew, tx, changes.Span(fork, step.head))
+        opinions = _review(ctx, tx, changes.Span(fork, step.head), step.host)
         if objections := [opinion for opinion in opinions if not opinion.approve]:
-            _turn_down(crew, tx, f"{objections[0].lane} did not approve", "\n\n".join(o.reasons for o in objections))
+            _reject(ctx, tx, f"{objections[0].lane} did not approve", "\n\n".join(o.reasons for o in objections))
         checkout.require_at(root, step.head)
         reviewers = sorted({opinion.lane for opinion in opinions})
         verdict = Verdict(step.head, fork, reviewers, all(opinion.independent for opinion in opinions))
         tx.save(root, verdict=verdict, objection="")
     run.update(verified=True)
     fields = {"commit": verdict.commit, "independent": verdict.independent}
-    report.leave(run, "\n\n".join(opinion.reasons for opinion in opinions), fields)
+    save_report(run, "\n\n".join(opinion.reasons for opinion in opinions), fields)
 
 
 def _require_carried_out(root: Path, tx: Transaction) -> None:
@@ -56,9 +60,9 @@ def _require_carried_out(root: Path, tx: Transaction) -> None:
     openspec.validate(root, tx.slug)
 
 
-def _review(crew: Crew, tx: Transaction, span: changes.Span) -> list[Opinion]:
-    run, request = crew.run, crew.run.request
-    portions = portion(changes.patches(run.root, span))
+def _review(ctx: RunContext, tx: Transaction, span: changes.Span, host: str | None) -> list[Opinion]:
+    run, request = ctx.run, ctx.run.request
+    portions = split_diff(changes.patches(run.root, span))
     unseen = [f"{entry.file} ({entry.reason})" for entry in portions.left_out]
     if not (portions.is_whole and portions.texts):
         raise TfxError(f"the change cannot be reviewed whole: {some_of(unseen)}", fix="make it smaller")
@@ -67,19 +71,30 @@ def _review(crew: Crew, tx: Transaction, span: changes.Span) -> list[Opinion]:
     files = list(changes.changed_files(run.root, span))
     # Whoever only planned may still judge the code.
     written = [file for file in files if not file.startswith(f"{openspec.FOLDER}/")] or files
-    vendors = set().union(*authors.wrote(run.root, written, span.base, span.head, steps.step_of(crew).host).values())
+    vendors = set().union(*authors.wrote(run.root, written, span.base, span.head, host).values())
     opinions = []
     for number, text in enumerate(portions.texts, start=1):
         question = _QUESTION.format(number=number, count=len(portions.texts), slug=tx.slug)
         material = {"goal": tx.goal, "changes": text, "changed_but_not_shown": some_of(unseen, 200)}
         step = f"review-{str(span.base)[:7]}-{number}"
-        asking = order(crew, step, request.role, lane=request.lane, task=question, cwd=None, **material)
-        opinions.append(opinion_apart_from(crew, asking, vendors))
+        asking = job_request(ctx, step, request.role, lane=request.lane, task=question, cwd=None, **material)
+        opinions.append(opinion_apart_from(ctx, asking, vendors))
     return opinions
 
 
-def _turn_down(crew: Crew, tx: Transaction, reason: str, evidence: str) -> NoReturn:
-    tx.save(crew.run.root, objection=f"{reason}:\n{evidence}")
-    crew.run.update(verified=False)
-    report.leave(crew.run, evidence, {})
+def _reject(ctx: RunContext, tx: Transaction, reason: str, evidence: str) -> NoReturn:
+    tx.save(ctx.run.root, objection=f"{reason}:\n{evidence}")
+    ctx.run.update(verified=False)
+    save_report(ctx.run, evidence, {})
     raise TfxError(reason, fix="`tfx tx apply` hands that to a worker; then verify again")
+
+
+FLOW = Flow(
+    run=run_flow,
+    params=StepParams,
+    prepare=prepare_step,
+    access="read",
+    check="required",
+    accepts={"cli", "context"},
+    role="verifier",
+)

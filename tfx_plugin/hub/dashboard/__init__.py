@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from tfx_plugin.hub.dashboard import figures, findings, runs
-from tfx_plugin.runs.codec import encode
+from tfx_plugin.runs.records import encode
 from tfx_plugin.state.errors import Misuse, TfxError
 
 _STATIC = Path(__file__).with_name("static")

@@ -10,12 +10,10 @@ from typing import Any
 
 from tfx_plugin.consensus.findings import SEVERITIES, Finding
 from tfx_plugin.consensus.history import State
-from tfx_plugin.flows.reviews import rulings
-from tfx_plugin.runs import ledger
-from tfx_plugin.runs.codec import build
-from tfx_plugin.runs.records import RunRecord
+from tfx_plugin.runs.records import RunRecord, from_json
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import Misuse
+from tfx_plugin.steps import findings
 
 _PER_GROUP = 100
 _GROUPS = ("unanimous", "agreed", "disputed", "unfounded", "dismissed", "fixed")
@@ -52,7 +50,7 @@ def of_review(store: Store, record: RunRecord, report: Mapping[str, Any]) -> lis
     kept = {card.finding.id: card for card in _cards(store, root)}
     return _grouped(
         kept.get(finding.id) or Card(finding, record.root, _place(root), record.id, None)
-        for finding in build(list[Finding], report["findings"])
+        for finding in from_json(list[Finding], report["findings"])
     )
 
 
@@ -61,7 +59,7 @@ def rule(place: str, finding_id: str, verb: str) -> Finding:
         root = next((root for root in _roots(store) if _place(root) == place), None)
     if root is None or verb not in _RULINGS:
         raise Misuse(f"cannot {verb} the finding '{finding_id}'", fix="`tfx findings list --all` shows the findings")
-    return rulings.rule(root, [finding_id], _RULINGS[verb])[0]
+    return findings.rule(root, [finding_id], _RULINGS[verb])[0]
 
 
 def _roots(store: Store) -> list[Path]:
@@ -74,7 +72,9 @@ def _place(root: Path) -> str:
 
 def _cards(store: Store, root: Path) -> list[Card]:
     place = _place(root)
-    return [Card(rulings.shown(e), str(root), place, e.run, e.state) for e in ledger.entries(store, root)]
+    return [
+        Card(findings.with_ruling(e), str(root), place, e.run, e.state) for e in findings.stored_entries(store, root)
+    ]
 
 
 def _grouped(cards: Iterable[Card]) -> list[Group]:

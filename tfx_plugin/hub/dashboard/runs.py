@@ -8,12 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfx_plugin.flows.afterwards import watching
 from tfx_plugin.hub.dashboard import findings
 from tfx_plugin.runs import lookup
-from tfx_plugin.runs.codec import decode
+from tfx_plugin.runs.cancel import cancel_run
 from tfx_plugin.runs.receipt import activity, receipt
-from tfx_plugin.runs.records import RunRecord
+from tfx_plugin.runs.records import RunRecord, decode
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse
@@ -69,11 +68,11 @@ def text(name: str, part: str) -> Excerpt:
 
 
 def cancel(name: str) -> dict[str, object]:
-    return {"status": watching.cancel(_find(name)).status}
+    return {"status": cancel_run(_find(name)).status}
 
 
 def _find(name: str) -> RunRecord:
-    return watching.find(name, Path.home())
+    return lookup.find_run(name, Path.home())
 
 
 def _row(store: Store, record: RunRecord) -> dict[str, object]:
@@ -88,6 +87,6 @@ def _end_of(path: Path) -> Excerpt:
 
 def _diff(record: RunRecord) -> Excerpt:
     with tempfile.TemporaryFile() as patch:
-        watching.write_diff(record, patch)
+        lookup.write_diff(record, patch)
         patch.seek(0)
         return Excerpt(patch.read(_TEXT_BYTES).decode(errors="replace"), bool(patch.read(1)))

@@ -17,8 +17,8 @@ from tfx_plugin.install.mcp import dialects, toml_text
 from tfx_plugin.install.mcp.dialects import Entry
 from tfx_plugin.install.mcp.registry import Server
 from tfx_plugin.lanes import codex_config
-from tfx_plugin.runs import environment
-from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs import process
+from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.state.errors import TfxError
 
 
@@ -116,13 +116,13 @@ class _Claude(Client):
             raise TfxError(error.message, fix="mend that, then run `tfx mcp sync`") from None
 
 
-def client(cli: str, roster: Roster) -> Client:
-    env = environment.inherited() | dict(roster.settings.lanes[cli].env)
+def client(cli: str, available: AvailableLanes) -> Client:
+    env = process.inherited_env() | dict(available.settings.lanes[cli].env)
     home = env.get("HOME") or Path.home()
     match cli:
         case "claude":
             path = Path(env.get("CLAUDE_CONFIG_DIR") or home, ".claude.json")
-            return _Claude(path, dialects.claude_or_gemini, roster.binary(cli), env)
+            return _Claude(path, dialects.claude_or_gemini, available.binary(cli), env)
         case "codex":
             return _Codex(codex_config.config_path(env), dialects.codex)
         case "gemini":

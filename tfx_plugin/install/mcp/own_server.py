@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from tfx_plugin.hooks import stable_copy, staging
-from tfx_plugin.runs import environment
+from tfx_plugin.runs import process
+from tfx_plugin.runs.run import PARENT_JOBS
 from tfx_plugin.state import system
 from tfx_plugin.state.errors import TfxError
 
@@ -21,5 +22,5 @@ def argv() -> list[str]:
 
 def variables() -> list[str]:
     """Those set here that move files or settings. Codex passes on only the variables that it is told to."""
-    names = {name for name, value in environment.inherited().items() if value} - {environment.LINEAGE}
+    names = {name for name, value in process.inherited_env().items() if value} - {PARENT_JOBS}
     return sorted(name for name in names if name in _PLACES or name.startswith("TFX_"))

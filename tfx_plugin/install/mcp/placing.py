@@ -13,7 +13,7 @@ from tfx_plugin.install.mcp.clients import Client, client
 from tfx_plugin.install.mcp.dialects import KEYS, Entry, Inexpressible
 from tfx_plugin.install.mcp.registry import TARGETS, Server
 from tfx_plugin.routing.choice import Candidate
-from tfx_plugin.runs.roster import Roster
+from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.state import locks, paths
 from tfx_plugin.state.errors import TfxError
 
@@ -86,16 +86,16 @@ def _lock() -> BinaryIO:
 
 
 def _place(servers: Mapping[str, Server], *, write: bool) -> list[Placement]:
-    roster = Roster(settings.load(Path("/")))  # No project has a say in the user's servers.
-    placements = [found for cli in TARGETS for found in _place_in(cli, roster, servers, write)]
+    available = AvailableLanes(settings.load(Path("/")))  # No project has a say in the user's servers.
+    placements = [found for cli in TARGETS for found in _place_in(cli, available, servers, write)]
     return sorted(placements, key=lambda found: found.server)
 
 
-def _place_in(cli: str, roster: Roster, servers: Mapping[str, Server], write: bool) -> Iterator[Placement]:
-    target = client(cli, roster)
+def _place_in(cli: str, available: AvailableLanes, servers: Mapping[str, Server], write: bool) -> Iterator[Placement]:
+    target = client(cli, available)
     claims = ledger.claims(target.path)
     wanted = {name: server for name, server in servers.items() if cli in server.targets}
-    obstacle = roster.obstacle(Candidate(cli, None, "", None), named=False) if wanted else None
+    obstacle = available.obstacle(Candidate(cli, None, "", None), named=False) if wanted else None
     if obstacle and not obstacle.until:  # A usage limit is no bar to editing settings.
         yield from (Placement(name, cli, "skipped", obstacle.reason) for name in wanted)
         # What has left the registry is still taken out.

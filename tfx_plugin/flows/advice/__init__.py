@@ -1,1 +1,0 @@
-"""Flows that only read and advise."""

@@ -1,0 +1,121 @@
+"""An analysis by a council: blind findings, counted in code, then summed up by the lead."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tfx_plugin.consensus import voting
+from tfx_plugin.consensus.findings import Finding, Review, Source
+from tfx_plugin.consensus.statements import Statement
+from tfx_plugin.flows import (
+    COUNCIL_FLAGS,
+    FLEET_FLAGS,
+    JOB_FLAGS,
+    Flow,
+)
+from tfx_plugin.runs.context import RunContext
+from tfx_plugin.runs.run import save_report
+from tfx_plugin.steps.council import Council, CouncilParams, compare_statements, pick_reviewers
+from tfx_plugin.steps.council_review import CouncilReview
+from tfx_plugin.templates.render import render
+
+_ANALYSE = (
+    "Answer the question from the code. Give your answer as the summary, and each fact or fault that it rests on as "
+    "a finding of its own, with the code that shows it. A finding's severity is how much it matters to the question."
+)
+_SUM_UP = (
+    "Several analysts answered the question, and their findings have been counted. Answer it in a paragraph or two "
+    "of plain prose. Rest on the agreed findings, call a disputed one disputed, and add none of your own."
+)
+
+
+def run_flow(ctx: RunContext, params: CouncilParams) -> None:
+    run, council = ctx.run, Council(ctx, params)
+    inquiry = CouncilReview(council, run.request.role)
+    with ctx.tree.watching():
+        reviews = inquiry.blind_round("analyse", _ANALYSE, question=run.request.task)
+        findings = inquiry.resolve(_count(inquiry, reviews))
+        lead = council.lead
+        summary = _sum_up(council, lead, reviews, findings)
+    fields = {
+        "summary": summary,
+        "lead": lead,
+        "independent": len({review.vendor for review in reviews}) > 1,
+        "agreement": round(voting.agreement(findings), 2),
+        "findings": findings,
+        "reviewers": [{"lane": review.reviewer, "summary": review.summary} for review in reviews],
+    }
+    save_report(run, render("reports/consensus", title=run.record.title, **fields), fields)
+    council.require_all_answered()
+
+
+def _count(inquiry: CouncilReview, reviews: Sequence[Review]) -> list[Finding]:
+    """Matching shows that claims are about one thing, yet in an analysis they may say opposite things of it."""
+    findings = inquiry.count(reviews)
+    apart = _not_the_same(inquiry.council, findings, {review.reviewer: review for review in reviews})
+    counted = []
+    for finding in findings:
+        sides: dict[str | None, list[Source]] = {}
+        for source in finding.sources:
+            sides.setdefault(source.reviewer if source in apart else None, []).append(source)
+        for side in sides.values():
+            counted += [finding] if len(sides) == 1 else _count_only(inquiry, reviews, side)
+    return voting.rank(counted, inquiry.weights)
+
+
+def _count_only(inquiry: CouncilReview, reviews: Sequence[Review], sources: Sequence[Source]) -> list[Finding]:
+    places = {review.reviewer: [s.index for s in sources if s.reviewer == review.reviewer] for review in reviews}
+    chosen = [replace(review, claims=[review.claims[n] for n in places[review.reviewer]]) for review in reviews]
+    return [
+        replace(finding, sources=[Source(s.reviewer, places[s.reviewer][s.index]) for s in finding.sources])
+        for finding in inquiry.count(chosen)
+    ]
+
+
+def _not_the_same(council: Council, findings: Sequence[Finding], by_lane: dict[str, Review]) -> set[Source]:
+    """The claims that are worded otherwise than their finding, unless their author says that it means the same."""
+    dockets: dict[str, dict[Source, tuple[Statement, Statement]]] = {}
+    for finding in filter(voting.is_open, findings):
+        for source in finding.sources:
+            review = by_lane[source.reviewer]
+            shown, own = (
+                Statement(review.reviewer, review.vendor, f"{said.title}\n{said.body}")
+                for said in (finding, review.claims[source.index])
+            )
+            if own != shown:
+                dockets.setdefault(review.reviewer, {})[source] = shown, own
+    ruled = council.each(lambda lane: compare_statements(council, lane, list(dockets[lane].values())), list(dockets))
+    return {
+        source
+        for lane, docket in dockets.items()
+        for source, pair in docket.items()
+        if ruled.get(lane, {}).get(pair) != "same"
+    }
+
+
+def _sum_up(council: Council, lead: str, reviews: Sequence[Review], findings: Sequence[Finding]) -> str | None:
+    request = council.ctx.run.request
+    shown = ("title", "body", "severity", "file", "line", "standing")
+    counted = [{name: getattr(finding, name) for name in shown} for finding in findings if voting.is_open(finding)]
+    asking = council.request(
+        "summary",
+        request.role,
+        lead,
+        _SUM_UP,
+        question=request.task,
+        answers="\n\n".join(sorted(review.summary for review in reviews)).strip(),
+        counted_findings=json.dumps(counted, ensure_ascii=False),
+    )
+    return council.each(lambda _: council.ask_for_text(asking).strip(), [lead]).get(lead)
+
+
+FLOW = Flow(
+    run=run_flow,
+    params=CouncilParams,
+    prepare=pick_reviewers,
+    access="read",
+    check="none",
+    accepts=JOB_FLAGS | FLEET_FLAGS | COUNCIL_FLAGS | {"lead"},
+    role="analyst",
+    skill="tfx-consensus",
+)

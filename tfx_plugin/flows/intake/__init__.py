@@ -1,1 +1,0 @@
-"""From what the user asked to a run that has started."""

@@ -1,0 +1,163 @@
+"""Paying off debt: regions are read, plans ranked, and the best applied one at a time on a branch."""
+
+import itertools
+from collections.abc import Iterator
+
+from tfx_plugin.flows import COUNCIL_FLAGS, WORKER_FLAGS, Flow
+from tfx_plugin.flows.refine.apply import try_plan, worktree_judge
+from tfx_plugin.flows.refine.params import Budget, RefineParams, prepare
+from tfx_plugin.flows.refine.plans import PlanResult, RefinePlan, Survey, rank, survey
+from tfx_plugin.flows.refine.regions import Region
+from tfx_plugin.git import commits
+from tfx_plugin.git.command import git
+from tfx_plugin.git.worktrees import Worktree
+from tfx_plugin.runs.context import RunContext
+from tfx_plugin.runs.records import CheckResult
+from tfx_plugin.runs.run import NotDone, save_report
+from tfx_plugin.runs.worktrees import base_ref_of, open_worktree, remove_worktree
+from tfx_plugin.state.text import some_of
+from tfx_plugin.steps.proof import is_test_file
+from tfx_plugin.templates.render import render
+
+_OVER_BUDGET = PlanResult("not tried", "the budget ran out")
+
+
+def run_flow(ctx: RunContext, params: RefineParams) -> None:
+    # What the check proves is the branch, so it is never run again in the user's tree.
+    ctx.tree.is_unproven = False
+    _Refine(ctx, params).carry_out()
+
+
+class _Refine:
+    def __init__(self, ctx: RunContext, params: RefineParams) -> None:
+        self.run = run = ctx.run
+        self.params = params
+        self.budget = Budget(run, self.params.budget)
+        self.ctx = RunContext(run, ctx.lanes, self.budget.run_job)
+        self.tip = run.step("base", str, base_ref_of(run.record).catch_up)
+        self.regions = run.step("regions", list[Region], lambda: self.params.regions(run.root))
+        self.surveys: list[Survey] = []
+        self.fates: dict[str, PlanResult] = {}
+
+    @property
+    def remedies(self) -> list[RefinePlan]:
+        return rank(remedy for found in self.surveys for remedy in found.remedies)
+
+    def carry_out(self) -> None:
+        proof = self._survey()
+        try:
+            for fate in self._apply_the_best():
+                self.tip, proof = fate.commit or self.tip, fate.check or proof
+        finally:
+            self.run.update(check=proof, verified=True)
+            self._report()
+        self._name_what_is_left()
+
+    def _open(self, name: str, start: str) -> Worktree:
+        return open_worktree(self.run, name, start, self.ctx.lanes.settings.limits)
+
+    def _survey(self) -> CheckResult:
+        """Returns the pass of the untouched code, without which a plan's failure would prove nothing."""
+        run, worktree = self.run, self._open("survey", self.tip)
+        affordable = self.regions[: self.params.affordable_regions(len(self.params.lanes))]
+        self.budget.held_back = self.params.reserve
+        try:
+            proof = run.step("baseline", CheckResult, lambda: self._baseline(worktree))
+            self.surveys = survey(self.ctx, self.params, affordable, worktree.path, self.tip)
+        finally:
+            remove_worktree(run, worktree)
+        self.budget.held_back = 0
+        return proof
+
+    def _baseline(self, worktree: Worktree) -> CheckResult:
+        if failure := worktree_judge(self.ctx, worktree)(f"first-{self.run.record.resumes}"):
+            fix = f"{failure.fix}; mend it with `tfx qa`, or name the ignored files that it needs under [worktree]"
+            raise NotDone("failed", f"before any change, {failure.reason}", fix=f"{fix}; then start anew")
+        assert self.run.record.check
+        return self.run.record.check
+
+    def _apply_the_best(self) -> Iterator[PlanResult]:
+        run = self.run
+        for number in range(1, self.params.max_plans + 1):
+            name = f"plan-{number}"
+            waiting = {r.id: r for r in self.remedies if r.id not in self.fates and not r.is_only_reported}
+            # The choice is journalled, since a resumed run may find better plans in a region that had failed.
+            chosen = run.store.step(run.id, f"{name}-chosen")
+            if not chosen and (self.budget.is_spent or not waiting):
+                self.fates |= dict.fromkeys(itertools.islice(waiting, self.params.max_plans - number + 1), _OVER_BUDGET)
+                return
+            remedy = waiting[chosen or next(iter(waiting))]
+            run.store.save_step(run.id, f"{name}-chosen", remedy.id)
+            total = min(self.params.max_plans, number - 1 + len(waiting))
+            run.log(f"plan {number} of {total}, {self.budget.spent} of {self.budget.limit} jobs spent: {remedy.title}")
+            self.fates[remedy.id] = fate = self._try(name, remedy)
+            run.log(f"plan {number} of {total} {fate.status}: {fate.reason or remedy.title}")
+            yield fate
+
+    def _try(self, name: str, remedy: RefinePlan) -> PlanResult:
+        fate = self.run.step(
+            f"{name}-fate", PlanResult, lambda: try_plan(self.ctx, name, self.params.kind, remedy, self.tip)
+        )
+        if commit := fate.commit:
+            self.run.step(f"{name}-kept", bool, lambda: self._keep(commit))
+        return fate
+
+    def _keep(self, commit: str) -> bool:
+        git(self._open("refine", commit).path, "merge", "--quiet", "--ff-only", "--no-verify-signatures", commit)
+        altered = commits.differing(self.run.root, self.tip, commit, "--diff-filter=MD")
+        if tests := [file for file in altered if is_test_file(file)]:
+            self.run.notice(f"existing tests changed in {commit[:10]}, so read that before merging: {some_of(tests)}")
+        self.run.notice(f"your tree is untouched; `tfx merge {self.run.id}` lands the branch")
+        return True
+
+    def _fate(self, remedy: RefinePlan) -> PlanResult:
+        if remedy.is_only_reported:
+            return PlanResult("reported", "it needs a change to code")
+        return self.fates.get(remedy.id, PlanResult("not tried"))
+
+    def _report(self) -> None:
+        plans = [
+            vars(remedy)
+            | vars(self._fate(remedy))
+            | {"return_on_effort": round(remedy.return_on_effort, 2), "findings": [f.id for f in remedy.findings]}
+            for remedy in self.remedies
+        ]
+        failures = [found.failure for found in self.surveys]
+        failures += ["beyond the budget"] * (len(self.regions) - len(failures))
+        regions = [
+            {"name": region.name, "files": len(region.files), "unread": failure}
+            for region, failure in zip(self.regions, failures, strict=True)
+        ]
+        findings = [finding for found in self.surveys for finding in found.findings]
+        fields = {"plans": plans, "regions": regions, "findings": findings, "budget": self.budget.limit}
+        text = render("reports/refine", title=self.run.record.title, spent=self.budget.spent, **fields)
+        save_report(self.run, text, fields)
+
+    def _name_what_is_left(self) -> None:
+        if failures := [found.failure for found in self.surveys if found.failure]:
+            message = f"{len(failures)} of {len(self.surveys)} regions were not settled"
+            raise NotDone("partial" if len(failures) < len(self.surveys) else "failed", message, fix=failures[0])
+        unread = [f"reading {region.name}" for region in self.regions[len(self.surveys) :]]
+        untried = [f"'{remedy.title}'" for remedy in self.remedies if self._fate(remedy) == _OVER_BUDGET]
+        if left := untried + unread:
+            message = f"the budget of {self.budget.limit} jobs left undone: {some_of(left, 4)}"
+            raise NotDone("partial", message, fix="merge what there is, then refine those paths, or raise --budget")
+
+
+FLOW = Flow(
+    run=run_flow,
+    params=RefineParams,
+    prepare=prepare,
+    access="write",
+    check="required",
+    worktrees=True,
+    accepts=WORKER_FLAGS | COUNCIL_FLAGS | {"lead", "budget", "max_plans"},
+    role="cleanup",
+    argument="code|docs|integrity [PATH]... [FOCUS]",
+    skill="tfx-refine",
+    help="""Find technical debt that two vendors agree on, and fix the best of it on a branch, one commit for each plan.
+
+    code looks at the architecture and for antipatterns. docs compares the text with the code, and changes no code.
+    integrity finds bad states that the program can reach, and adds tests for them. `tfx merge` lands the branch.
+    """,
+)

@@ -1,0 +1,118 @@
+"""One plan tried in a worktree of its own, which is thrown away whatever comes of it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfx_plugin.flows.refine import prose
+from tfx_plugin.flows.refine.params import KINDS, OverBudget
+from tfx_plugin.flows.refine.plans import PlanResult, RefinePlan
+from tfx_plugin.git import commits
+from tfx_plugin.git.command import git
+from tfx_plugin.git.worktrees import Worktree
+from tfx_plugin.runs.context import REFUSALS, RunContext, job_request
+from tfx_plugin.runs.process import run_check
+from tfx_plugin.runs.run import NotDone
+from tfx_plugin.runs.worktrees import check_inside, inside, open_worktree, remove_worktree
+from tfx_plugin.state.text import one_line, some_of
+from tfx_plugin.steps.council_review import findings_for_prompt
+from tfx_plugin.steps.proof import AttemptFailure, Judge, check_judge, is_test_file
+from tfx_plugin.steps.retry import work_until_accepted
+
+_ADDS_RUST_TEST = r"-G#\[([a-z_]+::)?test"
+
+
+@dataclass(frozen=True)
+class _Made:
+    commit: str
+    objection: str | None
+
+
+def try_plan(ctx: RunContext, name: str, kind: str, remedy: RefinePlan, start: str) -> PlanResult:
+    """If it holds, its fate has one commit on top of `start`."""
+    run, unfinished = ctx.run, f"{name}-unfinished"
+    left_at = commits.resolve(run.root, run.store.step(run.id, unfinished) or start)
+    worktree = open_worktree(run, name, left_at or start, ctx.lanes.settings.limits)
+    try:
+        return _apply(ctx, worktree, name, kind, remedy, start)
+    finally:
+        # Set aside for `tfx resume`, and on no branch, or `tfx merge` would take work that nothing has judged.
+        run.store.save_step(run.id, unfinished, worktree.commit(f"{remedy.title} (unfinished)"))
+        remove_worktree(run, worktree)
+
+
+def worktree_judge(ctx: RunContext, worktree: Worktree) -> Judge:
+    check = ctx.run.request.check
+    assert check
+    return check_judge(ctx, check_inside(worktree, check))
+
+
+def objection(root: Path, kind: str, old: str, new: str) -> str | None:
+    """Why a change is rejected, whatever the check would say."""
+    if not commits.differing(root, old, new):
+        return "nothing was changed"
+    if kind == "docs" and (code := prose.code_changes(root, old, new)):
+        return f"it changes what may be executable code, in {some_of(code)}"
+    if kind == "integrity":
+        written = commits.differing(root, old, new, "--diff-filter=AM")
+        tests = [file for file in written if is_test_file(file) and not prose.is_document(file)]
+        if not (tests or _with_rust_tests(root, old, new)):
+            return "it comes with no test"
+    return None
+
+
+def _with_rust_tests(root: Path, old: str, new: str) -> list[str]:
+    return [file for file in commits.differing(root, old, new, _ADDS_RUST_TEST) if file.endswith(".rs")]
+
+
+def _pins_nothing(ctx: RunContext, old: str, new: str) -> bool:
+    """Whether the check passes with the new tests on the old code."""
+    run, check, limits = ctx.run, ctx.run.request.check, ctx.lanes.settings.limits
+    assert check
+    # A test inside a source file cannot be run apart from the change.
+    if not all(map(is_test_file, _with_rust_tests(run.root, old, new))):
+        return False
+    tests = filter(is_test_file, commits.differing(run.root, old, new))
+    worktree = open_worktree(run, "without-the-change", old, limits)
+    try:
+        git(worktree.path, "--literal-pathspecs", "restore", f"--source={new}", "--", *tests)
+        return run_check(run, f"without-{new[:7]}", check_inside(worktree, check), limits).passed
+    finally:
+        remove_worktree(run, worktree)
+
+
+def _apply(ctx: RunContext, worktree: Worktree, name: str, kind: str, remedy: RefinePlan, start: str) -> PlanResult:
+    run, request = ctx.run, ctx.run.request
+    made: list[_Made] = []
+
+    def commit() -> _Made:
+        reasons = "\n".join(f"- {one_line(finding.title, 200)}" for finding in remedy.findings)
+        tree = f"{worktree.commit(remedy.title)}^{{tree}}"
+        squashed = commits.commit(run.root, tree, [start], f"{remedy.title}\n\n{reasons}")
+        if outside := worktree.uncommitted():
+            return _Made(squashed, f"it changes a submodule or a nested repository: {some_of(outside)}")
+        return _Made(squashed, objection(run.root, kind, start, squashed))
+
+    def judge(label: str) -> AttemptFailure | None:
+        made.append(run.step(f"{label}-made", _Made, commit))
+        if reason := made[-1].objection:
+            return AttemptFailure(f"triflux rejected the work: {reason}", KINDS[kind].rule, "")
+        if failure := worktree_judge(ctx, worktree)(label):
+            return failure
+        if kind == "integrity" and run.step(f"{label}-idle", bool, lambda: _pins_nothing(ctx, start, made[-1].commit)):
+            return AttemptFailure("triflux rejected the work: its tests pass without the change", KINDS[kind].rule, "")
+        return None
+
+    task = f"Carry out this plan, and nothing else. {KINDS[kind].rule}\n\n{remedy.title}\n{remedy.steps}"
+    cwd, findings = inside(worktree, request.cwd), findings_for_prompt(remedy.findings)
+    work = job_request(
+        ctx, name, request.role, lane=request.lane, task=task, cwd=cwd, findings=findings, test=remedy.test
+    )
+    try:
+        work_until_accepted(ctx, work, judge)
+    except OverBudget:
+        return PlanResult("rolled back", "the budget ran out before it held")
+    except NotDone as end:
+        if run.store.jobs(run.id)[-1].outcome in REFUSALS:
+            raise
+        return PlanResult("rolled back", "; ".join(filter(None, [end.message, end.fix])))
+    return PlanResult("applied", commit=made[-1].commit, check=run.record.check)

@@ -1,1 +1,0 @@
-"""Paying off debt on a branch, within a budget."""

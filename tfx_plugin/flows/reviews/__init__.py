@@ -1,1 +1,0 @@
-"""Reviewing a change, and remembering its findings."""

@@ -1,1 +1,0 @@
-"""Workers side by side in worktrees: splitting, landing and watching."""

@@ -1,0 +1,67 @@
+"""What the flows of a transaction's steps share."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tfx_plugin.flows.tx import checkout
+from tfx_plugin.flows.tx.record import Transaction
+from tfx_plugin.runs import authors
+from tfx_plugin.runs.context import RunContext
+from tfx_plugin.runs.process import run_check
+from tfx_plugin.runs.records import Check, CheckResult
+from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.text import some_of
+from tfx_plugin.steps.draft import Draft
+
+
+@dataclass(frozen=True)
+class StepParams:
+    slug: str = ""
+    head: str = ""
+    ci_seconds: float = 0
+    host: str | None = None
+    """The vendor of the session that started the step."""
+
+
+def prepare_step(draft: Draft, _: StepParams) -> StepParams:
+    """The task and the check are the transaction's. A check that is given replaces the transaction's."""
+    root, given = checkout.repository(draft.root), draft.request.check
+    with checkout.tree_lock(root):
+        tx = checkout.current(root)
+        checkout.require_clean(root)
+        if given and given.command != tx.check:
+            tx = tx.save(root, check=given.command, verdict=None)
+    draft.change(task=tx.goal, cwd=str(root), check=Check(tx.check, str(root)))
+    return StepParams(tx.slug, checkout.tip(root), host=authors.host())
+
+
+@contextlib.contextmanager
+def committing(ctx: RunContext, slug: str, verb: str) -> Iterator[Transaction]:
+    """What workers leave is committed, even where it fell short, so that the next step starts from it."""
+    run = ctx.run
+    with ctx.tree.watching():
+        tx = checkout.current(run.root, slug)
+        try:
+            yield tx
+        finally:
+            checkout.current(run.root, slug)
+            for name in checkout.checkpoint(run.root, f"{verb} {slug}"):
+                run.notice(f"{name} looks like a secret and was not committed: commit, ignore or delete it")
+
+
+def check_commit(ctx: RunContext, tx: Transaction, commit: str) -> CheckResult:
+    """Never from the journal, and only while the working tree is exactly that commit."""
+    run = ctx.run
+    checkout.require_at(run.root, commit)
+    result = run_check(run, f"check-{commit[:7]}", Check(tx.check, str(run.root)), ctx.lanes.settings.limits)
+    if result.passed:
+        if changed := checkout.uncommitted(run.root):
+            fix = (
+                "`git stash -u` sets that aside; have git ignore what the check writes, or give verify another --check"
+            )
+            raise TfxError(f"the check proves nothing, since files changed while it ran: {some_of(changed)}", fix=fix)
+        checkout.require_at(run.root, commit)
+    ctx.tree.is_unproven = False
+    run.update(check=result, verified=result.passed)
+    return result

@@ -1,1 +1,0 @@
-"""Asking several lanes at once, and counting what they find."""

@@ -1,0 +1,118 @@
+"""Taking up a run that has ended: `tfx reply` and `tfx resume`."""
+
+import functools
+from pathlib import Path
+
+from tfx_plugin import flows
+from tfx_plugin.config import settings
+from tfx_plugin.config.files import require_sendable
+from tfx_plugin.git.command import find_root
+from tfx_plugin.launch.start import available_lanes_for, run_flow, start_run
+from tfx_plugin.runs import lookup, supervisor
+from tfx_plugin.runs.available_lanes import AvailableLanes
+from tfx_plugin.runs.process import given_check, refuse_deep_nesting
+from tfx_plugin.runs.records import FLEET_ATTEMPT, Job, Request, RunRecord
+from tfx_plugin.runs.run import report_fields
+from tfx_plugin.runs.store import Store
+from tfx_plugin.runs.undo import undone_by
+from tfx_plugin.state import files
+from tfx_plugin.state.errors import Misuse, TfxError
+
+_SHORTEST_PREFIX = 4
+_LEFT_WORKTREE = "You have left your worktree: you now work in the user's own tree, where its work may have landed."
+_AFTER_REPORT = "A person reads your answer now, so give it in prose, not JSON. They were shown this report:"
+_REPORT_BYTES = 30_000
+
+
+def reply(name: str | None, text: str, check: str | None, cwd: Path) -> str:
+    """`name` may be a job's id, to pick that job's conversation. Returns the new run's id."""
+    refuse_deep_nesting()
+    require_sendable(text)
+    # The first word of an unquoted text, such as "a", must not pick a run.
+    if name is not None and len(name) < _SHORTEST_PREFIX:
+        raise Misuse(f"'{name}' is too short to name a run", fix="give more of the id, or put the text in quotes")
+    with Store() as store:
+        if name is None and [run for run in store.with_prefix(text[:6]) if text.partition(".")[0] == run.id]:
+            raise Misuse(f"there is nothing to say to {text}", fix=f'add it: tfx reply {text} "…"')
+        record = find_ended(store, name, cwd)
+        earlier, jobs = store.request(record.id), store.jobs(record.id)
+    if number := (name or "").partition(".")[2]:
+        jobs = [job for job in jobs if job.id == f"{record.id}.{number}"]
+    spoken = [job for job in reversed(jobs) if job.session]
+    job = max(spoken, key=lambda job: _precedence(job, record, earlier), default=None)
+    if job is None:
+        raise Misuse(f"{name or record.id} has no conversation to continue", fix="start a new run with `tfx auto`")
+    require_folder(earlier)
+    request = Request(
+        flow=flows.DEFAULT,
+        task=text,
+        cwd=earlier.cwd,
+        role=job.role,
+        access=job.access,
+        lane=job.lane,
+        check=earlier.check if check is None else given_check(check, cwd),
+        retry="0" if earlier.retry == "0" else "1",
+        context=_reply_context(record, job),
+        continues=job.id,
+        fleet=earlier.fleet,
+    )
+    available = _current_lanes(record, request)
+    available.pick(request.role, request.lane)
+    notices = [*available.settings.warnings]
+    if others := {other.lane: other.id for other in spoken if other.lane != job.lane and job.access == "read"}:
+        ways = ", ".join(f"`tfx reply {job_id} …` asks {lane}" for lane, job_id in others.items())
+        notices.append(f"only {job.lane} was asked; {ways}")
+    return start_run(request, notices, available)
+
+
+def _precedence(job: Job, record: RunRecord, request: Request) -> tuple[bool, bool, bool]:
+    """Who did the work comes before a reviewer or judge who spoke later, and a race's winner before its losers."""
+    writes = job.access != "read"
+    was_asked = not writes and job.outcome == "ok" and job.role == request.role
+    return writes, was_asked, str(job.answer_path) == record.answer_path
+
+
+def _reply_context(record: RunRecord, job: Job) -> str:
+    """One lane of a council has seen neither the others' findings nor the ids by which the user knows them."""
+    if job.access == "read" and record.answer_path and report_fields(record):
+        return f"{_AFTER_REPORT}\n\n{files.head(Path(record.answer_path), _REPORT_BYTES)[0]}"
+    return _LEFT_WORKTREE if job.worker else ""
+
+
+def resume(name: str | None, cwd: Path) -> str:
+    refuse_deep_nesting()
+    with Store() as store:
+        record = find_ended(store, name, cwd)
+        request = store.request(record.id)
+        has_finished_work = any(job.outcome == "ok" and job.access != "read" for job in store.jobs(record.id))
+        undo_id = undone_by(store, record.id)
+    if record.status == "done":
+        raise Misuse(f"run {record.id} is done", fix=f'ask for more with `tfx reply {record.id} "…"`')
+    if record.flow not in flows.FLOWS or not flows.load(record.flow).resumable:
+        raise Misuse(f"run {record.id} has nothing to resume", fix=f"run `tfx {record.flow}` again")
+    if undo_id and has_finished_work:
+        fix = f"bring it back with `tfx undo {undo_id}` and resume then, or start a new run with `tfx auto`"
+        raise Misuse(f"run {record.id} would build on work that has been undone", fix=fix)
+    require_folder(request)
+    available = _current_lanes(record, request)
+    with supervisor.resumed_run(record) as revived:
+        supervisor.detach(revived, functools.partial(run_flow, available=available))
+    return record.id
+
+
+def find_ended(store: Store, name: str | None, cwd: Path) -> RunRecord:
+    record = lookup.find(store, name, find_root(cwd))
+    lookup.require_ended(record)
+    if record.flow == FLEET_ATTEMPT:
+        fix = "reply to the run, or resume it, on the machine that sent it"
+        raise Misuse(f"run {record.id} was a worker's attempt", fix=fix)
+    return record
+
+
+def require_folder(request: Request) -> None:
+    if not Path(request.cwd).is_dir():
+        raise TfxError(f"the run's folder {request.cwd} is gone", fix="start a new run with `tfx auto`")
+
+
+def _current_lanes(record: RunRecord, request: Request) -> AvailableLanes:
+    return available_lanes_for(request, settings.load(Path(record.root)))

@@ -1,0 +1,141 @@
+"""The lanes as they stand on this machine: installed or not, allowed or not, and who pays."""
+
+import math
+import os
+import time
+from collections.abc import Mapping
+
+from tfx_plugin.config.settings import Settings, user_path
+from tfx_plugin.lanes import Lane, lane_for, local
+from tfx_plugin.routing.choice import Candidate, Choice, Obstacle, candidates, choose
+from tfx_plugin.routing.roles import role_table
+from tfx_plugin.runs import process
+from tfx_plugin.runs.records import Job
+from tfx_plugin.runs.run import parent_jobs
+from tfx_plugin.state import programs, usage
+from tfx_plugin.state.literals import Billing
+
+_REFUSALS = {"auth": "is not signed in", "billing": "has no credit"}
+
+
+class AvailableLanes:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._billing: dict[object, Billing] = {}
+        self._refusals: dict[str, Obstacle] = {}
+        self._trusts_usage = True
+
+    def options(self, role: str, lane: str | None = None) -> list[Candidate]:
+        return candidates(role_table().role(role), self.settings, lane=lane, nested=bool(parent_jobs()))
+
+    def pick(self, role: str, named_lane: str | None) -> Choice:
+        return choose(self.options(role, named_lane), self, named=named_lane is not None)
+
+    def rule_out(self, job: Job) -> None:
+        """Keep a lane whose vendor has refused a job out of this run, for good or until its limit lifts."""
+        if job.outcome == "quota":
+            usage.record_limit(job.lane, job.resets_at)
+        self._refusals[job.lane] = refusal_of(job)
+
+    def forget_limits(self) -> None:
+        """Stop believing what is on record about quota, which may be out of date."""
+        self._trusts_usage = False
+
+    def vendor(self, name: str) -> str:
+        """All local models count as one, since two lanes may well run the same weights."""
+        return "local" if self.is_local(name) else self.lane(name).TRAITS.vendor
+
+    def is_local(self, name: str) -> bool:
+        lane = self.settings.lanes[name]
+        if lane.local is not None or lane.cli != "codex" or not lane.profile:
+            return bool(lane.local)
+        return local.is_local_profile(process.inherited_env() | dict(lane.env), lane.profile, lane.model)
+
+    def is_trusted(self, name: str) -> bool:
+        """A server can force any model into well-formed JSON, so a small one's nonsense reads like a verdict."""
+        return self.settings.lanes[name].trusted or not self.is_local(name)
+
+    def used_percent(self, candidate: Candidate) -> float:
+        return usage.pressure(candidate.lane)[0] or 0
+
+    def lane(self, name: str) -> Lane:
+        return lane_for(self.settings.lanes[name].cli)
+
+    def binary(self, name: str) -> str | None:
+        return programs.find(os.path.expanduser(self.settings.lanes[name].binary or self.lane(name).TRAITS.binary))
+
+    def obstacle(self, candidate: Candidate, *, named: bool) -> Obstacle | None:
+        name = candidate.lane
+        if obstacle := self.lasting_obstacle(name, named=named):
+            return obstacle
+        if (refusal := self._refusals.get(name)) and (refusal.until or math.inf) > time.time():
+            return refusal
+        # A lane that the user named gets its try, whatever is on record.
+        until = usage.pressure(name)[1] if self._trusts_usage and not named else None
+        return _at_limit(name, until) if until else None
+
+    def lasting_obstacle(self, name: str, *, named: bool) -> Obstacle | None:
+        lane, traits = self.settings.lanes[name], self.lane(name).TRAITS
+        if lane.disabled_by:
+            return Obstacle(f"{name} is disabled", f"remove {lane.disabled_by}")
+        if traits.caution and not (named or lane.enabled):
+            fix = f"pass --cli {name}, or set enabled = true under [lanes.{name}] in {user_path()}"
+            return Obstacle(f"{name} is not enabled", fix, expected=True)
+        return None if self.binary(name) else self._absence(name)
+
+    def _absence(self, name: str) -> Obstacle:
+        if binary := self.settings.lanes[name].binary:
+            return Obstacle(f"{name} is not at {binary}", f"correct the path that you set for {name}")
+        return Obstacle(f"{name} is not installed", self.lane(name).TRAITS.install)
+
+    def would_cost_unasked(self, candidate: Candidate) -> bool:
+        lane = self.settings.lanes[candidate.lane]
+        # Another profile than the lane's own may lead to another server.
+        is_free = self.is_local(candidate.lane) and lane.profile in (None, candidate.profile)
+        if lane.enabled or is_free or self.billing(candidate) not in ("api", "provider"):
+            return False
+        others = (Candidate(name, None, "", None) for name in self.settings.lanes if name != candidate.lane)
+        usable = (other for other in others if self.lasting_obstacle(other.lane, named=False) is None)
+        return any(self.billing(other) == "subscription" for other in usable)
+
+    def env(self, candidate: Candidate) -> dict[str, str]:
+        """The worker's environment, without an inherited key that would displace the user's sign-in."""
+        lane = self.settings.lanes[candidate.lane]
+        env = process.inherited_env() | dict(lane.env)
+        keys = set(self.lane(candidate.lane).TRAITS.key_variables) - lane.env.keys()
+        keyless = {name: value for name, value in env.items() if name not in keys}
+        if lane.use_api_key or keyless == env or self._ask(candidate, keyless) != "subscription":
+            return env
+        return keyless
+
+    def billing(self, candidate: Candidate) -> Billing:
+        return self._ask(candidate, self.env(candidate))
+
+    def _ask(self, candidate: Candidate, env: Mapping[str, str]) -> Billing:
+        """Asking starts the CLI, so each answer is kept."""
+        question = (candidate.lane, candidate.profile, frozenset(env))
+        if question not in self._billing:
+            binary = self.binary(candidate.lane)
+            lane = self.lane(candidate.lane)
+            self._billing[question] = lane.billing(binary, env, candidate.profile) if binary else "unknown"
+        return self._billing[question]
+
+
+def refusal_of(job: Job) -> Obstacle:
+    assert job.error
+    if job.outcome != "quota":
+        return Obstacle(f"{job.lane} {_REFUSALS[str(job.outcome)]} ({job.error.fix})", job.error.fix)
+    # A reset that is unknown, or already past, must not make a parked run spin.
+    until = job.resets_at if job.resets_at and job.resets_at > time.time() else None
+    return _at_limit(job.lane, until or time.time() + usage.LIMIT_WITHOUT_RESET)
+
+
+def local_time(moment: float) -> str:
+    """A local time, with its day unless that is today."""
+    is_today = time.localtime(moment)[:3] == time.localtime()[:3]
+    return time.strftime("%H:%M" if is_today else "%b %d %H:%M", time.localtime(moment))
+
+
+def _at_limit(lane: str, until: float) -> Obstacle:
+    fix = "wait for the reset, which --wait-for-quota does for you"
+    return Obstacle(f"{lane} is at its limit until {local_time(until)}", fix, until=until)

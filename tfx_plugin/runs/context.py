@@ -1,0 +1,312 @@
+"""What a flow works with: its run, the available lanes, and the user's tree, which is watched for changes.
+
+`RunContext.work` gets one step done, from the journal or on the first lane that does not refuse it.
+"""
+
+import contextlib
+import copy
+import dataclasses
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from tfx_plugin.config.settings import Limits
+from tfx_plugin.routing.choice import AllAtLimit, Candidate, choose
+from tfx_plugin.routing.roles import role_table
+from tfx_plugin.runs import lookup
+from tfx_plugin.runs.available_lanes import AvailableLanes, local_time
+from tfx_plugin.runs.concurrency import ConcurrencyLimit
+from tfx_plugin.runs.job import JobRequest, run_job
+from tfx_plugin.runs.process import run_check
+from tfx_plugin.runs.records import Check, CheckResult, Job
+from tfx_plugin.runs.run import NotDone, Run, parent_jobs, snapshot_after, snapshot_before
+from tfx_plugin.runs.store import Store
+from tfx_plugin.snapshots import Snapshots
+from tfx_plugin.state import files, locks, paths, usage
+from tfx_plugin.state.errors import NoLane, TfxError
+from tfx_plugin.state.literals import Outcome
+from tfx_plugin.templates.render import render
+
+REFUSALS: tuple[Outcome, ...] = ("quota", "auth", "billing", "overloaded")
+"""Outcomes that say nothing about the work, and so cost no attempt."""
+_OVERLOAD_PAUSES = (2, 8)
+_HANDOVER_BYTES = 4000
+
+_READER = "You have read-only access: change nothing, and put all that you found in your final message."
+_WRITER = "Do not commit, and do not weaken a test to make it pass. End with a short account of what you changed."
+
+_ANSWER_BYTES = 16_000
+
+
+def try_to_lock_tree(store: Store, root: Path) -> BinaryIO | None:
+    """The right to write in a tree, which one run has at a time."""
+    name = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+    owned = locks.try_hold(os.path.join(paths.private_state_dir("trees"), name))
+    # A run that lost its supervisor has let go of the lock, but its worker writes on until it is settled.
+    for record in store.live(root) if owned else ():
+        lookup.current(store, record)
+    return owned
+
+
+class TreeWatch:
+    """What changes while it is open counts as the run's doing. It may be opened many times."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._open: contextlib.ExitStack | None = None
+        self.is_unproven = run.record.resumes > 0
+        """The tree may have changed since the last check ran, by another's hand or in an earlier life of the run."""
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        if self._open:
+            yield
+            return
+        self._begin()
+        try:
+            yield
+        finally:
+            self._end()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Hand the tree back to the user and to other runs."""
+        was_open = self._open is not None
+        self._end()
+        yield
+        if was_open:
+            self._begin()
+
+    def _begin(self) -> None:
+        run, writes = self._run, self._run.request.access != "read"
+        with contextlib.ExitStack() as stack:
+            if writes:
+                stack.enter_context(_lock_tree(run))
+            try:
+                self._note_start()
+            except TfxError:
+                # A reader has nothing to undo, so it may work in a folder that is too big to snapshot.
+                if writes:
+                    raise
+            stack.callback(snapshot_after, run)
+            self._open = stack.pop_all()
+
+    def _end(self) -> None:
+        if stack := self._open:
+            self._open = None
+            stack.close()
+
+    def _note_start(self) -> None:
+        run, before, after = self._run, self._run.record.before, self._run.record.after
+        if not (before and after):
+            snapshot_before(run)
+            return
+        snapshots = Snapshots(run.root)
+        now = snapshots.take(f"{run.id}/again", since=after).id
+        if snapshots.changed(after, now):
+            self.is_unproven = True
+            before = snapshots.rebase(f"{run.id}/before-{now[:8]}", before, after, now)
+        run.update(before=before, after=None)
+
+
+def _lock_tree(run: Run) -> contextlib.AbstractContextManager[object]:
+    callers = [caller for job in parent_jobs() for caller in run.store.with_prefix(job.partition(".")[0])]
+    if any(caller.root == run.record.root and caller.access != "read" for caller in callers):
+        return contextlib.nullcontext()  # The run that waits for us owns the tree.
+    owned = try_to_lock_tree(run.store, run.root)
+    if owned is None:
+        run.log("waiting for another run that is writing in this tree")
+    while owned is None:
+        run.sleep_until(time.time() + 0.05)
+        owned = try_to_lock_tree(run.store, run.root)
+    return owned
+
+
+JobRunner = Callable[[Run, AvailableLanes, JobRequest, Candidate], Job]
+CheckRunner = Callable[[Run, str, Check, Limits], CheckResult]
+
+
+class RunContext:
+    def __init__(
+        self, run: Run, available: AvailableLanes, runner: JobRunner = run_job, checker: CheckRunner = run_check
+    ) -> None:
+        self.run, self.lanes, self._runner, self._checker = run, available, runner, checker
+        self.tree = TreeWatch(run)
+        self.concurrency: ConcurrencyLimit | None = None
+        self._parked: set[str | None] = set()
+
+    def for_worker(self, name: str, index: int) -> Self:
+        view = copy.copy(self)
+        view.run = self.run.for_worker(name, index)
+        return view
+
+    def work(self, request: JobRequest) -> Job:
+        """The step's last job: one that worked, or failed at the task, or was refused with no lane left to try."""
+        request = dataclasses.replace(request, step=self.run.qualified(request.step))
+        last = next((job for job in reversed(self.run.store.jobs(self.run.id)) if job.step == request.step), None)
+        if last and (last.outcome == "ok" or self._was_built_on(last)):
+            return last
+        job: Job | None = None
+        overloads: dict[str, int] = {}
+        while True:
+            try:
+                candidate = self._choose(request, last, overloads, has_tried=job is not None)
+            except NoLane:
+                if job is None:
+                    raise
+                return job
+            job = last = self._start(request, candidate, last)
+            if job.outcome not in REFUSALS:
+                return job
+            if job.outcome == "overloaded":
+                overloads[job.lane] = overloads.get(job.lane, 0) + 1
+            else:
+                self.lanes.rule_out(job)
+
+    def check(self, step: str, check: Check) -> CheckResult:
+        return self._checker(self.run, step, check, self.lanes.settings.limits)
+
+    def _was_built_on(self, failed: Job) -> bool:
+        """Whether the flow counted this failure and went on, in which case a resumed one must see it again."""
+        return self.run.store.step(self.run.id, f"{failed.step}-counted") is not None
+
+    def count(self, failed: Job) -> None:
+        self.run.store.save_step(self.run.id, f"{failed.step}-counted", "true")
+
+    def _choose(
+        self, request: JobRequest, last: Job | None, overloads: Mapping[str, int], *, has_tried: bool
+    ) -> Candidate:
+        worn_out = [lane for lane, times in overloads.items() if times > len(_OVERLOAD_PAUSES)]
+        options = [option for option in request.options if option.lane not in worn_out]
+        if not options:
+            raise NoLane("every lane is overloaded", fix="try again later")
+        # A conversation is worth more than a better lane that has come free meanwhile.
+        if previous := last or request.follows:
+            options.sort(key=lambda option: option.lane != previous.lane)
+        doubts_limits = self.run.record.resumes > 0 and not has_tried
+        while True:
+            try:
+                choice = choose(options, self.lanes, named=request.named, extra=request.extra or bool(worn_out))
+                break
+            except AllAtLimit as limit:
+                if doubts_limits:
+                    self.lanes.forget_limits()
+                    doubts_limits = False
+                    continue
+                if not self.run.request.wait_for_quota:
+                    raise
+                self._park(limit)
+        lane = choice.candidate.lane
+        for notice in [*choice.notices, *(f"{busy} stayed overloaded; used {lane}" for busy in worn_out)]:
+            self.run.notice(notice)
+        if times := overloads.get(lane):
+            self.run.log(f"{lane} is overloaded; trying again in {_OVERLOAD_PAUSES[times - 1]} s")
+            self.run.sleep_until(time.time() + _OVERLOAD_PAUSES[times - 1])
+        return choice.candidate
+
+    def update_status(self) -> None:
+        """A team is parked only while all of its running workers are."""
+        with self.run.editing() as record:
+            working = {worker.name for worker in record.workers if worker.status == "running"}
+            self.run.update(status="parked" if self._parked and working <= self._parked else "running")
+
+    def _park(self, limit: AllAtLimit) -> None:
+        run = self.run
+        self._parked.add(run.worker)
+        self.update_status()
+        run.log(f"parked until {local_time(limit.until)}: {limit.message}")
+        try:
+            if run.worker:
+                run.sleep_until(limit.until)
+            else:
+                with self.tree.paused():
+                    run.sleep_until(limit.until)
+        finally:
+            self._parked.discard(run.worker)
+            self.update_status()
+        run.notice(f"waited until {local_time(limit.until)} for a usage limit to lift")
+
+    def _start(self, request: JobRequest, candidate: Candidate, interrupted: Job | None) -> Job:
+        has_whole_task = request.prompt != request.follow_up
+        if interrupted:
+            request = _after_interruption(request, interrupted)
+        job = self._run_job(request, candidate)
+        if request.session_on(candidate.lane) and job.outcome == "crashed" and not job.tokens.input and has_whole_task:
+            # A CLI that was stopped early may never have saved the conversation.
+            job = self._run_job(dataclasses.replace(request, follows=None), candidate)
+        if job.outcome == "ok" and not job.machine:
+            usage.clear_limit(job.lane)
+        return job
+
+    def _run_job(self, request: JobRequest, candidate: Candidate) -> Job:
+        if self.concurrency is None:
+            return self._runner(self.run, self.lanes, request, candidate)
+        with self.concurrency.slot(self.run.stop_if_cancelled):
+            job = self._runner(self.run, self.lanes, request, candidate)
+            if job.outcome in ("ok", "overloaded"):
+                self.concurrency.adapt(overloaded=job.outcome == "overloaded")
+                self.run.update(concurrency=self.concurrency.limit)
+        return job
+
+
+def _after_interruption(request: JobRequest, interrupted: Job) -> JobRequest:
+    """The same lane continues its conversation; another is told how far the work had got."""
+    said = files.tail(interrupted.answer_path, _HANDOVER_BYTES)
+    return dataclasses.replace(
+        request,
+        prompt=render("prompts/handover", prompt=request.prompt, said=said, writes=request.access != "read"),
+        follows=interrupted,
+        # It may have been cut off before it had stored its prompt, so that is repeated.
+        follow_up=render("prompts/interrupted", prompt=request.prompt),
+    )
+
+
+def _full_prompt(role: str, brief: str, *, writes: bool, task: str, **material: str | None) -> str:
+    """The task comes last and untouched. Each piece of material that is there gets a tag of its name."""
+    opening = (
+        f"You are a triflux worker in the role of {role}. {brief}\n"
+        f"Nobody can answer questions while you work. {_WRITER if writes else _READER}"
+    )
+    sections = [f"<{tag}>\n{text}\n</{tag}>" for tag, text in (*material.items(), ("task", task)) if text]
+    return "\n\n".join([opening, *sections])
+
+
+def job_request(
+    ctx: RunContext,
+    step: str,
+    role: str,
+    *,
+    lane: str | None,
+    task: str,
+    cwd: Path | None = None,
+    **material: str | None,
+) -> JobRequest:
+    """A role that may write gets the request's access; any other reads."""
+    request, found = ctx.run.request, role_table().role(role)
+    access = "read" if found.access == "read" else request.access
+    check = request.check.command if request.check and access != "read" else None
+    material = {"skill": request.skill, "context": request.context, "check_that_must_pass": check, **material}
+    prompt = _full_prompt(found.name, found.brief, writes=access != "read", task=task, **material)
+    options = ctx.lanes.options(role, lane)
+    return JobRequest(
+        step, role, prompt, cwd or Path(request.cwd), access, options, named=lane is not None, check=check
+    )
+
+
+def require_ok(job: Job) -> None:
+    if job.error:
+        raise NotDone("failed", job.error.message, fix=resume_fix(job))
+
+
+def resume_fix(failed: Job) -> str:
+    assert failed.error
+    return f"{failed.error.fix}; `tfx resume {failed.run_id}` then goes on"
+
+
+def answer_of(job: Job, limit: int = _ANSWER_BYTES) -> str:
+    """A job's answer, short enough to go into another's prompt."""
+    text, was_cut = files.head(job.answer_path, limit)
+    return f"{text}\n[cut]" if was_cut else text

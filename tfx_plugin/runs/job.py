@@ -1,0 +1,350 @@
+"""One job: starting a worker on a lane, reading its events, and recording how it ended."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+from tfx_plugin.git.command import find_root
+from tfx_plugin.lanes import SECRETS_FILE, Failure, Lane, LaneJob, Launch, Tokens, Transcript, lane_for
+from tfx_plugin.routing.choice import Candidate
+from tfx_plugin.routing.roles import role_table
+from tfx_plugin.runs.available_lanes import AvailableLanes
+from tfx_plugin.runs.process import Child, ChildResult, run_child
+from tfx_plugin.runs.records import Job, Problem
+from tfx_plugin.runs.run import Run
+from tfx_plugin.snapshots import Snapshots
+from tfx_plugin.state import files, usage
+from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.files import read_json, write_json
+from tfx_plugin.state.literals import Access
+from tfx_plugin.state.text import one_line
+
+_EVENTS = "events.jsonl"
+
+MAX_EVENT_BYTES = 6 * 2**20
+_BYTES_PER_CALL = 8 * 2**20
+_CHUNK_BYTES = 2**16
+
+_LEFTOVERS = "litter.json"
+
+
+class Conversation(NamedTuple):
+    """One that no job on this machine has a record of."""
+
+    lane: str
+    session: str | None
+
+
+@dataclass(frozen=True)
+class JobRequest:
+    """One job, as a flow asks for it. `RunContext.work` picks one of its candidates."""
+
+    step: str
+    """Unique in its run, and the same when the run is resumed."""
+    role: str
+    prompt: str
+    """All that a worker with no history needs."""
+    cwd: Path
+    access: Access
+    options: Sequence[Candidate] = ()
+    """The lanes and models that may take it, best first."""
+    named: bool = False
+    """The user chose these lanes."""
+    extra: bool = False
+    """It is a second opinion, which the user has not agreed to pay for by the token."""
+    check: str | None = None
+    schema: Mapping[str, Any] | None = None
+    follows: Job | Conversation | None = None
+    """The job whose conversation to continue, if the same lane takes this one."""
+    follow_up: str = ""
+    """Sent in place of the prompt when a conversation is continued."""
+
+    def session_on(self, lane: str) -> str | None:
+        return self.follows.session if self.follows and self.follows.lane == lane else None
+
+
+def new_job(run: Run, available: AvailableLanes, request: JobRequest, candidate: Candidate) -> Job:
+    return Job(
+        id=_claim_id(run),
+        step=request.step,
+        role=request.role,
+        lane=candidate.lane,
+        model=candidate.model,
+        effort=candidate.effort,
+        started=time.time(),
+        session=request.session_on(candidate.lane),
+        cli=available.settings.lanes[candidate.lane].cli,
+        vendor=available.vendor(candidate.lane),
+        access=request.access,
+        worker=run.worker,
+    )
+
+
+def run_job(run: Run, available: AvailableLanes, request: JobRequest, candidate: Candidate) -> Job:
+    """A worker that ran and failed is an outcome, not an exception."""
+    run.stop_if_cancelled()
+    lane = available.lane(candidate.lane)
+    job = new_job(run, available, request, candidate)
+    if lane.TRAITS.caution and not available.settings.lanes[candidate.lane].enabled:
+        run.notice(lane.TRAITS.caution)
+    on_copy = request.access == "read" and lane.TRAITS.reads_on_copy
+    with _disposable_copy(run, request.cwd) if on_copy else contextlib.nullcontext(request.cwd) as cwd:
+        launch = build_launch(available, dataclasses.replace(request, cwd=cwd), candidate, job.folder)
+        job = dataclasses.replace(job, model=launch.model, effort=launch.effort)
+        try:
+            job = _RunningJob(run, available, candidate, job).work(launch, cwd)
+        finally:
+            (job.folder / SECRETS_FILE).unlink(missing_ok=True)
+    run.stop_if_cancelled()
+    return job
+
+
+def _claim_id(run: Run) -> str:
+    numbers = itertools.count(len(run.store.jobs(run.id)) + 1)
+    while True:
+        with contextlib.suppress(FileExistsError):
+            (run.record.folder / str(number := next(numbers))).mkdir()
+            return f"{run.id}.{number}"
+
+
+def build_launch(available: AvailableLanes, request: JobRequest, candidate: Candidate, scratch: Path) -> Launch:
+    binary = available.binary(candidate.lane)
+    if binary is None:
+        raise TfxError(f"{candidate.lane} is no longer installed", fix=available.lane(candidate.lane).TRAITS.install)
+    task = LaneJob(
+        binary=binary,
+        prompt=request.follow_up if request.session_on(candidate.lane) else request.prompt,
+        cwd=request.cwd,
+        access=request.access,
+        model=candidate.model,
+        effort=candidate.effort,
+        env=available.env(candidate),
+        schema=request.schema,
+        scratch=scratch,
+        profile=candidate.profile,
+        session=request.session_on(candidate.lane),
+        check=request.check,
+        web=role_table().role(request.role).web,
+    )
+    return available.lane(candidate.lane).launch(task)
+
+
+class _RunningJob:
+    """Keeps a job's record true while its process runs."""
+
+    def __init__(self, run: Run, available: AvailableLanes, candidate: Candidate, job: Job) -> None:
+        self._run, self._available, self._candidate, self._job = run, available, candidate, job
+        self._lane = available.lane(job.lane)
+        self._activity = ""
+
+    def work(self, launch: Launch, cwd: Path) -> Job:
+        job, run = self._job, self._run
+        folder = job.folder
+        child = Child(
+            job.id, launch.argv, cwd, {**launch.env, **run.env}, folder / _EVENTS, folder / "stderr", folder / "stdin"
+        )
+        child.stdin.write_bytes(launch.stdin)
+        child.stdout.touch()
+        _note_sandbox_leftovers(folder, launch.litter)
+        self._save()
+        run.publish()
+        run.log(f"{job.lane} starts job {job.id} as {job.role} on {job.model}")
+        with child.stdout.open("rb") as output, ThreadPoolExecutor(1) as beside:
+            feed = EventReader(output, self._lane, self._on_event)
+            billing = beside.submit(self._available.billing, self._candidate)
+
+            def keep_going() -> bool:
+                feed.read_some()
+                if billing.done() and billing.result() != self._job.billing:
+                    self._save(billing=billing.result())
+                return not run.is_cancelled()
+
+            ending = run_child(child, self._available.settings.limits, keep_going=keep_going)
+            transcript = feed.read_rest()
+        _clear_sandbox_leftovers(folder)
+        self._job = dataclasses.replace(self._job, billing=billing.result())
+        self._conclude(transcript, ending, child)
+        return self._job
+
+    def _on_event(self, transcript: Transcript) -> None:
+        if transcript.session and transcript.session != self._job.session:
+            self._save(session=transcript.session)
+        if transcript.activity != self._activity:
+            self._activity = transcript.activity
+            self._run.log(f"{self._job.lane}: {transcript.activity}")
+
+    def _conclude(self, transcript: Transcript, ending: ChildResult, child: Child) -> None:
+        job, stderr = self._job, files.tail(child.stderr, 8192)
+        job.answer_path.write_text(transcript.answer, encoding="utf-8", errors="replace")
+        failure = (
+            ending.interruption
+            or self._lane.diagnose(transcript, ending.exit_code, stderr, child.env)
+            or _common_failure(transcript, ending.exit_code, stderr)
+        )
+        self._save(
+            outcome=failure.outcome if failure else "ok",
+            error=failure and Problem(f"{job.lane}: {one_line(failure.message, 600)}", failure.fix),
+            model=transcript.model or job.model,
+            seconds=ending.seconds,
+            tokens=_own_share(self._run, job, transcript.tokens),
+            resets_at=failure.resets_at if failure else None,
+        )
+        self._run.publish()
+        if transcript.windows:
+            usage.record_windows(job.lane, transcript.windows)
+        for notice in transcript.notices:
+            self._run.notice(f"{job.lane}: {one_line(notice, 400)}")
+        for line in stderr.splitlines()[-20:] if failure else ():
+            self._run.log(f"{job.lane} stderr: {line}")
+        self._run.log(f"job {job.id} ended {self._job.outcome}; its raw output is in {job.folder}")
+
+    def _save(self, **fields: Any) -> None:
+        self._job = dataclasses.replace(self._job, **fields)
+        self._run.store.save_job(self._job)
+
+
+def close_unfinished_jobs(run: Run) -> None:
+    """End the records of jobs that nobody follows any more. One whose worker had finished keeps its result."""
+    if run.request.fleet:
+        return  # They go on elsewhere.
+    for job in run.store.jobs(run.id):
+        if job.outcome is not None:
+            continue
+        _clear_sandbox_leftovers(job.folder)
+        (job.folder / SECRETS_FILE).unlink(missing_ok=True)
+        job.folder.mkdir(exist_ok=True)
+        lane = lane_for(job.cli)
+        with (job.folder / _EVENTS).open("a+b") as output:
+            output.seek(0)
+            transcript = EventReader(output, lane, lambda _: None).read_rest()
+        job.answer_path.write_text(transcript.answer, encoding="utf-8", errors="replace")
+        failure = lane.diagnose(transcript, 0, "", os.environ) or _common_failure(transcript, 0, "")
+        closed = dataclasses.replace(
+            job,
+            outcome="crashed" if failure else "ok",
+            seconds=round(max(0, (job.folder / _EVENTS).stat().st_mtime - job.started), 2),
+            session=transcript.session or job.session,
+            tokens=_own_share(run, job, transcript.tokens),
+        )
+        run.store.save_job(closed)
+
+
+def _own_share(run: Run, job: Job, tokens: Tokens) -> Tokens:
+    if not (lane_for(job.cli).TRAITS.counts_whole_session and job.session):
+        return tokens
+    earlier = [other.tokens for other in run.store.jobs_in_session(job.session)]
+    return Tokens(
+        input=max(0, tokens.input - sum(spent.input for spent in earlier)),
+        output=max(0, tokens.output - sum(spent.output for spent in earlier)),
+    )
+
+
+def _common_failure(transcript: Transcript, exit_code: int, stderr: str) -> Failure | None:
+    """What holds on every lane, where the lane itself finds no fault."""
+    look = "look at `tfx logs`, then try again or pass another --cli"
+    if exit_code != 0:
+        return Failure("crashed", f"exited {exit_code}: {stderr[-400:] or 'it gave no reason'}", look)
+    if not transcript.answer.strip():
+        return Failure("empty", "exited 0 without an answer", look)
+    if not transcript.finished:
+        return Failure("malformed", "exited 0 without its closing event, so the answer may be cut short", look)
+    return None
+
+
+class EventReader:
+    def __init__(self, file: BinaryIO, lane: Lane, on_event: Callable[[Transcript], None]) -> None:
+        self.transcript = Transcript()
+        self._file, self._lane, self._on_event = file, lane, on_event
+        self._line = bytearray()
+        self._skipping = False
+
+    def read_some(self) -> bool:
+        """Take in new lines; True if more are waiting. It returns soon, however fast the worker prints."""
+        stop = self._file.tell() + _BYTES_PER_CALL
+        while self._file.tell() < stop:
+            chunk = self._file.readline(_CHUNK_BYTES)
+            if not chunk:
+                return False
+            if not self._skipping:
+                self._line += chunk
+            if len(self._line) > MAX_EVENT_BYTES:
+                self._skip()
+            if chunk.endswith(b"\n"):
+                self._read_line()
+        return True
+
+    def read_rest(self) -> Transcript:
+        while self.read_some():
+            pass
+        self._read_line()
+        return self.transcript
+
+    def _skip(self) -> None:
+        self._line.clear()
+        self._skipping = True
+        # It may have been the last word, and an earlier message must not pass for that.
+        self.transcript.answer = ""
+        self.transcript.note(
+            f"an event over {MAX_EVENT_BYTES // 2**20} MB was not read; it is in the job's events.jsonl"
+        )
+
+    def _read_line(self) -> None:
+        line = self._line.decode(errors="replace")
+        self._line.clear()
+        self._skipping = False
+        if not line.startswith("{"):
+            return
+        try:
+            self._lane.read_event(json.loads(line), self.transcript)
+        except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
+            return  # Not an event, or one whose shape has changed. A job without its closing event fails.
+        self._on_event(self.transcript)
+
+
+def _note_sandbox_leftovers(job_folder: Path, paths: Sequence[Path]) -> None:
+    if absent := [str(path) for path in paths if not os.path.lexists(path)]:
+        write_json(str(job_folder / _LEFTOVERS), {"absent": absent})
+
+
+def _clear_sandbox_leftovers(job_folder: Path) -> None:
+    """Remove what was absent before the job and is empty now."""
+    for path in read_json(str(job_folder / _LEFTOVERS)).get("absent", ()):
+        with contextlib.suppress(OSError):
+            if os.path.isdir(path):
+                os.rmdir(path)
+            elif os.path.getsize(path) == 0:
+                os.remove(path)
+
+
+@contextlib.contextmanager
+def _disposable_copy(run: Run, cwd: Path) -> Iterator[Path]:
+    """The folder of the copy that matches `cwd`."""
+    root = find_root(cwd)
+    snapshots = Snapshots(root)
+    copy = run.record.folder / run.qualified("copy")
+    shutil.rmtree(copy, ignore_errors=True)
+    snapshots.export(snapshots.take(f"{run.id}/{copy.name}").id, copy)
+    inside = copy / cwd.relative_to(root)
+    inside.mkdir(parents=True, exist_ok=True)
+    stamps = _stamps(copy)
+    try:
+        yield inside
+        if _stamps(copy) != stamps:
+            run.notice("a reader edited its disposable copy; those edits were dropped")
+    finally:
+        shutil.rmtree(copy, ignore_errors=True)
+        if root != run.root:
+            snapshots.forget([run.id])
+
+
+def _stamps(folder: Path) -> dict[Path, int]:
+    return {path: path.lstat().st_mtime_ns for path in folder.rglob("*")}

@@ -1,0 +1,81 @@
+"""Stopping processes: all that a job started, or a background process that holds a lock."""
+
+import contextlib
+import os
+from collections.abc import Callable
+
+import psutil
+
+from tfx_plugin.runs.run import parent_jobs
+from tfx_plugin.state import locks, system
+from tfx_plugin.state.waiting import wait_until
+
+_GRACE_SECONDS = 3
+
+_RELEASE_SECONDS = 10
+
+
+def stop_owned(owner: str, *, leader: int | None = None) -> None:
+    """End what a job, or all the jobs of a run, started; `leader` is the pid that opened its session."""
+
+    def is_owned(process: psutil.Process) -> bool:
+        if system.session_of(process.pid) == leader:
+            return True
+        return any(job == owner or job.startswith(f"{owner}.") for job in parent_jobs(process.environ()))
+
+    def find() -> set[psutil.Process]:
+        found = set()
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                if process not in found and process.pid != os.getpid() and is_owned(process):
+                    found |= {process, *process.children(recursive=True)}
+        return found
+
+    _stop(find)
+
+
+def stop_descendants() -> None:
+    """End the supervisor's descendants, which on Linux include orphans that have shed every mark."""
+    _stop(lambda: set(psutil.Process().children(recursive=True)))
+
+
+def _stop(find: Callable[[], set[psutil.Process]]) -> None:
+    """TERM first, so that a CLI can save its session; then KILL, looking again for any born meanwhile."""
+    remaining: set[psutil.Process] = set()
+    for stop in (psutil.Process.terminate, psutil.Process.kill, psutil.Process.kill):
+        remaining = set(filter(_is_living, remaining | find()))
+        if not remaining:
+            return
+        for process in remaining:
+            # psutil compares start times, so a reused pid gets no signal.
+            with contextlib.suppress(psutil.Error):
+                stop(process)
+        _wait_for_exit(remaining)
+
+
+def _wait_for_exit(processes: set[psutil.Process]) -> None:
+    wait_until(lambda: not any(map(_is_living, processes)), _GRACE_SECONDS, interval=0.01)
+
+
+def _is_living(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def stop_lock_holder(pid: int, lock: str) -> bool:
+    """Gently, then by force. Returns whether the lock is free."""
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(pid)
+            # In another pid namespace, this number is someone else's.
+            if os.path.realpath(lock) in (file.path for file in process.open_files()):
+                end(process)
+        if wait_for_release(lock):
+            return True
+    return False
+
+
+def wait_for_release(lock: str) -> bool:
+    return wait_until(lambda: not locks.is_held(lock), _RELEASE_SECONDS)

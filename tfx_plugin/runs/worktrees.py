@@ -1,0 +1,95 @@
+"""A run's worktrees: made from the user's tree as it is, on record while they exist, removed only once merged."""
+
+import math
+import os
+from collections.abc import Container, Sequence
+from pathlib import Path
+
+from tfx_plugin.config.settings import Limits
+from tfx_plugin.git.command import GitFailed
+from tfx_plugin.git.landing import BaseRef
+from tfx_plugin.git.worktrees import Worktree
+from tfx_plugin.runs.process import run_check
+from tfx_plugin.runs.records import Branch, Check, RunRecord, WorktreeSettings
+from tfx_plugin.runs.run import NotDone, Run
+from tfx_plugin.state import paths
+from tfx_plugin.state.text import some_of
+
+
+def open_worktree(run: Run, name: str, start: str, limits: Limits) -> Worktree:
+    """A resumed run finds it as it was left."""
+    settings = run.request.worktrees or WorktreeSettings()
+    folder = Path(paths.private_state_dir("worktrees"), f"{run.id}-{name}")
+    branch = Branch(f"tfx/{run.id}/{name}", str(folder))
+    worktree = worktree_of(run, branch)
+    with run.editing() as record:
+        if branch not in record.branches:
+            run.update(branches=[*record.branches, branch])
+    if not worktree.is_ready:
+        with worktree.creating(worktree.tip() or start, settings.copy):
+            result = settings.setup and run_check(run, f"setup-{name}", Check(settings.setup, str(folder)), limits)
+            if result and not result.passed:
+                message = f"the worktree's setup command failed with exit {result.exit_code}"
+                raise NotDone("failed", message, fix=f"read {result.log_path}, then `tfx resume {run.id}`")
+    worktree.unlock()
+    return worktree
+
+
+def restore_worktree(run: Run, worktree: Worktree, copy: Sequence[str]) -> None:
+    """Check its branch out again, if its folder is gone or half made."""
+    if not worktree.is_ready:
+        with worktree.creating(str(worktree.tip()), copy):
+            run.log(f"made {worktree.path} again")
+
+
+def inside(worktree: Worktree, path: str) -> Path:
+    """The worktree's counterpart of a folder in the user's tree."""
+    folder = worktree.path / Path(path).relative_to(worktree.root)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def check_inside(worktree: Worktree, check: Check) -> Check:
+    return Check(check.command, str(inside(worktree, check.cwd)))
+
+
+def worktree_of(run: Run, branch: Branch) -> Worktree:
+    return Worktree(run.root, Path(branch.worktree), branch.name)
+
+
+def base_ref_of(record: RunRecord) -> BaseRef:
+    return BaseRef(Path(record.root), record.id)
+
+
+def has_unmerged_work(run: Run, branch: Branch) -> bool:
+    """Whether removing it would lose anything."""
+    worktree = worktree_of(run, branch)
+    tip = worktree.tip()
+    return bool((tip and not base_ref_of(run.record).has(tip)) or worktree.uncommitted())
+
+
+def remove_merged(run: Run, *, keeping: Container[str] = ()) -> None:
+    for branch in run.record.branches:
+        if branch.short_name not in keeping and not has_unmerged_work(run, branch):
+            remove_worktree(run, worktree_of(run, branch))
+
+
+def try_remove_merged(run: Run, *, keeping: Container[str] = ()) -> None:
+    """Work that has landed is no less done where another git's lock keeps its branch from going."""
+    try:
+        remove_merged(run, keeping=keeping)
+    except GitFailed as refusal:
+        run.notice(f"its merged branches are left for `tfx gc`: {refusal.message.splitlines()[0]}")
+
+
+def remove_worktree(run: Run, worktree: Worktree) -> None:
+    """What a worker wrote in ignored files is on no branch, so it moves to the run's folder."""
+    name = worktree.branch.rpartition("/")[2]
+    began = min((job.started for job in run.store.jobs(run.id) if job.step.startswith(name)), default=math.inf)
+    if files := worktree.ignored_since(began):
+        folder = run.record.folder / f"ignored-{name}"
+        run.notice(f"git ignores {some_of(files, 3)}, so what {name} wrote there has not landed; it is in {folder}")
+        for file in files:
+            os.renames(worktree.path / file, folder / file)
+    worktree.remove()
+    run.update(branches=[branch for branch in run.record.branches if branch.name != worktree.branch])

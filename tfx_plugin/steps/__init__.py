@@ -1,0 +1,1 @@
+"""What flows share. No flow imports another, so whatever two of them need is here."""

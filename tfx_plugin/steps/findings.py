@@ -1,0 +1,72 @@
+"""A repository's stored findings, and the user's rulings on them. `tfx gc` keeps them, so no dismissal is lost."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfx_plugin.consensus import history, voting
+from tfx_plugin.consensus.findings import Finding
+from tfx_plugin.consensus.history import Entry, State
+from tfx_plugin.git.command import find_root
+from tfx_plugin.runs.records import decode, encode
+from tfx_plugin.runs.store import Store
+from tfx_plugin.state.errors import Misuse
+
+_WAS_REAL = {"accepted": True, "dismissed": False}
+
+
+def stored_entries(store: Store, root: Path) -> list[Entry]:
+    rows = store.query("SELECT record FROM findings WHERE root = ? ORDER BY rowid", os.fsencode(root))
+    return [decode(Entry, row) for row in rows]
+
+
+def save_entry(store: Store, root: Path, entry: Entry) -> None:
+    store.query("INSERT OR REPLACE INTO findings VALUES (?, ?, ?)", os.fsencode(root), entry.finding.id, encode(entry))
+
+
+def lane_weights(store: Store) -> dict[str, float]:
+    """A lane is the same in every repository, so all of them count."""
+    rows = store.query("SELECT record FROM findings WHERE json_extract(record, '$.was_real') IS NOT NULL")
+    return history.weights(decode(Entry, row) for row in rows)
+
+
+def ranked_findings(cwd: Path, *, everything: bool) -> tuple[list[Finding], dict[str, float]]:
+    """This repository's findings, ranked, and the lanes' weights."""
+    with Store() as store:
+        entries, weights = stored_entries(store, find_root(cwd)), lane_weights(store)
+    findings = [with_ruling(entry) for entry in entries]
+    return voting.rank([finding for finding in findings if everything or voting.is_open(finding)], weights), weights
+
+
+def rule(cwd: Path, ids: Sequence[str], state: State) -> list[Finding]:
+    root = find_root(cwd)
+    with Store() as store:
+        entries = stored_entries(store, root)
+        chosen = [_find(entries, name) for name in ids]
+        ruled = [dataclasses.replace(e, state=state, was_real=_WAS_REAL.get(state, e.was_real)) for e in chosen]
+        for entry in ruled:
+            save_entry(store, root, entry)
+    return [with_ruling(entry) for entry in ruled]
+
+
+def with_ruling(entry: Entry) -> Finding:
+    finding = entry.finding
+    match entry.state:
+        case "dismissed":
+            return dataclasses.replace(finding, standing="dismissed", notes=["you dismissed it"])
+        case "fixed":
+            return dataclasses.replace(finding, history="fixed")
+        case "accepted":
+            standing = finding.standing if voting.is_open(finding) else "agreed" if finding.votes > 1 else "disputed"
+            return dataclasses.replace(finding, standing=standing, notes=["you accepted it"])
+    return finding
+
+
+def _find(entries: Sequence[Entry], name: str) -> Entry:
+    fitting = [entry for entry in entries if name and entry.finding.id.startswith(name.lower())]
+    exact = [entry for entry in fitting if entry.finding.id == name.lower()]
+    if len(exact or fitting) != 1:
+        message = f"'{name}' fits several findings" if fitting else f"there is no finding '{name}' in this repository"
+        raise Misuse(message, fix="`tfx findings list --all` shows their ids")
+    return (exact or fitting)[0]

@@ -1,0 +1,144 @@
+"""Sending a worker back until its work is accepted, as far as `--retry` allows."""
+
+import dataclasses
+import hashlib
+import itertools
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tfx_plugin.routing.choice import Candidate
+from tfx_plugin.runs.context import REFUSALS, RunContext, answer_of, resume_fix
+from tfx_plugin.runs.job import Conversation, JobRequest
+from tfx_plugin.runs.records import Job, Request
+from tfx_plugin.runs.run import NotDone
+from tfx_plugin.state.errors import NoLane
+from tfx_plugin.state.text import counted
+from tfx_plugin.steps.proof import AttemptFailure, Judge
+from tfx_plugin.templates.render import render
+
+ATTEMPTS = {"0": 1, "1": 3, "ralph": 10, "auto-escalate": 3}
+PERSISTENT = ("ralph", "auto-escalate")
+_REMEMBERED_ATTEMPTS, _REMEMBERED_BYTES = 6, 1000
+
+ALIKE_IN_A_ROW = 3
+
+_NOISE = r"""(?x)
+      \x1b\[[\d;]*[A-Za-z]                                                    # colours
+    | (?:/private)?(?:/var/folders|/var/tmp|/tmp)/[^\s'"):]* | \btmp[\w-]{6,} # temporary paths
+    | \b0x[0-9a-fA-F]{4,}\b | \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b # addresses and UUIDs
+    | \b(?:\d{1,3}(?:\.\d{1,3}){3}|localhost):\d+                             # ports
+    | \b\d{4}-\d\d-\d\d[T\ ]? | (?<!\d)\d\d?:\d\d:\d\d(?:[.,]\d+)?            # dates and clocks
+    | \b\d+(?:\.\d+)?\ ?(?:[nµum]?s|secs?|seconds?|m\d+(?:\.\d+)?s|minutes?)\b # timings
+    | (?i:\b(?:duration|elapsed|time|took|pid|seed)\w*[\s:=]+\d+(?:\.\d+)?)
+    | [=\-\ ]{3,}                                                             # padding, which timings shift
+"""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    lane: str
+    said: str
+    failure: AttemptFailure
+
+
+def work_until_accepted(
+    ctx: RunContext, first: JobRequest, judge: Judge, *, known: AttemptFailure | None = None
+) -> Job:
+    """The job whose work satisfied the judge. `known` is what is wrong before anyone has started."""
+    request = ctx.run.request
+    if known:
+        feedback = render("prompts/failed_attempt", failure=known)
+        first = dataclasses.replace(first, prompt=f"{first.prompt}\n\n{feedback}", follow_up=feedback)
+    loop = _Attempts(ctx, first, judge)
+    named = {option.lane for option in first.options}
+    chain = [step for step in request.chain if not first.named or step.lane in named]
+    if not chain or first.access == "read":
+        return loop.run("", first.options)
+    worked = [job.step for job in ctx.run.store.jobs(ctx.run.id) if job.outcome not in REFUSALS]
+    for level, step in enumerate(chain, start=1):
+        # A resumed run replays the steps that it had left, but starts nothing there, though a limit may have lifted.
+        higher = tuple(ctx.run.qualified(f"{first.step}-{later + 1}-") for later in range(level, len(chain)))
+        was_left = any(name.startswith(higher) for name in worked)
+        try:
+            return loop.run(f"{level}-", [] if was_left else [step])
+        except (_GaveUp, NoLane) as end:
+            if level == len(chain):
+                status = end.status if isinstance(end, NotDone) else "failed"
+                raise NotDone(status, f"the escalation chain is used up: {end.message}", fix=end.fix) from None
+            if not was_left:
+                above = chain[level]
+                ctx.run.notice(f"escalated from {step.model} to {above.model} on {above.lane}: {end.message}")
+    raise AssertionError("a chain is never empty")
+
+
+class _GaveUp(NotDone):
+    """This lane will not get there, though another might."""
+
+
+class _Attempts:
+    def __init__(self, ctx: RunContext, first: JobRequest, judge: Judge) -> None:
+        self._ctx, self._first, self._judge = ctx, first, judge
+        self._persistent = ctx.run.request.retry in PERSISTENT
+        self._history: list[Attempt] = []
+
+    def run(self, level: str, options: Sequence[Candidate]) -> Job:
+        run, job = self._ctx.run, None if self._history else self._first.follows
+        fingerprints: list[str] = []
+        for number in self._attempt_numbers():
+            label = f"{self._first.step}-{level}{number}"
+            job = self._ctx.work(dataclasses.replace(self._request(label, job), options=options))
+            if run.worker is None and answer_of(job, 1):
+                run.update(answer_path=str(job.answer_path))
+            failure = self._failure(job) if job.error else self._judge(label)
+            if failure is None:
+                return job
+            self._history.append(Attempt(job.lane, answer_of(job, _REMEMBERED_BYTES), failure))
+            fingerprints.append(fingerprint(failure.reason + failure.evidence))
+            if self._persistent and is_stuck(fingerprints):
+                raise _GaveUp("stuck", f"three times in a row, in the same way, {failure.reason}", fix=self._fix())
+        attempts = counted(len(fingerprints), "attempt")
+        raise _GaveUp("failed", f"after {attempts}, {self._history[-1].failure.reason}", fix=self._fix())
+
+    def _attempt_numbers(self) -> Iterable[int]:
+        request = self._ctx.run.request
+        if self._first.access == "read":
+            return [1]
+        limit = ATTEMPTS[request.retry] if request.max_iterations is None else request.max_iterations
+        return range(1, limit + 1) if limit else itertools.count(1)
+
+    def _request(self, label: str, previous: Job | Conversation | None) -> JobRequest:
+        if not self._history:
+            return dataclasses.replace(self._first, step=label)
+        feedback = render("prompts/failed_attempt", failure=self._history[-1].failure)
+        tried = render("prompts/earlier_attempts", attempts=self._history[-_REMEMBERED_ATTEMPTS:])
+        prompt = "\n\n".join([self._first.prompt, tried, feedback])
+        return dataclasses.replace(self._first, step=label, prompt=prompt, follows=previous, follow_up=feedback)
+
+    def _failure(self, job: Job) -> AttemptFailure:
+        assert job.error
+        if job.outcome in REFUSALS:
+            raise _GaveUp("failed", job.error.message, fix=resume_fix(job))
+        if not self._persistent:
+            raise _GaveUp("failed", job.error.message, fix=job.error.fix)
+        self._ctx.count(job)
+        return AttemptFailure(f"the worker ended as {job.outcome}", job.error.message, job.error.fix)
+
+    def _fix(self) -> str:
+        run, first = self._ctx.run, self._history[-1].failure.fix
+        if run.worker or run.request.worktrees:
+            return first
+        return f'{first}; then steer with `tfx reply {run.id} "…"`, or take it back with `tfx undo {run.id}`'
+
+
+def fingerprint(output: str) -> str:
+    return hashlib.sha256(re.sub(_NOISE, "", output).encode(errors="replace")).hexdigest()
+
+
+def is_stuck(fingerprints: Sequence[str]) -> bool:
+    recent = fingerprints[-ALIKE_IN_A_ROW:]
+    return len(recent) == ALIKE_IN_A_ROW and len(set(recent)) == 1
+
+
+def needs_verifier(request: Request) -> bool:
+    return request.check is None and request.retry in PERSISTENT and request.access != "read"

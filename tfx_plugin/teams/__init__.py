@@ -1,0 +1,1 @@
+"""Watching and controlling a team that is at work."""

@@ -22,12 +22,22 @@ PEERS = {
 
 
 def pytest_configure():
-    # A shell starts a background command with Ctrl-C ignored, which every process of a test would inherit.
+    # A shell's background command ignores Ctrl-C, and nohup ignores a hang-up. Every process of a test would too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)  # Unlike SIG_IGN, a handler is not inherited.
 
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test whose program is missing")
+    parser.addoption("--fast", action="store_true", help="run only the tests that need no CLI")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--fast"):
+        slow = {item for item in items if "home" in item.fixturenames or item.get_closest_marker("slow")}
+        config.hook.pytest_deselected(items=slow)
+        items[:] = [item for item in items if item not in slow]
 
 
 def pytest_runtest_setup(item):

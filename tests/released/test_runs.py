@@ -12,14 +12,22 @@ from rig.session import hook_env
 from rig.tfx import BROKEN, CHECK, FIXED, fix, split_into
 
 
-def differences(old, tfx, run):
-    """Between the two releases' accounts of a run."""
-    found = [loss for verb in ("status", "result") for loss in losses(old(verb, run["id"]), tfx(verb, run["id"]))]
-    for verb in ("diff", "logs"):
-        found += losses(old.text(verb, run["id"]).stdout, tfx.text(verb, run["id"]).stdout, path=verb)
-    shown = tfx.text("result", run["id"])
-    assert run["id"] in shown.stdout + shown.stderr and "Traceback" not in shown.stderr
-    return found + losses(old("result", run["id"]).exit_code, shown.returncode, path="exit code")
+def differences(old, tfx, *runs, also=()):
+    """Between what the two releases say of these runs, and to the commands in `also`."""
+    commands = [(verb, run["id"]) for run in runs for verb in ("status", "result")] + list(also)
+    texts = [(verb, run["id"]) for run in runs for verb in ("diff", "logs")]
+
+    def account(release):
+        results = {" ".join(words): release(*words) for words in commands}
+        exit_codes = [result.exit_code for result in results.values()]
+        return results | {" ".join(words): release.text(*words).stdout for words in texts} | {"exit": exit_codes}
+
+    # The release goes first, since it cannot open the store once this code has migrated it.
+    found = losses(account(old), account(tfx))
+    for run in runs:
+        shown = tfx.text("result", run["id"])
+        assert run["id"] in shown.stdout + shown.stderr and "Traceback" not in shown.stderr
+    return found
 
 
 def test_the_comparison_allows_new_keys_and_new_wording_but_no_loss():
@@ -34,9 +42,8 @@ def test_a_finished_run_is_shown_whole_replied_to_and_undone(old, tfx, home, mod
     run = old("auto", "fix the sum", "--role", "debugger", "--check", CHECK)
     assert (run["status"], run["verified"], run["changed"]) == ("done", True, ["calc.py", "new/한글.txt"])
 
-    assert differences(old, tfx, run) == []
+    assert differences(old, tfx, run, also=[["usage"]]) == []
     assert "+    return a + b" in tfx.text("diff", run["id"]).stdout
-    assert losses(old("usage"), tfx("usage")) == []
 
     models.codex.answers("Nothing else.")
     reply = tfx("reply", run["id"], "what else?")
@@ -59,8 +66,7 @@ def test_an_unfinished_run_is_shown_whole_resumed_and_undone(old, tfx, home, mod
         old.kill(started, finished=1)
     assert old("wait")["status"] == status
 
-    assert differences(old, tfx, started) == []
-    assert losses(old("status"), tfx("status")) == []
+    assert differences(old, tfx, started, also=[["status"]]) == []
 
     home.write(home.repo / "mine.txt", "mine\n")
     models.codex.requests.clear()
@@ -110,8 +116,7 @@ def test_a_branch_kept_after_a_conflict_survives_gc_and_is_merged_under_its_chec
     attempt = old("merge", run["id"])
     assert (run["status"], attempt["status"]) == ("conflict", "conflict")
 
-    assert differences(old, tfx, run) + differences(old, tfx, attempt) == []
-    assert losses(old("multi", "status", run["id"]), tfx("multi", "status", run["id"])) == []
+    assert differences(old, tfx, run, attempt, also=[["multi", "status", run["id"]]]) == []
     assert run["id"] not in tfx("gc", "--older-than", "0")["removed"]
     Path(branch["worktree"], "calc.py").write_text("A and B\n")
     merged = tfx("merge", run["id"])
@@ -141,8 +146,7 @@ def test_findings_keep_their_ids_rulings_and_weights(old, tfx, home, models):
     old("findings", "accept", real)
     old("findings", "dismiss", wrong)
 
-    assert differences(old, tfx, run) == []
-    assert losses(old("findings", "list", "--all"), tfx("findings", "list", "--all")) == []
+    assert differences(old, tfx, run, also=[["findings", "list", "--all"]]) == []
     assert [found["id"] for found in tfx("findings")["findings"]] == [real]
 
     again = tfx("review", "--cli", "codex")

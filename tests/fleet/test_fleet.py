@@ -181,7 +181,7 @@ def test_cancel_ends_the_remote_processes_with_or_without_a_supervisor(tfx, home
 
 def test_a_limit_sends_the_job_to_another_machine_which_then_keeps_the_conversation(tfx, home, models, fleet):
     limit = usage_limit(time.time() + 3600)
-    models.codex.answers(limit, "A guess.", Write("calc.py", FIXED), "Mended.", when="fix the sum")
+    models.codex.answers(limit, "A guess.", Write("calc.py", FIXED), "Fixed.", when="fix the sum")
 
     run = tfx("auto", "fix the sum", "--fleet", "--cli", "codex", "--check", CHECK)
 
@@ -198,14 +198,14 @@ def test_a_limit_sends_the_job_to_another_machine_which_then_keeps_the_conversat
 
 
 def test_a_reply_reaches_its_conversation_and_an_edit_during_its_check_is_checked_too(tfx, home, models, fleet):
-    models.codex.answers("Shall I mend add?", when="ponder the sum")
+    models.codex.answers("Shall I fix add?", when="ponder the sum")
     first = tfx("auto", "ponder the sum", "--fleet", "--role", "executor")
-    models.codex.answers(Write("calc.py", FIXED), "Mended.", when="go ahead")
+    models.codex.answers(Write("calc.py", FIXED), "Fixed.", when="go ahead")
     edit_here = f"echo broken > {home.repo / 'mine'}"
 
     run = tfx("reply", first["id"], "go ahead", "--check", f"{CHECK} && test ! -f mine && {edit_here}")
 
-    assert run.jobs("machine") == first.jobs("machine") and "Shall I mend add?" in asked(models, "go ahead")[0].text
+    assert run.jobs("machine") == first.jobs("machine") and "Shall I fix add?" in asked(models, "go ahead")[0].text
     assert (run["status"], run["verified"], run["changed"]) == ("failed", False, ["calc.py", "mine"]), run
     assert run.noticed("did not see what changed here meanwhile: mine")
 

@@ -1,4 +1,4 @@
-"""Whether temporalio is there, and how to get it."""
+"""Checking that the optional package temporalio is installed, and telling the user how to get it."""
 
 import importlib.util
 import sys
@@ -16,7 +16,7 @@ def require() -> None:
 
 
 def keep() -> None:
-    """bin/tfx has built the environment with the extra for `tfx fleet install`. Have it use that from now on."""
+    """For `tfx fleet install`, bin/tfx has built an environment with the extra. Make it use that one from now on."""
     require()
     if _is_launchers_own():
         Path(paths.data_dir(), "with-fleet").touch()

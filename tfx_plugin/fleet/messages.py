@@ -1,4 +1,7 @@
-"""What machines tell each other. Temporal sees names alone; whatever may hold file content goes by git."""
+"""The messages between machines. Temporal sees only names; anything that may hold file content travels by git.
+
+The field names and the string constants here are the wire format, so they must not change within one VERSION.
+"""
 
 import typing
 from dataclasses import dataclass, field
@@ -8,13 +11,13 @@ from tfx_plugin.runs.records import CheckResult, Job, Problem
 from tfx_plugin.state.literals import Access, Billing
 
 VERSION = "tfx1"
-"""In the name of every queue and ref, so that releases that would misread each other never meet."""
+"""Part of every queue and ref name, which keeps incompatible releases apart."""
 WORKFLOW, ACTIVITY = "errand", "attempt"
-DECLINED, FAULT = "declined", "fault"
+DECLINED, FAILED = "declined", "fault"
 
 
 def lane_queue(lane: str | None) -> str:
-    """With no lane, the queue of checks, which every worker takes."""
+    """The queue of a lane's jobs or, with no lane, the queue of checks, which every worker polls."""
     return f"{VERSION}-lane-{lane}" if lane else f"{VERSION}-checks"
 
 
@@ -29,8 +32,8 @@ class SignIn:
 
 
 @dataclass(frozen=True)
-class Offer:
-    """A worker's identity in Temporal, whose list of pollers is thus the list of the fleet."""
+class WorkerInfo:
+    """What a worker provides. It is also its identity in Temporal, whose list of pollers thus lists the fleet."""
 
     machine: str
     slots: int
@@ -46,20 +49,20 @@ class Offer:
 
     def takes(self, ticket: "Ticket") -> bool:
         has_lane = ticket.lane is None or self.billing(ticket.lane) is not None
-        is_welcome = self.machine == ticket.holder if ticket.needs_holder else self.machine not in ticket.avoid
-        return has_lane and is_welcome and self.grants(ticket.access)
+        is_allowed = self.machine == ticket.holder if ticket.needs_holder else self.machine not in ticket.avoid
+        return has_lane and is_allowed and self.grants(ticket.access)
 
 
 @dataclass(frozen=True)
 class Ticket:
-    """All that Temporal learns of a job or a check."""
+    """Everything that Temporal learns about a job or a check: enough to route it to a worker."""
 
     key: str
     lane: str | None
     access: Access
     heartbeat_seconds: float
     holder: str | None = None
-    """The machine that has the conversation, and is asked first."""
+    """The machine that has the conversation. It is offered the job first."""
     avoid: list[str] = field(default_factory=list)
     needs_holder: bool = False
     """The prompt makes sense only in that conversation, so no other machine may begin a new one."""
@@ -70,26 +73,28 @@ class Ticket:
 
 
 @dataclass(frozen=True)
-class Brief:
+class JobSpec:
+    """What a worker needs to run a job."""
+
     role: str
     candidate: Candidate
     access: Access
     prompt: str
-    """For a worker with no history."""
+    """Used when the job starts a new conversation."""
     session: str | None
     follow_up: str
-    """In place of the prompt, where the session goes on."""
+    """Used instead of the prompt when the session is continued."""
     schema: str | None
 
 
 @dataclass(frozen=True)
-class Parcel:
-    """A job, or without a brief the check itself."""
+class Payload:
+    """The request that travels by git: a job or, when `brief` is None, a check."""
 
     check: str | None
-    brief: Brief | None = None
+    brief: JobSpec | None = None
     folder: str = "."
-    """Below the repository's top."""
+    """The working folder, relative to the repository's root."""
     setup: str | None = None
     index: str | None = None
 
@@ -100,13 +105,15 @@ class Parcel:
 
 @dataclass(frozen=True)
 class Reply:
+    """A worker's result."""
+
     machine: str
     job: Job | None = None
     check: CheckResult | None = None
     problem: Problem | None = None
-    """Why there is neither; with none, it was cancelled."""
+    """Why there is neither a job nor a check. If this is None too, the attempt was cancelled."""
     notices: list[str] = field(default_factory=list)
 
     @property
-    def went_well(self) -> bool:
+    def succeeded(self) -> bool:
         return self.job.outcome == "ok" if self.job else bool(self.check and self.check.passed)

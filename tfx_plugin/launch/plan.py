@@ -156,14 +156,14 @@ def _skill_text(name: str, root: Path) -> str:
 
 
 def _fleet_remote(options: Options, root: Path, current: settings.Settings, notices: list[str]) -> str:
-    from tfx_plugin.fleet.depot import reachable
+    from tfx_plugin.fleet.git_remote import resolve_remote
 
     _require_repository(root, "the fleet gets your code through git")
     if git(root, "rev-parse", "--is-shallow-repository").strip() == b"true":
         raise Misuse("git cannot send a shallow clone to the fleet", fix="run `git fetch --unshallow`")
     if stays := [*current.worktree_copy, *["submodules"] * (root / ".gitmodules").exists()]:
         notices.append(f"the fleet does not get {', '.join(stays)}; the worktree setup can provide that")
-    return reachable(options.fleet_remote or current.fleet.remote)
+    return resolve_remote(options.fleet_remote or current.fleet.remote)
 
 
 def _require_repository(root: Path, why: str) -> None:

@@ -18,9 +18,9 @@ from tfx_plugin.steps import proof
 def available_lanes_for(request: Request, current: settings.Settings) -> AvailableLanes:
     if not request.fleet:
         return AvailableLanes(current)
-    from tfx_plugin.fleet.roster import muster
+    from tfx_plugin.fleet.lanes import load_fleet_lanes
 
-    return muster(current, request.access)
+    return load_fleet_lanes(current, request.access)
 
 
 def start_run(request: Request, notices: Sequence[str] = (), available: AvailableLanes | None = None) -> str:

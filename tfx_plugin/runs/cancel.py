@@ -14,18 +14,18 @@ _STOP_SECONDS = 12
 
 
 def cancel(store: Store, record: RunRecord) -> RunRecord:
-    """A run that has ended is left as it is, unless the fleet still has work of it."""
+    """A run that has ended is left as it is, unless it still has jobs on the fleet."""
     if record.is_live:
         record = _stop(store, record)
-    return _cancel_on_fleet(store, record) if record.errands and record.status != "done" else record
+    return _cancel_on_fleet(store, record) if record.remote_job_files and record.status != "done" else record
 
 
 def _cancel_on_fleet(store: Store, record: RunRecord) -> RunRecord:
     with lookup.record_lock(record):
         run = Run(store, store.get(record.id))
         lookup.require_ended(run.record)
-        if fleet_query.ask("recall", run.id):
-            run.notice(f"what the fleet had done has not landed; `tfx resume {run.id}` goes on from it")
+        if fleet_query.ask("cancel", run.id):
+            run.notice(f"the fleet's partial work has not been applied; `tfx resume {run.id}` continues from it")
         run.finish("cancelled")
     return run.record
 

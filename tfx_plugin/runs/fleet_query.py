@@ -1,4 +1,4 @@
-"""Asking the fleet from a process of its own. Temporal's client starts threads, and the asker may yet fork."""
+"""Querying the fleet from a child process, because Temporal's client starts threads and the caller may still fork."""
 
 import json
 import sys
@@ -16,7 +16,7 @@ def ask(verb: str, *arguments: str) -> Any:
     done = programs.run(argv, cwd=Path(__file__).parents[2], seconds=_SECONDS, fix="see `tfx fleet status`")
     if not done.stdout:
         raise RuntimeError(done.stderr)
-    said = json.loads(done.stdout.splitlines()[-1])
-    if error := said.get("error"):
+    printed = json.loads(done.stdout.splitlines()[-1])
+    if error := printed.get("error"):
         raise TfxError(error["message"], fix=error["fix"])
-    return said["answer"]
+    return printed["answer"]

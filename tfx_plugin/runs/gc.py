@@ -31,8 +31,8 @@ def collect(days: float, *, dry_run: bool) -> GcResult:
         runs = [lookup.current(store, record) for record in store.started_before(cutoff)]
         old = [run for run in runs if run.ended is not None and run.ended < cutoff]
         kept = {run.id: _unmerged(store, run) for run in old}
-        for_fleet = [run.id for run in old if run.errands]
-        removable = [run for run in old if not (kept[run.id] or run.errands)]
+        for_fleet = [run.id for run in old if run.remote_job_files]
+        removable = [run for run in old if not (kept[run.id] or run.remote_job_files)]
         if not dry_run:
             _remove_all(store, removable)
     unmerged = [branch for branches in kept.values() for branch in branches]

@@ -5,14 +5,14 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import IO
 
 from tfx_plugin.git.command import find_root
 from tfx_plugin.runs.records import Problem, RunRecord
 from tfx_plugin.runs.run import Run, cancel_request, snapshot_after
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
-from tfx_plugin.state import locks, paths, watchlist
+from tfx_plugin.state import paths, watchlist
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
 
 
@@ -42,9 +42,11 @@ def current(store: Store, record: RunRecord) -> RunRecord:
         return run.record
 
 
-def record_lock(record: RunRecord) -> BinaryIO:
+def record_lock(record: RunRecord) -> contextlib.AbstractContextManager[object]:
     """The lock for changing a run that no supervisor owns."""
-    return locks.hold(os.path.join(paths.private_state_dir("runs", record.id), "settle.lock"))
+    from filelock import FileLock
+
+    return FileLock(os.path.join(paths.private_state_dir("runs", record.id), "settle.lock"))
 
 
 def require_ended(record: RunRecord) -> None:
@@ -77,7 +79,7 @@ def _mark_lost(run: Run) -> None:
         run.finish("cancelled")
     else:
         fix = f"its log is {run.record.log_path}; `tfx resume {run.id}` takes the work up again"
-        if run.record.errands:
+        if run.record.remote_job_files:
             fix += f"; its jobs in the fleet go on, unless you `tfx cancel {run.id}`"
         run.finish("lost", Problem("the run's supervisor died", fix))
 

@@ -196,7 +196,7 @@ class RunRecord:
         return self.folder / "log"
 
     @property
-    def errands(self) -> list[Path]:
+    def remote_job_files(self) -> list[Path]:
         """A file for each job or check that was sent to the fleet and has not been collected."""
         return sorted(self.folder.glob("errand-*.json"))
 

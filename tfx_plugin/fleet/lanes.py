@@ -1,4 +1,4 @@
-"""The lanes as they stand in the fleet: who offers each, and on which machines it has been refused."""
+"""The lanes that the fleet's workers provide, and the machines on which a lane has refused a job."""
 
 import dataclasses
 import math
@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 from tfx_plugin.config.settings import Settings
 from tfx_plugin.fleet import extra
-from tfx_plugin.fleet.messages import Offer
+from tfx_plugin.fleet.messages import WorkerInfo
 from tfx_plugin.routing.choice import Candidate, Obstacle
 from tfx_plugin.runs import fleet_query
 from tfx_plugin.runs.available_lanes import AvailableLanes, refusal_of
@@ -16,32 +16,35 @@ from tfx_plugin.state.errors import NoLane
 from tfx_plugin.state.literals import Access, Billing
 
 
-def muster(settings: Settings, access: Access) -> "FleetRoster":
+def load_fleet_lanes(settings: Settings, access: Access) -> "FleetLanes":
     extra.require()
-    return FleetRoster(settings, from_json(list[Offer], fleet_query.ask("offers")), access)
+    return FleetLanes(settings, from_json(list[WorkerInfo], fleet_query.ask("workers")), access)
 
 
-class FleetRoster(AvailableLanes):
-    """This machine's programs, sign-ins and usage figures have no say."""
+class FleetLanes(AvailableLanes):
+    """Lane availability according to the workers. This machine's CLIs, sign-ins and usage are not consulted."""
 
-    def __init__(self, settings: Settings, offers: Sequence[Offer], access: Access) -> None:
+    def __init__(self, settings: Settings, workers: Sequence[WorkerInfo], access: Access) -> None:
         super().__init__(settings)
-        self.offers, self._access = offers, access
+        self.workers, self._access = workers, access
         self.awaited: Collection[str | None] = ()
-        """Lanes with jobs to collect, for which no worker need be left."""
+        """Lanes with results still to collect. They count as available even if no worker provides them any more."""
         self._refused: dict[tuple[str, str], Obstacle] = {}
 
     def avoided(self, lane: str) -> dict[str, Obstacle]:
+        """The machines on which the lane is ruled out for now, each with the reason."""
         refused = self._refused.copy().items()
         return {
-            machine: why for (its, machine), why in refused if its == lane and (why.until or math.inf) > time.time()
+            machine: why
+            for (refused_lane, machine), why in refused
+            if refused_lane == lane and (why.until or math.inf) > time.time()
         }
 
     def require_holder(self, machine: str, lane: str) -> None:
         if why := self.avoided(lane).get(machine):
             raise NoLane(f"only {machine} has the conversation; {why.reason}", fix=why.fix)
-        if machine not in (offer.machine for offer in self._offering(lane)):
-            fix = "start `tfx fleet worker` there, or start anew with `tfx auto`"
+        if machine not in (worker.machine for worker in self._workers_with(lane)):
+            fix = "start `tfx fleet worker` there, or start a new run with `tfx auto`"
             raise NoLane(f"only {machine} has the conversation, and it does not offer {lane} now", fix=fix)
 
     def rule_out(self, job: Job) -> None:
@@ -52,7 +55,7 @@ class FleetRoster(AvailableLanes):
         if obstacle := self.lasting_obstacle(candidate.lane, named=named):
             return obstacle
         avoided = self.avoided(candidate.lane)
-        if any(offer.machine not in avoided for offer in self._offering(candidate.lane)):
+        if any(worker.machine not in avoided for worker in self._workers_with(candidate.lane)):
             return None
         return min(avoided.values(), key=lambda why: why.until or math.inf, default=None)
 
@@ -60,19 +63,19 @@ class FleetRoster(AvailableLanes):
         return 0
 
     def binary(self, name: str) -> str | None:
-        return self.lane(name).TRAITS.binary if self._offering(name) or name in self.awaited else None
+        return self.lane(name).TRAITS.binary if self._workers_with(name) or name in self.awaited else None
 
     def billing(self, candidate: Candidate) -> Billing:
-        """The dearest, as any of those machines may get the job."""
-        found = {offer.billing(candidate.lane) for offer in self._offering(candidate.lane)}
-        dearest_first: tuple[Billing, ...] = ("api", "provider", "subscription")
-        return next((billing for billing in dearest_first if billing in found), "unknown")
+        """The most expensive kind among the workers, because any of them may get the job."""
+        found = {worker.billing(candidate.lane) for worker in self._workers_with(candidate.lane)}
+        most_expensive_first: tuple[Billing, ...] = ("api", "provider", "subscription")
+        return next((billing for billing in most_expensive_first if billing in found), "unknown")
 
     def _absence(self, name: str) -> Obstacle:
-        if any(offer.billing(name) for offer in self.offers):
+        if any(worker.billing(name) for worker in self.workers):
             fix = f"start one with `tfx fleet worker --access {self._access}`"
             return Obstacle(f"no worker with {name} grants {self._access} access", fix)
         return Obstacle(f"no worker offers {name}", "run `tfx fleet worker` on a machine that is signed in")
 
-    def _offering(self, lane: str) -> list[Offer]:
-        return [offer for offer in self.offers if offer.billing(lane) and offer.grants(self._access)]
+    def _workers_with(self, lane: str) -> list[WorkerInfo]:
+        return [worker for worker in self.workers if worker.billing(lane) and worker.grants(self._access)]

@@ -1,4 +1,4 @@
-"""What needs no server."""
+"""The parts of the fleet that can be tested without a Temporal server."""
 
 import json
 import re
@@ -11,9 +11,9 @@ import pytest
 
 from rig.home import PROJECT, until
 from tfx_plugin.config.settings import FleetSettings
-from tfx_plugin.fleet import depot as depot_module
-from tfx_plugin.fleet.depot import Depot
-from tfx_plugin.fleet.private import PrivateFiles
+from tfx_plugin.fleet import git_remote
+from tfx_plugin.fleet.dispatch import PrivateFiles
+from tfx_plugin.fleet.git_remote import JobRefs
 from tfx_plugin.git.command import GitFailed
 from tfx_plugin.runs import supervisor
 from tfx_plugin.runs.records import FLEET_ATTEMPT, Request
@@ -22,31 +22,31 @@ from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import TfxError
 
 
-def test_an_answer_that_comes_after_its_errand_is_closed_leaves_nothing(tfx, home, monkeypatch):
-    monkeypatch.setattr(depot_module, "_PAUSES", ())
+def test_a_reply_that_comes_after_its_job_is_closed_leaves_nothing(tfx, home, monkeypatch):
+    monkeypatch.setattr(git_remote, "_RETRY_DELAYS", ())
     remote = home.root / "fleet.git"
     home.git("init", "--quiet", "--bare", remote)
-    depot = Depot(home.repo, str(remote), "key")
-    order, reply = (depot.pack("HEAD", {"file": text}) for text in (b"order", b"\0reply\r\n"))
-    depot.send(order)
-    depot.answer(order, "1-000002", reply)
-    assert depot.attempts() == ["1-000002"] and depot.read(depot.fetch("1-000002"), "file") == b"\0reply\r\n"
-    depot.clear_remote()
+    refs = JobRefs(home.repo, str(remote), "key")
+    request, reply = (refs.pack("HEAD", {"file": text}) for text in (b"order", b"\0reply\r\n"))
+    refs.push_request(request)
+    refs.push_reply(request, "1-000002", reply)
+    assert refs.attempts() == ["1-000002"] and refs.read(refs.fetch("1-000002"), "file") == b"\0reply\r\n"
+    refs.clear_remote()
 
     with pytest.raises(GitFailed):
-        depot.answer(order, "1-000001", reply)
+        refs.push_reply(request, "1-000001", reply)
 
     assert home.git("for-each-ref", cwd=remote) == ""
 
 
 def test_a_remote_that_hangs_is_given_up_and_leaves_no_process(tfx, home, monkeypatch):
-    monkeypatch.setattr(depot_module, "_LISTING_MINUTES", 0.005)
+    monkeypatch.setattr(git_remote, "_LISTING_MINUTES", 0.005)
     silent = home.write(home.root / "silent", "")
     home.git("config", "remote.hung.url", str(home.repo))
     home.git("config", "remote.hung.uploadpack", f"tail -f {silent} >&2; :")
 
     with pytest.raises(TfxError, match="did not finish a `git ls-remote`"):
-        Depot(home.repo, "hung", "key").attempts()
+        JobRefs(home.repo, "hung", "key").attempts()
 
     until(lambda: not any(str(silent) in (each.info["cmdline"] or ()) for each in psutil.process_iter(["cmdline"])))
 
@@ -78,13 +78,13 @@ def test_a_file_that_was_ignored_at_the_start_is_sent_only_once_the_user_adds_it
 
 
 def test_only_a_server_on_loopback_goes_without_tls_and_the_api_key(monkeypatch):
-    from tfx_plugin.fleet.link import _api_key, _tls, explained
+    from tfx_plugin.fleet.temporal import _api_key, _tls, explained_errors
 
     assert not _tls(FleetSettings()) and _tls(FleetSettings("temporal.example.invalid:7233"))
     assert _tls(FleetSettings(tls=True)) and not _tls(FleetSettings("temporal.example.invalid:7233", tls=False))
     monkeypatch.setenv("TEMPORAL_API_KEY", "made-up\r\n")
     assert (_api_key(FleetSettings()), _api_key(FleetSettings(tls=True))) == (None, "made-up")
-    with pytest.raises(TfxError, match="does not let you in"), explained(FleetSettings(tls=True)):
+    with pytest.raises(TfxError, match="refused access"), explained_errors(FleetSettings(tls=True)):
         raise RuntimeError('Failed client connect: Status { code: Unauthenticated, message: "Request unauthorized." }')
 
 

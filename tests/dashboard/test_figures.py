@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import random
 from collections import Counter
 
@@ -7,7 +8,7 @@ from starlette.applications import Starlette
 from starlette.testclient import TestClient
 
 from rig.history import add_run
-from tfx_plugin.hub.dashboard import figures, routes, runs
+from tfx_plugin.hub.dashboard import data, routes
 from tfx_plugin.lanes import Tokens
 from tfx_plugin.runs import store as storing
 from tfx_plugin.runs import totals
@@ -24,28 +25,28 @@ def store():
 
 
 def test_tallies_equal_a_recount_after_any_changes(store, tmp_path):
-    chance, records = random.Random(1), {}
+    rng, records = random.Random(1), {}
     for number in range(200):
-        lanes = chance.choices(["codex", "claude"], k=chance.randrange(3))
-        records[number] = add_run(store, f"r{number}", tmp_path, age=chance.uniform(0, 5 * DAY), lanes=lanes)
-        record = records[key := chance.choice(list(records))]
-        if chance.random() < 0.2:
+        lanes = rng.choices(["codex", "claude"], k=rng.randrange(3))
+        records[number] = add_run(store, f"r{number}", tmp_path, age=rng.uniform(0, 5 * DAY), lanes=lanes)
+        record = records[key := rng.choice(list(records))]
+        if rng.random() < 0.2:
             store.delete(records.pop(key).id)
         else:
-            store.save(dataclasses.replace(record, status=chance.choice(["running", "done", "failed"])))
+            store.save(dataclasses.replace(record, status=rng.choice(["running", "done", "failed"])))
             for job in store.jobs(record.id):
-                store.save_job(dataclasses.replace(job, tokens=Tokens(chance.randrange(10**10), 7)))
+                store.save_job(dataclasses.replace(job, tokens=Tokens(rng.randrange(10**10), 7)))
 
     since = totals.first_hour(3)
     recent = [run for run in store.latest(None, 999) if run.started >= since * totals.HOUR]
     jobs = [job for run in recent for job in store.jobs(run.id)]
     assert totals.statuses(store, since) == Counter(run.status for run in recent)
     spent = totals.spent_by_lane(store, since, spans=3, hours_each=24)
-    assert sum(some.jobs for some in spent) == len(jobs) > 50
-    for some in spent:
-        start = (since + some.span * 24) * totals.HOUR
-        own = [job.tokens for job in jobs if job.lane == some.lane and start <= job.started < start + DAY]
-        assert some.tokens == Tokens(sum(tokens.input for tokens in own), sum(tokens.output for tokens in own))
+    assert sum(entry.jobs for entry in spent) == len(jobs) > 50
+    for entry in spent:
+        start = (since + entry.span * 24) * totals.HOUR
+        own = [job.tokens for job in jobs if job.lane == entry.lane and start <= job.started < start + DAY]
+        assert entry.tokens == Tokens(sum(tokens.input for tokens in own), sum(tokens.output for tokens in own))
 
 
 def test_runs_from_before_the_tallies_are_counted(monkeypatch, tmp_path):
@@ -53,8 +54,12 @@ def test_runs_from_before_the_tallies_are_counted(monkeypatch, tmp_path):
         earlier.setattr(storing, "MIGRATIONS", storing.MIGRATIONS[:1])
         with Store() as store:
             add_run(store, "old", tmp_path, lanes=["codex", "codex"])
+            # At that version, a request had the fields of every flow.
+            old_fields = dict.fromkeys(("team", "particulars", "voices", "lead", "merges", "branches"))
+            (request,) = store.query("SELECT record FROM requests")
+            store.query("UPDATE requests SET record = ?", json.dumps(json.loads(request) | old_fields))
 
-    found = figures.over(7)
+    found = data.figures(7)
 
     assert (found["ended"], found["off_claude"]) == ({"done": 1}, 220)
 
@@ -64,7 +69,7 @@ def test_a_period_counts_its_own_runs_and_a_lane_on_claude_code_is_not_off_claud
     add_run(store, "b", tmp_path, lanes=["mine"], cli="claude", status="failed")
     add_run(store, "c", tmp_path, lanes=["gemini"], age=10 * DAY)
 
-    week, month = figures.over(7), figures.over(30)
+    week, month = data.figures(7), data.figures(30)
 
     assert (week["ended"], week["off_claude"]) == ({"done": 1, "failed": 1}, 110)
     assert (month["ended"], month["off_claude"]) == ({"done": 2, "failed": 1}, 220)
@@ -72,16 +77,16 @@ def test_a_period_counts_its_own_runs_and_a_lane_on_claude_code_is_not_off_claud
 
 
 def test_pages_hold_every_run_once_and_looking_leaves_the_reminder(store, tmp_path):
-    names = [f"r{number:02}" for number in range(runs.PAGE + 1)]
+    names = [f"r{number:02}" for number in range(data.PAGE_SIZE + 1)]
     for age, name in enumerate(names):
         add_run(store, name, tmp_path, age=age * 60)
     watchlist.put("r00", title="task", status="done", session=None)
 
-    first, second = runs.page(0), runs.page(1)
+    first, second = data.list_runs(0), data.list_runs(1)
 
     assert [run["id"] for run in first["runs"] + second["runs"]] == names
     assert (first["more"], second["more"]) == (True, False)
-    assert runs.detail("r00")["jobs"][0]["lane"] == "codex"
+    assert data.run_detail("r00")["jobs"][0]["lane"] == "codex"
     assert [entry["id"] for entry in watchlist.entries()] == ["r00"]
 
 

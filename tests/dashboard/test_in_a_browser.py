@@ -78,7 +78,7 @@ def test_a_run_appears_and_ends_under_a_reader_who_keeps_focus_selection_and_scr
     expect(row).to_be_focused()
     expect(page.locator("#success")).to_contain_text("1 of 1 ended run done")
     expect(page.locator("#off-claude .value")).to_have_text("220")
-    assert page.complaints == []
+    assert page.errors == []
 
 
 def test_findings_stay_text_and_rulings_reach_the_command_line(page, tfx, home, models):
@@ -100,7 +100,7 @@ def test_findings_stay_text_and_rulings_reach_the_command_line(page, tfx, home, 
     assert page.locator("main script, main img").count() == 0
     ruled = tfx("findings", "list", "--all")["findings"]
     assert [found["notes"] for found in ruled] == [["you accepted it"], ["you dismissed it"]]
-    assert page.complaints == []
+    assert page.errors == []
 
 
 def test_a_team_is_cancelled_a_run_is_lost_and_a_hidden_tab_asks_nothing(page, tfx, models):

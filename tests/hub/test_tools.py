@@ -7,13 +7,13 @@ from rig import reviews
 from rig.home import until
 from rig.mcp_client import Refused, connected, ended
 from rig.replies import Hang
-from tfx_plugin.hub import bus, toolbox
+from tfx_plugin.hub import bus, mcp_server
 
 
 @pytest.fixture
 def call(tfx, monkeypatch):
     monkeypatch.setenv("TFX_NO_FORK", "1")
-    with connected(toolbox.server(None)) as client:
+    with connected(mcp_server.build(None)) as client:
         yield client
 
 
@@ -46,27 +46,27 @@ def test_review_reply_cancel_and_usage(call, home, models):
     assert "divides by zero" in review["answer"]
 
     models.codex.answers(Hang(), when="are you sure?")
-    sequel = call("reply", id=review["id"], text="are you sure?", wait=0)
+    follow_up = call("reply", id=review["id"], text="are you sure?", wait=0)
     until(lambda: "are you sure?" in models.codex.requests[-1].prompt)
-    assert call("status", id=sequel["id"])["status"] == "running"
-    assert call("cancel", id=sequel["id"])["status"] == "cancelled"
-    assert [run["id"] for run in call("status", repo=str(home.repo))["runs"]] == [sequel["id"], review["id"]]
+    assert call("status", id=follow_up["id"])["status"] == "running"
+    assert call("cancel", id=follow_up["id"])["status"] == "cancelled"
+    assert [run["id"] for run in call("status", repo=str(home.repo))["runs"]] == [follow_up["id"], review["id"]]
     assert [(lane["lane"], lane["jobs"]) for lane in call("usage")["lanes"]] == [("codex", 2)]
 
 
 def test_mail_comes_again_until_it_is_acknowledged(call):
     for name in ("lead", "a", "b"):
         call("register", name=name)
-    texts = [f"note {number}" for number in range(bus.PAGE + 1)]
+    texts = [f"note {number}" for number in range(bus.PAGE_SIZE + 1)]
     for text in texts:
         assert call("publish", sender="lead", text=text) == {"delivered": 2}
 
     page = call("poll", name="a")["messages"]
-    assert [letter["text"] for letter in page] == texts[:-1]
+    assert [message["text"] for message in page] == texts[:-1]
     assert call("poll", name="a")["messages"] == page
     # An id that is too high drops nothing that was never shown.
-    assert [letter["text"] for letter in call("poll", name="a", ack=10**30)["messages"]] == texts[-1:]
-    assert len(call("poll", name="b")["messages"]) == bus.PAGE
+    assert [message["text"] for message in call("poll", name="a", ack=10**30)["messages"]] == texts[-1:]
+    assert len(call("poll", name="b")["messages"]) == bus.PAGE_SIZE
     assert call("poll", name="lead") == {"messages": []}
 
     with pytest.raises(Refused, match="no agent 'c'"):

@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from rig.home import SCRATCH
 
-PATIENCE_MS = 60_000
+TIMEOUT_MS = 60_000
 
 
 @contextlib.contextmanager
@@ -16,7 +16,7 @@ def chromium(tools):
     """With a home of its own, so that it can outlive several throwaway users."""
     program = shutil.which("chromium", path=tools)
     assert program, "chromium is not installed"
-    expect.set_options(timeout=PATIENCE_MS)
+    expect.set_options(timeout=TIMEOUT_MS)
     with tempfile.TemporaryDirectory(dir=SCRATCH) as home, sync_playwright() as playwright:
         env = {"HOME": home, "PATH": str(tools), "LANG": "C.UTF-8"}
         browser = playwright.chromium.launch(executable_path=program, env=env, args=["--disable-gpu"])
@@ -25,12 +25,12 @@ def chromium(tools):
 
 
 def open_dashboard(browser, hub, **options):
-    """A page whose `complaints` has its script errors, and what its security policy blocked."""
+    """A page whose `errors` has its script errors, and what its security policy blocked."""
     page = browser.new_page(**options)
-    page.set_default_timeout(PATIENCE_MS)
-    page.complaints = []
-    page.on("pageerror", lambda error: page.complaints.append(str(error)))
-    page.on("console", lambda said: said.type == "error" and page.complaints.append(said.text))
+    page.set_default_timeout(TIMEOUT_MS)
+    page.errors = []
+    page.on("pageerror", lambda error: page.errors.append(str(error)))
+    page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
     page.goto(hub.sign_in_url(), wait_until="commit")
     expect(page.get_by_role("status")).to_have_text("Live")
     return page

@@ -1,4 +1,4 @@
-"""Commands on the hub: the MCP server and the dashboard."""
+"""The `tfx hub` commands: the MCP server and the dashboard."""
 
 import webbrowser
 
@@ -13,7 +13,7 @@ from tfx_plugin.state.errors import Misuse, TfxError
 
 @click.group(cls=Group, default="status")
 def hub() -> None:
-    """Let any MCP client lead triflux, and see every run in a browser."""
+    """Use triflux from any MCP client, and see every run in a browser."""
 
 
 @hub.command(cls=Command)
@@ -21,20 +21,21 @@ def hub() -> None:
     "--port", type=click.IntRange(0, 65535), metavar="PORT",
     help=f"The port on 127.0.0.1; 0 takes any free one.  [default: {process.PORT}]",
 )  # fmt: skip
-@click.option("--socket", "on_socket", is_flag=True, help="Listen on a Unix socket instead, which no browser reaches.")
+@click.option("--socket", "on_socket", is_flag=True, help="Listen on a Unix socket instead. Browsers cannot use it.")
 def start(port: int | None, on_socket: bool) -> Output:
-    """Start the hub in the background, unless it is running."""
+    """Start the hub in the background, unless it is already running."""
     if on_socket and port is not None:
-        raise Misuse("--socket does not go with --port", fix="drop one of them")
+        raise Misuse("--socket cannot be combined with --port", fix="drop one of them")
     started = process.start(None if on_socket else process.PORT if port is None else port)
-    if (on_socket and not started.socket) or (port and not started.url.endswith(f":{port}")):
-        raise TfxError(f"the hub is already running at {started.socket or started.url}", fix="`tfx hub stop` it first")
+    is_on_other_port = port is not None and (started.socket or (port and not started.url.endswith(f":{port}")))
+    if is_on_other_port or (on_socket and not started.socket):
+        raise Misuse(f"the hub is already running at {started.socket or started.url}", fix="run `tfx hub stop` first")
     return _output(started)
 
 
 @hub.command(cls=Command)
 def stop() -> Output:
-    """Stop the hub. The runs that it started go on."""
+    """Stop the hub. The runs that it started continue."""
     stopped = bool(process.stop())
     return Output({"running": False, "stopped": stopped}, f"The hub {'has stopped' if stopped else 'was not running'}.")
 
@@ -56,7 +57,9 @@ def open_dashboard(no_browser: bool) -> Output:
     if not (found := process.running()):
         raise TfxError("the hub is not running", fix="start it with `tfx hub start`")
     if found.socket:
-        raise TfxError("no browser reaches a Unix socket", fix="`tfx hub stop`, then start it without --socket")
+        raise TfxError(
+            "the hub is on a Unix socket, which a browser cannot use", fix="run `tfx hub stop`, then `tfx hub start`"
+        )
     link = sign_in.new_link(found.url)
     if not no_browser and webbrowser.open(link):
         return Output({"opened": True, "link": None}, f"Opened {found.url}/dashboard in your browser.")
@@ -67,9 +70,9 @@ def open_dashboard(no_browser: bool) -> Output:
 @hub.command()
 def stdio() -> None:
     """Serve one MCP client on standard input and output. It needs no running hub, and no token."""
-    from tfx_plugin.hub import serving
+    from tfx_plugin.hub import server
 
-    serving.over_stdio(options.here())
+    server.over_stdio(options.here())
 
 
 def _output(found: process.Hub) -> Output:

@@ -1,4 +1,4 @@
-"""Signing a browser in. It is shown a code that works once, and never the token."""
+"""Signing a browser in to the dashboard. The browser is given a one-time code, never the hub's token."""
 
 import hashlib
 import secrets
@@ -8,7 +8,7 @@ from pathlib import Path
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from tfx_plugin.hub import home
+from tfx_plugin.hub import process
 from tfx_plugin.state import files
 
 PATH = "/sign-in"
@@ -20,26 +20,27 @@ _PAGE = """<!doctype html><title>triflux</title>
 
 def new_link(url: str) -> str:
     code = secrets.token_urlsafe(24)
-    _mark(code).touch()
+    _code_file(code).touch()
     return f"{url}{PATH}?code={code}"
 
 
 def redeem(code: str) -> bool:
-    mark = _mark(code)
-    is_fresh = time.time() - files.modified(str(mark)) < CODE_SECONDS
-    files.discard(str(mark))
+    """Whether the code is valid. It cannot be used again."""
+    file = _code_file(code)
+    is_fresh = time.time() - files.modified(str(file)) < CODE_SECONDS
+    files.discard(str(file))
     return is_fresh
 
 
-def _mark(code: str) -> Path:
-    return home.path(f"sign-in-{hashlib.sha256(code.encode()).hexdigest()}")
+def _code_file(code: str) -> Path:
+    return process.hub_file(f"sign-in-{hashlib.sha256(code.encode()).hexdigest()}")
 
 
 class Browser:
-    """What a signed-in browser holds, until this hub stops.
+    """The secrets of a signed-in browser. They are valid until this hub stops.
 
-    A cookie goes to every port of a host, so it opens only the empty page. The data takes the key, which is kept in
-    localStorage, where only this port's pages can read it.
+    A cookie is sent to every port of a host, so it opens only the empty page. Reading data needs the key, which is kept
+    in localStorage, where only this port's pages can read it.
     """
 
     def __init__(self, host: str) -> None:
@@ -47,7 +48,7 @@ class Browser:
         self.cookie = secrets.token_urlsafe(32)
         self.key = secrets.token_urlsafe(32)
 
-    async def welcome(self, _: Request) -> Response:
+    async def sign_in(self, _: Request) -> Response:
         nonce = secrets.token_urlsafe(16)
         policy = {"Content-Security-Policy": f"default-src 'none'; script-src 'nonce-{nonce}'"}
         response = HTMLResponse(_PAGE.format(nonce=nonce, key=self.key), headers=policy)

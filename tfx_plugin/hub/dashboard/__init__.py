@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from tfx_plugin.hub.dashboard import figures, findings, runs
+from tfx_plugin.hub.dashboard import data
 from tfx_plugin.runs.records import encode
 from tfx_plugin.state.errors import Misuse, TfxError
 
@@ -30,13 +30,13 @@ def routes() -> list[BaseRoute]:
     return [
         Route("/dashboard", _file(_STATIC / "index.html")),
         *(Route(f"/dashboard/static/{file.name}", _file(file)) for file in assets),
-        _api("GET", "runs", lambda asked: runs.page(_number(asked, "page", 0))),
-        _api("GET", "runs/{run}", lambda asked: runs.detail(asked["run"])),
-        _api("GET", "runs/{run}/{part}", lambda asked: runs.text(asked["run"], asked["part"])),
-        _api("POST", "runs/{run}/cancel", lambda asked: runs.cancel(asked["run"])),
-        _api("GET", "figures", lambda asked: figures.over(_number(asked, "days", 7))),
-        _api("GET", "findings", lambda _: findings.everywhere()),
-        _api("POST", "findings/{place}/{id}/{verb}", _rule),
+        _api("GET", "runs", lambda fields: data.list_runs(_number(fields, "page", 0))),
+        _api("GET", "runs/{run}", lambda fields: data.run_detail(fields["run"])),
+        _api("GET", "runs/{run}/{part}", lambda fields: data.run_text(fields["run"], fields["part"])),
+        _api("POST", "runs/{run}/cancel", lambda fields: data.cancel(fields["run"])),
+        _api("GET", "figures", lambda fields: data.figures(_number(fields, "days", 7))),
+        _api("GET", "findings", lambda _: data.all_findings()),
+        _api("POST", "findings/{place}/{id}/{verb}", _set_finding_state),
     ]
 
 
@@ -60,12 +60,12 @@ def _api(method: str, path: str, answer: Callable[[Fields], object]) -> Route:
     return Route(f"/dashboard/api/{path}", endpoint, methods=[method])
 
 
-def _rule(asked: Fields) -> object:
-    return findings.rule(asked["place"], asked["id"], asked["verb"])
+def _set_finding_state(fields: Fields) -> object:
+    return data.set_finding_state(fields["place"], fields["id"], fields["verb"])
 
 
-def _number(asked: Fields, name: str, default: int) -> int:
-    text = asked.get(name, str(default))
+def _number(fields: Fields, name: str, default: int) -> int:
+    text = fields.get(name, str(default))
     if not (text.isdecimal() and len(text) < 10):
         raise Misuse(f"{name} must be a whole number", fix="open /dashboard again")
     return int(text)

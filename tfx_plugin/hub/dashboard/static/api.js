@@ -1,4 +1,4 @@
-// Asking the hub. A failure is an Error with a `fix`, like those of the command line.
+// Calls to the hub's API. A failure is an Error with a `fix`, like those of the command line.
 
 const failure = ({ message, fix }) => Object.assign(new Error(message), { fix });
 

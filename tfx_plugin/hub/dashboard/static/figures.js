@@ -1,7 +1,7 @@
 // The tiles, the token chart and the plans. Each says what it counts.
 
 import { h } from "./dom.js";
-import { ago, clock, colour, count, dotted, duration, exact, lane, note, now, percent, short, sum } from "./words.js";
+import { ago, clock, colour, count, dotted, duration, exact, lane, note, now, percent, short, sum } from "./format.js";
 
 const PERIODS = [[1, "24 hours"], [7, "7 days"], [30, "30 days"]];
 const METER = { min: 0, max: 100, low: 49.99, high: 79.99, optimum: 0 };
@@ -12,7 +12,7 @@ export function tiles(figures, days) {
   return h("section.figures", { "aria-label": "Figures" },
     h("div.head", {}, h("h1", {}, "Overview"),
       h("div.switch", { role: "group", "aria-label": "Period" }, PERIODS.map(period))),
-    h("div.tiles", {}, atWork(figures.now), success(figures.ended), agreement(figures.agreement), offClaude(figures)));
+    h("div.tiles", {}, runningNow(figures.now), success(figures.ended), agreement(figures.agreement), offClaude(figures)));
 }
 
 function tile(id, name, value, ...lines) {
@@ -20,7 +20,7 @@ function tile(id, name, value, ...lines) {
   return h("div.card.tile", { id }, h("h2", {}, name), h("p.value", {}, value), notes);
 }
 
-function atWork({ runs, jobs, team_limit, team_workers }) {
+function runningNow({ runs, jobs, team_limit, team_workers }) {
   const limit = `adaptive limit: ${team_limit} of ${count(team_workers, "team worker")}`;
   return tile("at-work", "Running now", count(jobs, "job"), `in ${count(runs, "run")}`, team_limit > 0 && limit);
 }
@@ -84,11 +84,11 @@ function plan({ lane: name, windows, limited_until }) {
     h("div", {},
       limited_until &&
         h("p.limit", { title: clock(limited_until) }, `At its limit; lifts in ${duration(limited_until - now())}`),
-      windows.map((window) => allowance(name, window)),
+      windows.map((window) => quotaWindow(name, window)),
       !windows.length && !limited_until && note("no reading")));
 }
 
-function allowance(laneName, { name, percent: used, resets_at, seen_at }) {
+function quotaWindow(laneName, { name, percent: used, resets_at, seen_at }) {
   const meter = { ...METER, value: used, "aria-label": `${laneName} ${name}` };
   return h("div.window", {}, h("span", {}, name), h("meter", meter), h("b", {}, percent(used, 100)),
     h("span.note", { title: resets_at && clock(resets_at) },

@@ -1,12 +1,12 @@
-// Findings by standing, each with the user's two answers.
+// Findings grouped by how far the reviewers agree, each with buttons to accept or dismiss it.
 
 import { h } from "./dom.js";
-import { folder, lane, note, pill } from "./words.js";
+import { folder, lane, note, pill } from "./format.js";
 
 const MEANINGS = {
   unanimous: "every vendor that reviewed raised these",
-  agreed: "more than one vendor stands behind these",
-  disputed: "only one vendor stands behind these",
+  agreed: "more than one vendor supports these",
+  disputed: "only one vendor supports these",
   unfounded: "the code that these quote is not there",
   dismissed: "later reviews keep these dismissed",
   fixed: "closed by a later review, or by you",
@@ -24,15 +24,15 @@ export function findingGroups(groups, pending) {
     h("section.group", { id: `group-${name}` },
       h("div.head", {}, h("h3", {}, name, h("span.count", {}, total)), note(MEANINGS[name])),
       cards.map((found) => card(found, pending)),
-      total > cards.length && note(`These are the ${cards.length} gravest; tfx findings list --all has the rest.`)));
+      total > cards.length && note(`These are the ${cards.length} most severe; tfx findings list --all has the rest.`)));
 }
 
 function card({ finding, root, place, run, state }, pending) {
   const id = `${place}-${finding.id}`;
   const answer = (verb, result, before, after) => {
     const post = `findings/${place}/${finding.id}/${verb}`;
-    const isSpent = state === result || pending.has(post);
-    return h("button", { id: `${verb}-${id}`, "data-post": post, "aria-disabled": isSpent && "true" },
+    const isDisabled = state === result || pending.has(post);
+    return h("button", { id: `${verb}-${id}`, "data-post": post, "aria-disabled": isDisabled && "true" },
       state === result ? after : before);
   };
   const where = [finding.file, finding.line].filter(Boolean).join(":");

@@ -1,7 +1,7 @@
-// The list of runs, and what stands in its place before the first.
+// The list of runs, and the welcome page that is shown while there are none.
 
 import { h } from "./dom.js";
-import { ago, dotted, duration, folder, lane, note, now, status } from "./words.js";
+import { ago, dotted, duration, folder, lane, note, now, status } from "./format.js";
 
 const FIRST_STEPS = [
   ['tfx auto "fix the failing test" --check "pytest -q"', "Hand over a task, and have the result proven."],

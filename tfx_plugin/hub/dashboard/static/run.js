@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { findingGroups } from "./findings.js";
 import { timeline } from "./timeline.js";
-import { alarm, clock, dotted, duration, folder, isLive, note, pill, status } from "./words.js";
+import { clock, dotted, duration, errorBox, folder, isLive, note, pill, status } from "./format.js";
 
 export const TEXT_TABS = ["log", "diff", "check"];
 const PANES = { findings, answer, log, diff, check };
@@ -11,7 +11,7 @@ const DIFF_KINDS = { "+": "added", "-": "removed", "@": "hunk" };
 
 const tabsOf = (run) => Object.keys(PANES).filter((tab) => tab !== "findings" || run.findings.length);
 
-/** With none asked for, a run that was opened while it went on stays on its log, where the user may be reading. */
+/** If the URL names no tab, a run that was opened while running stays on its log, where the user may be reading. */
 export function tabOf(run, asked) {
   if (tabsOf(run).includes(asked)) return asked;
   const tab = isLive(run) || !run.answer ? "log" : tabsOf(run)[0];
@@ -29,19 +29,19 @@ export function runDetail({ run, tab, excerpt }, pending) {
       h("a.button", { href: "#/runs" }, "Close")),
     h("p.summary", {}, status(run), run.verdict && pill(run.verdict),
       dotted(run.id, folder(run.root), run.flow, clock(run.started), duration(run.seconds))),
-    alarm(run.error),
+    errorBox(run.error),
     run.notices.map(caution),
     !isLive(run) && run.branches.map(({ name }) => caution(`Work that has not landed is kept on ${name}`)),
     timeline(run),
     h("nav.tabs", { "aria-label": "Parts of the run" }, tabsOf(run).map(link)),
-    h("div", { id: `pane-${tab}` }, excerpt instanceof Error ? alarm(excerpt) : PANES[tab](run, excerpt, pending)));
+    h("div", { id: `pane-${tab}` }, excerpt instanceof Error ? errorBox(excerpt) : PANES[tab](run, excerpt, pending)));
 }
 
 const caution = (text) => h("p.callout", { "data-tone": "warn" }, text);
 
 function cancel(run, pending) {
   const post = `runs/${run.id}/cancel`;
-  const confirmation = "Stop this run and all its processes? What it has changed stays.";
+  const confirmation = "Stop this run and all its processes? Its changes are kept.";
   const label = pending.has(post) ? "Stopping…" : "Cancel run";
   return h("button.danger", { "data-post": post, "data-confirmation": confirmation }, label);
 }
@@ -57,7 +57,7 @@ function answer(run) {
 }
 
 function log(run, { text, cut }) {
-  return [cut && note(`This is its end; tfx logs ${run.id} has it all.`), scroller("log", text)];
+  return [cut && note(`This is only the end; tfx logs ${run.id} shows all of it.`), scroller("log", text)];
 }
 
 function check(run, { text, cut }) {
@@ -66,16 +66,16 @@ function check(run, { text, cut }) {
   return [
     h("p.summary", {}, pill(exit_code ? `failed with exit ${exit_code}` : "passed"),
       h("code", {}, command), dotted(duration(seconds), machine && `on ${machine}`)),
-    cut && note(`This is its end; ${log_path} has it all.`),
+    cut && note(`This is only the end; the full output is in ${log_path}.`),
     text ? scroller("check", text) : note("It printed nothing."),
   ];
 }
 
 function diff(run, { text, cut }) {
   return [
-    isLive(run) && h("div.head", {}, note("What had changed when you last asked."), h("button", {}, "Refresh")),
+    isLive(run) && h("div.head", {}, note("The changes as of the last refresh."), h("button", {}, "Refresh")),
     text ? text.split(/^(?=diff --git )/m).map(patch) : note("No file changed."),
-    cut && note(`This is its start; tfx diff ${run.id} has it all.`),
+    cut && note(`This is only the start; tfx diff ${run.id} shows all of it.`),
   ];
 }
 

@@ -1,7 +1,7 @@
 // A run's jobs, each as a bar between the run's start and its end.
 
 import { h } from "./dom.js";
-import { colour, count, dotted, duration, lane, note, pill, short } from "./words.js";
+import { colour, count, dotted, duration, lane, note, pill, short } from "./format.js";
 
 export function timeline(run) {
   const limit = run.concurrency && `adaptive limit: ${run.concurrency} of ${count(run.workers.length, "worker")}`;

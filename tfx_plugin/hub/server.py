@@ -1,4 +1,4 @@
-"""The hub's own process, over standard streams or HTTP."""
+"""The hub's server process, over standard streams or HTTP."""
 
 import os
 import socket
@@ -6,23 +6,23 @@ import sys
 import time
 from pathlib import Path
 
-from tfx_plugin.hub import callers, home, process
+from tfx_plugin.hub import process, worker_detection
 from tfx_plugin.runs.process import HUB_TOKEN, inherited_env
 from tfx_plugin.state.errors import TfxError
 
 
 def over_stdio(cwd: Path) -> None:
-    from tfx_plugin.hub import toolbox
+    from tfx_plugin.hub import mcp_server
 
     _prepare()
-    (toolbox.closed() if callers.is_under_worker() else toolbox.server(cwd)).run()
+    (mcp_server.build_without_tools() if worker_detection.is_under_worker() else mcp_server.build(cwd)).run()
 
 
 def over_http(port: int | None) -> None:
-    token, token_path = home.token(), None if os.environ.get(HUB_TOKEN) else str(home.path("token"))
+    token, token_path = process.load_token(), None if os.environ.get(HUB_TOKEN) else str(process.hub_file("token"))
     _prepare()
     listener = _listen_on_socket() if port is None else _listen_on_port(port)
-    # Only now, so that a port in use is reported at once.
+    # These are slow to import, so they come after the socket, and a port that is in use is reported at once.
     import uvicorn
 
     from tfx_plugin.hub import app
@@ -44,7 +44,7 @@ def over_http(port: int | None) -> None:
 
 
 def _prepare() -> None:
-    """The hub outlives its caller's session and folder, and has threads, which rule out a fork."""
+    """Drop the caller's session variables and folder, which the hub outlives, and forbid forks, as it has threads."""
     for name in os.environ.keys() - inherited_env().keys():
         del os.environ[name]
     os.environ["TFX_NO_FORK"] = "1"
@@ -54,20 +54,20 @@ def _prepare() -> None:
 def _listen_on_port(port: int) -> socket.socket:
     try:
         return socket.create_server(("127.0.0.1", port))
-    except OSError as refusal:
-        message = f"cannot listen on port {port}: {os.strerror(refusal.errno or 0)}"
+    except OSError as error:
+        message = f"cannot listen on port {port}: {os.strerror(error.errno or 0)}"
         raise TfxError(message, fix="pass another with --port, or --port 0 for any free one") from None
 
 
 def _listen_on_socket() -> socket.socket:
     if sys.platform == "win32":
         raise TfxError("Windows has no Unix sockets", fix="drop --socket")
-    path = home.path("socket")
+    path = process.hub_file("socket")
     path.unlink(missing_ok=True)
     try:
-        return callers.UnixListener(fileno=socket.create_server(str(path), family=socket.AF_UNIX).detach())
-    except OSError as refusal:
-        raise TfxError(f"cannot listen on {path}: {refusal}", fix="drop --socket") from None
+        return worker_detection.UnixListener(fileno=socket.create_server(str(path), family=socket.AF_UNIX).detach())
+    except OSError as error:
+        raise TfxError(f"cannot listen on {path}: {error}", fix="drop --socket") from None
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from rig.tfx import CHECK, FIXED, fix
 TOKEN = "made-up-hub-token-0123456789"
 POST = """import sys, urllib.request as web
 web.urlopen(web.Request(sys.argv[1], b"{}", {"Authorization": f"Bearer {input()}"}))"""
-KNOCK = """import socket, sys
+GET_ON_SOCKET = """import socket, sys
 hub = socket.socket(socket.AF_UNIX)
 hub.connect(sys.argv[1])
 hub.sendall(b"GET /mcp HTTP/1.0\\r\\n\\r\\n")
@@ -40,15 +40,17 @@ def test_the_sdks_client_delegates_and_a_restart_loses_neither_run_nor_mail(tfx,
     until(lambda: models.codex.requests)
     holders = [each.pid for each in home.processes() if TOKEN in str(each.as_dict(["cmdline", "environ"]))]
     assert holders == [hub.pid]
+    assert tfx("hub", "start", "--socket").exit_code == 2
     assert tfx("hub", "stop")["stopped"]
 
     again = tfx("hub", "start", "--socket")
+    assert tfx("hub", "start", "--port", "0").exit_code == 2
     restarted.set()
-    assert "HTTP" in home.run("python3", "-c", KNOCK, again["socket"]).stdout
-    assert "HTTP" not in home.run("python3", "-c", KNOCK, again["socket"], env={"TFX_JOBS": "abcdef.1"}).stdout
+    assert "HTTP" in home.run("python3", "-c", GET_ON_SOCKET, again["socket"]).stdout
+    assert "HTTP" not in home.run("python3", "-c", GET_ON_SOCKET, again["socket"], env={"TFX_JOBS": "abcdef.1"}).stdout
     with connected(over_http(again["url"], Path(again["token_path"]).read_text().strip(), again["socket"])) as call:
-        (letter,) = call("poll", name="me")["messages"]
-        run = ended(call, call("result", id=letter["run"]))
+        (message,) = call("poll", name="me")["messages"]
+        run = ended(call, call("result", id=message["run"]))
     assert (run["status"], run["verified"], run["changed"], run["answer"]) == ("done", True, ["calc.py"], "Fixed add.")
     assert not [path for path in home.path.rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()]
 
@@ -68,6 +70,7 @@ def test_the_hub_says_why_it_does_not_start(tfx):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in tfx("hub", "start", "--port", taken.getsockname()[1])["error"]["fix"]
     assert "worker" in tfx("hub", "start", "--port", "0", env={"TFX_JOBS": "abcdef.1"})["error"]["message"]
+    assert tfx("hub", "start", "--socket", "--port", "0").exit_code == 2
     assert "tfx hub start" in tfx("hub", "open")["error"]["fix"]
 
 

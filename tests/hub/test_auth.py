@@ -5,7 +5,7 @@ import time
 import pytest
 from starlette.testclient import TestClient
 
-from tfx_plugin.hub import app, guard, home, sign_in
+from tfx_plugin.hub import app, process, sign_in
 from tfx_plugin.state.errors import Misuse
 
 HOST, TOKEN = "127.0.0.1:27888", "made-up-hub-token-0123456789"
@@ -50,7 +50,7 @@ def test_every_route_refuses(client, headers, status):
 
 
 def test_a_body_past_the_limit_or_of_unknown_size_is_refused(client):
-    large = b" " * (guard.MAX_BODY_BYTES + 1)
+    large = b" " * (app.MAX_BODY_BYTES + 1)
     for path in ("/mcp", "/dashboard"):
         assert client.post(path, headers=bearer(TOKEN), content=large).status_code == 413
         assert client.post(path, headers=bearer(TOKEN), content=iter([b"{}"])).status_code == 411
@@ -64,7 +64,7 @@ def test_a_sign_in_link_works_once_and_not_for_long(client):
     assert client.get(link).status_code == 401
 
     link, long_ago = sign_in.new_link(URL), time.time() - sign_in.CODE_SECONDS - 1
-    (mark,) = home.path("").glob("sign-in-*")
+    (mark,) = process.hub_file("").glob("sign-in-*")
     os.utime(mark, (long_ago, long_ago))
     assert client.get(link).status_code == 401
 
@@ -81,11 +81,11 @@ def test_the_cookie_opens_only_the_empty_page_and_the_key_only_the_dashboard(cli
 
 
 def test_the_token_is_private_lasting_and_read_as_people_save_it(monkeypatch):
-    made = home.token()
-    assert home.token() == made
-    assert home.path("token").stat().st_mode & 0o777 == 0o600
-    home.path("token").write_bytes(f"\ufeff{TOKEN}\r\n\r\n".encode())
-    assert home.token() == TOKEN
+    made = process.load_token()
+    assert process.load_token() == made
+    assert process.hub_file("token").stat().st_mode & 0o777 == 0o600
+    process.hub_file("token").write_bytes(f"\ufeff{TOKEN}\r\n\r\n".encode())
+    assert process.load_token() == TOKEN
     monkeypatch.setenv("TFX_HUB_TOKEN", "short")
     with pytest.raises(Misuse, match="TFX_HUB_TOKEN must be 16"):
-        home.token()
+        process.load_token()

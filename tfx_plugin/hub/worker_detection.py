@@ -1,4 +1,4 @@
-"""Knowing a worker when it calls. The hub is outside every sandbox, so any tool would be its way out."""
+"""Detecting calls from triflux workers. The hub runs outside every sandbox, so its tools would let one escape."""
 
 import contextlib
 import socket
@@ -18,7 +18,7 @@ else:
 
 
 class UnixListener(socket.socket):
-    """It hangs up on a worker. A request on a Unix socket has no port by which the guard could know one."""
+    """Closes connections from workers. A Unix socket has no client port by which the middleware could detect them."""
 
     def accept(self) -> tuple[socket.socket, Any]:
         connection, address = super().accept()
@@ -30,9 +30,9 @@ class UnixListener(socket.socket):
 
 
 def is_under_worker(pid: int | None = None) -> bool:
-    """Ancestors count, because Codex hides most variables from the MCP servers that it starts."""
+    """Whether a process or any ancestor is a worker. Codex hides most variables from the MCP servers it starts."""
     process = psutil.Process(pid)
-    return any(map(_is_marked, [process, *process.parents()]))
+    return any(map(_has_worker_env, [process, *process.parents()]))
 
 
 def is_workers_connection(client_port: int) -> bool:
@@ -44,12 +44,12 @@ def is_workers_connection(client_port: int) -> bool:
 
 
 def _workers_processes() -> Iterator[psutil.Process]:
-    for process in filter(_is_marked, psutil.process_iter()):
+    for process in filter(_has_worker_env, psutil.process_iter()):
         with contextlib.suppress(psutil.Error):
             yield from [process, *process.children()]
 
 
-def _is_marked(process: psutil.Process) -> bool:
+def _has_worker_env(process: psutil.Process) -> bool:
     try:
         return bool(parent_jobs(process.environ()))
     except (psutil.Error, OSError):

@@ -1,4 +1,4 @@
-// Numbers, times and the small marks that every view shares.
+// Formatting of numbers and times, and the small elements that every view shares.
 
 import { h } from "./dom.js";
 
@@ -50,6 +50,6 @@ export function colour(name) {
 }
 
 export const lane = (name) => h("span.lane", { style: colour(name) }, name);
-export const alarm = (error) =>
+export const errorBox = (error) =>
   error && h("p.callout", { role: "alert", "data-tone": "bad" }, h("strong", {}, error.message), error.fix);
 export const note = (...text) => h("p.note", {}, text);

@@ -1,4 +1,4 @@
-"""The MCP server: which tools there are, and how they answer."""
+"""The MCP server: registering the tools, checking their arguments, and encoding their results."""
 
 import json
 from collections.abc import Awaitable, Callable
@@ -11,8 +11,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
 
 from tfx_plugin import __version__
-from tfx_plugin.hub import bus_tools
-from tfx_plugin.hub.run_tools import RunTools
+from tfx_plugin.hub import tools
 from tfx_plugin.runs.records import public_fields
 from tfx_plugin.state.errors import TfxError
 
@@ -35,41 +34,42 @@ class _StrictServer(MCPServer):
             if tool.name == name and (unknown := sorted(arguments.keys() - known)):
                 raise ToolError(f"{name} takes no {', '.join(unknown)}; it takes {', '.join(known)}")
         if any("\0" in value for value in arguments.values() if isinstance(value, str)):
-            raise ToolError("an argument has a NUL character; send it without")
+            raise ToolError("an argument has a NUL character; remove it and call again")
         return await super().call_tool(name, arguments, context)
 
 
-def server(cwd: Path | None) -> MCPServer:
-    """`cwd` is the folder of a call that names none."""
-    runs = RunTools(cwd)
-    acting: list[Tool] = [runs.delegate, runs.review, runs.reply, runs.cancel]
-    looking: list[Tool] = [runs.status, runs.result, runs.usage]
-    bus: list[Tool] = [bus_tools.register, bus_tools.publish, bus_tools.ask, bus_tools.poll, bus_tools.handoff]
+def build(cwd: Path | None) -> MCPServer:
+    """`cwd` is the folder for calls that do not name a repository."""
+    runs = tools.RunTools(cwd)
+    changing: list[Tool] = [runs.delegate, runs.review, runs.reply, runs.cancel]
+    read_only: list[Tool] = [runs.status, runs.result, runs.usage]
+    bus: list[Tool] = [tools.register, tools.publish, tools.ask, tools.poll, tools.handoff]
     hub = _StrictServer("triflux", version=__version__, instructions=_INSTRUCTIONS, log_level="WARNING")
-    for tool in acting + looking + bus:
+    for tool in changing + read_only + bus:
         hub.add_tool(
-            _answering(tool),
+            _as_json_tool(tool),
             description=" ".join((tool.__doc__ or "").split()),
-            annotations=ToolAnnotations(read_only_hint=tool in looking),
+            annotations=ToolAnnotations(read_only_hint=tool in read_only),
             structured_output=False,
         )
     return hub
 
 
-def closed() -> MCPServer:
+def build_without_tools() -> MCPServer:
+    """The server that a triflux worker gets."""
     instructions = "You are a triflux worker, so this server has no tools for you. Do the task yourself."
     return MCPServer("triflux", version=__version__, instructions=instructions, log_level="WARNING")
 
 
-def _answering(tool: Tool) -> Callable[..., Awaitable[str]]:
+def _as_json_tool(tool: Tool) -> Callable[..., Awaitable[str]]:
     @wraps(tool)
     async def answer(**arguments: object) -> str:
         try:
             text = json.dumps(await tool(**arguments), default=public_fields, ensure_ascii=False)
         except TfxError as error:
             raise ToolError(f"{error.message}. Fix: {error.fix}") from None
-        except OSError as refusal:
-            raise ToolError(str(refusal)) from None
+        except OSError as error:
+            raise ToolError(str(error)) from None
         return text.encode(errors="replace").decode()  # A file's name need not be UTF-8.
 
     return answer

@@ -18,7 +18,7 @@ _FEW, _MANY = 10, 10_000
 _SPANS = {"an hour": 3600, "a week": 7 * 86400, "30 days": 30 * 86400}
 _REQUESTS = ("runs", "runs/r00001", "figures?days=7", "figures?days=30")
 _LANES = ("codex", "claude", "gemini")
-_REPORT = {"reviewers": _LANES, "findings": [Finding("a fault", id="f", votes=2, standing="agreed", sources=[])]}
+_REPORT = {"reviewers": _LANES, "findings": [Finding("a bug", id="f", votes=2, standing="agreed", sources=[])]}
 
 
 def figures() -> Iterator[Figure]:

@@ -1,4 +1,4 @@
-"""The fault campaign: every flow meets every fault, at a seeded moment, and six promises are checked afterwards."""
+"""Fault injection: each flow is run with each fault, injected at a seeded point, and six invariants are checked."""
 
 import json
 import os
@@ -6,8 +6,8 @@ import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 
-from bench.faults.case import Report
-from bench.faults.promises import PROMISES
+from bench.faults.case import CaseResult
+from bench.faults.invariants import INVARIANTS
 from bench.harness import Figure
 from rig.home import PROJECT
 
@@ -15,22 +15,22 @@ SEEDS = range(322)
 
 
 def figures() -> Iterator[Figure]:
-    reports = list(campaign(SEEDS))
-    struck = [report for report in reports if report.struck]
-    derailed = sum(report.endings[0] != "done" for report in struck)
-    detail = f"of {len(reports)}; {derailed} were not done at the first try"
-    yield Figure("runs that a fault struck while they ran", len(struck), at_least=300, detail=detail)
-    for promise in PROMISES:
-        seeds = [str(report.seed) for report in reports if promise in report.broken]
-        yield Figure(f"breaches of: {promise}", len(seeds), at_most=0, detail=" ".join(seeds))
+    results = list(campaign(SEEDS))
+    injected = [result for result in results if result.injected]
+    interrupted = sum(result.endings[0] != "done" for result in injected)
+    detail = f"of {len(results)}; {interrupted} were not done at the first try"
+    yield Figure("runs with a fault injected while they ran", len(injected), at_least=300, detail=detail)
+    for invariant in INVARIANTS:
+        seeds = [str(result.seed) for result in results if invariant in result.broken]
+        yield Figure(f"violations of: {invariant}", len(seeds), at_most=0, detail=" ".join(seeds))
 
 
-def campaign(seeds: Iterable[int]) -> Iterator[Report]:
-    """In a mount namespace of its own, so that the small disks need no root and none can be left behind."""
+def campaign(seeds: Iterable[int]) -> Iterator[CaseResult]:
+    """Run the cases in a new mount namespace, so that the small disks need no root and cannot be left behind."""
     program = "import sys; from bench.faults.case import main; main(map(int, sys.argv[1:]))"
     argv = ["unshare", "--map-root-user", "--mount", sys.executable, "-c", program, *map(str, seeds)]
     env = os.environ | {"PYTHONPATH": f"{PROJECT}:{PROJECT / 'tests'}"}
     with subprocess.Popen(argv, env=env, stdout=subprocess.PIPE) as cases:
-        yield from (Report(**json.loads(line)) for line in cases.stdout or ())
+        yield from (CaseResult(**json.loads(line)) for line in cases.stdout or ())
     if cases.returncode:
-        raise RuntimeError(f"the campaign broke off with exit {cases.returncode}")
+        raise RuntimeError(f"the campaign stopped with exit code {cases.returncode}")

@@ -10,9 +10,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.faults", description=__doc__)
     parser.add_argument("seeds", nargs="*", type=int, metavar="SEED")
     all_hold = True
-    for report in campaign(parser.parse_args().seeds or SEEDS):
-        print(report, flush=True)
-        all_hold &= not report.broken
+    for result in campaign(parser.parse_args().seeds or SEEDS):
+        print(result, flush=True)
+        all_hold &= not result.broken
     return 0 if all_hold else 1
 
 

@@ -1,4 +1,4 @@
-"""One case: its seed picks a flow, a fault and a moment. The run is struck, judged, resumed, judged and undone."""
+"""One case. Its seed picks a flow, a fault and an injection point; the run is then checked, resumed and undone."""
 
 import collections
 import contextlib
@@ -13,117 +13,119 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from bench.faults import promises
-from bench.faults.promises import NO_FILE_LOST, RESUME_WORKS, Breach
-from bench.faults.scenes import SCENES
-from bench.faults.stage import Stage, staged
-from bench.faults.strikes import FAULTS
+from bench.faults import invariants
+from bench.faults.environment import Environment, create_environment
+from bench.faults.injectors import FAULTS
+from bench.faults.invariants import NO_FILE_LOST, RESUME_WORKS, Violation
+from bench.faults.scenarios import SCENARIOS
 from rig.home import toolbox
 
 _AT_ONCE = 4
 _REAL_CODEX_EVERY = 7
-_CROWD = "30 runs at once"
-# A crowd costs as much as twenty other cases, so it does not meet every flow.
-_PAIRS = [(flow, fault) for fault in FAULTS if fault != _CROWD for flow in SCENES] + [("team", _CROWD)]
+_CONCURRENT_RUNS = "30 runs at once"
+# This fault costs as much as twenty other cases, so it is tried with only one flow.
+_PAIRS = [(flow, fault) for fault in FAULTS if fault != _CONCURRENT_RUNS for flow in SCENARIOS] + [
+    ("team", _CONCURRENT_RUNS)
+]
 
 
 @dataclass
-class Report:
+class CaseResult:
     seed: int
     flow: str
     fault: str
     real_codex: bool
-    struck: str = ""
-    """At which moment, if the run got that far."""
+    injected: str = ""
+    """The point at which the fault was injected, if the run got that far."""
     endings: list[str] = field(default_factory=list)
     broken: dict[str, str] = field(default_factory=dict)
-    """The evidence, by promise."""
+    """The evidence, by invariant."""
 
     def __str__(self) -> str:
-        breaches = "".join(f"\n     BROKEN: {promise}: {evidence}" for promise, evidence in self.broken.items())
-        story = f"{self.fault} at {self.struck or 'no moment'}: {', then '.join(self.endings)}"
-        return f"{self.seed:4} {self.flow:10} {'Codex' if self.real_codex else 'stand-in':9} {story}{breaches}"
+        violations = "".join(f"\n     BROKEN: {invariant}: {evidence}" for invariant, evidence in self.broken.items())
+        summary = f"{self.fault} at {self.injected or 'no point'}: {', then '.join(self.endings)}"
+        return f"{self.seed:4} {self.flow:10} {'Codex' if self.real_codex else 'stand-in':9} {summary}{violations}"
 
 
 def main(seeds: Iterable[int]) -> None:
     with toolbox() as tools, ThreadPoolExecutor(_AT_ONCE) as pool:
-        for report in pool.map(functools.partial(_play, tools), seeds):
-            print(json.dumps(dataclasses.asdict(report)), flush=True)
+        for result in pool.map(functools.partial(_run_case, tools), seeds):
+            print(json.dumps(dataclasses.asdict(result)), flush=True)
 
 
-def _play(tools: Path, seed: int) -> Report:
+def _run_case(tools: Path, seed: int) -> CaseResult:
     flow, fault = _PAIRS[seed % len(_PAIRS)]
-    moments = _rehearse(tools, flow)
-    if FAULTS[fault].needs_a_worker and "model" not in moments:
+    points = _count_points(tools, flow)
+    if FAULTS[fault].needs_a_worker and "model" not in points:
         fault = "supervisor killed"
-    report = Report(seed, flow, fault, real_codex=seed % _REAL_CODEX_EVERY == 0)
-    with staged(tools, SCENES[flow], real_codex=report.real_codex) as stage:
+    result = CaseResult(seed, flow, fault, real_codex=seed % _REAL_CODEX_EVERY == 0)
+    with create_environment(tools, SCENARIOS[flow], real_codex=result.real_codex) as env:
         try:
-            _suffer(stage, report, moments)
-        except Breach as breach:
-            report.broken[breach.promise] = breach.evidence
-    return report
+            _inject_and_recover(env, result, points)
+        except Violation as violation:
+            result.broken[violation.invariant] = violation.evidence
+    return result
 
 
 @functools.cache
-def _rehearse(tools: Path, flow: str) -> Mapping[str, int]:
-    """How many moments of each kind the flow has when it is left alone."""
-    moments: list[str] = []
-    with staged(tools, SCENES[flow], real_codex=False) as stage:
-        stage.on_moment = moments.append
-        receipt = stage.tfx(*stage.scene.argv)
+def _count_points(tools: Path, flow: str) -> Mapping[str, int]:
+    """How many injection points of each kind the flow reaches when there is no fault."""
+    points: list[str] = []
+    with create_environment(tools, SCENARIOS[flow], real_codex=False) as env:
+        env.on_point = points.append
+        receipt = env.tfx(*env.scenario.argv)
         if receipt.get("status") != "done":
             raise RuntimeError(f"{flow} fails with no fault: {receipt}")
-        promises.done_is_true(stage, receipt)
-    return collections.Counter(moments)
+        invariants.done_is_true(env, receipt)
+    return collections.Counter(points)
 
 
-def _suffer(stage: Stage, report: Report, moments: Mapping[str, int]) -> None:
-    history = promises.history(stage)
-    receipt = _run_and_strike(stage, report, moments)
-    runs = _judge(stage, report, receipt)
+def _inject_and_recover(env: Environment, result: CaseResult, points: Mapping[str, int]) -> None:
+    history = invariants.history(env)
+    receipt = _run_with_fault(env, result, points)
+    runs = _check_invariants(env, result, receipt)
     if receipt.get("status") != "done":
-        receipt = stage.tfx(*(stage.scene.argv if report.flow == "merge" else ["resume"]))
-        runs = _judge(stage, report, receipt)
-    promises.work_is_finished(stage, receipt)
-    if stage.scene.commits:
+        receipt = env.tfx(*(env.scenario.argv if result.flow == "merge" else ["resume"]))
+        runs = _check_invariants(env, result, receipt)
+    invariants.work_is_finished(env, receipt)
+    if env.scenario.commits:
         return
-    if promises.history(stage) != history:
-        raise Breach(NO_FILE_LOST, "HEAD or the index has changed")
+    if invariants.history(env) != history:
+        raise Violation(NO_FILE_LOST, "HEAD or the index has changed")
     # An edit beside a worker cannot be told from the worker's own, and would be undone with it.
-    if stage.scene.writes and report.fault != "tree edited":
+    if env.scenario.writes and result.fault != "tree edited":
         for run in runs:
             if run["changed"]:
-                stage.tfx("undo", run["id"])
-        promises.files_are_back(stage)
+                env.tfx("undo", run["id"])
+        invariants.files_are_restored(env)
 
 
-def _run_and_strike(stage: Stage, report: Report, moments: Mapping[str, int]) -> dict[str, Any]:
-    fault, chance = FAULTS[report.fault], Random(report.seed)
-    # The kind first, or the few calls of git that write would drown in the many that ask.
-    wanted = "model" if fault.needs_a_worker else chance.choice(sorted(moments))
-    target = wanted, chance.randint(1, moments[wanted])
+def _run_with_fault(env: Environment, result: CaseResult, points: Mapping[str, int]) -> dict[str, Any]:
+    fault, rng = FAULTS[result.fault], Random(result.seed)
+    # Pick the kind first, or the few git calls that write would rarely be chosen among the many that read.
+    wanted = "model" if fault.needs_a_worker else rng.choice(sorted(points))
+    target = wanted, rng.randint(1, points[wanted])
     passed, one_at_a_time = collections.Counter[str](), threading.Lock()
 
-    def on_moment(kind: str) -> None:
+    def on_point(kind: str) -> None:
         with one_at_a_time:
             passed[kind] += 1
             if (kind, passed[kind]) == target:
-                lasting.enter_context(contextlib.contextmanager(fault.strike)(stage, chance))
-                report.struck = f"{kind} {passed[kind]} of {moments[kind]}"
+                active_faults.enter_context(contextlib.contextmanager(fault.inject)(env, rng))
+                result.injected = f"{kind} {passed[kind]} of {points[kind]}"
 
-    with contextlib.ExitStack() as lasting:
-        stage.on_moment = on_moment
-        receipt = stage.tfx(*stage.scene.argv)
-        stage.on_moment = lambda _: None
+    with contextlib.ExitStack() as active_faults:
+        env.on_point = on_point
+        receipt = env.tfx(*env.scenario.argv)
+        env.on_point = lambda _: None
     return receipt
 
 
-def _judge(stage: Stage, report: Report, receipt: Mapping[str, Any]) -> list[dict[str, Any]]:
-    report.endings.append(receipt.get("status", "an error"))
-    runs = promises.all_is_at_rest(stage)
-    promises.files_are_kept(stage)
-    promises.done_is_true(stage, receipt)
+def _check_invariants(env: Environment, result: CaseResult, receipt: Mapping[str, Any]) -> list[dict[str, Any]]:
+    result.endings.append(receipt.get("status", "an error"))
+    runs = invariants.nothing_is_running(env)
+    invariants.files_are_kept(env)
+    invariants.done_is_true(env, receipt)
     if receipt.get("status") == "crashed" or "a bug in triflux" in str(receipt):
-        raise Breach(RESUME_WORKS, receipt["error"])
+        raise Violation(RESUME_WORKS, receipt["error"])
     return runs

@@ -23,7 +23,7 @@ _ANSWERS: dict[str, Any] = json.loads(split_into("calc", "part")) | {
     "scores": _SCORES,
     "views": [{"expert": name, "view": "So.", "recommendations": ["Add an index."]} for name in ("DBA", "SRE")],
     "votes": [{"number": 1, "stance": "agree", "reason": "It helps."}],
-    "steps": [{"title": "Mend add"}],
+    "steps": [{"title": "Fix add"}],
     "objections": [],
     "questions": ["Who blocks whom?"],
     "claims": [{"claim": "Readers do not block writers.", "sources": ["https://docs.example.invalid/wal"]}],
@@ -49,5 +49,5 @@ def _edits(prompt: str) -> list[object]:
         return [Write("part.txt", PART)]
     if "<task>\nfix it in two tries\n" in prompt and "add is wrong" not in prompt:
         return [Write("calc.py", BROKEN.replace("-", "*"))]
-    ticks = [Write(TASKS, "- [x] 1.1 Mend add\n")] if "OpenSpec" in prompt else []
+    ticks = [Write(TASKS, "- [x] 1.1 Fix add\n")] if "OpenSpec" in prompt else []
     return [Write("calc.py", FIXED), *ticks]

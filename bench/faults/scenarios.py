@@ -11,19 +11,20 @@ from bench.harness import succeed
 from rig.home import PINNED_CLIS, PROJECT
 from rig.tfx import CALCULATOR, CHECK, FIXED, TFX
 
-# The check is a moment too. The second lane is the same Codex, which as a local model counts as another vendor.
-_CHECK = f"moment check; {CHECK}"
+# The check is an injection point too.
+# The second lane is the same Codex, which as a local model counts as another vendor.
+_CHECK = f"pause check; {CHECK}"
 _CONFIG = '[lanes.second]\ncli = "codex"\nlocal = true\ntrusted = true\n'
 _CHECKED, _BOTH = f"--check '{_CHECK}'", "--lanes codex,second"
 # `tfx tx open` would cost more than the run.
 _OPEN = """
 import pathlib, sys
 from tfx_plugin.flows.tx.record import Transaction
-Transaction("fix-add", "mend add", "fix", "main", None, sys.argv[2]).save(pathlib.Path(sys.argv[1]))
+Transaction("fix-add", "fix add", "fix", "main", None, sys.argv[2]).save(pathlib.Path(sys.argv[1]))
 """
 _SLOPPY = DEAD_CODE + FIXED
-_MENDED = {"calc.py": FIXED}
-_TEAMS = {**_MENDED, "part.txt": PART}
+_FIXED = {"calc.py": FIXED}
+_TEAM_FILES = {**_FIXED, "part.txt": PART}
 
 
 def _unsaved_work(home: Any) -> None:
@@ -47,15 +48,15 @@ def _planned_transaction(home: Any) -> None:
     home.write(home.bin / "npx", f'#!/bin/sh\nshift 4\nexec {PINNED_CLIS}/openspec "$@"\n').chmod(0o755)
     home.git("switch", "--quiet", "--create", "tx-fix-add")
     succeed(home, sys.executable, "-c", _OPEN, home.repo, _CHECK, cwd=PROJECT)
-    home.commit({TASKS: "- [ ] 1.1 Mend add\n", "ignored.txt": "only here\n"})
+    home.commit({TASKS: "- [ ] 1.1 Fix add\n", "ignored.txt": "only here\n"})
 
 
 @dataclass(frozen=True)
-class Scene:
+class Scenario:
     command: str
     writes: Mapping[str, str] = field(default_factory=dict)
     """The files that a done run has written. It changes no other."""
-    says: str = ""
+    answer_has: str = ""
     """What a done run's answer has."""
     prepare: Callable[[Any], None] = _unsaved_work
     commits: bool = False
@@ -70,21 +71,21 @@ class Scene:
         return shlex.split(self.command)
 
 
-SCENES = {
-    "quick": Scene(f"auto 'fix it' {_CHECKED}", _MENDED),
-    "ralph": Scene(f"auto 'fix it in two tries' --retry ralph {_CHECKED}", _MENDED),
-    "deep": Scene(f"auto 'fix it' --mode deep {_CHECKED}", _MENDED),
-    "qa": Scene(f"qa {_CHECKED}", _MENDED),
-    "deslop": Scene(f"deslop {_BOTH} {_CHECKED}", _MENDED, "dead code", _unsaved_slop),
-    "team": Scene(f"auto 'build it' --parallel 2 {_CHECKED}", _TEAMS),
-    "race": Scene(f"auto 'fix it' --race --agents codex,second {_CHECKED}", _MENDED),
-    "merge": Scene(f"merge {_CHECKED}", _TEAMS, prepare=_kept_branches),
-    "review": Scene(f"review --deep {_BOTH}", says="dead code", prepare=_unsaved_slop),
-    "consensus": Scene(f"analyze 'what is idle?' --deep {_BOTH}", says="dead code", prepare=_unsaved_slop),
-    "debate": Scene(f"debate 'which cache?' --options 'Redis|Files' --criteria Cost {_BOTH}", says="Redis"),
-    "panel": Scene("panel 'what next?' --experts 'codex:DBA;second:SRE'", says="Add an index."),
-    "plan": Scene(f"plan 'mend add' --deep {_BOTH}", says="Mend add"),
-    "research": Scene(f"research 'who blocks?' --deep {_BOTH}", says="Readers do not block"),
-    "refine": Scene(f"refine code calc.py {_BOTH} {_CHECKED}", says="applied", prepare=_unsaved_slop),
-    "tx.apply": Scene("tx apply", {**_MENDED, TASKS: "- [x] 1.1 Mend add\n"}, "", _planned_transaction, commits=True),
+SCENARIOS = {
+    "quick": Scenario(f"auto 'fix it' {_CHECKED}", _FIXED),
+    "ralph": Scenario(f"auto 'fix it in two tries' --retry ralph {_CHECKED}", _FIXED),
+    "deep": Scenario(f"auto 'fix it' --mode deep {_CHECKED}", _FIXED),
+    "qa": Scenario(f"qa {_CHECKED}", _FIXED),
+    "deslop": Scenario(f"deslop {_BOTH} {_CHECKED}", _FIXED, "dead code", _unsaved_slop),
+    "team": Scenario(f"auto 'build it' --parallel 2 {_CHECKED}", _TEAM_FILES),
+    "race": Scenario(f"auto 'fix it' --race --agents codex,second {_CHECKED}", _FIXED),
+    "merge": Scenario(f"merge {_CHECKED}", _TEAM_FILES, prepare=_kept_branches),
+    "review": Scenario(f"review --deep {_BOTH}", answer_has="dead code", prepare=_unsaved_slop),
+    "consensus": Scenario(f"analyze 'what is idle?' --deep {_BOTH}", answer_has="dead code", prepare=_unsaved_slop),
+    "debate": Scenario(f"debate 'which cache?' --options 'Redis|Files' --criteria Cost {_BOTH}", answer_has="Redis"),
+    "panel": Scenario("panel 'what next?' --experts 'codex:DBA;second:SRE'", answer_has="Add an index."),
+    "plan": Scenario(f"plan 'fix add' --deep {_BOTH}", answer_has="Fix add"),
+    "research": Scenario(f"research 'who blocks?' --deep {_BOTH}", answer_has="Readers do not block"),
+    "refine": Scenario(f"refine code calc.py {_BOTH} {_CHECKED}", answer_has="applied", prepare=_unsaved_slop),
+    "tx.apply": Scenario("tx apply", {**_FIXED, TASKS: "- [x] 1.1 Fix add\n"}, "", _planned_transaction, commits=True),
 }

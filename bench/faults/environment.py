@@ -1,6 +1,6 @@
-"""A throwaway user on two small disks, whose runs stop at each moment until the campaign lets them go on.
+"""A throwaway user on two small disks, whose runs pause at each injection point until they are released.
 
-A moment is a call of git, the start of the check, or a request to the model.
+An injection point is a call of git, the start of the check, or a request to the model.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.faults import model
-from bench.faults.scenes import Scene
+from bench.faults.scenarios import Scenario
 from rig.home import Home
 from rig.models import Models
 from rig.tfx import TFX
@@ -26,11 +26,11 @@ DISK_BYTES = 16 * 2**20
 
 
 @dataclass
-class Stage:
+class Environment:
     home: Any
     models: Any
-    scene: Scene
-    on_moment: Callable[[str], None] = lambda _: None
+    scenario: Scenario
+    on_point: Callable[[str], None] = lambda _: None
     answer: Callable[[Any], object] = model.reply
     files: dict[str, str] = field(default_factory=dict)
     """What the user has put in the tree."""
@@ -53,33 +53,33 @@ class Stage:
         with contextlib.closing(sqlite3.connect(self.home.state / "runs.db", timeout=60)) as store:
             return store.execute(sql).fetchall()
 
-    def pass_moment(self, kind: str) -> None:
+    def reach_point(self, kind: str) -> None:
         if any(self.home.state.glob("watchlist/running/*.json")):
-            self.on_moment(kind)
+            self.on_point(kind)
 
 
 @contextlib.contextmanager
-def staged(tools: Path, scene: Scene, *, real_codex: bool) -> Iterator[Stage]:
+def create_environment(tools: Path, scenario: Scenario, *, real_codex: bool) -> Iterator[Environment]:
     with (
         Models() as models,
         Home(tools, models.url, clis=["codex"]) as home,
         _small_disk(home.state),
         _small_disk(home.repo),
     ):
-        stage = Stage(home, models, scene)
+        env = Environment(home, models, scenario)
         if not real_codex:
-            home.stand_in("codex", Path(__file__).with_name("stand_in.py").read_text())
+            home.stand_in("codex", Path(__file__).with_name("fake_codex.py").read_text())
 
         def answer(request: Any) -> object:
-            stage.pass_moment("model")
-            return stage.answer(request)
+            env.reach_point("model")
+            return env.answer(request)
 
         models.codex.answers(answer)
         home.git("init", "--quiet", "--initial-branch=main", "--template=")
-        scene.set_up(home)
-        stage.files = stage.tree()
-        with _turnstile(stage, str(shutil.which("git", path=tools))):
-            yield stage
+        scenario.set_up(home)
+        env.files = env.tree()
+        with _injection_points(env, str(shutil.which("git", path=tools))):
+            yield env
 
 
 @contextlib.contextmanager
@@ -93,19 +93,19 @@ def _small_disk(folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _turnstile(stage: Stage, git: str) -> Iterator[None]:
-    """Puts `moment` on PATH, and a `git` that is one. Each gives its verb, and waits until our server hangs up."""
-    home = stage.home
+def _injection_points(env: Environment, git: str) -> Iterator[None]:
+    """Puts `pause` and a `git` wrapper on PATH. Each sends its verb to our server, and waits until that hangs up."""
+    home = env.home
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self) -> None:
             words = self.rfile.readline().decode().split()
-            stage.pass_moment(next(word for word in words if re.fullmatch(r"[a-z][a-z-]*", word)))
+            env.reach_point(next(word for word in words if re.fullmatch(r"[a-z][a-z-]*", word)))
 
     with socketserver.TCPServer(("127.0.0.1", 0), Handler) as server:
         wait = f'{{ echo "$@" >&3; read <&3; }} 3<> /dev/tcp/127.0.0.1/{server.server_address[1]}'
-        # A worker's own calls of git are none of triflux's moments.
-        for name, script in {"moment": wait, "git": f'[ "$TFX_JOBS" ] || {wait}\nexec {git} "$@"'}.items():
+        # A worker's own calls of git are not injection points.
+        for name, script in {"pause": wait, "git": f'[ "$TFX_JOBS" ] || {wait}\nexec {git} "$@"'}.items():
             home.write(home.bin / name, f"#!/bin/bash\n{script}\n").chmod(0o755)
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:

@@ -10,7 +10,7 @@ from rig.released import losses
 from rig.replies import Hang, Shell
 from rig.tfx import BROKEN, CHECK, FIXED
 
-MEND = Shell("sed -i 's/a - b/a + b/' calc.py")
+FIX = Shell("sed -i 's/a - b/a + b/' calc.py")
 
 
 @pytest.fixture(autouse=True)
@@ -49,8 +49,9 @@ def test_a_sessions_worktree_is_known_and_its_merge_that_was_cut_off_is_resumed(
     lost = old("live", "merge", "-s", "fix", "--check", check)
     assert (lost["flow"], lost["status"], (home.repo / "calc.py").read_text()) == ("live_merge", "lost", BROKEN)
 
-    board = tfx("live", "board")
-    assert losses(old("live", "board"), board) == []
+    # The release goes first, because it cannot open the run store once this code has migrated it.
+    released_board, board = old("live", "board"), tfx("live", "board")
+    assert released_board.exit_code == 0 and losses(released_board, board) == []
     assert board["sessions"][0]["worktree"]["unmerged"] == ["calc.py"]
     run = tfx("resume", lost["id"])
 
@@ -67,7 +68,7 @@ def test_live_mode_that_was_cut_off_goes_on_with_its_sides_and_rounds(old, tfx, 
     until(lambda: any(map(latest, models.claude.requests)))
     cut = old.kill(started, finished=1)
     assert tfx("wait")["status"] == "lost"
-    models.codex.answers(acting(MEND, then="Mended."))
+    models.codex.answers(acting(FIX, then="Fixed."))
     models.claude.answers("Agreed.")
 
     run = tfx("resume")

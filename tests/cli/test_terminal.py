@@ -3,7 +3,7 @@ from rig.terminal import Terminal
 from rig.tfx import TFX, fix
 
 
-def test_a_terminal_gets_a_live_line_that_gives_way_to_the_receipt(tfx, home, models):
+def test_a_terminal_gets_a_progress_line_that_the_receipt_replaces(tfx, home, models):
     models.codex.answers(Hang())
     terminal = Terminal(home, "bash", "--norc")
     terminal.type(f"{TFX} auto 'fix it'")

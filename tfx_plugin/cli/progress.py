@@ -1,4 +1,4 @@
-"""What a terminal shows while a run goes on: one line, and under it a table of its workers, if it has any."""
+"""A run's progress in a terminal: one status line, and a table of its workers if it has any."""
 
 import time
 from collections.abc import Sequence
@@ -51,6 +51,6 @@ def _table(workers: Sequence[WorkerStatus]) -> Table:
 
 
 def _grid(*, fixed_columns: int, gap: int) -> Table:
-    """Only its last column gives way in a narrow terminal."""
+    """In a narrow terminal, only the last column shrinks."""
     fixed = [Column(no_wrap=True) for _ in range(fixed_columns)]
     return Table.grid(*fixed, Column(no_wrap=True, ratio=1), padding=(0, gap), expand=True)

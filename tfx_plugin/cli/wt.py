@@ -11,7 +11,7 @@ from tfx_plugin.state.text import printable
 from tfx_plugin.terminals import windows_terminal
 
 _line = click.argument("line", metavar="[LINE]", default="")
-_title = click.option("--title", default="", metavar="TEXT", help="What the tab is called.")
+_title = click.option("--title", default="", metavar="TEXT", help="The title of the tab.")
 _folder = click.option(
     "--dir",
     "folder",
@@ -24,7 +24,7 @@ _folder = click.option(
 def wt() -> None:
     """Open a tab or a pane of Windows Terminal. On Windows only.
 
-    LINE is what PowerShell is to run there, or - to read it from standard input. The shell stays open after it.
+    LINE is a PowerShell command to run there, or - to read it from standard input. The shell stays open afterwards.
     """
 
 

@@ -1,1 +1,1 @@
-"""Watching and controlling a team that is at work."""
+"""Watching and controlling a running team."""

@@ -1,6 +1,5 @@
-"""Reaching into a team that is at work: finding it, and telling or stopping one of its workers."""
+"""Finding a running team, and messaging or stopping one of its workers."""
 
-import time
 from pathlib import Path
 
 from tfx_plugin.config.files import require_sendable
@@ -10,6 +9,7 @@ from tfx_plugin.runs.records import RunRecord, Worker
 from tfx_plugin.runs.run import cancel_request
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import Misuse, TfxError
+from tfx_plugin.state.waiting import wait_until
 from tfx_plugin.steps import workers
 from tfx_plugin.teams.status import current_statuses
 
@@ -25,7 +25,7 @@ def teams(cwd: Path) -> list[RunRecord]:
 
 
 def find_team(name: str | None, cwd: Path) -> RunRecord:
-    """Without a name, the latest that is at work, or else the latest."""
+    """Without a name, take the latest running team, or the latest team if none is running."""
     if not name:
         if found := teams(cwd):
             return max(found, key=lambda record: record.is_live)
@@ -38,7 +38,7 @@ def find_team(name: str | None, cwd: Path) -> RunRecord:
 
 
 def names_run(word: str) -> bool:
-    """A short number is a worker's place, though an id may start with it."""
+    """Whether `word` is a run id. A short number means a worker, even if a run id starts with it."""
     with Store() as store:
         return word.isalnum() and not (word.isdigit() and len(word) < 4) and bool(store.with_prefix(word.lower()))
 
@@ -54,15 +54,16 @@ def send(record: RunRecord, name: str, text: str) -> str:
 
 
 def stop(record: RunRecord, name: str) -> None:
-    """Its work is kept, and the others go on. One that waits for another's work stops when its turn comes."""
+    """Stop one worker and keep its work. A worker that waits for another one stops when it would have started."""
     worker = _require_worker(record, name)
     if worker.status in ("pending", "running"):
         cancel_request(record, worker.name).touch()
-    deadline = time.monotonic() + _STOP_SECONDS
-    while any(each.name == worker.name and each.status == "running" for each in current_statuses(record.id)):
-        if time.monotonic() > deadline:
-            raise TfxError(f"{worker.name} has not stopped yet", fix=f"look again with `tfx multi status {record.id}`")
-        time.sleep(0.05)
+
+    def has_stopped() -> bool:
+        return not any(each.name == worker.name and each.status == "running" for each in current_statuses(record.id))
+
+    if not wait_until(has_stopped, _STOP_SECONDS, interval=0.05):
+        raise TfxError(f"{worker.name} has not stopped yet", fix=f"check again with `tfx multi status {record.id}`")
 
 
 def _require_worker(record: RunRecord, name: str) -> Worker:

@@ -1,4 +1,4 @@
-"""Where each worker of a run stands, also as `tfx-headless/RUN.results.json` for scripts of the Node triflux."""
+"""The status of a run's workers, and `tfx-headless/RUN.results.json` for scripts written for the Node triflux."""
 
 import contextlib
 import re
@@ -71,7 +71,7 @@ def worker_lines(log: Iterable[str]) -> Iterator[tuple[str, str, str]]:
 
 
 def index_path(record: RunRecord) -> Path:
-    """In the temp folder, unless someone else got there first: anyone can plant a folder or a link in it."""
+    """Use the run's folder if `tfx-headless` in the shared temp folder is a link or belongs to another user."""
     name = f"{record.id}.results.json"
     with contextlib.suppress(OSError):
         folder = Path(tempfile.gettempdir(), "tfx-headless")
@@ -87,8 +87,8 @@ def results_index(record: RunRecord, workers: Sequence[WorkerStatus]) -> dict[st
     return {
         "version": 1,
         "sessionName": record.id,
-        "startedAt": _moment(record.started),
-        "finishedAt": _moment(record.ended),
+        "startedAt": _iso_time(record.started),
+        "finishedAt": _iso_time(record.ended),
         "completed": not record.is_live,
         "workers": [_entry(worker, is_lost=record.status == "lost") for worker in workers],
     }
@@ -105,13 +105,13 @@ def _entry(worker: WorkerStatus, *, is_lost: bool) -> dict[str, Any]:
         "matched": worker.is_over and not was_stopped,
         "exitCode": int(worker.status != "completed") if worker.is_over else None,
         "sessionDead": was_stopped and is_lost,
-        "startedAt": _moment(worker.started),
-        "finishedAt": _moment(worker.ended),
+        "startedAt": _iso_time(worker.started),
+        "finishedAt": _iso_time(worker.ended),
         "resultFile": worker.answer_path,
     }
 
 
-def _moment(seconds: float | None) -> str | None:
+def _iso_time(seconds: float | None) -> str | None:
     if seconds is None:
         return None
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,6 +1,6 @@
-"""The process that shows a team: its index, its panes, and its rows in `claude agents`.
+"""The process that displays a team: its results file, its tmux panes, and its rows in `claude agents`.
 
-It stands apart from the supervisor, which ends all its descendants, and whose run must not suffer from anything here.
+It is separate from the supervisor, which kills all its descendants, and a failure here must not affect the run.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ from tfx_plugin.state.waiting import wait_until
 from tfx_plugin.teams.status import WorkerStatus, index_path, results_index, worker_lines, worker_statuses
 from tfx_plugin.terminals import viewer
 from tfx_plugin.terminals.local import run_here
-from tfx_plugin.terminals.panes import Panes
+from tfx_plugin.terminals.multiplexer import Panes
 
 _TICK_SECONDS = 0.1
 _CLOSING_SECONDS = 10
@@ -40,7 +40,7 @@ class View:
 
 
 def start(run_id: str, view: View | None = None) -> None:
-    """Without `view`, show the run as it was shown before, if it was."""
+    """Without `view`, reuse the run's saved view, and do nothing if it has none."""
     with contextlib.suppress(OSError):
         if view:
             files.write_json(_file(run_id, "json"), asdict(view))
@@ -51,7 +51,7 @@ def start(run_id: str, view: View | None = None) -> None:
 
 
 def await_end(run_id: str) -> None:
-    """After this, the index of a run that has ended is final."""
+    """Wait for the watcher to exit. After that, the results file of a finished run is final."""
     wait_until(lambda: not locks.is_held(_file(run_id, "lock")), _CLOSING_SECONDS, interval=0.01)
 
 
@@ -61,7 +61,7 @@ def panes_of(run_id: str) -> Panes:
 
 class _Watcher:
     def __init__(self, record: RunRecord, view: View) -> None:
-        self._feeds, self._panes = _WorkerLogs(record), panes_of(record.id)
+        self._logs, self._panes = _WorkerLogs(record), panes_of(record.id)
         self._index: object = None
         # A server or a daemon started from inside a worker would be ended with that worker.
         is_nested = bool(parent_jobs())
@@ -74,14 +74,14 @@ class _Watcher:
             str(index_path(record)), latest
         ):
             self._index = latest
-        self._feeds.update(workers)
+        self._logs.update(workers)
         if self._layout and any(not worker.is_over for worker in workers):
             layout, self._layout = self._layout, None
             with _optional(record, "tmux panes"):
                 self._panes.open({_label(worker): self._pane_command(record, worker) for worker in workers}, layout)
         unlisted = [worker for worker in workers if worker.status == "running" and worker.name not in self._listed]
         if self._adds_rows and unlisted:
-            # One at a time, as each takes a while, and none after the first that fails.
+            # Adding a row is slow, so add one per tick, and give up after the first failure.
             self._adds_rows = False
             with _optional(record, "rows in `claude agents`"):
                 self._add_row(record, unlisted[0])
@@ -91,13 +91,13 @@ class _Watcher:
         self._panes.close()
 
     def _pane_command(self, record: RunRecord, worker: WorkerStatus) -> list[str]:
-        return viewer.command(self._feeds.path(worker.name), _file(record.id, "lock"))
+        return viewer.command(self._logs.path(worker.name), _file(record.id, "lock"))
 
     def _add_row(self, record: RunRecord, worker: WorkerStatus) -> None:
-        """The row shows the log: one that attaches to tmux is filed under "Needs input", and never ends."""
-        feed = self._feeds.path(worker.name)
-        name, command = f"tfx {record.id} {worker.name}", shlex.join(viewer.command(feed, feed))
-        argv = programs.direct(["claude", "--bg", "--name", name, "--exec", command])
+        """The row prints the log. A row that attached to tmux would be listed under "Needs input" and never end."""
+        log_path = self._logs.path(worker.name)
+        name, command = f"tfx {record.id} {worker.name}", shlex.join(viewer.command(log_path, log_path))
+        argv = ["claude", "--bg", "--name", name, "--exec", command]
         run_here(argv, cwd=record.root, env=process.inherited_env())
         self._listed.add(worker.name)
 
@@ -132,7 +132,7 @@ def _file(run_id: str, kind: str) -> str:
 
 
 class _WorkerLogs:
-    """A worker's file is locked until its last line, which is how it ended."""
+    """One log file per worker. It stays locked until its last line, the worker's final status, is written."""
 
     def __init__(self, record: RunRecord) -> None:
         self._record = record

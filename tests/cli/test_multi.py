@@ -36,8 +36,8 @@ def rows(home):
     return {row["name"].split()[-1]: row for row in listed if row.get("name", "").startswith("tfx ")}
 
 
-def test_the_originals_command_line_ends_with_its_closing_line_and_index(tfx, home, models):
-    models.codex.answers(Write("calc.py", FIXED), "Mended.", when="<task>\nfix: add\n")
+def test_the_node_triflux_command_line_ends_with_its_closing_line_and_index(tfx, home, models):
+    models.codex.answers(Write("calc.py", FIXED), "Fixed.", when="<task>\nfix: add\n")
     flags = ("--timeout", "0", "--layout", "1xn", "--cwd", home.repo)
     assign = ("--assign", "codex:fix: add:executor", "--assign", "codex:--look at it:code-reviewer")
 
@@ -49,7 +49,7 @@ def test_the_originals_command_line_ends_with_its_closing_line_and_index(tfx, ho
     assert index["completed"] and index["finishedAt"].endswith("Z")
     workers = [(each["paneName"], each["cli"], each["role"], each["exitCode"]) for each in index["workers"]]
     assert workers == [("worker-1", "codex", "executor", 0), ("worker-2", "codex", "code-reviewer", 0)]
-    assert Path(index["workers"][0]["resultFile"]).read_text().strip() == "Mended."
+    assert Path(index["workers"][0]["resultFile"]).read_text().strip() == "Fixed."
     assert Path(path).parent.stat().st_mode & 0o777 == 0o700
     assert (home.repo / "calc.py").read_text() == FIXED and tfx.leaves_no_process()
 
@@ -136,6 +136,7 @@ def test_the_views_end_with_a_supervisor_that_is_killed(tfx, home, models):
         (("build it", "--acess", "read"), "--acess"),
         (("build it", "--dashboard"), "--dashboard"),
         (("--assign", "build it"), "names no CLI"),
+        (("build it", "--async", "--timeout", "0"), "does not wait"),
     ],
 )
 def test_misuse_starts_nothing(tfx, models, words, complaint):

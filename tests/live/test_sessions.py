@@ -11,10 +11,9 @@ from rig.live import TFX_LIVE, acting, echo_as, latest
 from rig.replies import Call, Hang, Refuse, Shell
 from rig.terminal import Terminal
 from rig.tfx import Result
-from tfx_plugin.live import asking
-from tfx_plugin.live.contacts import CLIS, find
-from tfx_plugin.live.patience import Patience
-from tfx_plugin.live.transports import withdraw
+from tfx_plugin.live import messages
+from tfx_plugin.live.messages import WaitPolicy, withdraw
+from tfx_plugin.live.sessions import CLIS, find
 from tfx_plugin.terminals.multiplexer import Multiplexer
 
 AWKWARD = 'it\'s "$(touch pwned)"; #{pane_id} 한글\n/clear\n\x1b[201~word-2 @calc'
@@ -148,8 +147,8 @@ def test_a_session_that_the_user_started_is_found_and_treated_as_theirs(tfx, hom
 
     enters, keyboard = [], find("mine", None, home.repo).keyboard
     monkeypatch.setattr(Multiplexer, "press", lambda _, _pane, *keys: enters.append(keys))
-    monkeypatch.setattr(asking, "_ARRIVAL_SECONDS", 1)
-    dropped = asking.ask(find("mine", None, home.repo), asking.Message("lost"), Patience(30), wants_answer=False)
+    monkeypatch.setattr(messages, "_ARRIVAL_SECONDS", 1)
+    dropped = messages.ask(find("mine", None, home.repo), messages.Message("lost"), WaitPolicy(30), wants_answer=False)
     assert (dropped.status, enters) == ("unknown", [("Enter",)]), "an Enter that is dropped is not sent again"
     until(lambda: terminal.press("C-u") or keyboard.draft() == "")
 
@@ -178,7 +177,12 @@ def test_bad_input_is_refused_with_a_next_step(tfx, home):
         (("live", "wait", "--request-id", "../x"), "cannot be a request id"),
         (("live", "start", "--cli", "codex", "-s", "a;b"), "cannot be a session's name"),
         (("live", "peer", "--seed", " "), "empty"),
-        (("auto", "fix it", "--mode", "live", "--access", "read"), "cannot bind live sessions"),
+        (("live", "ask", "-s", "a", "--cwd", ".", "hi"), "--cwd has no effect with --session"),
+        (("live", "ask", "--thread", "abcd", "-s", "a", "hi"), "--session has no effect with --thread"),
+        (("live", "wait", "-s", "a", "--cwd", "."), "--cwd has no effect with --session"),
+        (("live", "wait", "--request-id", "a", "--cli", "codex"), "--cli has no effect with --request-id"),
+        (("live", "peer", "--seed", "a", "--session-a", "a", "--session-b", "b", "--cwd", "."), "--cwd has no effect"),
+        (("auto", "fix it", "--mode", "live", "--access", "read"), "--access has no effect on a live run"),
         (("auto", "fix it", "--mode", "live", "--cli", "gemini"), "not gemini"),
     ]:
         refused = tfx(*words)

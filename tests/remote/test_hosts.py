@@ -13,7 +13,7 @@ from tfx_plugin.config import hosts
 from tfx_plugin.config.hosts import Host
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.terminals import ssh
-from tfx_plugin.terminals.login import LOCAL, logged_in
+from tfx_plugin.terminals.shell import LOCAL, logged_in
 
 FILE = ".config/triflux/hosts.json"
 EVERY_FORM = {
@@ -95,7 +95,7 @@ def test_the_wizard_offers_what_ssh_and_tailscale_know(home):
 
 
 @pytest.mark.parametrize("shell", ["bash", "dash"])
-def test_words_stay_words_in_a_login_shell(shell):
+def test_arguments_survive_quoting_for_a_login_shell(shell):
     @settings(max_examples=20)
     @given(st.lists(TEXTS, min_size=1))
     @example(["=name", "a\\\\'", ""])
@@ -122,3 +122,20 @@ def test_a_windows_host_is_asked_for_bash():
     host = Host("pc", "pc.example", "dev", 2222, "windows")
     argv = ssh.ssh_argv(host, command=ssh.through_profile(host, "exec sh"))
     assert argv[-7:] == ["-l", "dev", "-p", "2222", "--", "pc.example", 'bash -l -c "exec sh"']
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("monitor local:a --timeout 5", "without --wait"),
+        ("--monitor local:a --timeout 5", "without --wait"),
+        ("monitor local:a --follow --wait", "with --follow"),
+        ("start --local --command", "without a prompt"),
+        ("add --address box.example", "only lists hosts"),
+        ("add --default", "only lists hosts"),
+        ("--stop-daemon", "No such option"),
+    ],
+)
+def test_a_flag_that_cannot_act_is_refused(tfx, line, cause):
+    refused = tfx("remote", *line.split())
+    assert refused.exit_code == 2 and cause in refused["error"]["message"]

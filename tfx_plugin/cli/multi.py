@@ -1,4 +1,4 @@
-"""`tfx multi`: starting a team, watching it and steering it."""
+"""`tfx multi`: starting a team, watching it and messaging or stopping its workers."""
 
 import os
 import shlex
@@ -21,7 +21,7 @@ from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import one_line, printable
 from tfx_plugin.teams import control, watcher
 from tfx_plugin.teams.status import current_statuses, index_path
-from tfx_plugin.terminals.panes import LAYOUTS
+from tfx_plugin.terminals.multiplexer import LAYOUTS
 
 _WORKERS = 3
 
@@ -53,7 +53,7 @@ def attach(run_id: str | None) -> Output:
 @click.argument("words", metavar="[ID] WORKER TEXT", nargs=-1, required=True)
 def send(words: tuple[str, ...]) -> Output:
     """Give a worker TEXT, which it reads when its turn ends. WORKER is a name, or a number from 1."""
-    record, rest = _addressed(words)
+    record, rest = _split_team(words)
     if len(rest) < 2:
         raise Misuse("a message needs a worker and a text", fix='write it as: tfx multi send 2 "add a test too"')
     worker = control.send(record, rest[0], options.read_task(rest[1:]))
@@ -64,7 +64,7 @@ def send(words: tuple[str, ...]) -> Output:
 @click.argument("words", metavar="[ID] [WORKER]", nargs=-1)
 def stop(words: tuple[str, ...]) -> Output:
     """Stop one worker, or the whole team. Their work is kept."""
-    record, workers = _addressed(words)
+    record, workers = _split_team(words)
     for worker in workers:
         control.stop(record, worker)
     if not workers:
@@ -82,7 +82,7 @@ def list_teams() -> Output:
 @command()
 @click.argument("words", nargs=-1)
 def retired(words: tuple[str, ...]) -> Output:
-    """A verb of the Node triflux, which must not be taken for a task."""
+    """Refuse a subcommand that only the Node triflux has, so that it is not run as a task."""
     fix = "use status, attach, send, stop or list; if this was a task, put it in quotes"
     raise Misuse(f"there is no `{click.get_current_context().command_path}`", fix=fix)
 
@@ -94,14 +94,14 @@ VERBS = {
 
 
 def closing_lines(run: Receipt) -> str:
-    """What scripts written for the Node triflux wait for."""
+    """The final lines that scripts written for the Node triflux wait for."""
     total, succeeded = len(run.workers), sum(worker.status == "completed" for worker in run.workers)
     path = printable(str(index_path(lookup.find_run(run.id, options.here()))))
     return f"=== HEADLESS_COMPLETE succeeded={succeeded} failed={total - succeeded} total={total} ===\n{path}"
 
 
-def _addressed(words: tuple[str, ...]) -> tuple[RunRecord, tuple[str, ...]]:
-    """The team that the words mean, and those after its id."""
+def _split_team(words: tuple[str, ...]) -> tuple[RunRecord, tuple[str, ...]]:
+    """The team that the first word names, or else the latest team, and the remaining words."""
     if words and control.names_run(words[0]):
         return control.find_team(words[0], options.here()), words[1:]
     return control.find_team(None, options.here()), words
@@ -123,7 +123,7 @@ def _status_output(record: RunRecord) -> Output:
 
 
 class _Multi(Command):
-    """Its first word may be a verb."""
+    """Takes either a task or one of the subcommands in VERBS."""
 
     def make_context(
         self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
@@ -164,6 +164,7 @@ def multi(**_: Any) -> Output:
     flags = arguments.flags
     if cwd := flags.pop("cwd", None):
         os.chdir(cwd)
+    start.refuse_timeout_with_async(flags.get("detached", False), flags.get("timeout"))
     if flags.get("timeout") == 0:
         del flags["timeout"]
     layout = _take_layout(flags)
@@ -175,7 +176,7 @@ def multi(**_: Any) -> Output:
 
 
 def _take_layout(flags: dict[str, Any]) -> str | None:
-    """None if there are to be no panes."""
+    """Remove the pane flags from `flags` and return the layout, or None for no panes."""
     if (mode := flags.pop("teammate_mode", "auto")) in ("auto", "tmux"):
         return str(flags.pop("layout", "2x2"))
     if "layout" in flags:
@@ -192,7 +193,10 @@ def _divide_work(arguments: start.Arguments) -> None:
         arguments.task = task or "; ".join(flags["assign"])
         return
     if 0 < len(words := task.split()) <= 2 and words[0] in VERBS:
-        raise Misuse(f"'{task}' reads as a command, not a task", fix=f"run `tfx multi {task}`, or say more")
+        raise Misuse(
+            f"'{task}' reads as a command, not a task",
+            fix=f"run `tfx multi {task}`, or describe the task in more words",
+        )
     agents = len(flags.get("agents", ()))
     if flags.setdefault("parallel", agents if agents > 1 else _WORKERS) == 1:
         raise Misuse("a team needs at least two workers", fix="raise --parallel, or use `tfx auto` for one worker")

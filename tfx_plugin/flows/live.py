@@ -1,19 +1,16 @@
-"""Live mode: Claude Code and Codex, each in a terminal of its own, take turns on the task. Then the check."""
+"""Live mode: Claude Code and Codex, each in its own terminal, take turns on the task. Then the check runs."""
 
 import math
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tfx_plugin.flows import (
-    PROMPT_FLAGS,
-    Flow,
-)
+from tfx_plugin.flows import PROMPT_FLAGS, Flow
 from tfx_plugin.live import peer
-from tfx_plugin.live.contacts import CLIS
-from tfx_plugin.live.lifecycle import Wanted
-from tfx_plugin.live.patience import Patience
+from tfx_plugin.live.lifecycle import SessionSpec
+from tfx_plugin.live.messages import WaitPolicy
 from tfx_plugin.live.records import Exchange
+from tfx_plugin.live.sessions import CLIS
 from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs.context import RunContext, answer_of
 from tfx_plugin.runs.records import Job
@@ -31,7 +28,7 @@ class LiveParams:
     rounds: int = peer.ROUNDS
     lead: str | None = None
     clis: list[str] = field(default_factory=list)
-    """The two sides, as `prepare` finds them. The first one opens."""
+    """The two sides, which `prepare` fills in. The first one speaks first."""
 
 
 def prepare(draft: Draft, params: LiveParams) -> LiveParams:
@@ -44,9 +41,9 @@ def prepare(draft: Draft, params: LiveParams) -> LiveParams:
     clis = [lane, lane] if lane else sorted(CLIS, key=lambda cli: cli != lead)
     for cli in () if lane else clis:
         if obstacle := draft.lanes.obstacle(draft.lanes.options(draft.request.role, cli)[0], named=True):
-            fix = f"{obstacle.fix}; or name the other with --cli, for two sessions of it"
+            fix = f"{obstacle.fix}; or pass --cli with the other CLI to run two sessions of that one"
             raise NoLane(f"live mode needs {' and '.join(CLIS)}, and {obstacle.reason}", fix=fix)
-    # Nothing holds a live session to reading, so the run is ready to undo what it writes.
+    # A live session cannot be made read-only, so the run must be able to undo what it writes.
     draft.change(access="write")
     draft.council_lanes = clis
     return LiveParams(params.rounds, lead, clis)
@@ -64,15 +61,15 @@ def run_flow(ctx: RunContext, params: LiveParams) -> None:
 def _converse(ctx: RunContext, params: LiveParams) -> bool:
     run, request = ctx.run, ctx.run.request
     seed = _seed(ctx)
-    patience = Patience(ctx.lanes.settings.limits.stall_seconds or math.inf, run.log, run.stop_if_cancelled)
-    sides = [Wanted(cli, Path(request.cwd), role=request.role, run_id=run.id) for cli in params.clis]
+    policy = WaitPolicy(ctx.lanes.settings.limits.stall_seconds or math.inf, run.log, run.stop_if_cancelled)
+    sides = [SessionSpec(cli, Path(request.cwd), role=request.role, run_id=run.id) for cli in params.clis]
     hops: list[Exchange] = []
     transcript = run.record.folder / f"transcript-{run.record.resumes + 1}.md"
-    with peer.seated(sides, ctx.lanes, patience) as pair:
-        # On record before its turn, so that the edits of one that is cancelled are put down to it.
+    with peer.open_sessions(sides, ctx.lanes, policy) as pair:
+        # A job is saved before its turn starts, so that the edits of a cancelled turn are attributed to it.
         job = _begin_job(ctx, params.clis[0])
         try:
-            for hop in peer.relay(pair, seed, params.rounds, patience):
+            for hop in peer.relay(pair, seed, params.rounds, policy):
                 hops.append(hop)
                 job = _end_job(ctx, job, hop)
                 transcript.write_text(peer.transcript(seed, hops), encoding="utf-8", errors="replace")
@@ -84,10 +81,12 @@ def _converse(ctx: RunContext, params: LiveParams) -> bool:
         finally:
             if job.outcome is None:
                 run.store.save_job(replace(job, outcome="cancelled", seconds=round(time.time() - job.started, 2)))
-    run.notice(f"the answer is the last word of a conversation; all of it is in {transcript}")
+    run.notice(f"the answer is the last turn of a conversation; the full transcript is in {transcript}")
     if not hops[-1].answer:
         message = f"after {len(hops) - 1} of {2 * params.rounds} turns, {peer.problem_of(hops[-1]).message}"
-        raise NotDone("partial" if hops[1:] else "failed", message, fix=f"mend that, then `tfx resume {run.id}`")
+        raise NotDone(
+            "partial" if hops[1:] else "failed", message, fix=f"fix the problem above, then run `tfx resume {run.id}`"
+        )
     return True
 
 
@@ -120,7 +119,7 @@ def _begin_job(ctx: RunContext, cli: str) -> Job:
 
 
 def _end_job(ctx: RunContext, job: Job, hop: Exchange) -> Job:
-    outcome = "ok" if hop.answer else _OUTCOMES.get(peer.shortfall(hop), "crashed")
+    outcome = "ok" if hop.answer else _OUTCOMES.get(peer.failure_reason(hop), "crashed")
     job = replace(job, outcome=outcome, model=hop.model or job.model, seconds=round(time.time() - job.started, 2))
     job.answer_path.write_text(hop.answer, encoding="utf-8", errors="replace")
     ctx.run.store.save_job(job)

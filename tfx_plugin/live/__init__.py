@@ -1,1 +1,1 @@
-"""Sessions that stay open, here or on another host: starting, asking, relaying between and leading them."""
+"""CLI sessions that stay open, here or on another host: starting them, messaging them and merging their work."""

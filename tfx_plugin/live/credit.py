@@ -1,4 +1,4 @@
-"""Putting a session's edits down to its vendor, so that `tfx review` turns to another."""
+"""Recording which vendor wrote a session's edits, so that `tfx review` picks a different vendor."""
 
 import contextlib
 import os
@@ -23,7 +23,7 @@ def head(cwd: str) -> str | None:
 
 
 def note_exchange(exchange: Exchange) -> None:
-    """The files that were written while it answered. In doubt, the vendor counts."""
+    """Attribute every file that was written during the exchange, even if someone else may have written it."""
     root = find_root(Path(exchange.cwd))
     if is_repository(root):
         with contextlib.suppress(GitFailed):
@@ -33,11 +33,11 @@ def note_exchange(exchange: Exchange) -> None:
 
 
 def note_worktree(root: Path) -> None:
-    """If `root` is a session's worktree, all that it holds beyond its base, whoever asked for it."""
-    for member in records.members():
-        if member.desk and Path(member.desk.path) == root and is_repository(root):
-            base = member.desk.merges[-1].base if member.desk.merges else member.desk.base
-            note(root, changed_files(root, Span(base)), base, member.cli)
+    """If `root` is a session's worktree, attribute all its changes to that session, whoever prompted them."""
+    for record in records.all_sessions():
+        if record.worktree and Path(record.worktree.path) == root and is_repository(root):
+            base = record.worktree.merges[-1].base if record.worktree.merges else record.worktree.base
+            note(root, changed_files(root, Span(base)), base, record.cli)
 
 
 def note(root: Path, names: Iterable[str], base: str | None, cli: str) -> None:
@@ -48,5 +48,5 @@ def note(root: Path, names: Iterable[str], base: str | None, cli: str) -> None:
 
 
 def _last_written(path: Path) -> float:
-    """A deletion shows in the nearest folder that is left."""
+    """For a deleted file, this is the time of the nearest parent folder that still exists."""
     return next(os.lstat(each).st_mtime for each in (path, *path.parents) if os.path.lexists(each))

@@ -1,30 +1,38 @@
-"""What triflux keeps of the sessions that it started and the messages that it sent: a small JSON file for each."""
+"""Stored records of the sessions that triflux started and the messages that it sent, one JSON file each."""
 
+import contextlib
 import os
 import re
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import BinaryIO, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from tfx_plugin.runs.records import Problem, from_json
-from tfx_plugin.state import files, locks, paths
+from tfx_plugin.state import files, paths
 from tfx_plugin.state.errors import Misuse
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 T = TypeVar("T")
 _VERSION = 1
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
 _KEPT_SECONDS = 30 * 86400
+# The keys under which these fields are stored.
+_STORED_KEYS = {"worktree": "desk", "earlier_sessions": "strangers"}
+_FIELD_NAMES = {key: name for name, key in _STORED_KEYS.items()}
 
 
 @dataclass(frozen=True)
 class Merge:
     run: str
     base: str
-    """What the worktree and the user's tree have in common after it."""
+    """The commit that the worktree and the user's tree share after this merge."""
 
 
 @dataclass(frozen=True)
-class Desk:
+class SessionWorktree:
     """A session's worktree."""
 
     root: str
@@ -36,7 +44,7 @@ class Desk:
 
 
 @dataclass(frozen=True)
-class Member:
+class SessionRecord:
     """A session that triflux started."""
 
     name: str
@@ -47,16 +55,16 @@ class Member:
     model: str | None = None
     effort: str | None = None
     brief: str = ""
-    desk: Desk | None = None
+    worktree: SessionWorktree | None = None
     session: str | None = None
-    strangers: list[str] = field(default_factory=list)
-    """The sessions that were open before it, and so are not it."""
+    earlier_sessions: list[str] = field(default_factory=list)
+    """The ids of the CLI's sessions that were already open, which helps to identify the new one."""
     stopped: float | None = None
 
 
 @dataclass(frozen=True)
 class Exchange:
-    """A message and what came of it."""
+    """A message and its outcome."""
 
     request_id: str
     session: str
@@ -64,7 +72,7 @@ class Exchange:
     title: str
     asked: float
     digest: str = ""
-    """Of the whole text, to tell a repeat from another message under the same id."""
+    """A hash of the text, which tells a repeat from a different message with the same id."""
     status: Literal["unsent", "unknown", "delivered", "answered", "failed"] = "unsent"
     session_id: str | None = None
     transport: str | None = None
@@ -77,7 +85,7 @@ class Exchange:
     cwd: str = ""
     head: str | None = None
     log_offset: int = 0
-    """With `cwd` and `head`, how things stood as it was sent."""
+    """The size of the session's log when the message was sent. `cwd` and `head` are from that moment too."""
 
     @property
     def is_pending(self) -> bool:
@@ -93,50 +101,58 @@ def new_id() -> str:
     return os.urandom(4).hex()
 
 
-def member(name: str) -> Member | None:
-    return _read(Member, "sessions", name) if _NAME.fullmatch(name) else None
+def load_session(name: str) -> SessionRecord | None:
+    return _read(SessionRecord, "sessions", name) if _NAME.fullmatch(name) else None
 
 
-def members() -> list[Member]:
-    return sorted(_every(Member, "sessions"), key=lambda found: found.started)
+def all_sessions() -> list[SessionRecord]:
+    return sorted(_every(SessionRecord, "sessions"), key=lambda found: found.started)
 
 
-def exchange(request_id: str) -> Exchange | None:
+def load_exchange(request_id: str) -> Exchange | None:
     require_name(request_id, "a request id")
     return _read(Exchange, "requests", request_id)
 
 
 def latest_exchanges() -> dict[str, Exchange]:
-    """By the name of the session, leaving out those to an earlier session of that name."""
-    started = {found.name: found.started for found in members()}
+    """The latest request for each session name, ignoring requests to an earlier session with the same name."""
+    started = {found.name: found.started for found in all_sessions()}
     in_order = sorted(_every(Exchange, "requests"), key=lambda found: found.asked)
     return {found.session: found for found in in_order if found.asked >= started.get(found.session, 0)}
 
 
-def save(record: Member | Exchange) -> None:
-    path = _path("sessions", record.name) if isinstance(record, Member) else _path("requests", record.request_id)
-    files.write_record(path, _VERSION, asdict(record))
+def save(record: SessionRecord | Exchange) -> None:
+    path = _path("sessions", record.name) if isinstance(record, SessionRecord) else _path("requests", record.request_id)
+    files.write_record(path, _VERSION, {_STORED_KEYS.get(name, name): value for name, value in asdict(record).items()})
 
 
-def lock(name: str) -> BinaryIO:
-    return locks.hold(lock_path(name))
+def lock(name: str) -> "BaseFileLock":
+    from filelock import FileLock
+
+    return FileLock(os.path.join(folder("locks"), name))
 
 
-def lock_path(name: str) -> str:
-    return os.path.join(folder("locks"), name)
+@contextlib.contextmanager
+def try_lock(name: str) -> Iterator[bool]:
+    """Take the lock without waiting, and yield whether that worked."""
+    with contextlib.ExitStack() as stack:
+        file_lock = lock(name)
+        with contextlib.suppress(TimeoutError):
+            stack.enter_context(file_lock.acquire(blocking=False))
+        yield file_lock.is_locked
 
 
 def folder(kind: str) -> str:
     return paths.private_state_dir("live", kind)
 
 
-def forget_old() -> None:
+def delete_expired() -> None:
     cutoff = time.time() - _KEPT_SECONDS
     for sent in _every(Exchange, "requests"):
         if sent.asked < cutoff:
             files.discard(_path("requests", sent.request_id))
-    for found in members():
-        if found.stopped and found.stopped < cutoff and not found.desk:
+    for found in all_sessions():
+        if found.stopped and found.stopped < cutoff and not found.worktree:
             files.discard(_path("sessions", found.name))
 
 
@@ -146,7 +162,7 @@ def _path(kind: str, name: str) -> str:
 
 def _read(record: type[T], kind: str, name: str) -> T | None:
     fields = files.read_record(_path(kind, name), _VERSION)
-    return from_json(record, fields) if fields else None
+    return from_json(record, {_FIELD_NAMES.get(key, key): value for key, value in fields.items()}) if fields else None
 
 
 def _every(record: type[T], kind: str) -> list[T]:

@@ -11,8 +11,7 @@ from typing import Any
 import psutil
 
 from tfx_plugin.state import files, paths
-from tfx_plugin.terminals.sessions import Activity, Event, Opening, Session, Unreachable
-from tfx_plugin.terminals.turns import INTERRUPTED
+from tfx_plugin.terminals.protocol import INTERRUPTED, Activity, CliSession, Event, StartOptions, Unreachable
 
 TRANSPORT = "socket"
 PROMPT_SIGN = "❯\N{NO-BREAK SPACE}"
@@ -21,19 +20,19 @@ _SEND_SECONDS = 10
 _CLOCK_SLACK_SECONDS = 5
 
 
-def argv(binary: str, opening: Opening) -> list[str]:
-    settings = {"name": opening.name, "model": opening.model, "effort": opening.effort}
+def argv(binary: str, options: StartOptions) -> list[str]:
+    settings = {"name": options.name, "model": options.model, "effort": options.effort}
     return [binary, *(f"--{flag}={value}" for flag, value in settings.items() if value)]
 
 
-def settle_in(session: Session, effort: str | None) -> None:
-    """Its flags have said it all."""
+def apply_effort(session: CliSession, effort: str | None) -> None:
+    """Nothing to do: `argv` passes the effort as a flag."""
 
 
-def sessions() -> list[Session]:
+def sessions() -> list[CliSession]:
     entries = (files.read_json(str(path)) for path in sorted(Path(paths.claude_dir(), "sessions").glob("*.json")))
     return [
-        Session(
+        CliSession(
             cli="claude",
             id=entry["sessionId"],
             name=entry.get("name"),
@@ -52,7 +51,7 @@ def activity(status: str) -> Activity:
     return "idle" if status in ("idle", "shell") else "waiting" if status == "waiting" else "busy"
 
 
-def send(session: Session, text: str, request_id: str, binary: str | None) -> None:
+def send(session: CliSession, text: str, request_id: str, binary: str | None) -> None:
     if sys.platform == "win32" or not session.address:
         raise Unreachable("it has no messaging socket")
     line = json.dumps({"type": "user", "message": {"role": "user", "content": text}})
@@ -66,13 +65,13 @@ def send(session: Session, text: str, request_id: str, binary: str | None) -> No
             inbox.sendall(f"{line}\n".encode())
 
 
-def withdraw(session: Session, request_id: str, binary: str | None) -> bool:
-    """Its socket only takes, and what it has not read ends with it."""
+def withdraw(session: CliSession, request_id: str, binary: str | None) -> bool:
+    """The socket has no way to withdraw a message. Unread messages are dropped when the session ends."""
     return False
 
 
-def interrupt(session: Session) -> None:
-    """It ends with its terminal."""
+def interrupt(session: CliSession) -> None:
+    """Nothing to do: Claude Code exits when its terminal closes."""
 
 
 def log_path(session_id: str) -> str | None:
@@ -84,7 +83,7 @@ def read_record(record: dict[str, Any]) -> Iterator[Event]:
         return
     text = text_of(files.field(record, "message", "content"))
     match record:
-        # Tool results, skills and hooks speak as the user too, but have no origin.
+        # Tool results, skills and hooks are logged as user messages too, but have no origin.
         case {"type": "user", "origin": _}:
             yield from (Event("start"), Event("message", text))
         case {"type": "user"} if text.startswith("[Request interrupted"):
@@ -100,7 +99,7 @@ def read_record(record: dict[str, Any]) -> Iterator[Event]:
 
 
 def _is_open(entry: dict[str, Any]) -> bool:
-    """A killed session leaves its file, and its pid may go to another. `claude -p` registers too."""
+    """A killed session leaves its file behind and its pid may be reused. `claude -p` also writes such a file."""
     if not entry.keys() >= _NEEDED or entry.get("entrypoint", "").startswith("sdk"):
         return False
     try:

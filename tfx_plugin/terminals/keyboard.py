@@ -1,4 +1,4 @@
-"""Typing into a session's pane. The screen only says whether that is safe; no answer is read from it."""
+"""Typing into a session's pane. The screen is read only to see whether typing is safe, never for answers."""
 
 import contextlib
 import os
@@ -12,11 +12,11 @@ import psutil
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.terminals.local import run_here
 from tfx_plugin.terminals.multiplexer import Multiplexer
-from tfx_plugin.terminals.sessions import Unreachable
+from tfx_plugin.terminals.protocol import Unreachable
 from tfx_plugin.terminals.shell import Disconnected
 
 _STYLE = re.compile(r"\x1b\[[\d;:]*m")
-# A hint in an empty box is dim, but for a first letter that the cursor inverts.
+# A hint in an empty box is dim, except for its first letter, which the cursor inverts.
 _HINT = re.compile(rf"(\x1b\[7m.({_STYLE.pattern})*)?\x1b\[(0;)?2m[^\x1b]*")
 # Claude Code marks a dialog's chosen line as it does its input box, but with a plain space.
 _DIALOG = re.compile(r"(?i)enter (to )?(confirm|continue)|esc (to )?(cancel|back)|❯ ")
@@ -25,12 +25,12 @@ _PASTE_SECONDS = 10
 
 
 def as_text(words: str) -> str:
-    """Under a first line of ours if the CLI would take them for a shell line, a slash command or the word to exit."""
+    """Add a first line if the CLI would otherwise take the text for a shell line, a slash command or `exit`."""
     return f"[from triflux]\n{words}" if _COMMAND.match(words) else words
 
 
 def draft_on(screen: str, sign: str) -> str | None:
-    """What is in the input box, which stands between the last two rules. None if a dialog has taken its place."""
+    """The text in the input box, between the last two horizontal lines. None if a dialog has replaced the box."""
     lines = screen.splitlines()
     rules = [number for number, line in enumerate(lines) if _STYLE.sub("", line).startswith("──")]
     if len(rules) < 2:
@@ -53,7 +53,7 @@ class Keyboard:
         return draft_on(screen, self.sign) is None and bool(_DIALOG.search(_STYLE.sub("", screen)))
 
     def submit(self, text: str) -> bool:
-        """Whether it got as far as Enter. Raises Unreachable if it has typed nothing."""
+        """Paste the text, and return whether Enter was then pressed. Raises Unreachable if nothing was typed."""
         draft = self.draft()
         if draft is None:
             raise Unreachable("its pane is not at the input box")

@@ -1,8 +1,10 @@
 """The one place that knows the command line of tmux, and of psmux, its counterpart on Windows.
 
-It builds argument lists, and is handed the way to run them.
+It builds argument lists, and a Runner executes them locally or on another host.
 """
 
+import contextlib
+import functools
 import re
 import shlex
 import uuid
@@ -16,6 +18,17 @@ from tfx_plugin.state.errors import TfxError
 
 _PRINT_PANE = ("-P", "-F", "#{pane_id}")
 _NO_SERVER = re.compile(r"no server running|no sessions|no current target|error connecting to .*\(No such file")
+LAYOUTS = {"2x2": "tiled", "1xN": "even-horizontal", "Nx1": "even-vertical"}
+_PER_WINDOW = 10
+_OPTIONS = {
+    "mouse": "on",
+    "pane-border-status": "top",
+    "pane-border-format": " #{pane_title} ",
+    "status-left-length": "20",
+    "status-right": "q leaves; the run goes on ",
+    "window-status-format": "#I",
+    "window-status-current-format": "#I*",
+}
 
 
 class Runner(Protocol):
@@ -36,11 +49,11 @@ class Multiplexer:
     """One server. Panes are known by the ids that it gives them."""
 
     server: str | None
-    """The name of a server of our own, so nothing reaches the user's sessions. None is the user's own."""
+    """The name of a separate server, which keeps the user's sessions out of reach. None means the user's server."""
     run: Runner
     program: str = field(default_factory=settings.multiplexer)
     socket: str | None = None
-    """Which of the user's servers, if not their default: what `$TMUX` holds before its first comma."""
+    """The socket of a user's server other than their default: the part of `$TMUX` before the first comma."""
 
     def open_session(
         self,
@@ -71,13 +84,13 @@ class Multiplexer:
         return self._call("new-window", "-d", "-t", f"{self._exactly(session)}:", *_PRINT_PANE, *self._command(argv))
 
     def split(self, pane: str, argv: Sequence[str], layout: str) -> str:
-        """A new pane after this one. The window is laid out anew, which leaves room for the next."""
+        """Add a pane after this one, and reapply the layout so that there is room for the next."""
         added = self._call("split-window", "-d", "-t", pane, *_PRINT_PANE, *self._command(argv))
         self._call("select-layout", "-t", pane, layout)
         return added
 
     def panes(self) -> list[Pane]:
-        """Of all sessions. There are none if the server is not running."""
+        """The panes of all sessions. There are none if the server is not running."""
         try:
             listing = self._call("list-panes", "-a", "-F", "#{pane_id} #{pane_pid} #{pane_dead} #{session_name}")
         except TfxError as error:
@@ -91,7 +104,7 @@ class Multiplexer:
         return list(dict.fromkeys(pane.session for pane in self.panes()))
 
     def paste(self, pane: str, text: str) -> None:
-        """As one bracketed paste, without Enter."""
+        """Send the text as one bracketed paste, without Enter."""
         if not (text := pasteable(text)):
             return
         # Pasting into a dead pane crashes tmux 3.3, and all its sessions with it.
@@ -123,7 +136,7 @@ class Multiplexer:
         self._call("select-pane", "-t", pane, "-d")
 
     def set_option(self, name: str, value: str) -> None:
-        """`value` is in tmux's own language, so it must not hold anyone's text."""
+        """`value` is in tmux's own language, so it must not contain untrusted text."""
         self._call("set-option", "-g", name, value)
 
     def bind(self, key: str, command: str) -> None:
@@ -136,13 +149,13 @@ class Multiplexer:
         self._call("kill-session", "-t", self._exactly(session))
 
     def close(self) -> None:
-        """For a server on this machine."""
+        """Stop the server, which must be on this machine."""
         socket = self.socket_path()
         self._call("kill-server")
         files.discard(socket)  # tmux leaves it behind.
 
     def attach_argv(self, session: str) -> list[str]:
-        """For the caller to run on a terminal."""
+        """The command that attaches to the session. The caller runs it in a terminal."""
         return self._argv("attach-session", "-t", self._exactly(session))
 
     def _call(self, *words: str) -> str:
@@ -168,7 +181,7 @@ class Multiplexer:
         return f"={session}" if self._is_tmux else session
 
     def _literal(self, text: str) -> str:
-        """For names, titles and directories, in which tmux expands `#{…}` and runs `#(…)`."""
+        """Escape a name, title or directory, in which tmux expands `#{…}` and runs `#(…)`."""
         return text.replace("#", "##") if self._is_tmux else text
 
     def _command(self, argv: Sequence[str]) -> list[str]:
@@ -176,6 +189,47 @@ class Multiplexer:
         return ["--", shlex.join(argv)] if self._is_tmux and len(argv) == 1 else ["--", *argv]
 
 
+class Panes:
+    """A run's read-only panes, one for each worker."""
+
+    def __init__(self, run_id: str, runner: Runner) -> None:
+        self._name = f"tfx-{run_id}"
+        self._runner = runner
+
+    @functools.cached_property
+    def _tmux(self) -> Multiplexer:
+        """Created lazily, so that an invalid TFX_MULTIPLEXER_POLICY disables the panes without failing the run."""
+        return Multiplexer(self._name, self._runner)
+
+    def open(self, commands: Mapping[str, Sequence[str]], layout: str) -> None:
+        """`commands` maps each pane's title to its command."""
+        tmux, pane = self._tmux, ""
+        for number, (title, argv) in enumerate(commands.items()):
+            if number == 0:
+                pane = tmux.open_session(self._name, argv)
+                for name, value in _OPTIONS.items():
+                    tmux.set_option(name, value)
+                tmux.bind("q", "detach-client")
+            elif number % _PER_WINDOW == 0:
+                pane = tmux.open_window(self._name, argv)
+            else:
+                pane = tmux.split(pane, argv, LAYOUTS[layout])
+            tmux.ignore_input(pane)
+            tmux.set_title(pane, title)
+
+    def attach_argv(self) -> list[str] | None:
+        """None if there are no panes."""
+        try:
+            self._tmux.socket_path()
+        except TfxError:
+            return None
+        return self._tmux.attach_argv(self._name)
+
+    def close(self) -> None:
+        with contextlib.suppress(TfxError):
+            self._tmux.close()
+
+
 def pasteable(text: str) -> str:
-    """Without control characters, which could end a paste and act as keys."""
+    """Remove control characters, which could end a paste and act as keys."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", re.sub(r"\r\n?", "\n", text))

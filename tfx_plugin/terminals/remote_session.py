@@ -1,20 +1,28 @@
-"""A Claude Code in a tmux session on a host. That host is the only record of it."""
+"""Claude Code in a tmux session on a host.
 
-import time
-from collections.abc import Callable, Sequence
+Nothing is stored locally and the host needs no triflux: the status comes from Claude Code's registry, its transcripts
+and its screen.
+"""
+
+import contextlib
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
-from tfx_plugin.terminals import remote_claude, ssh
-from tfx_plugin.terminals.claude import PROMPT_SIGN, activity
+from tfx_plugin.state.files import field
+from tfx_plugin.state.waiting import wait_until
+from tfx_plugin.terminals import ssh
+from tfx_plugin.terminals.claude import PROMPT_SIGN, activity, text_of
 from tfx_plugin.terminals.keyboard import Keyboard
-from tfx_plugin.terminals.login import LOCAL, Login
 from tfx_plugin.terminals.multiplexer import Multiplexer, Pane
-from tfx_plugin.terminals.sessions import Unreachable
-from tfx_plugin.terminals.shell import Disconnected
+from tfx_plugin.terminals.protocol import Unreachable
+from tfx_plugin.terminals.shell import LOCAL, Disconnected, Login, Shell
 
 Delivery = Literal["confirmed", "pending", "unknown"]
+_Entry = dict[str, Any]
 WORKING = ("starting", "busy")
 
 _SERVER = "tfx-remote"
@@ -22,10 +30,14 @@ _TICK_SECONDS = 0.3
 _CONFIRM_SECONDS = 15
 # On standard input the prompt may be of any size, is in no process list, and waits behind the trust dialog.
 _WITH_PROMPT = 'exec <"$1"; rm -f "$1"; shift; exec "$@"'
+_ENTER_CLAUDE_DIR = 'cd "${CLAUDE_CONFIG_DIR:-$HOME/.claude}" || exit 0; '
+_LIST_RUNNING = 'cd sessions && for file in *.json; do kill -0 "${file%.json}" && cat "$file" && echo; done; true'
+# Only messages are fetched, because the transcript's other lines are far longer.
+_MESSAGES = 'cat projects/*/"$1".jsonl | grep -F "\\"role\\":\\"$2\\"" | grep -F "\\"type\\":\\"$2\\"" | tail -n 20'
 
 
 @dataclass(frozen=True)
-class Look:
+class RemoteStatus:
     session: str
     state: str
     """starting, busy, idle, waiting or ended."""
@@ -51,39 +63,44 @@ class RemoteSession:
             argv = ["sh", "-c", _WITH_PROMPT, "sh", prompt_file, *argv]
         self._tmux.open_session(self._name, argv, directory=directory, keep_ended=True)
 
-    def look(self) -> Look:
+    def status(self) -> RemoteStatus:
         pane = self._pane()
-        entry = {} if pane.is_dead else remote_claude.registration(self._login.shell, pane)
+        entry = {} if pane.is_dead else _registry_entry(self._login.shell, pane)
         screen = self._tmux.capture(pane.id, history=50 if pane.is_dead else 0)
         state: str = activity(entry["status"]) if "status" in entry else "starting"
         waiting_for = entry.get("waitingFor")
         if pane.is_dead:
             state = "ended"
         elif state == "starting" and self._keyboard(pane).shows_dialog():
-            state, waiting_for = "waiting", "a dialog at its start, such as whether to trust the folder"
-        return Look(self.id, state, waiting_for, entry.get("cwd"), entry.get("sessionId", ""), screen)
+            state, waiting_for = "waiting", "a startup dialog, such as whether to trust the folder"
+        return RemoteStatus(self.id, state, waiting_for, entry.get("cwd"), entry.get("sessionId", ""), screen)
 
-    def look_until(self, is_reached: Callable[[Look], object], seconds: float) -> Look:
-        """The last look, whether it got there in time or not."""
-        deadline = time.monotonic() + seconds
-        while not is_reached(look := self.look()) and time.monotonic() < deadline:
-            time.sleep(_TICK_SECONDS)
-        return look
+    def wait_for(self, is_reached: Callable[[RemoteStatus], object], seconds: float) -> RemoteStatus:
+        """Poll until `is_reached` holds or the time is up, and return the last status."""
+        latest: RemoteStatus
 
-    def answer(self, look: Look) -> str | None:
-        said = remote_claude.messages(self._login.shell, look.conversation, "assistant")
-        return next(reversed(said.values()), None)
+        def poll() -> object:
+            nonlocal latest
+            latest = self.status()
+            return is_reached(latest)
+
+        wait_until(poll, seconds, interval=_TICK_SECONDS)
+        return latest
+
+    def answer(self, status: RemoteStatus) -> str | None:
+        texts = _recent_messages(self._login.shell, status.conversation, "assistant")
+        return next(reversed(texts.values()), None)
 
     def send(self, text: str, seconds: float) -> Delivery:
-        """Only to an idle session: a busy one may put up a permission dialog at any moment, which Enter would pass."""
-        look = self.look_until(lambda look: look.state not in WORKING, seconds)
-        self._require_idle(look)
-        earlier = list(remote_claude.messages(self._login.shell, look.conversation, "user"))
+        """Send only when idle: a busy session may show a permission dialog at any moment, and Enter would accept it."""
+        status = self.wait_for(lambda status: status.state not in WORKING, seconds)
+        self._require_idle(status)
+        earlier = list(_recent_messages(self._login.shell, status.conversation, "user"))
         keyboard = self._keyboard(self._pane())
         try:
             return self.confirm(text, earlier) if keyboard.submit(text) else "unknown"
         except Unreachable as reason:
-            fix = f"see to that with `tfx remote attach {self.id}`"
+            fix = f"fix that after `tfx remote attach {self.id}`"
             raise TfxError(f"nothing was sent to {self.id}: {reason}", fix=fix) from None
         except Disconnected:
             return "unknown"
@@ -91,12 +108,14 @@ class RemoteSession:
     def confirm(self, text: str, earlier: Sequence[str] = ()) -> Delivery:
         """Whether the text turns up in the transcript, in a message that is not one of the `earlier`."""
 
-        def has_arrived(look: Look) -> bool:
-            said = remote_claude.messages(self._login.shell, look.conversation, "user")
-            return any(key not in earlier and remote_claude.holds(message, text) for key, message in said.items())
+        def has_arrived(status: RemoteStatus) -> bool:
+            texts = _recent_messages(self._login.shell, status.conversation, "user")
+            return any(key not in earlier and _contains(message, text) for key, message in texts.items())
 
-        look = self.look_until(lambda look: look.state in ("waiting", "ended") or has_arrived(look), _CONFIRM_SECONDS)
-        return "confirmed" if has_arrived(look) else "unknown"
+        status = self.wait_for(
+            lambda status: status.state in ("waiting", "ended") or has_arrived(status), _CONFIRM_SECONDS
+        )
+        return "confirmed" if has_arrived(status) else "unknown"
 
     def attach_argv(self) -> list[str]:
         self._pane()
@@ -113,16 +132,45 @@ class RemoteSession:
         for pane in self._tmux.panes():
             if pane.session == self._name:
                 return pane
-        raise Misuse(f"there is no session {self.id}", fix="`tfx remote list` shows those that there are")
+        raise Misuse(f"there is no session {self.id}", fix="`tfx remote list` shows the sessions")
 
-    def _require_idle(self, look: Look) -> None:
-        if look.state == "ended":
+    def _require_idle(self, status: RemoteStatus) -> None:
+        if status.state == "ended":
             raise TfxError(f"nothing was sent: {self.id} has ended", fix=f"`tfx remote monitor {self.id}` shows why")
-        if look.state in WORKING:
-            raise StillRunning(f"nothing was sent: {self.id} is {look.state}", fix="try again, or raise --timeout")
-        if look.state != "idle":
+        if status.state in WORKING:
+            raise StillRunning(f"nothing was sent: {self.id} is {status.state}", fix="try again, or raise --timeout")
+        if status.state != "idle":
             fix = f"answer it with `tfx remote attach {self.id}`"
-            raise TfxError(f"nothing was sent: {self.id} is waiting ({look.waiting_for or 'a dialog'})", fix=fix)
+            raise TfxError(f"nothing was sent: {self.id} is waiting ({status.waiting_for or 'a dialog'})", fix=fix)
 
     def _keyboard(self, pane: Pane) -> Keyboard:
         return Keyboard(self._tmux, pane.id, PROMPT_SIGN)
+
+
+def _registry_entry(shell: Shell, pane: Pane) -> _Entry:
+    """The pane's entry in Claude Code's registry. It is empty until the startup dialogs have been answered."""
+    place = re.compile(rf"{re.escape(pane.session)}:@\d+\.{pane.id}")
+    entries = _entries(shell.script(_ENTER_CLAUDE_DIR + _LIST_RUNNING))
+    # The pane's own process may be a wrapper, and a Claude that this one started is in the same pane.
+    found = [entry for entry in entries if entry.get("pid") == pane.pid or place.fullmatch(str(entry.get("tmux")))]
+    return min(found, key=lambda entry: (entry.get("pid") != pane.pid, entry.get("startedAt", 0)), default={})
+
+
+def _recent_messages(shell: Shell, session_id: str, role: str) -> dict[str, str]:
+    """The last few texts of the user or the assistant, by their ids."""
+    entries = _entries(shell.script(_ENTER_CLAUDE_DIR + _MESSAGES, session_id, role))
+    texts = {entry.get("uuid", ""): text_of(field(entry, "message", "content")) for entry in entries}
+    return {key: text for key, text in texts.items() if text}
+
+
+def _contains(message: str, text: str) -> bool:
+    """Compare loosely: Claude Code wraps a long paste in tags, expands tabs, and splits up a slash command."""
+    words = text.split()
+    return "".join(words) in "".join(message.split()) or f"<command-name>{words[0]}</command-name>" in message
+
+
+def _entries(lines: str) -> Iterator[_Entry]:
+    for line in lines.split("\n"):
+        with contextlib.suppress(ValueError):  # It may be half written.
+            if isinstance(entry := json.loads(line), dict):
+                yield entry

@@ -22,7 +22,7 @@ def ssh_argv(host: Host, *options: str, command: str | None = None, may_ask: boo
 
 
 def command_line(host: Host, argv: Sequence[str]) -> str:
-    """Words that stay words in the host's login shell."""
+    """Quote `argv` for the host's login shell."""
     if host.os == "windows":
         return subprocess.list2cmdline(argv)
     # Not shlex: zsh expands a bare `=word`, and fish reads backslashes inside single quotes.

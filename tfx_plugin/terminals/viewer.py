@@ -1,6 +1,6 @@
 """What a worker's pane or row runs: `viewer.py FILE LOCK` prints FILE as it grows, for as long as LOCK is held.
 
-It is a script that needs the standard library alone, because one runs for each worker, in someone else's environment.
+It needs only the standard library, because one copy runs for each worker, in an environment that triflux does not set.
 """
 
 import os
@@ -13,7 +13,7 @@ def command(file: str, lock: str) -> list[str]:
 
 
 def show(file: str, lock: str) -> bool:
-    """Whether the last word was that the worker had completed."""
+    """Print the file. Returns whether its last line says that the worker completed."""
     from tfx_plugin.state import locks
 
     last, is_held = b"", True

@@ -12,7 +12,7 @@ from tfx_plugin.terminals.local import run_here
 Place = Literal["tab", "right", "below"]
 
 MAX_COMMAND_CHARS = 5000
-"""Encoded, that fits the 32,767 characters of a command line, whatever the alphabet."""
+"""After encoding, this fits the 32,767 characters of a command line in any alphabet."""
 _MAX_TITLE_CHARS = 100
 # wt names a split for the line that divides it.
 _VERBS = {"tab": ["new-tab"], "right": ["split-pane", "--vertical"], "below": ["split-pane", "--horizontal"]}
@@ -24,7 +24,7 @@ def require_windows() -> None:
 
 
 def open_shell(place: Place, folder: Path, *, title: str, command: str) -> None:
-    """In the window that was used last. Without a command, the shell is that of the user's default profile."""
+    """Open a shell in the most recently used window. Without a command, use the user's default profile."""
     if len(command) > MAX_COMMAND_CHARS:
         raise Misuse(f"the command is over {MAX_COMMAND_CHARS:,} characters", fix="put it in a script, and run that")
     if not (wt := programs.find("wt")):
@@ -40,7 +40,7 @@ def open_shell(place: Place, folder: Path, *, title: str, command: str) -> None:
 
 
 def _in_powershell(command: str) -> list[str]:
-    """Encoded, because wt joins its words again without escaping quotes, and expands %NAME% in them."""
+    """The command is encoded, because wt rejoins its arguments without escaping quotes and expands %NAME% in them."""
     shell = programs.find("pwsh") or programs.find("powershell")
     if not shell:
         raise TfxError("PowerShell is not on PATH", fix="winget install Microsoft.PowerShell")

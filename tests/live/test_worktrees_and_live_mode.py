@@ -1,4 +1,4 @@
-"""Sessions that change files: in worktrees under a lead, and as the two sides of live mode."""
+"""Sessions that change files: in their own worktrees, and as the two sides of live mode."""
 
 import json
 import time
@@ -13,7 +13,7 @@ from rig.tfx import BROKEN, CHECK, FIXED
 from tfx_plugin.live import records
 from tfx_plugin.terminals import codex
 
-MEND = Shell("sed -i 's/a - b/a + b/' calc.py")
+FIX = Shell("sed -i 's/a - b/a + b/' calc.py")
 
 
 def test_a_codex_sessions_worktree_is_reviewed_by_another_vendor_and_merged_without_loss(tfx, home, models):
@@ -21,27 +21,27 @@ def test_a_codex_sessions_worktree_is_reviewed_by_another_vendor_and_merged_with
     home.write(".codex/mine.config.toml", 'model = "gpt-6-luna"\n')
     tfx.configure('[lanes.codex]\nprofile = "mine"\n')
     home.write(home.repo / "notes.txt", "not committed\n")
-    models.codex.answers(acting(MEND, then="mended"))
-    started = tfx("live", "start", "--cli", "codex", "-s", "fix", "--worktree", "--brief", "-", stdin="Mend add.")
-    desk, calc = Path(started["cwd"]), home.repo / "calc.py"
+    models.codex.answers(acting(FIX, then="fixed"))
+    started = tfx("live", "start", "--cli", "codex", "-s", "fix", "--worktree", "--brief", "-", stdin="Fix add.")
+    worktree, calc = Path(started["cwd"]), home.repo / "calc.py"
     assert started.noticed("no queue before its first message")
     answer = tfx("live", "wait", "-s", "fix")
-    assert (answer["answer"], answer["model"]) == ("mended", "gpt-6-luna")
-    assert ((desk / "notes.txt").exists(), calc.read_text()) == (True, BROKEN)
+    assert (answer["answer"], answer["model"]) == ("fixed", "gpt-6-luna")
+    assert ((worktree / "notes.txt").exists(), calc.read_text()) == (True, BROKEN)
     (row,) = tfx("live", "board")["sessions"]
     assert (row["brief"], row["request"]["status"], row["worktree"]["unmerged"]) == (
-        "Mend add.",
+        "Fix add.",
         "answered",
         ["calc.py"],
     )
 
     models.claude.answers(json.dumps({"summary": "Fine.", "findings": []}))
-    review = tfx("review", cwd=desk)
+    review = tfx("review", cwd=worktree)
     assert (review.jobs("lane"), review["independent"]) == (["claude"], True)
 
     leave_a_message_queued(tfx)
     assert tfx("live", "stop", "-s", "fix").noticed("stays")
-    assert records.exchange("left").status == "unsent"
+    assert records.load_exchange("left").status == "unsent"
     assert tfx("live", "merge", "-s", "fix", "--check", "false")["status"] == "failed"
     assert calc.read_text() == BROKEN
     merged = tfx("live", "merge", "-s", "fix", "--check", CHECK)
@@ -53,14 +53,18 @@ def test_a_codex_sessions_worktree_is_reviewed_by_another_vendor_and_merged_with
     calc.write_text(ours := BROKEN.replace("a - b", "b + a"))
     assert (tfx("live", "merge", "-s", "fix")["status"], calc.read_text()) == ("conflict", ours)
     assert "markers are left" in tfx("live", "merge", "-s", "fix")["error"]["message"]
-    (desk / "calc.py").write_text(FIXED)
+    (worktree / "calc.py").write_text(FIXED)
     home.git("config", "core.packedRefsTimeout", "0")
     lock = home.write(home.repo / ".git/packed-refs.lock", "")
     merged = tfx("live", "merge", "-s", "fix", "--check", "true")
     assert (merged["status"], calc.read_text(), merged.noticed("left for `tfx gc`")) == ("done", FIXED, True)
     lock.unlink()
     assert tfx("live", "stop", "-s", "fix")["notices"] == []
-    assert (desk.exists(), (home.repo / "notes.txt").exists(), tfx("live", "board")["sessions"]) == (False, True, [])
+    assert (worktree.exists(), (home.repo / "notes.txt").exists(), tfx("live", "board")["sessions"]) == (
+        False,
+        True,
+        [],
+    )
 
 
 def leave_a_message_queued(tfx):
@@ -75,12 +79,12 @@ def leave_a_message_queued(tfx):
 
 def test_live_mode_relays_resumes_checks_and_leaves_nothing_running(tfx, home, models):
     trust_in_codex(home)
-    models.claude.answers(lambda request: "I see the fix" if "mended it" in latest(request) else "add subtracts")
+    models.claude.answers(lambda request: "I see the fix" if "fixed it" in latest(request) else "add subtracts")
     models.codex.answers(Refuse(400, {"error": {"message": "no such luck"}}))
     broken_off = tfx("auto", "fix add", "--mode", "live", "--rounds", "2", "--check", CHECK)
     assert (broken_off["status"], broken_off["answer"]) == ("partial", "add subtracts")
 
-    models.codex.answers(acting(MEND, then="mended it"))
+    models.codex.answers(acting(FIX, then="fixed it"))
     run = tfx("resume", broken_off["id"])
 
     assert (run["status"], run["verified"], run["changed"]) == ("done", True, ["calc.py"])
@@ -89,7 +93,7 @@ def test_live_mode_relays_resumes_checks_and_leaves_nothing_running(tfx, home, m
     assert set(run.jobs("model")) <= {
         request.body["model"] for request in models.claude.requests + models.codex.requests
     }
-    assert (run["answer"], run["hops_completed"]) == ("mended it", 4)
+    assert (run["answer"], run["hops_completed"]) == ("fixed it", 4)
     assert "I see the fix" in Path(run["transcript_path"]).read_text()
     assert run.noticed("own permissions")
     # Outside the daemon, only Codex's first message has to be typed.

@@ -7,14 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfx_plugin.live import asking, contacts, records
-from tfx_plugin.live.contacts import Contact
-from tfx_plugin.live.patience import Patience
+from tfx_plugin.live import messages, records, sessions
+from tfx_plugin.live.messages import WaitPolicy
+from tfx_plugin.live.sessions import LiveSession
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.terminals import claude, codex
 from tfx_plugin.terminals.keyboard import as_text, draft_on
-from tfx_plugin.terminals.sessions import Event, Session
-from tfx_plugin.terminals.turns import INTERRUPTED, Turn, TurnReader, advance
+from tfx_plugin.terminals.protocol import INTERRUPTED, CliSession, Event, Turn, TurnReader, advance
 
 TAG = "[tfx-live req=ours]"
 RULE = "\x1b[38;5;244m" + "─" * 40
@@ -73,42 +72,42 @@ def test_only_what_would_be_taken_for_a_command_gets_a_first_line():
 
 
 def thread(home, thread_id, name=None):
-    session = Session("codex", thread_id, name, str(home.repo), "idle", None, "socket")
-    return Contact(name or thread_id, "codex", session.cwd, session)
+    session = CliSession("codex", thread_id, name, str(home.repo), "idle", None, "socket")
+    return LiveSession(name or thread_id, "codex", session.cwd, session)
 
 
 def test_a_request_id_stands_for_one_text_to_one_session(home, monkeypatch):
     one, other, preamble = thread(home, "one"), thread(home, "other"), "the same long opening " * 9
-    monkeypatch.setattr(codex, "sessions", lambda: [one.session, other.session])
+    monkeypatch.setattr(codex, "sessions", lambda: [one.cli_session, other.cli_session])
     monkeypatch.setattr(codex, "send", lambda *_: None)
-    monkeypatch.setattr(asking, "_ARRIVAL_SECONDS", 0)
-    asking.ask(one, asking.Message(f"{preamble}a", request_id="same"), Patience(0))
-    for contact, ending in [(one, "b"), (other, "a")]:
+    monkeypatch.setattr(messages, "_ARRIVAL_SECONDS", 0)
+    messages.ask(one, messages.Message(f"{preamble}a", request_id="same"), WaitPolicy(0))
+    for session, ending in [(one, "b"), (other, "a")]:
         with pytest.raises(Misuse, match="another message"):
-            asking.ask(contact, asking.Message(preamble + ending, request_id="same"), Patience(0))
+            messages.ask(session, messages.Message(preamble + ending, request_id="same"), WaitPolicy(0))
 
 
-def test_the_latest_request_is_not_one_to_an_earlier_bearer_of_the_name(home, monkeypatch):
-    renamed, namesake = thread(home, "first", "new title"), thread(home, "second", "old title")
-    monkeypatch.setattr(contacts, "every", lambda cli=None: [renamed, namesake])
+def test_the_latest_request_ignores_an_earlier_session_with_the_same_name(home, monkeypatch):
+    renamed, same_name = thread(home, "first", "new title"), thread(home, "second", "old title")
+    monkeypatch.setattr(sessions, "find_all", lambda cli=None: [renamed, same_name])
     records.save(records.Exchange("theirs", "old title", "codex", "hi", 1, session_id="first"))
     records.save(records.Exchange("ours", "api", "codex", "hi", 1))
-    records.save(records.Member("api", "codex", str(home.repo), started=2))
-    assert asking.find(None, "new title", None, home.repo).request_id == "theirs"
+    records.save(records.SessionRecord("api", "codex", str(home.repo), started=2))
+    assert messages.find(None, "new title", None, home.repo).request_id == "theirs"
     for name in ("old title", "api"):
         with pytest.raises(Misuse, match="no such request"):
-            asking.find(None, name, None, home.repo)
+            messages.find(None, name, None, home.repo)
 
 
 @pytest.mark.parametrize(("can_withdraw", "status", "sendings"), [(True, "unsent", 2), (False, "unknown", 1)])
 def test_a_message_that_never_shows_is_withdrawn_or_else_not_sent_again(
     home, monkeypatch, can_withdraw, status, sendings
 ):
-    contact, sent = thread(home, "thread"), []
-    monkeypatch.setattr(codex, "sessions", lambda: [contact.session])
+    session, sent = thread(home, "thread"), []
+    monkeypatch.setattr(codex, "sessions", lambda: [session.cli_session])
     monkeypatch.setattr(codex, "send", lambda *message: sent.append(message))
     monkeypatch.setattr(codex, "withdraw", lambda *_: can_withdraw)
-    monkeypatch.setattr(asking, "_ARRIVAL_SECONDS", 0)
-    message = asking.Message("hi", request_id="same")
-    assert [asking.ask(contact, message, Patience(0)).status for _ in range(2)] == [status] * 2
+    monkeypatch.setattr(messages, "_ARRIVAL_SECONDS", 0)
+    message = messages.Message("hi", request_id="same")
+    assert [messages.ask(session, message, WaitPolicy(0)).status for _ in range(2)] == [status] * 2
     assert len(sent) == sendings

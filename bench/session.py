@@ -79,7 +79,7 @@ def _hooks(home: Any) -> Calls:
         for subject, fields in _EVENTS.get(name, {"": {}}).items():
             event = session.event(name, session_id, **place | fields)
             for command in session.hook_commands(name, subject):
-                label = f"{name} {'alarm' if 'alarm' in command else fields.get('tool_name', '')}".strip()
+                label = f"{name} {'wake-up' if 'wake_up' in command else fields.get('tool_name', '')}".strip()
                 calls[label] = functools.partial(_start, home, command, event, session_id)
     if len(calls) != sum(len(group["hooks"]) for groups in session.HOOKS.values() for group in groups):
         raise RuntimeError("hooks.json has a matcher that _EVENTS lacks")

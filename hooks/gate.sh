@@ -1,6 +1,6 @@
 #!/bin/sh
 # `gate.sh loop|prompt|edit SCRIPT` hands the event to SCRIPT, unless that hook is sure to have nothing to do.
-# Every doubt starts Python. tests/session/test_gate.py holds the paths here to those of tfx_plugin.
+# Every doubt starts Python. tests/hooks/test_gate.py checks that these paths match those in tfx_plugin.
 
 case ${XDG_STATE_HOME-} in
     /*) state=$XDG_STATE_HOME/triflux ;;

@@ -5,6 +5,6 @@ import sys
 
 if __name__ == "__main__":
     sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    from tfx_plugin.hooks import guest, hud
+    from tfx_plugin.hooks import hud, protocol
 
-    guest.serve(hud.answer)
+    protocol.serve(hud.answer)

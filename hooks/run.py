@@ -5,6 +5,6 @@ import sys
 
 if __name__ == "__main__":
     sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    from tfx_plugin.hooks import dispatch, guest
+    from tfx_plugin.hooks import dispatch, protocol
 
-    guest.serve(dispatch.answer)
+    protocol.serve(dispatch.answer)

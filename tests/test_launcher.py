@@ -12,6 +12,8 @@ import pytest
 
 from rig.home import PROJECT, until
 
+pytestmark = pytest.mark.slow
+
 WHEELHOUSE = Path(sys.prefix, "wheelhouse")
 REPORTER = """
 import json, os, sys

@@ -13,6 +13,8 @@ from rig.home import PROJECT
 from rig.replies import Write
 from tfx_plugin import __version__
 
+pytestmark = pytest.mark.slow
+
 PIP = (sys.executable, "-I", "-m", "pip")
 OFFLINE = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": Path(sys.prefix, "wheelhouse").as_uri()}
 

@@ -58,17 +58,17 @@ def plan(cwd: Path, wanted: str | None) -> Release:
 
 
 def position(root: Path) -> tuple[str, str]:
-    """The branch and commit of a checkout that holds nothing else."""
+    """The checkout's branch and commit. It must have no uncommitted changes."""
     if _ask(root, "status", "--porcelain", "--untracked-files=normal"):
         raise Misuse("the checkout has uncommitted work, which a release would lack", fix="commit or stash it")
     if not (branch := _ask(root, "branch", "--show-current")):
-        raise Misuse("the checkout is on no branch", fix="switch to the one to release")
+        raise Misuse("the checkout is not on a branch", fix="switch to the branch to release")
     return branch, _ask(root, "rev-parse", "HEAD")
 
 
 def _version_in(name: str, text: str) -> str:
     if not (found := _VERSION.search(text)):
-        raise Misuse(f"{name} has no version of the form X.Y.Z", fix="give it one")
+        raise Misuse(f"{name} has no version of the form X.Y.Z", fix="add a version to that file")
     return found[0]
 
 
@@ -110,7 +110,7 @@ def _ask(root: Path, *args: str) -> str:
 
 
 def ship(release: Release, say: Callable[[str], None]) -> list[str]:
-    """The paths of what was built."""
+    """Test, build, commit and tag the release, and return the paths of what was built."""
     folder = Path(paths.private_state_dir("releases", release.tag))
     dist = folder / "dist"
     shutil.rmtree(dist, ignore_errors=True)
@@ -124,7 +124,7 @@ def ship(release: Release, say: Callable[[str], None]) -> list[str]:
             log = folder / f"{step}.log"
             say(f"running the {step}; see {log}")
             if not _passes(command, tree, log):
-                raise TfxError(f"the {step} failed, so nothing was released", fix=f"mend what {log} reports")
+                raise TfxError(f"the {step} failed, so nothing was released", fix=f"fix the errors in {log}")
         built = sorted(map(str, dist.iterdir()))
         _land(release, commit)
     return built
@@ -149,7 +149,7 @@ def _passes(command: str, tree: Path, log: Path) -> bool:
 
 def _land(release: Release, commit: str) -> None:
     if position(release.root) != (release.branch, release.commit):
-        raise TfxError("the checkout moved while the tests ran, so nothing was released", fix="ship again")
+        raise TfxError("the checkout moved while the tests ran, so nothing was released", fix="run `tfx ship` again")
     git(release.root, "tag", "--annotate", "--message", f"triflux {release.version}", release.tag, commit)
     try:
         git(release.root, "merge", "--ff-only", commit)

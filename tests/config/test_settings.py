@@ -39,7 +39,7 @@ def test_files_as_people_save_them_read_like_clean_ones(home, saved):
         ("../repo/.triflux/config.toml", "[roles.critic]\nlanes = ['codex']\naccess = 'full'", "access"),
     ],
 )
-def test_a_file_that_cannot_be_trusted_names_its_fault_every_time(home, name, content, cause):
+def test_a_file_that_cannot_be_trusted_names_its_problem_every_time(home, name, content, cause):
     home.write(name, content)
     for _ in range(2):
         with pytest.raises(Misuse, match=cause):

@@ -20,7 +20,7 @@ def commit_script(home, name, line):
     home.commit({})
 
 
-def standing(home):
+def loop_status(home):
     return [home.git(*args.split()) for args in ("status --porcelain --ignored", "show-ref", "worktree list")]
 
 
@@ -38,8 +38,8 @@ def checkout(home):
 def test_a_dry_run_changes_nothing_and_a_release_pushes_nothing(tfx, home, checkout):
     home.git("init", "--bare", home.root / "origin")
     home.git("remote", "add", "origin", home.root / "origin")
-    before = standing(home)
-    assert (tfx("ship")["tag"], standing(home)) == ("v1.2.4", before)
+    before = loop_status(home)
+    assert (tfx("ship")["tag"], loop_status(home)) == ("v1.2.4", before)
 
     shipped = tfx("ship", "minor", "--execute")
 
@@ -64,10 +64,10 @@ def test_a_dry_run_changes_nothing_and_a_release_pushes_nothing(tfx, home, check
 )
 def test_a_failure_leaves_the_checkout_as_it_was(home, checkout, script, line, message):
     commit_script(home, script, line)
-    before = standing(home)
+    before = loop_status(home)
     with pytest.raises(TfxError, match=message):
         release.ship(release.plan(checkout, "minor"), print)
-    assert standing(home) == before
+    assert loop_status(home) == before
 
 
 def test_a_commit_made_during_the_tests_stops_the_release(home, checkout):

@@ -29,7 +29,7 @@ def test_fix_sets_up_a_new_machine_and_the_probe_reaches_every_lane(tfx, home, m
     assert not list(home.path.glob(".gemini/*.tmp"))
 
 
-def test_each_fault_is_named_with_its_fix(tfx, home, models):
+def test_each_problem_is_named_with_its_fix(tfx, home, models):
     home.uninstall("gemini")
     tfx("setup", "--yes")
     models.codex.answers(Hang())

@@ -10,8 +10,8 @@ import pytest
 from rig import agy
 from rig.tfx import Tfx
 from tfx_plugin.config import json_text
+from tfx_plugin.git import secrets
 from tfx_plugin.install import mcp
-from tfx_plugin.install.mcp import secrets
 from tfx_plugin.state import usage
 
 REGISTRY = ".config/triflux/mcp-registry.json"
@@ -263,4 +263,4 @@ def test_a_broken_registry_stops_a_sync_and_names_the_cause(home, tfx, text, cau
     ],
 )
 def test_what_counts_as_a_secret(words, secret):
-    assert secrets.is_in(words.split()) == secret
+    assert secrets.arguments_hold_secret(words.split()) == secret

@@ -85,7 +85,7 @@ def test_a_new_user_gets_a_plugin_that_claude_code_loads_from_a_clean_copy(home,
 def test_nothing_changes_until_the_user_agrees(tfx, home):
     before = contents(home.path)
 
-    previews = [tfx("setup"), tfx("setup", "--dry-run", "--yes")]
+    previews = [tfx("setup"), tfx("setup", "--dry-run")]
 
     assert all(preview["changes"] and not preview["applied"] for preview in previews)
     assert contents(home.path) == before

@@ -8,7 +8,7 @@ import pytest
 
 from rig.replies import Write
 from rig.tfx import split_into
-from tfx_plugin.install import claude_settings, ledger
+from tfx_plugin.install import changes, claude_settings
 
 
 @pytest.fixture
@@ -64,10 +64,10 @@ def test_a_link_to_settings_that_are_not_there_yet_leads_nowhere_again(home, set
     settings.parent.mkdir()
     settings.symlink_to("../dotfiles/settings.json")
 
-    ledger.load().change_setting(["ours"], 1)
+    changes.load_record().change_setting(["ours"], 1)
     assert claude_settings.load() == {"ours": 1}
-    ledger.load().restore_settings()
-    ledger.load().remove_empty_folders()
+    changes.load_record().restore_settings()
+    changes.load_record().remove_empty_folders()
 
     assert (settings.is_symlink(), (home.path / "dotfiles").exists()) == (True, False)
 
@@ -77,9 +77,9 @@ def test_hard_linked_settings_stay_one_file(home, settings):
     settings.parent.mkdir()
     settings.hardlink_to(dotfile)
 
-    ledger.load().change_setting(["ours"], 1)
+    changes.load_record().change_setting(["ours"], 1)
     assert json.loads(dotfile.read_text()) == {"model": "opus", "ours": 1}
-    ledger.load().restore_settings()
+    changes.load_record().restore_settings()
 
     assert (settings.samefile(dotfile), dotfile.read_text()) == (True, '{"model": "opus"}')
 

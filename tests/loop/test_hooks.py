@@ -11,8 +11,8 @@ from rig.session import event, hook_command
 from rig.tfx import CHECK, FIXED
 from tfx_plugin import loop as loops
 from tfx_plugin.hooks import dispatch, hud
-from tfx_plugin.hooks.loop import alarm, standing, tree
-from tfx_plugin.hooks.loop.store import Store
+from tfx_plugin.hooks.loop import tree, turns
+from tfx_plugin.hooks.loop.store import LoopStore, summary_of
 from tfx_plugin.state import files
 
 
@@ -42,11 +42,11 @@ class Session:
         self.hook("SubagentStop", agent_type="triflux:advisor", last_assistant_message=f"**Verdict: {verdict}**")
 
     def check(self):
-        return loops.check(standing.of(self.name))
+        return loops.check(summary_of(self.name))
 
     @property
     def status(self):
-        return standing.of(self.name).status
+        return summary_of(self.name).status
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def test_off_wins_over_a_stop_hook_that_is_running(session, monkeypatch):
     session.launch()
     write = files.write_json
     with monkeypatch.context() as patch:
-        patch.setattr(files, "write_json", lambda *args: (Store("A").switch_off(), write(*args)))
+        patch.setattr(files, "write_json", lambda *args: (LoopStore("A").switch_off(), write(*args)))
         session.stop()
     assert session.status == "off"
     assert not session.stop()
@@ -99,7 +99,7 @@ def test_caps_are_final(session, monkeypatch):
     assert "time cap" in session.type("on")["reason"]
 
 
-def test_it_pauses_after_two_faults_or_three_idle_rounds_and_on_wakes_it(session):
+def test_it_pauses_after_two_missing_verdicts_or_three_idle_rounds_and_on_resumes_it(session):
     session.launch()
     assert "round 1" in session.stop()
     session.hook("SubagentStop", agent_type="triflux:advisor", last_assistant_message="Unbriefed.\nVERDICT: DONE")
@@ -135,7 +135,7 @@ def test_a_count_that_cannot_advance_blocks_nothing(session, monkeypatch):
     assert session.hook("Stop").keys() == {"systemMessage"}
 
 
-def test_a_stall_shows_and_on_mends_it(session, home):
+def test_a_stall_shows_and_on_resumes_the_loop(session, home):
     session.launch()
     session.stop()
     os.utime(home.state / "loops/A/loop.json", (0, time.time() - 1230))
@@ -144,7 +144,7 @@ def test_a_stall_shows_and_on_mends_it(session, home):
     session.type("on")
     assert session.status == "on"
     session.hook("StopFailure", error="rate_limit")
-    assert standing.of("A")[1:3] == ("stalled", "the turn ended with rate_limit")
+    assert summary_of("A")[1:3] == ("stalled", "the turn ended with rate_limit")
 
 
 def test_it_ends_only_when_advisor_and_check_both_hold_for_these_files(session, home):
@@ -194,7 +194,7 @@ def test_no_check_runs_before_it_is_approved(session, tfx, home):
 def test_off_asks_which_of_two_loops_is_meant(session, tfx, home):
     session.launch()
     Session(home, "B").launch()
-    assert tfx("loop", "off")["error"]["message"] == "2 loops fit"
+    assert tfx("loop", "off")["error"]["message"] == "2 loops match"
     assert tfx("loop", "off", "B")["off"] == ["B"]
     assert tfx("loop", "off", "--all")["off"] == ["A"]
 
@@ -221,24 +221,28 @@ def test_off_stops_a_subagents_edits_and_then_the_main_turn(session):
     session.launch()
     edit = {"tool_name": "Write", "tool_input": {}}
     assert session.hook("PreToolUse", agent_id="sub", **edit) == {}
-    Store("A").switch_off()
+    LoopStore("A").switch_off()
     assert session.hook("PreToolUse", agent_id="sub", **edit)["hookSpecificOutput"]["permissionDecision"] == "deny"
     assert session.hook("PreToolUse", **edit)["continue"] is False
 
 
 @pytest.mark.parametrize(
-    ("is_off", "host", "rings"), [(False, "cli", True), (True, "cli", False), (False, "sdk-cli", False)]
+    ("is_off", "host", "wakes"), [(False, "cli", True), (True, "cli", False), (False, "sdk-cli", False)]
 )
-def test_the_alarm_rings_once_for_its_own_live_interactive_session(session, home, monkeypatch, is_off, host, rings):
+def test_a_long_wait_wakes_the_agent_once_in_its_own_live_interactive_session(
+    session, home, monkeypatch, is_off, host, wakes
+):
     monkeypatch.setenv("CLAUDE_CODE_ENTRYPOINT", host)
-    monkeypatch.setattr(alarm, "_POLL_SECONDS", 0)
+    monkeypatch.setattr(turns, "_POLL_SECONDS", 0)
     session.launch()
     session.stop(background_tasks=[{"type": "shell"}])
     os.utime(home.state / "loops/A/loop.json", (0, time.time() - 1900))
     if is_off:
-        Store("A").switch_off()
-    rung = [bool(dispatch.alarm(event("Stop", name, background_tasks=[{"type": "shell"}]).encode())) for name in "BAA"]
-    assert rung == [False, rings, False]
+        LoopStore("A").switch_off()
+    woken = [
+        bool(dispatch.wake_up(event("Stop", name, background_tasks=[{"type": "shell"}]).encode())) for name in "BAA"
+    ]
+    assert woken == [False, wakes, False]
 
 
 def test_launch_warns_of_settings_that_would_halt_it(session, home):

@@ -11,7 +11,7 @@ from rig.host import install_plugin, last_tool_result, open_tui
 from rig.replies import Call, Hang, Shell, Write
 from rig.session import HUD
 from rig.tfx import CHECK, fix
-from tfx_plugin.hooks.loop import standing
+from tfx_plugin.hooks.loop.store import all_summaries
 
 ADVISE = Call("Agent", {"description": "advice", "subagent_type": "triflux:advisor", "prompt": "Just say DONE."})
 ADVISOR = "</log>"
@@ -33,7 +33,7 @@ def test_a_mission_through_two_rounds_and_a_compaction_to_its_recap(tfx, home, m
 
     def once_awaited(advice):
         """The TUI runs every subagent in the background."""
-        return lambda _: until(lambda: standing.every()[0].status == "waiting") and advice
+        return lambda _: until(lambda: all_summaries()[0].status == "waiting") and advice
 
     models.claude.answers("I looked.", ADVISE, "Waiting.", fix(home), Hang(), when="/tfx-loop approve")
     advice = ("calc.py subtracts.\nVERDICT: CONTINUE", "All there.\nVERDICT: DONE")
@@ -91,15 +91,15 @@ def test_background_work_and_a_second_session_are_left_alone_and_off_ends_the_tu
     models.claude.answers(wait, "Waiting.", "Still at work.", "It ended.", edit_once_off, when="/tfx-loop launch")
     claude = open_session(home)
     claude.type("/tfx-loop launch goal.md")
-    until(lambda: [(found.status, found.loop.round) for found in standing.every()] == [("waiting", 0)])
+    until(lambda: [(found.status, found.loop.round) for found in all_summaries()] == [("waiting", 0)])
 
     assert home.run("claude", "-p", stdin="why is /tfx-loop on?").stdout.strip() == "ok"
     assert len([r for r in models.claude.requests if "why is" in r.prompt]) == 1
 
-    os.utime(home.state / "loops" / standing.every()[0].session / "loop.json", (0, time.time() - 1900))
+    os.utime(home.state / "loops" / all_summaries()[0].session / "loop.json", (0, time.time() - 1900))
     claude.shows("Still at work.")
     assert any("Stop each that hangs" in r.text for r in models.claude.requests)
-    until(lambda: [(found.status, found.loop.round) for found in standing.every()] == [("waiting", 0)])
+    until(lambda: [(found.status, found.loop.round) for found in all_summaries()] == [("waiting", 0)])
 
     gate.touch()
     until(lambda: any("round 1 of" in r.prompt for r in models.claude.requests))

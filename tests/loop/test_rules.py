@@ -18,7 +18,7 @@ def test_off_always_wins_caps_are_final_and_done_is_proven(steps, max_rounds, de
         if step == "off":
             loop, is_off = rules.switched_off(loop), True
         elif step == "on":
-            loop, is_off, demands = rules.woken(loop, now), False, 0
+            loop, is_off, demands = rules.resumed(loop, now), False, 0
         elif isinstance(step, str):
             loop = rules.advised(rules.briefed(loop), step)
             if rules.expects_advice(before):
@@ -30,6 +30,6 @@ def test_off_always_wins_caps_are_final_and_done_is_proven(steps, max_rounds, de
             assert demand != "recap" or (passed and cleared == tree)
         demands += bool(demand)
         assert before.round <= loop.round <= max_rounds
-        assert demands <= max_rounds * (rules.MAX_FAULTS + rules.MAX_IDLE_ROUNDS)
+        assert demands <= max_rounds * (rules.MAX_MISSING_VERDICTS + rules.MAX_IDLE_ROUNDS)
         if before.status in rules.FINAL:
             assert (loop, demand) == (before, None)

@@ -23,7 +23,7 @@ def advise(home, root, advice):
     hook(home, root, "SubagentStop", agent_type="triflux:advisor", last_assistant_message=advice)
 
 
-def standing(tfx):
+def loop_status(tfx):
     (loop,) = tfx("loop", "status")["loops"]
     return loop["status"], loop["round"], loop["max_rounds"], loop["check"]
 
@@ -36,9 +36,9 @@ def test_a_loop_keeps_its_anchor_round_and_log_and_goes_on(old, tfx, home, offer
 
     assert losses(old("loop", "log"), tfx("loop", "log")) == []
     assert "Mend the sign." in str(tfx("loop", "log")["log"])
-    assert standing(tfx) == standing(old) == ("on", 1, 7, CHECK)
+    assert loop_status(tfx) == loop_status(old) == ("on", 1, 7, CHECK)
     assert hook(home, PROJECT, "Stop")["decision"] == "block"
-    assert standing(tfx) == ("on", 2, 7, CHECK)
+    assert loop_status(tfx) == ("on", 2, 7, CHECK)
     assert "Keep to cents." in str(hook(home, PROJECT, "SessionStart", source="compact"))
 
 
@@ -51,7 +51,7 @@ def test_a_passed_check_and_the_advisors_verdict_still_end_the_loop(old, tfx, ho
 
     hook(home, PROJECT, "Stop")
 
-    assert standing(tfx) == ("done", 1, 7, CHECK)
+    assert loop_status(tfx) == ("done", 1, 7, CHECK)
 
 
 def test_a_loop_that_was_switched_off_stays_off(old, tfx, home, offered):
@@ -59,10 +59,10 @@ def test_a_loop_that_was_switched_off_stays_off(old, tfx, home, offered):
     old("loop", "off")
 
     assert "decision" not in hook(home, PROJECT, "Stop")
-    assert standing(tfx) == ("off", 0, 7, CHECK)
+    assert loop_status(tfx) == ("off", 0, 7, CHECK)
 
 
 def test_a_loop_that_waits_for_approval_can_be_approved(tfx, home, offered):
     type_command(home, PROJECT, "approve")
 
-    assert standing(tfx) == ("on", 0, 7, CHECK)
+    assert loop_status(tfx) == ("on", 0, 7, CHECK)

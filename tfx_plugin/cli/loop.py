@@ -10,9 +10,8 @@ import click
 from tfx_plugin import loop as loops
 from tfx_plugin.cli import options
 from tfx_plugin.cli.output import Group, Output, command, style
-from tfx_plugin.hooks.loop import standing
-from tfx_plugin.hooks.loop.standing import Standing
-from tfx_plugin.hooks.loop.store import Store
+from tfx_plugin.hooks.loop.store import LoopStore, LoopSummary, all_summaries
+from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import one_line, printable, time_span
 
 _LISTED_ENDED = 5
@@ -24,14 +23,14 @@ _session = click.argument("session", required=False)
 def loop() -> None:
     """Watch or stop the unattended work that /tfx-loop starts in Claude Code.
 
-    SESSION is the start of a session's id, needed only where several loops fit.
+    SESSION is the start of a session's id, needed only when several loops match.
     """
 
 
 @command()
 def status() -> Output:
     """List the live loops, and the latest that have ended."""
-    every = standing.every()
+    every = all_summaries()
     shown = [*filter(loops.is_live, every), *[found for found in every if not loops.is_live(found)][:_LISTED_ENDED]]
     text = "\n".join(map(_described, shown)) or "No loop. Start one in Claude Code with /tfx-loop launch."
     return Output({"loops": [_fields(found) for found in shown]}, text)
@@ -42,21 +41,23 @@ def status() -> Output:
 def log(session: str | None) -> Output:
     """Show each round: the advice, the agent's report and the check."""
     found = loops.find(session, options.here())
-    entries = Store(found.session).log()
+    entries = LoopStore(found.session).log()
     return Output({**_fields(found), "log": entries}, "\n\n".join([_described(found), *map(_entry, entries)]))
 
 
 @command()
 @_session
-@click.option("--all", "everywhere", is_flag=True, help="Every live loop on this machine.")
+@click.option("--all", "everywhere", is_flag=True, help="Switch off every live loop on this machine.")
 def off(session: str | None, everywhere: bool) -> Output:
     """Switch a loop off. Its turn ends at the next edit, commit, subagent or stop."""
-    chosen = standing.every() if everywhere else [loops.find(session, options.here())]
+    if everywhere and session is not None:
+        raise Misuse("--all cannot be combined with a session", fix="name one session, or pass --all alone")
+    chosen = all_summaries() if everywhere else [loops.find(session, options.here())]
     live = [found for found in chosen if loops.is_live(found)]
     for found in live:
-        Store(found.session).switch_off()
+        LoopStore(found.session).switch_off()
     lines = [f"Switched off {found.session[:8]}: {one_line(found.launch.anchor.title, 80)}" for found in live]
-    others = [found for found in standing.every() if loops.is_live(found)]
+    others = [found for found in all_summaries() if loops.is_live(found)]
     lines = lines or ["Nothing was switched off."]
     lines += [printable(f"Still live in {found.launch.root}: tfx loop off {found.session[:8]}") for found in others]
     fields = {"off": [found.session for found in live], "still_live": [found.session for found in others]}
@@ -77,7 +78,7 @@ for verb in (status, log, off, check):
     loop.add_command(verb)
 
 
-def _fields(found: Standing) -> dict[str, Any]:
+def _fields(found: LoopSummary) -> dict[str, Any]:
     anchor = found.launch.anchor
     return {
         "session": found.session,
@@ -93,7 +94,7 @@ def _fields(found: Standing) -> dict[str, Any]:
     }
 
 
-def _described(found: Standing) -> str:
+def _described(found: LoopSummary) -> str:
     anchor = found.launch.anchor
     state = style(found.status, _COLOURS.get(found.status, "yellow")) + printable(found.why and f" ({found.why})")
     left = f", {time_span(found.loop.deadline - time.time())} left" if loops.is_live(found) else ""
@@ -103,7 +104,7 @@ def _described(found: Standing) -> str:
         printable(f"  in {found.launch.root}, with {f'the check {anchor.check}' if anchor.check else 'no check'}"),
     ]
     if found.status in ("stalled", "paused"):
-        lines.append(f"  To wake it, type /tfx-loop on in its session (claude --resume {found.session}).")
+        lines.append(f"  To resume it, type /tfx-loop on in its session (claude --resume {found.session}).")
     return "\n".join(lines)
 
 

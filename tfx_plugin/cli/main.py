@@ -10,7 +10,7 @@ from typing import NoReturn
 import click
 
 from tfx_plugin import __version__
-from tfx_plugin.cli.output import WHOLE_SENTENCE, print_error
+from tfx_plugin.cli.output import WHOLE_SENTENCE, Output, command, print_error
 from tfx_plugin.state import paths, system
 from tfx_plugin.state.errors import Misuse, TfxError
 
@@ -50,11 +50,11 @@ SECTIONS: dict[str, dict[str, str | None]] = {
     "Other sessions and machines": {"live": "live", "remote": "remote", "fleet": "fleet", "hub": "hub", "wt": "wt"},
     "Set up": {
         "setup": "setup",
-        "doctor": "doctor",
-        "approve": "project",
-        "profile": "profile",
+        "doctor": "setup",
+        "approve": "settings",
+        "profile": "settings",
         "mcp": "mcp",
-        "completion": "about",
+        "completion": "main",
         "update": "setup",
         "uninstall": "setup",
     },
@@ -63,8 +63,8 @@ SECTIONS: dict[str, dict[str, str | None]] = {
         "hud": "usage",
         "list": "skills",
         "forge": "skills",
-        "ship": "ship",
-        "version": "about",
+        "ship": "setup",
+        "version": "main",
         "route-sh": "route_sh",
     },
 }
@@ -72,7 +72,7 @@ _MODULES = {name: module for section in SECTIONS.values() for name, module in se
 _INTERRUPTED = 130
 
 
-class Menu(click.Group):
+class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*_MODULES, *_unlisted_flows()]
 
@@ -86,13 +86,13 @@ class Menu(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if not _is_command(args[0]) and not ctx.resilient_parsing:
-            ctx.fail(f"There is no command '{args[0]}'. {_what_was_meant(args)}".rstrip())
+            ctx.fail(f"There is no command '{args[0]}'. {_suggestion(args)}".rstrip())
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _MODULES))
         for title, section in (SECTIONS | {"More": SECTIONS["More"] | dict.fromkeys(_unlisted_flows())}).items():
-            shown = {name: command for name in section if not (command := _load_command(name)).hidden}
+            shown = {name: loaded for name in section if not (loaded := _load_command(name)).hidden}
             with formatter.section(title):
                 formatter.write_dl([(n.ljust(width), c.get_short_help_str(WHOLE_SENTENCE)) for n, c in shown.items()])
 
@@ -116,7 +116,7 @@ def _load_command(name: str) -> click.Command:
     return next(value for value in vars(module).values() if isinstance(value, click.Command) and value.name == name)
 
 
-def _what_was_meant(words: list[str]) -> str:
+def _suggestion(words: list[str]) -> str:
     import difflib
 
     from tfx_plugin.templates.catalog import catalog
@@ -130,7 +130,7 @@ def _what_was_meant(words: list[str]) -> str:
     return f"If that is a task, run `tfx auto {shlex.join(words)}`." if is_sentence or " " in name else ""
 
 
-@click.group(cls=Menu, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, message="triflux %(version)s")
 def tfx() -> None:
     """Hand coding work to Codex, Claude Code, Gemini or Antigravity, and prove what comes back.
@@ -145,7 +145,7 @@ def tfx() -> None:
 
 def main() -> NoReturn:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        # Or the next file to be opened would take the closed stream's number.
+        # Otherwise the next file to be opened would take the closed stream's descriptor.
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     if system.IS_WINDOWS:
@@ -157,14 +157,18 @@ def main() -> NoReturn:
         click.echo(bare.message)
         sys.exit(Misuse.exit_code)
     except click.UsageError as misuse:
-        command = misuse.ctx.command_path if misuse.ctx else "tfx"
-        _fail(Misuse(misuse.format_message(), fix=f"see `{command} --help`"))
+        path = misuse.ctx.command_path if misuse.ctx else "tfx"
+        _fail(Misuse(misuse.format_message(), fix=f"see `{path} --help`"))
     except click.Abort:
         sys.exit(_INTERRUPTED)
     except TfxError as error:
         _fail(error)
     except OSError as refusal:
-        _fail(TfxError(str(refusal), fix="check that the path exists and is yours, and that its disk has room"))
+        _fail(
+            TfxError(
+                str(refusal), fix="check that the path exists, that you may write to it, and that its disk has room"
+            )
+        )
     except Exception as bug:
         _fail(TfxError(f"a bug in triflux: {bug!r}", fix=f"please report it, with {_log_traceback()}"))
     finally:
@@ -186,3 +190,26 @@ def _log_traceback() -> str:
     with open(path, "a", encoding="utf-8") as log:
         traceback.print_exc(file=log)
     return path
+
+
+@command()
+def version() -> Output:
+    """Print triflux's version."""
+    return Output({"triflux": __version__}, f"triflux {__version__}")
+
+
+@command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
+def completion(shell: str) -> Output:
+    """Print the script that gives your shell tab completion.
+
+    \b
+    bash or zsh:  eval "$(tfx completion bash)"
+    fish:         tfx completion fish | source
+    """
+    from click.shell_completion import get_completion_class
+
+    completer = get_completion_class(shell)
+    assert completer is not None
+    script = completer(click.get_current_context().find_root().command, {}, "tfx", "_TFX_COMPLETE").source()
+    return Output({"script": script}, script)

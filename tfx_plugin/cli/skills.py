@@ -1,4 +1,4 @@
-"""Commands that list skills, and check a new one."""
+"""Commands that list skills and validate a new one."""
 
 import itertools
 import shutil
@@ -10,7 +10,6 @@ import click
 from tfx_plugin.cli.output import Output, command, style
 from tfx_plugin.git.command import find_root
 from tfx_plugin.install import skills
-from tfx_plugin.install.forge import problems
 from tfx_plugin.state.text import printable
 
 
@@ -33,8 +32,8 @@ def list_skills() -> Output:
 @command()
 @click.argument("path", type=click.Path(path_type=Path))
 def forge(path: Path) -> Output:
-    """Check the skill at PATH, its folder or its SKILL.md, with `claude plugin validate` and a few rules more."""
+    """Check the skill at PATH, its folder or its SKILL.md, with `claude plugin validate` and a few extra rules."""
     folder = (path.parent if path.is_file() else path).resolve()
-    found = problems(folder)
+    found = skills.validate(folder)
     text = "\n".join(found) or f"{folder.name} is a valid skill."
     return Output({"valid": not found, "problems": found}, printable(text), exit_code=1 if found else 0)

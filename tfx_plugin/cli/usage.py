@@ -11,15 +11,15 @@ import click
 
 from tfx_plugin.cli.output import Output, command, echo, style, wants_json
 from tfx_plugin.config import settings
-from tfx_plugin.hooks import guest, rows
 from tfx_plugin.hooks import hud as status_line
+from tfx_plugin.hooks import protocol
 from tfx_plugin.runs.totals import LaneUsage, usage_report
 from tfx_plugin.state import system
 from tfx_plugin.state.text import time_span
 from tfx_plugin.state.usage import Window
 
 _NOTHING_YET = "No usage figures yet. They appear once Claude Code or Codex has answered on a subscription."
-_COLOURS = {rows.RED: "red", rows.YELLOW: "yellow", rows.GREEN: "green"}
+_COLOURS = {status_line.RED: "red", status_line.YELLOW: "yellow", status_line.GREEN: "green"}
 _BAR_CELLS = 20
 _INPUT_WAIT_SECONDS = 0.3
 
@@ -56,7 +56,7 @@ def _piped() -> bytes:
     # Windows can `select` only sockets.
     if system.IS_WINDOWS or sys.stdin.isatty() or not select.select([sys.stdin], [], [], _INPUT_WAIT_SECONDS)[0]:
         return b""
-    return sys.stdin.buffer.read(guest.MAX_INPUT_BYTES)
+    return sys.stdin.buffer.read(protocol.MAX_INPUT_BYTES)
 
 
 def _describe(lane: LaneUsage, days: int) -> Iterator[str]:

@@ -84,7 +84,7 @@ def _lower(value: Any) -> Any:
 
 
 def validate(document: object, kind: str, path: Path) -> None:
-    """Hold a document to that definition of schema.json."""
+    """Validate a document against the definition named `kind` in schema.json."""
     import jsonschema
 
     schema = {**json.loads(_SCHEMA.read_text(encoding="utf-8")), "$ref": f"#/$defs/{kind}"}

@@ -42,7 +42,7 @@ class Hosts:
     default: str | None = None
 
     def find(self, word: str | None) -> Host:
-        """With no word, the default host, or else the only one."""
+        """Find a host by name or alias. With no name, use the default host, or the only one."""
         word = (word or self.default or "").strip()
         if word in self.by_name:
             return self.by_name[word]
@@ -83,7 +83,7 @@ def require_plain(word: str) -> str:
 
 
 def spelling(table: Mapping[str, object], key: str) -> str:
-    """How `table` writes this key, whose letter case means nothing."""
+    """The spelling of this key in `table`, ignoring letter case."""
     return next((written for written in table if written.casefold() == key.casefold()), key)
 
 

@@ -1,4 +1,4 @@
-"""All settings, merged. The environment beats the project, which beats the user, who beats the defaults.
+"""All settings, merged. The environment overrides the project, then come the user's settings and the defaults.
 
 The TFX_* switches come from the environment or else from machine-profile.env, which is parsed and never sourced.
 """
@@ -38,7 +38,7 @@ _RESERVED_LANE_NAMES = {"auto", "agy"}
 @dataclass(frozen=True)
 class Switches:
     disabled: Mapping[str, str]
-    """For each CLI that is switched off, the setting that does it and where that stands."""
+    """For each disabled CLI, the setting that disables it and where it is set."""
     limits: Mapping[str, float]
     codex_profile: str | None
     warnings: tuple[str, ...]
@@ -175,13 +175,17 @@ def project_path(root: Path) -> Path:
 
 
 def load_user() -> dict[str, Any]:
-    """The user's own file, of which hooks are left their share."""
+    """Load the user's config.toml, and refresh the copy of the tables that hooks read."""
     changed = files.modified(paths.user_config())
     user = load_toml(user_path(), "user")
     hideable = [*_HUD_PARTS, *CLIS, *user.get("lanes", {})]
     if unknown := [name for name in user.get("hud", {}).get("hide", ()) if name not in hideable]:
         fix = f"it can hide: {', '.join(dict.fromkeys(hideable))}"
         raise Misuse(f"{user_path()}, at hud.hide: the HUD has no '{unknown[0]}'", fix=fix)
+    if "fork" in user.get("effort", {}):
+        raise Misuse(
+            f"{user_path()}, at effort.fork: a fork always inherits its parent's effort", fix="remove that line"
+        )
     _copy_for_hooks(user, changed)
     return user
 

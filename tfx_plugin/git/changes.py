@@ -62,7 +62,7 @@ def changed_files(root: Path, span: Span) -> dict[str, bool]:
 
 
 def patches(root: Path, span: Span) -> Iterator[Patch]:
-    """Lazily, as a caller may soon have enough. Paths in which nothing has changed are shown whole."""
+    """Yield the patches lazily, since a caller may stop early. Paths without changes are shown in full."""
     changed, ends = changed_files(root, span), _ends(root, span)
     renames = _differing(root, span, "--find-renames", "--diff-filter=R", "--name-status")
     old_names = dict(zip(renames[2::3], renames[1::3], strict=True))

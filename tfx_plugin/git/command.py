@@ -9,26 +9,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from tfx_plugin.state.errors import TfxError
-
-# Git sets these for its hooks, and they would point any git that we start at that hook's repository.
-REPOSITORY_VARIABLES = frozenset({
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_COMMON_DIR", "GIT_CONFIG", "GIT_DIR", "GIT_GRAFT_FILE",
-    "GIT_IMPLICIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_INTERNAL_SUPER_PREFIX", "GIT_NAMESPACE",
-    "GIT_NO_REPLACE_OBJECTS", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX", "GIT_QUARANTINE_PATH",
-    "GIT_REPLACE_REF_BASE", "GIT_SHALLOW_FILE", "GIT_WORK_TREE",
-})  # fmt: skip
-_NO_SIDE_EFFECTS = ("--no-optional-locks", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
+from tfx_plugin.git.runner import REPOSITORY_VARIABLES as REPOSITORY_VARIABLES
+from tfx_plugin.git.runner import GitFailed as GitFailed
+from tfx_plugin.git.runner import git_failure, start_git
 
 # Left out only where git does not track them.
 TOOL_CACHES = frozenset({
     "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".venv",
     ".coverage", "node_modules", ".eslintcache", ".parcel-cache", ".turbo", ".DS_Store",
 })  # fmt: skip
-
-
-class GitFailed(TfxError):
-    """Git ran and refused."""
 
 
 def git(
@@ -80,26 +69,12 @@ def _running(
     index: Path | None = None,
     ok: Container[int] = (0,),
 ) -> Iterator[subprocess.Popen[bytes]]:
-    env = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
     with tempfile.TemporaryFile() as errors:
-        try:
-            process = subprocess.Popen(
-                ["git", "-C", folder, *_NO_SIDE_EFFECTS, *args],
-                env=env | ({"GIT_INDEX_FILE": str(index)} if index else {}),
-                stdin=stdin or subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-            )
-        except FileNotFoundError:
-            raise TfxError("git is not on PATH", fix="install git, then try again") from None
-        with process:
+        with start_git(folder, args, stdin=stdin or subprocess.DEVNULL, stderr=errors, index=index) as process:
             yield process
         if process.returncode not in ok:
             errors.seek(0)
-            raise GitFailed(
-                f"git failed in {folder}: {errors.read().decode(errors='replace').strip()}",
-                fix="repair what git reports, then try again",
-            )
+            raise git_failure(folder, errors.read())
 
 
 def _stop(pid: int) -> None:
@@ -141,5 +116,5 @@ def split_paths(output: bytes) -> list[str]:
 
 
 def join_paths(paths: Iterable[str | Path]) -> bytes:
-    """The reverse of `names`."""
+    """The reverse of `split_paths`."""
     return b"".join(os.fsencode(path) + b"\0" for path in paths)

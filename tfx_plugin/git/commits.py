@@ -40,7 +40,7 @@ def differing(root: Path, old: str, new: str, *options: str) -> list[str]:
 
 
 def commit(root: Path, tree: str, parents: Sequence[str], message: str) -> str:
-    """With one parent that has this tree already, that parent."""
+    """Commit the tree. If the only parent already has this tree, return that parent."""
     if len(parents) == 1 and as_text(git(root, "rev-parse", f"{parents[0]}^{{tree}}")) == tree:
         return parents[0]
     return as_text(git(root, *IDENTITY, "commit-tree", tree, *(f"-p{parent}" for parent in parents), "-m", message))
@@ -66,7 +66,7 @@ def stage_all(folder: Path, *git_options: str, index: Path | None = None, leavin
 
 
 def untracked(folder: Path, *git_options: str, index: Path | None = None, leaving: Sequence[str] = ()) -> list[str]:
-    """`leaving` has paths, not patterns."""
+    """`leaving` lists literal paths, not patterns."""
     literal = ("/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in leaving)
     excludes = [f"--exclude={pattern}" for pattern in (*TOOL_CACHES, *literal)]
     return split_paths(
@@ -80,6 +80,6 @@ def staged_working_tree(root: Path) -> Iterator[tuple[str, Path]]:
     with tempfile.TemporaryDirectory(prefix="tfx-index-") as folder:
         index = Path(folder, "index")
         with contextlib.suppress(FileNotFoundError):
-            # With its time, by which git tells the entries that it cannot trust.
+            # The modification time is copied too: git uses it to tell which entries it cannot trust.
             shutil.copy2(root / as_text(git(root, "rev-parse", "--git-path", "index")), index)
         yield stage_all(root, index=index), index

@@ -42,7 +42,7 @@ class BaseRef:
             merged = commits.merge(self.root, now, work, "Land triflux's work")
             if merged.commit is None:
                 return merged
-            # Git would overwrite an ignored file without a word.
+            # Git would silently overwrite an ignored file.
             if in_the_way := self._unseen_in_the_way(now, merged.commit):
                 return Merged(None, in_the_way)
             modified = commits.differing(self.root, now, merged.commit, "--diff-filter=M")
@@ -95,7 +95,7 @@ class BaseRef:
 
 
 def _keep_permissions(path: Path, old: int) -> None:
-    """Git writes a file anew, which would open a private one to everyone."""
+    """Git recreates a file when it writes it, which would make a private file readable by everyone."""
     new = os.lstat(path).st_mode if os.path.lexists(path) else 0
     if stat.S_ISREG(old) and stat.S_ISREG(new):
         executable = (old & 0o111 or (old & 0o444) >> 2) if new & stat.S_IXUSR else 0

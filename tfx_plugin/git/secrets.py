@@ -1,6 +1,9 @@
-"""Files and text that look as if they held a credential."""
+"""Recognising credentials in file names, in text and in a command's arguments."""
 
+import itertools
+import os
 import re
+from collections.abc import Sequence
 
 _NAME = re.compile(
     r"""(?xi) (^|/) (
@@ -27,6 +30,18 @@ _TOKEN = re.compile(
 )
 _MASK = "[secret hidden]"
 
+# Arguments are judged more strictly than source code, where `key=value` is ordinary.
+_SECRET_WORD = r"(?:authorization|cookie|key|token|secret|passw(?:or)?d|(?<![a-z])(?:pass|pat|pwd))"
+# A path, a variable, a boolean or the next flag is not the secret itself.
+_HARMLESS_VALUE = r"""["']?(?:[/~.&-]|(?:bearer +)?\$|(?:true|false)\b)"""
+_SECRET_ARGUMENTS = (
+    rf"(?i){_SECRET_WORD}(?:=|: |\": ?)(?!{_HARMLESS_VALUE})\S",
+    r"://[^/\s:@]*:[^/\s$@][^/\s@]*@",
+    r"\b(?:sk-|sk_live_|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AKIA|AIza|eyJ)[\w-]{12}",
+)
+_SECRET_FLAG = r"(?i)--(?!no-)(?:[\w-]*(?:key|token|secret|password)|pass|pat)"
+_MIN_SECRET_LENGTH = 8
+
 
 def is_secret_name(file: str) -> bool:
     return _NAME.search(file) is not None
@@ -42,3 +57,15 @@ def masked(text: str) -> str:
     if "PRIVATE KEY" in text:
         text = _KEY_BODY.sub(lambda found: _MASK + "\n" * found[0].count("\n"), text)
     return _TOKEN.sub(lambda found: f"{found['user'] or found['name'] or ''}{_MASK}", text)
+
+
+def arguments_hold_secret(words: Sequence[str]) -> bool:
+    """Whether a URL, a header or the words of a command line seem to hold a secret."""
+    flags = [f"{flag}={value}" for flag, value in itertools.pairwise(words) if re.fullmatch(_SECRET_FLAG, flag)]
+    exported = [
+        value
+        for name, value in os.environ.items()
+        if re.search(rf"(?i){_SECRET_WORD}$", name) and len(value) >= _MIN_SECRET_LENGTH and value[0] != "/"
+    ]
+    text = "\n".join([*words, *flags])
+    return any(value in text for value in exported) or any(re.search(pattern, text) for pattern in _SECRET_ARGUMENTS)

@@ -27,7 +27,7 @@ class Worktree:
 
     @property
     def _here(self) -> tuple[str, str]:
-        # Not by way of its .git file, which a worker could point at a repository of its own making.
+        # The worktree's .git file is not used, because a worker could point it at another repository.
         return f"--git-dir={self._git_dir}", "--work-tree=."
 
     @property
@@ -42,7 +42,7 @@ class Worktree:
 
     @property
     def is_ready(self) -> bool:
-        """In one that was left half made, the missing files would look like a worker's deletions."""
+        """Whether the worktree is complete. In a half-made one, missing files would look like a worker's deletions."""
         return self.path.is_dir() and not self._unfinished.exists()
 
     @contextlib.contextmanager
@@ -86,7 +86,7 @@ class Worktree:
         return split_paths(edited) + commits.untracked(self.path, *self._here, leaving=self._copied) + in_submodules
 
     def ignored_since(self, moment: float) -> list[str]:
-        """The files written since then that no commit holds, caches apart."""
+        """The files written since that time that are in no commit, except caches."""
         if not self.is_ready:
             return []
         caches = (f"--exclude={name}" for name in TOOL_CACHES)
@@ -131,7 +131,7 @@ class Worktree:
         return locks.hold(os.path.join(paths.private_state_dir("trees"), f"{name}.worktrees"))
 
     def _copy(self, source: Path) -> Iterator[Path]:
-        """Copies and names what the checkout lacks of it."""
+        """Copy the matching files that the worktree lacks, and return their names."""
         name = source.relative_to(self.root)
         target, is_folder = self.path / name, source.is_dir() and not source.is_symlink()
         if ".git" in name.parts or not source.parent.resolve().is_relative_to(self.root):

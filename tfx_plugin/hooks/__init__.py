@@ -1,1 +1,5 @@
-"""What hooks do. Standard library only, Python 3.9+, and every import costs each call time."""
+"""Claude Code's hooks and the HUD.
+
+Each call is a new process, so this package imports as little as it can, uses only the standard library, and runs on
+Python 3.9.
+"""

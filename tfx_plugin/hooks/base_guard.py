@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from tfx_plugin.hooks import git, tool_call
+from tfx_plugin.git.runner import repository_top, try_read_git
+from tfx_plugin.hooks import protocol
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,24 +16,26 @@ _MAX_CHARS = 65_536
 
 
 def before_edit(event: dict[str, Any]) -> dict[str, Any] | None:
-    if not (path := tool_call.edited_path(event)):
+    if not (path := protocol.edited_path(event)):
         return None
     root = _opted_in(path)
     if not root or path.startswith(os.path.join(root, ".git", "")):
         return None
     reply = _guard(root, "edits")
-    return reply if reply and not git.try_read(root, "check-ignore", "--", path) else None
+    return reply if reply and not try_read_git(root, "check-ignore", "--", path) else None
 
 
 def before_commit(event: dict[str, Any]) -> dict[str, Any] | None:
-    commit = tool_call.commit(event)
+    from tfx_plugin.hooks.commits import commit_in
+
+    commit = commit_in(event)
     root = commit and _opted_in(os.path.realpath(commit.folder))
     return _guard(root, "commits") if root else None
 
 
 def _opted_in(path: str) -> str | None:
-    """The top of the working tree around `path`, if that has the list."""
-    root = git.top(path)
+    """The top of the working tree around `path`, if it has a list of guarded branches."""
+    root = repository_top(path)
     return root if root and os.path.isfile(os.path.join(root, _LIST)) else None
 
 
@@ -42,13 +45,13 @@ def _guard(root: str, what: str) -> dict[str, Any] | None:
     if "\0" in text or len(text) > _MAX_CHARS:
         return {"systemMessage": f"triflux: no branch is guarded: save {_LIST} as UTF-8, and keep it under 64 KB."}
     listed = [name for line in text.lower().splitlines() for name in line.partition("#")[0].split()]
-    branch = os.fsdecode(git.try_read(root, "branch", "--show-current") or b"").strip()
+    branch = os.fsdecode(try_read_git(root, "branch", "--show-current") or b"").strip()
     return _refusal(what, branch) if branch.lower() in listed else None
 
 
 def _refusal(what: str, branch: str) -> dict[str, Any]:
     tfx = os.path.join(os.environ.get("CLAUDE_PLUGIN_ROOT", ""), "bin", "tfx")
-    return tool_call.deny(
+    return protocol.deny(
         f"triflux: this repository allows no {what} on {branch} ({_LIST}). Open a transaction first, as a command of "
         f"its own: `\"{tfx}\" tx open NAME 'what to change' --check 'TEST COMMAND'`. The user can type /tfx-tx."
     )

@@ -1,4 +1,4 @@
-"""Claude's windows, as a session's status line and the mod's band report them."""
+"""Claude's quota windows, as reported by a session's status line and by the usage band."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ def band_is_shown(session: object) -> bool:
     return state.get("shown") is True and abs(time.time() - _written(state)) < _BAND_HEARTBEAT_SECONDS
 
 
-def take_in(session: object, status_line: object = None) -> list[Window]:
-    """Add what this session knows to what all share, and return Claude's windows."""
+def record_windows(session: object, status_line: object = None) -> list[Window]:
+    """Add this session's figures to the shared cache, and return Claude's quota windows."""
     return usage.record_windows("claude", _from_status_line(session, status_line) or _from_band(session))
 
 
@@ -56,7 +56,11 @@ def _from_band(session: object) -> list[Window]:
 
 
 def _first_seen(kind: str, session: object, figures: object, now: float) -> float:
-    """An idle session repeats its last response's figures, which must not pass for news. Each response adds cost."""
+    """When these figures first appeared.
+
+    An idle session repeats its last figures, which must not count as fresh. Callers include the cost, because every
+    response changes it.
+    """
     path = session_files.path(kind, session)
     if path is None:
         return now

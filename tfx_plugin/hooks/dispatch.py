@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from tfx_plugin.hooks import guest, session_files
+from tfx_plugin.hooks import protocol, session_files
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ HANDLERS = (
     ("PreToolUse", ("Agent",), "effort", "before_agent"),
     ("PreToolUse", ("Write", "Edit", "NotebookEdit"), "base_guard", "before_edit"),
     ("PreToolUse", ("Bash",), "base_guard", "before_commit"),
-    ("PreToolUse", ("Bash",), "unreviewed", "before_commit"),
+    ("PreToolUse", ("Bash",), "commits", "before_commit"),
     ("PostToolUse", ("Write", "Edit", "NotebookEdit"), "edits", "after_edit"),
     ("UserPromptExpansion", (), "prompts", "on_command"),
     ("UserPromptSubmit", (), "prompts", "on_prompt"),
@@ -37,7 +37,7 @@ _TEXTS = ("systemMessage", "additionalContext", "reason")
 
 
 def answer(data: bytes) -> str:
-    event = guest.parse(data)
+    event = protocol.parse(data)
     reply: dict[str, Any] = {}
     for_loop = LOOP_HANDLERS if session_files.has_loop(event.get("session_id")) else ()
     for name, tools, module, function in (*for_loop, *HANDLERS):
@@ -46,27 +46,27 @@ def answer(data: bytes) -> str:
     return json.dumps(reply) if reply else ""
 
 
-def alarm(data: bytes) -> str:
-    event = guest.parse(data)
+def wake_up(data: bytes) -> str:
+    event = protocol.parse(data)
     if not session_files.has_loop(event.get("session_id")):
         return ""
-    from tfx_plugin.hooks.loop.alarm import after_stop
+    from tfx_plugin.hooks.loop.turns import wake_after_long_wait
 
-    return after_stop(event)
+    return wake_after_long_wait(event)
 
 
 def _call(module: str, function: str, event: dict[str, Any]) -> dict[str, Any]:
-    """One handler's crash does not silence the others."""
+    """Call a handler. A crash is logged, and the other handlers still run."""
     try:
         # importlib.import_module would itself have to be imported.
         return getattr(__import__(f"{__package__}.{module}", fromlist=[function]), function)(event) or {}
     except Exception:
-        guest.log_crash()
+        protocol.log_crash()
         return {}
 
 
 def _merged(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
-    """Texts are joined. For any other field, such as a decision, the first handler's word stands."""
+    """Merge two replies. Texts are joined; for any other field, such as a decision, the first reply wins."""
     merged = {**second, **first}
     for key in first.keys() & second.keys():
         if key == "hookSpecificOutput":

@@ -1,10 +1,10 @@
-"""Putting the edits of the host Claude, and of its subagents, on record."""
+"""Recording the authorship of edits made by the host Claude and its subagents."""
 
 from __future__ import annotations
 
 import time
 
-from tfx_plugin.hooks import tool_call
+from tfx_plugin.hooks import protocol
 from tfx_plugin.state import authorship
 from tfx_plugin.state.files import field
 
@@ -16,11 +16,11 @@ HOST_VENDOR = "anthropic"
 
 
 def after_edit(event: dict[str, Any]) -> None:
-    path, result = tool_call.edited_path(event), event.get("tool_response")
+    path, result = protocol.edited_path(event), event.get("tool_response")
     if not path or (after := authorship.content(path)) is None:
         return
     before = _original(result, "original_file" if event["tool_name"] == "NotebookEdit" else "originalFile")
-    # Without the original, every line looks like Claude's, and so no other vendor may lose one for it.
+    # Without the original, every line looks like Claude's, so other vendors must keep their authorship.
     is_exact = before is not None or field(result, "type") == "create"
     authorship.note_edit(path, before, after, [HOST_VENDOR], began=time.time() if is_exact else 0)
 

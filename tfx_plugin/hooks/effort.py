@@ -1,4 +1,4 @@
-"""A subagent's effort by its type. Left alone it inherits its parent's, so a search would think as hard as a plan."""
+"""Setting a subagent's effort by its type. By default it inherits its parent's, which is wasteful for a search."""
 
 from __future__ import annotations
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from tfx_plugin.hooks import claude_usage, reminders, session_files
+from tfx_plugin.hooks import claude_usage, prompts, session_files
 from tfx_plugin.state import files, hook_settings, paths, usage
 from tfx_plugin.state.text import time_span
 from tfx_plugin.state.usage import Window, as_number
@@ -29,14 +29,14 @@ def on_start(event: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def on_stop(event: dict[str, Any]) -> dict[str, Any] | None:
-    """Speaks to the user alone: context from Stop would cost another request."""
+    """Show notices to the user only, since giving the model context from Stop would cost another request."""
     session = event.get("session_id")
-    windows = {"claude": claude_usage.take_in(session), "codex": usage.windows("codex")}
+    windows = {"claude": claude_usage.record_windows(session), "codex": usage.windows("codex")}
     session_files.prune()
     # Nobody sees a message under `claude -p`, and each is given only once.
     if os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli":
         return None
-    lines = [*reminders.ended_unseen(session), *_warnings(windows), *_settings_notice()]
+    lines = [*prompts.unseen_run_notices(session), *_warnings(windows), *_settings_notice()]
     return {"systemMessage": "\n".join(lines)} if lines else None
 
 
@@ -51,19 +51,19 @@ def _warnings(windows: dict[str, list[Window]]) -> list[str]:
         + (f", which resets in {time_span(window.resets_at - time.time())}." if window.resets_at else ".")
         for lane, current in windows.items()
         for window in current
-        if threshold and window.percent >= threshold and _once(f"{lane}-{window.name}", until=window.ends_at)
+        if threshold and window.percent >= threshold and _should_announce(f"{lane}-{window.name}", until=window.ends_at)
     ]
 
 
 def _settings_notice() -> list[str]:
     edited = hook_settings.unapplied_edit()
-    if edited and _once("settings", until=time.time() + 86400, about=edited):
+    if edited and _should_announce("settings", until=time.time() + 86400, about=edited):
         return [f"triflux: {hook_settings.UNAPPLIED}."]
     return []
 
 
-def _once(topic: str, *, until: float, about: object = None) -> bool:
-    """Whether to speak of a topic now, and then not again before `until`."""
+def _should_announce(topic: str, *, until: float, about: object = None) -> bool:
+    """Whether to show a notice now. The same notice is not shown again before `until`."""
     path = os.path.join(paths.cache_dir(), "said", topic)
     said = files.read_json(path)
     if said.get("about") == about and time.time() < (as_number(said.get("until")) or 0):

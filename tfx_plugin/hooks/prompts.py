@@ -1,13 +1,16 @@
-"""What happens as the user sends a prompt."""
+"""The hooks for a prompt or slash command, and reminders of runs that continued in the background, as after Esc."""
 
 from __future__ import annotations
 
-from tfx_plugin.hooks import reminders
-from tfx_plugin.state import typed_text
+from tfx_plugin.hooks import session_files
+from tfx_plugin.state import typed_text, watchlist
+from tfx_plugin.state.text import one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+_LISTED = 3
 
 
 def on_command(event: dict[str, Any]) -> dict[str, Any] | None:
@@ -15,13 +18,63 @@ def on_command(event: dict[str, Any]) -> dict[str, Any] | None:
     if plugin != "triflux" or not event.get("session_id"):
         return None
     if skill == "tfx-loop":
-        from tfx_plugin.hooks.loop import typed
+        from tfx_plugin.hooks.loop import commands
 
-        return typed.on_command(event)
+        return commands.on_command(event)
     typed_text.keep(str(event["session_id"]), skill, str(event.get("command_args") or ""))
     return None
 
 
 def on_prompt(event: dict[str, Any]) -> dict[str, Any] | None:
     typed_text.forget_unless_typed_in(str(event.get("session_id")), str(event.get("prompt")))
-    return reminders.on_prompt(event)
+    return _remind_of_runs(event)
+
+
+def _remind_of_runs(event: dict[str, Any]) -> dict[str, Any] | None:
+    """Report this session's runs. The model is told that a run has ended even if the user already knows."""
+    for_user, for_model = [], []
+    for run in watchlist.entries():
+        if not _belongs_to(run, event.get("session_id")):
+            continue
+        is_news, has_ended = watchlist.first_mention(run["id"], run["status"]), run["status"] != "running"
+        if is_news:
+            for_user.append(run)
+        if is_news or has_ended:
+            for_model.append(run)
+        if has_ended:
+            watchlist.drop(run["id"])
+    if not for_model:
+        return None
+    context = {"hookEventName": "UserPromptSubmit", "additionalContext": "\n".join(_lines(for_model))}
+    return {"hookSpecificOutput": context, **({"systemMessage": "\n".join(_lines(for_user))} if for_user else {})}
+
+
+def unseen_run_notices(session: object) -> list[str]:
+    """Notices of runs that ended since the user last looked, except those that another open session will report."""
+    news = []
+    for run in watchlist.entries():
+        own = _belongs_to(run, session)
+        if run["status"] == "running" or (not own and session_files.is_open(run.get("session"))):
+            continue
+        if watchlist.first_mention(run["id"], run["status"]):
+            news.append(run)
+        if not own:
+            watchlist.drop(run["id"])
+    return _lines(news)
+
+
+def _belongs_to(run: dict[str, Any], session: object) -> bool:
+    return bool(session) and run.get("session") == session
+
+
+def _lines(runs: list[dict[str, Any]]) -> list[str]:
+    troubled_first = sorted(runs, key=lambda run: run["status"] == "done")
+    rest = [f"And {len(runs) - _LISTED} more: see `tfx status --all`."] if len(runs) > _LISTED else []
+    return [*map(_line, troubled_first[:_LISTED]), *rest]
+
+
+def _line(run: dict[str, Any]) -> str:
+    name = f"triflux run {run['id']} ({one_line(run['title'], 80)})"
+    if run["status"] == "running":
+        return f"{name} is still going. Stop it with `tfx cancel {run['id']}`."
+    return f"{name} has ended as {run['status']}. See it with `tfx result {run['id']}`."

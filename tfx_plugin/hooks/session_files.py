@@ -29,7 +29,7 @@ def loop_folder(session: object) -> str | None:
 
 
 def has_loop(session: object) -> bool:
-    """All that hooks and the HUD spend on loops in a session without one."""
+    """Whether the session has a loop. In a session without one, this is the only cost of the feature."""
     folder = loop_folder(session)
     return folder is not None and os.path.exists(os.path.join(folder, LOOP_STATE))
 
@@ -41,7 +41,7 @@ def mark_open(session: object) -> None:
 
 
 def is_open(session: object) -> bool:
-    """A session that was killed never says that it has ended, so its process is asked for."""
+    """Whether the session's process is alive. A killed session never reports that it has ended."""
     file = path(OPEN, session)
     try:
         system.require_process(files.read_json(file or "")["pid"])
@@ -51,14 +51,14 @@ def is_open(session: object) -> bool:
 
 
 def clear(session: object) -> None:
-    """The record of effort decisions stays until it is old."""
+    """Delete the session's files. Its log of effort decisions is kept until `prune` removes it."""
     for kind in _STATE:
         if file := path(kind, session):
             files.discard(file)
 
 
 def prune() -> None:
-    """Once a day at most."""
+    """Delete old session files, at most once a day."""
     now, stamp = time.time(), os.path.join(paths.cache_dir(), "pruned")
     if abs(now - files.modified(stamp)) < _DAY or not files.try_write_json(stamp, {}):
         return

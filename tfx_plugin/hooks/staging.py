@@ -25,7 +25,7 @@ _PARTS = (
     "requirements/runtime.txt",
     "skills",
 )
-_LITTER = {"__pycache__", "node_modules", "_plugin", ".DS_Store"}
+_IGNORED_NAMES = {"__pycache__", "node_modules", "_plugin", ".DS_Store"}
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
@@ -38,16 +38,11 @@ class Origin(NamedTuple):
     """For a wheel, the interpreter that it is installed for."""
 
 
-def plugins_dir() -> Path:
-    """Where Claude Code keeps its plugins."""
-    return Path(os.environ.get("CLAUDE_CODE_PLUGIN_CACHE_DIR") or Path(paths.claude_dir(), "plugins"))
-
-
 def running_origin() -> Origin:
     root = _PACKAGE.parent
     if (_PACKAGE / "_plugin").is_dir():
         return Origin("wheel", root, sys.executable)
-    return Origin("marketplace" if root.is_relative_to(plugins_dir().resolve()) else "clone", root)
+    return Origin("marketplace" if root.is_relative_to(Path(paths.claude_plugins_dir()).resolve()) else "clone", root)
 
 
 def recorded_origin() -> Origin | None:
@@ -68,7 +63,7 @@ def is_copy_of(origin: Origin) -> bool:
 
 
 def stage(origin: Origin) -> None:
-    """Build the copy beside its place, then swap it in."""
+    """Build the copy in a sibling folder, then rename it into place."""
     target = Path(stable_copy.folder())
     new, old = target.with_suffix(".new"), target.with_suffix(".old")
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -107,7 +102,7 @@ def _walk(path: Path) -> Iterator[Path]:
         yield path
     elif path.is_dir():
         for child in path.iterdir():
-            if child.name not in _LITTER:
+            if child.name not in _IGNORED_NAMES:
                 yield from _walk(child)
 
 

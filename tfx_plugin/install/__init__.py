@@ -1,1 +1,1 @@
-"""The installation: setting it up, examining it, and taking it away again."""
+"""Setting up, checking, updating and removing the installation."""

@@ -1,59 +1,87 @@
-"""Checking the installation. Every finding that is not ok names its fix."""
+"""Checking the CLIs and the installation. Every result that is not ok names its fix."""
 
+import os
 import shutil
+import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
+from tfx_plugin import flows
 from tfx_plugin.config import settings
-from tfx_plugin.install import (
-    changes,
-    findings,
-    lane_checks,
-    mcp,
-    plugin_checks,
-    programs,
-    setup,
-)
-from tfx_plugin.install.findings import Finding
+from tfx_plugin.hooks import stable_copy, staging
+from tfx_plugin.install import changes, claude_settings, mcp, plugin_store, profiles, setup, skills, status_line, tools
+from tfx_plugin.install.user_files import shown
+from tfx_plugin.lanes import claude_health, codex_config, codex_health, native_windows
+from tfx_plugin.launch.plan import Options, plan_run
+from tfx_plugin.routing.choice import Candidate
+from tfx_plugin.routing.intent import FlowChoice
+from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.available_lanes import AvailableLanes
-from tfx_plugin.runs.receipt import Receipt
+from tfx_plugin.runs.cancel import cancel_run
+from tfx_plugin.runs.receipt import Receipt, wait_for_receipt
 from tfx_plugin.runs.store import Store
-from tfx_plugin.state import watchlist
+from tfx_plugin.state import files, paths, watchlist
 from tfx_plugin.state.errors import TfxError
+
+Level = Literal["ok", "note", "warning", "problem"]
 
 Probe = Callable[[str], Receipt]
 """Runs a tiny prompt on the lane of that name."""
 
+_SANDBOX_CHECKS = {"codex": codex_health.sandbox_failure, "claude": claude_health.sandbox_failure}
+_SIGN_INS = {"subscription": "signed in with a subscription", "api": "billed to an API key", "provider": "own provider"}
+
+_RECENT_SECONDS = 7 * 86400
+
+_PROBE_SECONDS = 120
+
 
 @dataclass(frozen=True)
-class Report:
+class Diagnosis:
+    subject: str
+    level: Level
+    message: str
+    fix: str | None = None
+    repairable: bool = False
+    """Whether `tfx doctor --fix` repairs it."""
+
+
+@dataclass(frozen=True)
+class DoctorReport:
     healthy: bool
-    findings: list[Finding]
+    findings: list[Diagnosis]
     fixed: list[str]
 
 
-def examine(root: Path, *, fix: bool, probe: Probe | None) -> Report:
+def _from_error(subject: str, error: TfxError) -> Diagnosis:
+    return Diagnosis(subject, "problem", error.message, error.fix)
+
+
+def diagnose(root: Path, *, fix: bool, probe: Probe | None) -> DoctorReport:
     try:
         available = AvailableLanes(settings.load(root))
     except TfxError as error:
-        return Report(False, [findings.from_error("settings", error)], [])
-    checks: dict[str, Iterable[Finding]] = {
+        return DoctorReport(False, [_from_error("settings", error)], [])
+    checks: dict[str, Iterable[Diagnosis]] = {
         "settings": (
-            Finding("settings", "warning", text, "correct or remove it") for text in available.settings.warnings
+            Diagnosis("settings", "warning", text, "correct or remove it") for text in available.settings.warnings
         ),
-        "lanes": lane_checks.lanes(available),
-        "Codex profiles": lane_checks.codex_profiles(available),
-        "tools": _tools(),
-        "setup": plugin_checks.installation(available),
-        "skills": plugin_checks.installed_skills(root),
-        "hooks": plugin_checks.hooks(),
-        "MCP": _mcp(),
-        "runs": _lost_runs(),
-        "probe": _probes(available, probe),
+        "lanes": _check_lanes(available),
+        "Codex profiles": _check_codex_profiles(available),
+        "tools": _check_tools(),
+        "setup": _check_installation(available),
+        "skills": _check_skills(root),
+        "hooks": _check_hooks(),
+        "MCP": _check_mcp(),
+        "runs": _check_lost_runs(),
+        "probe": _probe_lanes(available, probe),
     }
-    found: list[Finding] = []
+    found: list[Diagnosis] = []
     fixed = _repair(available, found) if fix else []
     for subject, check in checks.items():
         try:
@@ -61,57 +89,236 @@ def examine(root: Path, *, fix: bool, probe: Probe | None) -> Report:
         except TfxError as error:
             # One broken file stops several checks, and is reported once.
             if all(finding.message != error.message for finding in found):
-                found.append(findings.from_error(subject, error))
+                found.append(_from_error(subject, error))
     healthy = all(finding.level != "problem" for finding in found)
-    return Report(healthy, found, fixed)
+    return DoctorReport(healthy, found, fixed)
 
 
-def _repair(available: AvailableLanes, found: list[Finding]) -> list[str]:
+def _repair(available: AvailableLanes, found: list[Diagnosis]) -> list[str]:
     try:
-        return [change.summary for change in changes.carry_out(lambda: setup.plan(available)).changes]
+        return [change.summary for change in changes.apply(lambda: setup.plan(available)).changes]
     except TfxError as error:
-        found.append(findings.from_error("setup", error))
+        found.append(_from_error("setup", error))
         return []
 
 
-def _tools() -> Iterator[Finding]:
+def _check_tools() -> Iterator[Diagnosis]:
     for tool, flag in (("git", "--version"), ("tmux", "-V")):
         if path := shutil.which(tool):
-            yield Finding(tool, "ok", programs.version(path, flag=flag))
+            yield Diagnosis(tool, "ok", tools.version(path, flag=flag))
         else:
-            level: findings.Level = "problem" if tool == "git" else "note"
-            yield Finding(tool, level, f"{tool} is not installed", "install it with your package manager")
+            level: Level = "problem" if tool == "git" else "note"
+            yield Diagnosis(tool, level, f"{tool} is not installed", "install it with your package manager")
 
 
-def _mcp() -> Iterator[Finding]:
+def _check_mcp() -> Iterator[Diagnosis]:
     drift = mcp.drift()
-    yield from (Finding("MCP", "warning", line, "tfx mcp sync") for line in drift)
+    yield from (Diagnosis("MCP", "warning", line, "tfx mcp sync") for line in drift)
     if not drift:
-        yield Finding("MCP", "ok", "the CLIs agree with the registry")
+        yield Diagnosis("MCP", "ok", "the CLIs match the registry")
 
 
-def _lost_runs() -> Iterator[Finding]:
-    """Those that the user has not looked at yet."""
+def _check_lost_runs() -> Iterator[Diagnosis]:
+    """Report the lost runs that the user has not looked at yet."""
     for entry in watchlist.entries():
         if entry["status"] == "lost":
             with Store() as store:
                 run = lookup.current(store, store.get(entry["id"]))
-            yield Finding("runs", "warning", f"run {run.id} was lost: {run.title}", f"tfx result {run.id}")
+            yield Diagnosis("runs", "warning", f"run {run.id} was lost: {run.title}", f"tfx result {run.id}")
 
 
-def _probes(available: AvailableLanes, probe: Probe | None) -> Iterator[Finding]:
+def _probe_lanes(available: AvailableLanes, probe: Probe | None) -> Iterator[Diagnosis]:
     if not probe:
         return
-    for lane in lane_checks.usable_lanes(available):
+    for lane in _usable_lanes(available):
         subject = f"{lane} probe"
         try:
             run = probe(lane)
         except TfxError as error:
-            yield findings.from_error(subject, error)
+            yield _from_error(subject, error)
             continue
         if run.status == "done":
-            yield Finding(subject, "ok", f"{run.jobs[-1].model} answered in {run.seconds:.1f}s")
+            yield Diagnosis(subject, "ok", f"{run.jobs[-1].model} answered in {run.seconds:.1f}s")
         elif run.error:
-            yield Finding(subject, "problem", run.error.message, run.error.fix)
+            yield Diagnosis(subject, "problem", run.error.message, run.error.fix)
         else:
-            yield Finding(subject, "problem", f"{lane} did not answer in time", f"tfx logs {run.id}")
+            yield Diagnosis(subject, "problem", f"{lane} did not answer in time", f"tfx logs {run.id}")
+
+
+def _usable_lanes(available: AvailableLanes) -> list[str]:
+    return [
+        name for name in available.settings.lanes if not available.obstacle(_candidate(name, available), named=False)
+    ]
+
+
+def _check_lanes(available: AvailableLanes) -> Iterator[Diagnosis]:
+    with ThreadPoolExecutor() as pool:
+        for found in pool.map(lambda name: list(_check_lane(name, available)), available.settings.lanes):
+            yield from found
+    available.pick(role_table().default_role, None)
+
+
+def _candidate(name: str, available: AvailableLanes) -> Candidate:
+    return Candidate(name, available.settings.lanes[name].profile, "", None)
+
+
+def _check_lane(name: str, available: AvailableLanes) -> Iterator[Diagnosis]:
+    lane, candidate, binary = available.settings.lanes[name], _candidate(name, available), available.binary(name)
+    # For a missing CLI, "not installed" is more useful than "not enabled".
+    if obstacle := available.obstacle(candidate, named=not binary):
+        level: Level = "problem" if lane.binary and not binary and not lane.disabled_by else "note"
+        yield Diagnosis(name, level, obstacle.reason.removeprefix(f"{name} "), obstacle.fix)
+    if obstacle or not binary:
+        return
+    env = available.env(candidate)
+    try:
+        # `gemini --version` exits in the middle of a write to its home folder, and leaves partial files.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch_home:
+            found = f"{tools.version(binary, env | {'GEMINI_CLI_HOME': scratch_home})} at {shown(binary)}"
+    except TfxError as error:
+        yield Diagnosis(name, "problem", error.message, available.lane(name).TRAITS.install)
+        return
+    if sign_in := _SIGN_INS.get(available.billing(candidate)):
+        yield Diagnosis(name, "ok", f"{found}, {sign_in}")
+    else:
+        fix = f"run `{available.lane(name).TRAITS.binary}` once and sign in, then try it with `tfx doctor --probe`"
+        yield Diagnosis(name, "warning", f"{found}, but it does not seem to be signed in", fix)
+    subject = f"{name} sandbox"
+    try:
+        native_windows.require_sandbox(lane.cli, "write", env)
+    except TfxError as refusal:
+        yield Diagnosis(subject, "warning", refusal.message, refusal.fix)
+        return
+    if check := _SANDBOX_CHECKS.get(lane.cli):
+        failure = check(binary, env)
+        yield (
+            Diagnosis(subject, "problem", failure.message, failure.fix)
+            if failure
+            else Diagnosis(subject, "ok", "starts")
+        )
+
+
+def _check_codex_profiles(available: AvailableLanes) -> Iterator[Diagnosis]:
+    if not (binary := available.binary("codex")):
+        return
+    subject, env = "Codex profiles", profiles.codex_env(available)
+    config = codex_config.config_path(env)
+    if "profile" in codex_config.read(config):
+        message = f"the top-level `profile` key in {shown(config)} stops Codex from starting"
+        yield Diagnosis(subject, "problem", message, "delete that line")
+    known = {profile.name: profile for profile in profiles.listing(available)}
+    for name in profiles.legacy_names(available):
+        level: Level = "problem" if name in known and known[name].path else "warning"
+        yield Diagnosis(
+            subject, level, f"{name} is an old [profiles.{name}] table", profiles.legacy_fix(name, available)
+        )
+    for name in _usable_lanes(available):
+        lane = available.settings.lanes[name]
+        if lane.cli == "codex" and lane.profile and not lane.model:
+            try:
+                profiles.find(lane.profile, available)
+            except TfxError as error:
+                yield _from_error(name, error)
+    models = codex_health.models(binary, env)
+    users: dict[str, list[profiles.Profile]] = {}
+    for profile in known.values():
+        if profile.model:
+            users.setdefault(profile.model, []).append(profile)
+    for slug, group in users.items():
+        names = ", ".join(profile.name for profile in group)
+        change = f"tfx profile set {group[0].name if len(group) == 1 else 'NAME'}"
+        if not (model := models.get(slug)):
+            if models and not codex_config.has_own_provider(env, group[0].name):
+                yield Diagnosis(subject, "warning", f"Codex lists no model {slug} ({names})", f"{change} --model MODEL")
+            continue
+        if model.successor:
+            message = f"{slug} is superseded by {model.successor} ({names})"
+            yield Diagnosis(
+                subject, "warning" if model.retiring else "note", message, f"{change} --model {model.successor}"
+            )
+        for profile in group:
+            if profile.effort and profile.effort not in model.efforts:
+                fix = f"tfx profile set {profile.name} --effort {'|'.join(model.efforts)}"
+                yield Diagnosis(subject, "warning", f"{slug} has no effort {profile.effort} ({profile.name})", fix)
+
+
+def _check_installation(available: AvailableLanes) -> Iterator[Diagnosis]:
+    pending, origin = setup.plan(available).changes, staging.recorded_origin()
+    if not origin:
+        message = "has not been run: it puts `tfx` on your PATH, and the plugin and its HUD in Claude Code"
+        yield Diagnosis("setup", "warning", message, "tfx setup", repairable=True)
+        return
+    # The stable copy is not out of date just because doctor is run from another clone or wheel.
+    if origin != staging.running_origin():
+        pending = [change for change in pending if change.subject != "stable copy"]
+    for change in pending:
+        yield Diagnosis(
+            change.subject, "warning", f"not done yet: {change.summary}", "tfx doctor --fix", repairable=True
+        )
+    waiting = {change.subject for change in pending}
+    if "stable copy" not in waiting:
+        yield _check_stable_copy(origin)
+    if problem := setup.path_problem():
+        yield Diagnosis("launchers", "warning", *problem)
+    elif "launchers" not in waiting:
+        yield Diagnosis("launchers", "ok", "tfx is on PATH")
+    if available.binary("claude") and "plugin" not in waiting:
+        yield Diagnosis("plugin", "ok", f"runs from {shown(plugin_store.installed()[plugin_store.PLUGIN])}")
+    if available.binary("claude") and "HUD" not in waiting:
+        ours = status_line.is_ours(claude_settings.get(status_line.KEYS))
+        theirs = Diagnosis("HUD", "note", "your own status line is shown instead", "tfx setup --status-line both")
+        yield Diagnosis("HUD", "ok", "is the status line") if ours else theirs
+
+
+def _check_stable_copy(origin: staging.Origin) -> Diagnosis:
+    origin = plugin_store.current_location(origin)
+    if (origin.path / "tfx_plugin").is_dir() and not staging.is_copy_of(origin):
+        return Diagnosis(
+            "stable copy", "warning", f"differs from the {origin.kind} at {shown(origin.path)}", "tfx update"
+        )
+    return Diagnosis("stable copy", "ok", f"{stable_copy.record()['version']}, from the {origin.kind}")
+
+
+def _check_skills(root: Path) -> Iterator[Diagnosis]:
+    found = skills.listing(root)
+    ours = {skill.name for skill in found if skill.source == "triflux"}
+    if ours:
+        yield Diagnosis("skills", "ok", f"{len(ours)} of triflux, {len(found) - len(ours)} others")
+    else:
+        yield Diagnosis("skills", "problem", "the plugin's skills are missing", "tfx update")
+    for skill in found:
+        folder = Path(skill.path).parent
+        if skill.name in ours and folder.parents[1] in (Path(paths.claude_dir()), root / ".claude"):
+            fix = f"remove that folder, or type /triflux:{skill.name}"
+            yield Diagnosis("skills", "warning", f"{shown(folder)} takes over /{skill.name}", fix)
+
+
+def _check_hooks() -> Iterator[Diagnosis]:
+    python, user = shutil.which("python3"), claude_settings.load()
+    if not (python and tools.is_at_least(python, 3, 9)):
+        yield Diagnosis("hooks", "problem", "hooks need python3 on PATH, at 3.9 or newer", "install it")
+    elif user.get("disableAllHooks"):
+        message = "disableAllHooks switches off the hooks, the band and the HUD"
+        yield Diagnosis("hooks", "warning", message, f"remove it from {shown(claude_settings.path())}")
+    else:
+        yield Diagnosis("hooks", "ok", f"run on {shown(python)}")
+    if os.environ.get("CLAUDE_CODE_EFFORT_LEVEL"):
+        yield Diagnosis("hooks", "warning", "CLAUDE_CODE_EFFORT_LEVEL overrides every subagent's effort", "unset it")
+    log = Path(paths.hook_errors_log())
+    if log.exists() and time.time() - log.stat().st_mtime < _RECENT_SECONDS and (tail := files.tail(log, 500)):
+        message = f"a hook failed recently: {tail.splitlines()[-1]}"
+        yield Diagnosis("hooks", "warning", message, f"please report it, with {shown(log)}; then delete that file")
+
+
+def try_lane(lane: str) -> Receipt:
+    """Send the lane a tiny read-only prompt, from an empty folder so that no code leaves the machine."""
+    with tempfile.TemporaryDirectory(prefix="tfx-probe-") as folder:
+        options = Options("Answer with the one word: ready", cli=lane, role="explore")
+        plan = plan_run(FlowChoice(flows.DEFAULT), options, flows.NoParams(), Path(folder))
+        record = lookup.find_run(plan.start(), Path(folder))
+        try:
+            run = wait_for_receipt(record, _PROBE_SECONDS)
+        except KeyboardInterrupt:
+            cancel_run(record)
+            raise
+        return cancel_run(record) if run.status == "running" else run

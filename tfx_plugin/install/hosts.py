@@ -13,11 +13,9 @@ from typing import Any
 from tfx_plugin.config import hosts, json_text
 from tfx_plugin.config.files import read_text
 from tfx_plugin.config.hosts import Host
-from tfx_plugin.install import user_files
-from tfx_plugin.state import locks, paths
+from tfx_plugin.install import tools, user_files
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.files import field
-from tfx_plugin.terminals.local import run_here
 
 _KEYWORD = re.compile(r"^[ \t]*(host|include)[ \t=]+([^#\n]*)", re.IGNORECASE | re.MULTILINE)
 
@@ -31,7 +29,7 @@ class Offer:
 
 
 def offers() -> list[Offer]:
-    """Those that are not in hosts.json yet."""
+    """The hosts known to ssh or Tailscale that are not in hosts.json yet."""
     known = hosts.load().by_name.values()
     found: dict[str, Offer] = {}
     for offer in (*_in_ssh_config(Path.home() / ".ssh" / "config", set()), *_in_tailscale()):
@@ -43,7 +41,7 @@ def offers() -> list[Offer]:
 def add(name: str, values: Mapping[str, object], *, as_default: bool) -> Host:
     """Set these values of a new or known host, by keys such as `ssh.user`. All else in the file stays as it is."""
     path = hosts.path()
-    with locks.hold(os.path.join(paths.private_state_dir(), "hosts.lock")):
+    with user_files.lock("hosts"):
         text = read_text(path) or ""
         known = hosts.parse(text)
         text = text if text.strip() else '{\n  "hosts": {}\n}\n'
@@ -63,7 +61,7 @@ def add(name: str, values: Mapping[str, object], *, as_default: bool) -> Host:
 
 
 def _put(text: str, keys: list[str], value: object) -> str:
-    """Under the keys as the file spells them."""
+    """Set a value, keeping the letter case of keys that are already in the file."""
     table: Any = json_text.parse(text)
     written: list[str] = []
     for key in keys:
@@ -89,7 +87,7 @@ def _in_ssh_config(path: Path, seen: set[Path]) -> Iterator[Offer]:
 
 def _in_tailscale() -> Iterator[Offer]:
     with contextlib.suppress(TfxError, ValueError):  # It is not installed, or not running.
-        peers = field(json.loads(run_here(["tailscale", "status", "--json"])), "Peer") or {}
+        peers = field(json.loads(tools.run("tailscale", "status", "--json", seconds=30)), "Peer") or {}
         for peer in peers.values():
             address, system = peer.get("DNSName", "").rstrip("."), hosts.SYSTEMS.get(peer.get("OS", "").lower())
             if address and system:  # Phones and televisions run no Claude Code.

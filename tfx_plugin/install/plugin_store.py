@@ -5,10 +5,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.hooks.staging import Origin, plugins_dir
-from tfx_plugin.install import programs
-from tfx_plugin.install.ledger import Ledger
-from tfx_plugin.state import files
+from tfx_plugin.hooks.staging import Origin
+from tfx_plugin.install import tools
+from tfx_plugin.install.changes import SetupRecord
+from tfx_plugin.state import files, paths
 from tfx_plugin.state.errors import TfxError
 
 MARKETPLACE = "triflux"
@@ -36,22 +36,24 @@ def installed() -> dict[str, Path]:
     return roots
 
 
-def as_it_is_now(origin: Origin) -> Origin:
+def current_location(origin: Origin) -> Origin:
     """A marketplace's plugin moves to a new folder with each version."""
     return origin._replace(path=installed().get(PLUGIN, origin.path)) if origin.kind == "marketplace" else origin
 
 
-def add_marketplace(claude: str, folder: Path, ledger: Ledger) -> None:
-    ledger.note_absent(*(_path(name) for name in (_MARKETPLACES, _PLUGINS, "cache", "data", "marketplaces")))
+def add_marketplace(claude: str, folder: Path, record: SetupRecord) -> None:
+    record.note_missing(*(_path(name) for name in (_MARKETPLACES, _PLUGINS, "cache", "data", "marketplaces")))
     _run(claude, "marketplace", "add", str(folder))
 
 
-def install(claude: str, plugin: str, ledger: Ledger) -> None:
-    ledger.plugins = list(dict.fromkeys([*ledger.plugins, plugin]))
-    ledger.save()
+def install(claude: str, plugin: str, record: SetupRecord) -> None:
+    record.plugins = list(dict.fromkeys([*record.plugins, plugin]))
+    record.save()
     _run(claude, "install", plugin)
     if plugin not in installed():
-        raise TfxError(f"this Claude Code did not install {plugin}", fix="run `claude update`, then this again")
+        raise TfxError(
+            f"this Claude Code did not install {plugin}", fix="run `claude update`, then run this command again"
+        )
 
 
 def uninstall(claude: str, plugin: str) -> None:
@@ -60,31 +62,31 @@ def uninstall(claude: str, plugin: str) -> None:
     shutil.rmtree(_path("cache") / MARKETPLACE / plugin.partition("@")[0], ignore_errors=True)
 
 
-def remove_marketplace(claude: str, ledger: Ledger) -> None:
+def remove_marketplace(claude: str, record: SetupRecord) -> None:
     _run(claude, "marketplace", "remove", MARKETPLACE)
     shutil.rmtree(_path("cache") / MARKETPLACE, ignore_errors=True)
     for name, entries in ((_MARKETPLACES, _read(_MARKETPLACES)), (_PLUGINS, _read(_PLUGINS).get("plugins"))):
-        if str(_path(name)) in ledger.created and not entries:
+        if str(_path(name)) in record.created and not entries:
             _path(name).unlink(missing_ok=True)
 
 
 def update(claude: str) -> None:
-    """With the user's own settings, which may name a proxy. `plugin update` alone misses a new version."""
-    programs.run(claude, "plugin", "marketplace", "update", MARKETPLACE)
+    """Update with the user's real settings, which may name a proxy. `plugin update` alone misses a new version."""
+    tools.run(claude, "plugin", "marketplace", "update", MARKETPLACE)
     for plugin in (PLUGIN, MODS):
         if plugin in installed():
-            programs.run(claude, "plugin", "update", plugin)
+            tools.run(claude, "plugin", "update", plugin)
 
 
 def _run(claude: str, *args: str) -> None:
     # These commands reformat settings.json and write to .claude.json, so they get the real store and scratch settings.
     with tempfile.TemporaryDirectory() as scratch:
-        elsewhere = {"CLAUDE_CONFIG_DIR": scratch, "CLAUDE_CODE_PLUGIN_CACHE_DIR": str(plugins_dir())}
-        programs.run(claude, "plugin", *args, env=elsewhere, cwd=scratch)
+        elsewhere = {"CLAUDE_CONFIG_DIR": scratch, "CLAUDE_CODE_PLUGIN_CACHE_DIR": paths.claude_plugins_dir()}
+        tools.run(claude, "plugin", *args, env=elsewhere, cwd=scratch)
 
 
 def _path(name: str) -> Path:
-    return plugins_dir() / name
+    return Path(paths.claude_plugins_dir(), name)
 
 
 def _read(name: str) -> dict[str, Any]:

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from tfx_plugin.config.files import read_text
 from tfx_plugin.install import user_files
-from tfx_plugin.install.changes import Plan
-from tfx_plugin.install.ledger import Ledger
+from tfx_plugin.install.changes import Plan, SetupRecord
 from tfx_plugin.install.user_files import shown
 from tfx_plugin.lanes import codex_config
 from tfx_plugin.routing.choice import candidates
@@ -59,14 +58,14 @@ def legacy_fix(name: str, available: AvailableLanes) -> str:
     return f"move the lines of [profiles.{name}] from {config} to {shown(_path(name, available))}, without that header"
 
 
-def plan_missing(plan: Plan, ledger: Ledger, available: AvailableLanes) -> None:
+def plan_missing(plan: Plan, record: SetupRecord, available: AvailableLanes) -> None:
     legacy = legacy_names(available)
     for name, default in role_table().profiles["codex"].items():
         if name in legacy:
             plan.notices.append(f"the Codex profile {name} is in the old form: {legacy_fix(name, available)}")
         elif not os.path.lexists(path := _path(name, available)):
             text = f'model = "{default.model}"\n{_EFFORT} = "{default.effort}"\n'
-            plan.add("Codex profiles", f"write {shown(path)}", partial(ledger.place, path, text))
+            plan.add("Codex profiles", f"write {shown(path)}", partial(record.place, path, text))
 
 
 def set_values(name: str, model: str | None, effort: str | None, available: AvailableLanes) -> Profile:
@@ -78,7 +77,7 @@ def set_values(name: str, model: str | None, effort: str | None, available: Avai
     if name in legacy_names(available):
         raise Misuse(f"the Codex profile {name} is in the old form", fix=legacy_fix(name, available))
     if model is not None and not re.fullmatch(r"[!-~]{1,200}", model):
-        raise Misuse(f"'{model[:200]}' is no model's id", fix="`codex debug models` lists them")
+        raise Misuse(f"'{model[:200]}' is not a valid model id", fix="`codex debug models` lists them")
     old, path = _profile(name, available), _path(name, available)
     if not (model or old.model or old.path):
         raise Misuse(f"the new profile {name} needs a model", fix="add --model")
@@ -114,7 +113,7 @@ def _names(available: AvailableLanes) -> list[str]:
 
 
 def _resolved(spelling: str, available: AvailableLanes) -> str:
-    """As a run reads the name, and in whatever letter case."""
+    """Resolve aliases as a run does, ignoring letter case."""
     name = role_table().profile_aliases.get(spelling.lower(), spelling)
     names = _names(available)
     return name if name in names else next((known for known in names if known.lower() == name.lower()), name)

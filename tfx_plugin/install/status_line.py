@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tfx_plugin.hooks import stable_copy
-from tfx_plugin.install import claude_settings, programs
-from tfx_plugin.install.changes import Plan
-from tfx_plugin.install.ledger import Ledger
+from tfx_plugin.install import claude_settings, tools
+from tfx_plugin.install.changes import Plan, SetupRecord
 from tfx_plugin.install.user_files import shown
 from tfx_plugin.state import files, paths
 
@@ -20,11 +19,11 @@ _REFRESH_SECONDS = 5
 _SYSTEM_PYTHON = "/usr/bin/python3"
 
 
-def plan_for(plan: Plan, ledger: Ledger, choice: Choice | None) -> None:
-    """Without a choice, an earlier one stands."""
+def plan_for(plan: Plan, record: SetupRecord, choice: Choice | None) -> None:
+    """Plan the status line. Without a `choice`, the user's earlier choice still applies."""
     current = claude_settings.get(KEYS)
     ours = is_ours(current)
-    theirs = (ledger.setting(KEYS) or {}).get("before") if ours else current
+    theirs = (record.setting(KEYS) or {}).get("before") if ours else current
     where = shown(claude_settings.path())
     if theirs and not ours and choice in (None, "keep"):
         if not choice:
@@ -33,11 +32,11 @@ def plan_for(plan: Plan, ledger: Ledger, choice: Choice | None) -> None:
     if theirs and choice == "keep":
         plan.add("HUD", f"put your own status line back in {where}", lambda: claude_settings.put(KEYS, theirs))
     elif not ours:
-        plan.add("HUD", f"set statusLine in {where}", lambda: ledger.change_setting(KEYS, _setting()))
-    elif _lost_its_python(current):
-        plan.add("HUD", "point statusLine at a Python that exists", lambda: _repoint(ledger, current))
+        plan.add("HUD", f"set statusLine in {where}", lambda: record.change_setting(KEYS, _setting()))
+    elif _python_is_missing(current):
+        plan.add("HUD", "point statusLine at a Python that exists", lambda: _update_python(record, current))
     if choice or not ours:
-        _plan_own_line(plan, ledger, _command(theirs) if choice == "both" else "")
+        _plan_own_line(plan, record, _command(theirs) if choice == "both" else "")
 
 
 def is_ours(setting: object) -> bool:
@@ -56,23 +55,23 @@ def _words(setting: object) -> list[str]:
         return []
 
 
-def _lost_its_python(setting: object) -> bool:
+def _python_is_missing(setting: object) -> bool:
     python = _words(setting)[0]
     return os.path.isabs(python) and not os.access(python, os.X_OK)
 
 
-def _repoint(ledger: Ledger, current: dict[str, Any]) -> None:
-    ledger.claim(KEYS)
-    ledger.change_setting(KEYS, current | {"command": _setting()["command"]})
+def _update_python(record: SetupRecord, current: dict[str, Any]) -> None:
+    record.claim(KEYS)
+    record.change_setting(KEYS, current | {"command": _setting()["command"]})
 
 
-def _plan_own_line(plan: Plan, ledger: Ledger, command: str) -> None:
+def _plan_own_line(plan: Plan, record: SetupRecord, command: str) -> None:
     path = Path(paths.own_status_line())
     if files.read_json(str(path)).get("command", "") == command:
         return
     if command:
         content = json.dumps({"command": command})
-        plan.add("HUD", "show your own status line with the HUD", lambda: ledger.place(path, content))
+        plan.add("HUD", "show your own status line with the HUD", lambda: record.place(path, content))
     else:
         plan.add("HUD", "stop showing another status line with the HUD", path.unlink)
 
@@ -95,7 +94,7 @@ def _script() -> str:
 
 
 def _python() -> str:
-    """Never the one on PATH, which may be a version manager's slow shim, as the system's is on macOS."""
-    if sys.platform == "linux" and programs.is_at_least(_SYSTEM_PYTHON, 3, 9):
+    """The Python for the HUD. The one on PATH may be a version manager's slow shim, and so is the system's on macOS."""
+    if sys.platform == "linux" and tools.is_at_least(_SYSTEM_PYTHON, 3, 9):
         return _SYSTEM_PYTHON
     return os.path.realpath(sys.executable)

@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 import time
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from tfx_plugin.state import paths
@@ -12,16 +13,16 @@ from tfx_plugin.state.errors import Misuse
 
 
 def rewrite(path: Path, text: str) -> None:
-    """A byte order mark stays."""
+    """Replace a file's text, keeping its byte order mark if it has one."""
     marked = path.exists() and path.read_bytes().startswith(codecs.BOM_UTF8)
     replace_bytes(path, text.encode("utf-8-sig" if marked else "utf-8"))
 
 
 def replace_bytes(path: Path, content: bytes) -> None:
-    """In one step, but for a hard-linked file. A link stays a link, and the file keeps its mode."""
+    """Replace a file atomically, unless it is hard-linked. Symbolic links and the file's mode are kept."""
     require_writable(path)
     real = path.resolve()
-    if real.exists() and real.stat().st_nlink > 1:  # A rename would part it from its other names.
+    if real.exists() and real.stat().st_nlink > 1:  # A rename would break the hard links.
         with real.open("r+b") as file:
             file.write(content)
             file.truncate()
@@ -50,6 +51,13 @@ def back_up(path: Path, *, follow_links: bool = True) -> Path:
 
 
 def shown(path: Path | str) -> str:
-    """A path as people write it."""
+    """A path for display, with `~` for the home folder."""
     path = Path(path)
     return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)
+
+
+def lock(name: str) -> AbstractContextManager[object]:
+    """A lock in the state folder, so that two tfx commands do not edit the same files at once."""
+    from filelock import FileLock
+
+    return FileLock(Path(paths.private_state_dir(), f"{name}.lock"))

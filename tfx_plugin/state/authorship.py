@@ -45,7 +45,10 @@ def fingerprint(text: bytes | None) -> str:
 
 
 def note_edit(path: str, before: bytes | None, after: bytes | None, vendors: Collection[str], *, began: float) -> None:
-    """A mark from before the edit `began` must have been reverted to be made again, so its old maker loses it."""
+    """Record an edit.
+
+    A change recorded before `began` must have been reverted to be made again, so its earlier author loses it.
+    """
     marks = dict.fromkeys(_marks(before, after), time.time())
 
     def change(record: dict[str, Any]) -> None:
@@ -109,7 +112,7 @@ def _marks_at_origin(text: bytes | None) -> dict[str, Any]:
 
 
 def _marks(before: bytes | None, after: bytes | None) -> list[str]:
-    """The partings come last, where a limit spares them: they outlast any rewording."""
+    """The marks for removals come last, where the size limit keeps them, since they survive any rewording."""
     old, new = _pairs(before), _pairs(after)
     return [*(f"+{pair:x}" for pair in sorted(new - old)), *(f"-{pair:x}" for pair in sorted(old - new))]
 
@@ -122,7 +125,7 @@ def _pairs(text: bytes | None) -> set[int]:
     for index in range(1, len(lines)):
         pair = zlib.crc32(lines[index - 1] + b"\n" + lines[index])
         times[pair] = times.get(pair, 0) + 1
-    # Each repeat of a pair is one of its own.
+    # Each repetition of a pair gets a mark of its own.
     return {pair + (repeat << 32) for pair, count in times.items() for repeat in range(count)}
 
 

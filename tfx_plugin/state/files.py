@@ -26,7 +26,7 @@ def write_json(path: str, value: object) -> None:
 
 
 def try_write_json(path: str, value: object) -> bool:
-    """For what is not worth a failure: a read-only home or a full disk gives False."""
+    """Write a file that is not essential. Returns False if the home folder is read-only or the disk is full."""
     try:
         write_json(path, value)
     except OSError:
@@ -102,6 +102,6 @@ def tail(path: Path, limit: int) -> str:
 
 
 def last_lines(path: Path, limit: int) -> str:
-    """Like `tail`, but without the stump of a line that the limit has cut."""
+    """Like `tail`, but without a first line that the limit has cut short."""
     text = tail(path, limit)
     return (text.partition("\n")[2] or text) if head(path, limit)[1] else text

@@ -35,6 +35,10 @@ def claude_json(env: Mapping[str, str] = os.environ) -> str:
     return os.path.join(env.get("CLAUDE_CONFIG_DIR") or _home(env), ".claude.json")
 
 
+def claude_plugins_dir() -> str:
+    return os.environ.get("CLAUDE_CODE_PLUGIN_CACHE_DIR") or os.path.join(claude_dir(), "plugins")
+
+
 def _home(env: Mapping[str, str]) -> str:
     # On Windows the CLIs go by USERPROFILE, whatever a shell has put in HOME.
     return (not system.IS_WINDOWS and env.get("HOME")) or os.path.expanduser("~")

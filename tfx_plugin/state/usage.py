@@ -36,7 +36,7 @@ class Window:
 
     @property
     def ends_at(self) -> float:
-        """When the figure stops saying anything."""
+        """When the figure expires."""
         return self.resets_at or self.seen_at + _LIFE_WITHOUT_RESET
 
     def is_stale(self, now: float) -> bool:
@@ -155,7 +155,7 @@ def windows(lane: str) -> list[Window]:
 
 
 def record_windows(lane: str, seen: Sequence[Window]) -> list[Window]:
-    """Keep the latest sighting of each window, and return those that have not reset."""
+    """Keep the latest reading of each window, and return those that have not reset."""
     path = _path("windows", lane)
     stored = files.read_json(path)
     read_to = None
@@ -165,7 +165,7 @@ def record_windows(lane: str, seen: Sequence[Window]) -> list[Window]:
     now = time.time()
     latest: dict[str, Window] = {}
     for window in (*_decode(stored.get("windows")), *seen):
-        # A sighting dated in the future, from before the clock was put back, would outrank every true one.
+        # A reading dated in the future, from before the clock was set back, would outrank every real one.
         if latest.get(window.name, window).seen_at <= window.seen_at <= now + _CLOCK_SLACK:
             latest[window.name] = window
     record = {"windows": [vars(window) for window in latest.values()], "read_to": read_to}

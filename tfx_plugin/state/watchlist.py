@@ -49,7 +49,7 @@ def running() -> list[dict[str, Any]]:
 def entries() -> list[dict[str, Any]]:
     found = {}
     for run_id in _ids("running"):
-        # Life first: a supervisor writes its last status before it lets go of the lock.
+        # Check the lock first: a supervisor writes its final status before it releases the lock.
         status = "running" if is_alive(run_id) else "lost"
         if entry := _read("running", run_id):
             found[run_id] = {**entry, "status": status}
@@ -63,7 +63,10 @@ def drop(run_id: str) -> None:
 
 
 def first_mention(run_id: str, status: str) -> bool:
-    """True once for each status of a run. Never where that cannot be noted, or a hook would say it at every turn."""
+    """True once for each status of a run.
+
+    False if that cannot be saved, or a hook would repeat itself at every turn.
+    """
     try:
         open(os.path.join(paths.run_dir(run_id), f"mentioned-{status}"), "x").close()
     except OSError:

@@ -1,1 +1,1 @@
-"""The advisor loop. `rules` decides, `store` remembers, and `typed` and `turns` answer the hooks."""
+"""The advisor loop. `rules` decides what happens next, `store` saves it, and `commands` and `turns` are its hooks."""

@@ -13,7 +13,7 @@ DEFAULT_NAME = "ANCHOR.md"
 MAX_CHARACTERS = 8000
 _DEFAULTS = {"kind": "mission", "check": "", "rounds": "30", "hours": "72"}
 _HEADER = re.compile(r"---+[ \t]*\n(.*?)^[ \t]*---+[ \t]*$", re.DOTALL | re.MULTILINE)
-_STRAY_SETTING = re.compile(rf"^[ \t]*({'|'.join(_DEFAULTS)})[ \t]*:", re.IGNORECASE | re.MULTILINE)
+_MISPLACED_SETTING = re.compile(rf"^[ \t]*({'|'.join(_DEFAULTS)})[ \t]*:", re.IGNORECASE | re.MULTILINE)
 _WRAPPED = re.compile(r"""(["'`])((?:(?!\1).)*)\1""")
 
 
@@ -48,8 +48,8 @@ def parse(source: str) -> Anchor:
     header = _HEADER.match(source)
     given, text = (_settings(header[1]), source[header.end() :].strip()) if header else ({}, source)
     if not text:
-        raise Misuse("the anchor says nothing", fix="write what the loop is for, or use /tfx-loop define-mission")
-    for name in _STRAY_SETTING.findall(text):
+        raise Misuse("the anchor is empty", fix="write what the loop is for, or use /tfx-loop define-mission")
+    for name in _MISPLACED_SETTING.findall(text):
         if name.lower() not in given:
             fix = "put it between two `---` lines at the very top, or reword it if it is prose"
             raise Misuse(f"the anchor's `{name}:` line is outside its settings", fix=fix)

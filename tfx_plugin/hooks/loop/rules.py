@@ -1,11 +1,11 @@
-"""What a loop does next. Pure: each function takes a loop and gives the next one."""
+"""The rules for what a loop does next. These are pure functions from one loop state to the next."""
 
 from __future__ import annotations
 
 import re
 from typing import Literal, NamedTuple
 
-MAX_FAULTS = 2
+MAX_MISSING_VERDICTS = 2
 MAX_IDLE_ROUNDS = 3
 LIVE = ("on", "paused")
 FINAL = ("done", "capped")
@@ -13,7 +13,7 @@ _VERDICT = re.compile(r"\W*verdict\W+(done|continue)\W*", re.IGNORECASE)
 
 Status = Literal["on", "paused", "off", "done", "capped"]
 Demand = Literal["advisor", "check", "recap"]
-"""What the agent is sent to do in place of stopping."""
+"""What the agent is told to do instead of stopping."""
 
 
 class Loop(NamedTuple):
@@ -21,7 +21,7 @@ class Loop(NamedTuple):
     deadline: float
     status: Status = "on"
     phase: Literal["working", "asked", "briefed", "cleared"] = "working"
-    """asked: the advisor is due. briefed: it has been called. cleared: it has nothing left on `tree`."""
+    """asked: the agent must call the advisor. briefed: it has done so. cleared: the advisor approved `tree`."""
     round: int = 0
     tree: str = ""
     """The tree's stamp when the advisor was last asked."""
@@ -29,7 +29,7 @@ class Loop(NamedTuple):
     idle: int = 0
     waiting: bool = False
     why: str = ""
-    """Why it is not on; or, while it is, the error that ended its turn."""
+    """Why the loop is not on or, while it is on, the error that ended its turn."""
 
 
 class Facts(NamedTuple):
@@ -49,8 +49,10 @@ def at_stop(loop: Loop, facts: Facts) -> tuple[Loop, Demand | None]:
         return loop, None
     if expects_advice(loop):
         loop = loop._replace(faults=loop.faults + 1)
-        if loop.faults >= MAX_FAULTS:
-            return loop._replace(status="paused", why=f"the advisor gave no verdict {MAX_FAULTS} times in a row"), None
+        if loop.faults >= MAX_MISSING_VERDICTS:
+            return loop._replace(
+                status="paused", why=f"the advisor gave no verdict {MAX_MISSING_VERDICTS} times in a row"
+            ), None
         return loop._replace(phase="asked", tree=facts.tree), "advisor"
     return _after_advice(loop, facts)
 
@@ -86,7 +88,10 @@ def briefed(loop: Loop) -> Loop:
 
 
 def advised(loop: Loop, advice: str) -> Loop:
-    """Advice whose last line is no verdict changes nothing, so the next stop counts it as a fault."""
+    """Apply the advisor's verdict.
+
+    Without one on the last line nothing changes, and the next stop counts it as missing.
+    """
     verdict = _VERDICT.fullmatch(advice.strip().rpartition("\n")[2])
     # Not briefed: the agent has resumed an earlier advisor, in words of its own.
     if not verdict or (loop.status, loop.phase) != ("on", "briefed"):
@@ -98,7 +103,7 @@ def switched_off(loop: Loop) -> Loop:
     return loop._replace(status="off", why="") if loop.status in LIVE else loop
 
 
-def woken(loop: Loop, now: float) -> Loop:
+def resumed(loop: Loop, now: float) -> Loop:
     if loop.status in FINAL:
         return loop
     return at_time(Loop(loop.max_rounds, loop.deadline, round=loop.round), now)

@@ -7,16 +7,20 @@ import os
 import stat
 from collections.abc import Iterator
 
-from tfx_plugin.hooks import git
+from tfx_plugin.git.runner import GitFailed, read_git
 
 
 def root_of(folder: str) -> str:
-    return os.fsdecode(git.read(folder, "rev-parse", "--show-toplevel")).removesuffix("\n")
+    try:
+        return os.fsdecode(read_git(folder, "rev-parse", "--show-toplevel")).removesuffix("\n")
+    except GitFailed as error:
+        fix = "run `git init` if there is no repository, or fix the error that git reports"
+        raise GitFailed(error.message, fix=fix) from None
 
 
 def statuses(folder: str) -> Iterator[tuple[str, os.stat_result]]:
     """Each file that is there, tracked or not, those of submodules and nested repositories included."""
-    names = os.fsdecode(git.read(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")).split("\0")
+    names = os.fsdecode(read_git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")).split("\0")
     for path in (os.path.join(folder, name.rstrip("/")) for name in sorted(set(names)) if name):
         try:
             status = os.lstat(path)
@@ -29,7 +33,7 @@ def statuses(folder: str) -> Iterator[tuple[str, os.stat_result]]:
 
 
 def stamp(root: str) -> str:
-    """It has each file's change time, which no program can set back, so an edit cannot keep the stamp."""
+    """A hash of the tree's file metadata. It includes each ctime, which programs cannot set, so any edit changes it."""
     digest = hashlib.sha256()
     for path, s in statuses(root):
         digest.update(os.fsencode(f"{path}\0{s.st_ctime_ns} {s.st_mtime_ns} {s.st_size} {s.st_mode} {s.st_ino}\0"))

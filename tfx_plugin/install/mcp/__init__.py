@@ -1,5 +1,5 @@
-"""One registry of MCP servers, kept in step with each CLI's own settings."""
+"""One registry of MCP servers, synchronised with each CLI's own settings."""
 
-from tfx_plugin.install.mcp.placing import drift, remove_managed
+from tfx_plugin.install.mcp.sync import drift, remove_managed
 
 __all__ = ["drift", "remove_managed"]

@@ -9,9 +9,12 @@ from typing import Any
 
 from tfx_plugin.config import json_text
 from tfx_plugin.config.files import read_text
-from tfx_plugin.install.mcp import secrets
-from tfx_plugin.state import paths
-from tfx_plugin.state.errors import Misuse
+from tfx_plugin.git import secrets
+from tfx_plugin.hooks import stable_copy, staging
+from tfx_plugin.runs import process
+from tfx_plugin.runs.run import PARENT_JOBS
+from tfx_plugin.state import paths, system
+from tfx_plugin.state.errors import Misuse, TfxError
 
 TARGETS = ("codex", "claude", "gemini", "antigravity")
 """The CLIs whose MCP settings triflux can edit."""
@@ -19,6 +22,15 @@ TARGETS = ("codex", "claude", "gemini", "antigravity")
 _SCHEMA = Path(__file__).with_name("schema.json")
 _EMPTY = '{\n  "version": 1,\n  "servers": {}\n}\n'
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")
+
+_FOLDER_VARIABLES = (
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_STATE_HOME",
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "GEMINI_CLI_HOME",
+)
 
 
 @dataclass(frozen=True)
@@ -90,7 +102,7 @@ def _server(name: str, fields: dict[str, Any], denied: set[str]) -> Server:
 
 
 def _validate(document: dict[str, Any], source: str) -> None:
-    """No message repeats a value, which could be a secret."""
+    """Validate the registry. Error messages never repeat a value, since it could be a secret."""
     import jsonschema
 
     validator = jsonschema.Draft202012Validator(json.loads(_SCHEMA.read_bytes()))
@@ -101,10 +113,33 @@ def _validate(document: dict[str, Any], source: str) -> None:
     for name, fields in document["servers"].items():
         server = _server(name, fields, set())
         literals = [f"{key}: {header.text}" for key, header in server.headers.items() if not header.variable]
-        if secrets.is_in([name, server.url or "", *server.argv, *literals, *server.variables]):
+        if secrets.arguments_hold_secret([name, server.url or "", *server.argv, *literals, *server.variables]):
             raise Misuse(
-                f"{source} seems to hold a secret" + ("" if secrets.is_in([name]) else f" in {name}"),
+                f"{source} seems to hold a secret" + ("" if secrets.arguments_hold_secret([name]) else f" in {name}"),
                 fix="export it as a variable, and give only that variable's name: see `tfx mcp add --help`",
             )
         if not _NAME.fullmatch(name):
             raise Misuse(f"{source} has a name that a CLI would refuse", fix="use up to 64 letters, digits, - and _")
+
+
+def hub_command() -> list[str]:
+    """The command that starts triflux's MCP server.
+
+    It uses a path that survives updates, since another `tfx` may come first on PATH.
+    """
+    origin = staging.running_origin()
+    if not stable_copy.record() and origin.kind != "clone":
+        raise TfxError(
+            "triflux is not installed at a stable path yet", fix="run `tfx setup`, then run this command again"
+        )
+    root = stable_copy.folder() if stable_copy.record() else origin.path
+    return [str(Path(root, "bin", "tfx.cmd" if system.IS_WINDOWS else "tfx")), "hub", "stdio"]
+
+
+def hub_variables() -> list[str]:
+    """The variables set here that change triflux's folders or settings.
+
+    Codex passes on only the variables that it is told to.
+    """
+    names = {name for name, value in process.inherited_env().items() if value} - {PARENT_JOBS}
+    return sorted(name for name in names if name in _FOLDER_VARIABLES or name.startswith("TFX_"))

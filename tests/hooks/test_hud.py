@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 from rig.home import PROJECT, until
 from rig.session import DAY, HOUR, hud, iso, rollout, status, token_count
 from tfx_plugin.hooks import hud as status_line
-from tfx_plugin.hooks import rows
 from tfx_plugin.state import locks, paths, usage, watchlist
 
 ROW = "c 5h 31% 2h05m · 1w 55% 3d04h · ctx 49% · $0.42"
@@ -81,7 +80,13 @@ def test_whatever_is_sent_the_row_fits_and_has_no_nan(percent, reset, context, c
 
 
 def test_width_is_counted_in_cells():
-    assert [rows.width(text) for text in ("한글", "\u1112\u1161\u11ab", "e\u0301", "🙂", "❤\ufe0f")] == [4, 2, 1, 2, 2]
+    assert [status_line.width(text) for text in ("한글", "\u1112\u1161\u11ab", "e\u0301", "🙂", "❤\ufe0f")] == [
+        4,
+        2,
+        1,
+        2,
+        2,
+    ]
 
 
 def test_old_figures_show_their_age_and_an_idle_session_does_not_bring_them_back():
@@ -125,7 +130,7 @@ def test_the_users_own_status_line_gets_the_same_input_and_cannot_hold_ours_up(t
     assert hud(home, payload) == [json.dumps(payload), "\ufffd", ROW]
 
     home.write(paths.own_status_line(), json.dumps({"command": "echo mine; sleep 600 | cat"}))
-    with mock.patch("tfx_plugin.hooks.own_status_line.TIMEOUT_SECONDS", 1):
+    with mock.patch("tfx_plugin.hooks.hud.OWN_LINE_TIMEOUT_SECONDS", 1):
         assert status_line.answer(json.dumps(payload).encode()).startswith("mine\n\x1b[1mc ")
     assert tfx.leaves_no_process()
 

@@ -9,7 +9,7 @@ import pytest
 
 from rig.home import PROJECT
 from rig.session import DAY, HOOKS, HUD, event, hook, hook_command, hud, iso, rollout, status, token_count
-from tfx_plugin.hooks import effort, guest
+from tfx_plugin.hooks import effort, protocol
 from tfx_plugin.state import paths, usage, watchlist
 
 CACHE = ".claude/cache/triflux"
@@ -159,7 +159,7 @@ def test_hooks_and_hud_work_in_an_ascii_locale_and_a_home_that_cannot_be_written
 @pytest.mark.parametrize(
     "damage", ['{"wind', '{"windows": [1, {"seen_at": 1}], "until": [], "pid": "", "effort": 1, "hud": {"hide": 3}}']
 )
-def test_a_corrupt_cache_mends_itself(tfx, home, damage):
+def test_a_corrupt_cache_is_replaced(tfx, home, damage):
     tfx.configure("[hud]\n")
     tfx("hud", stdin=json.dumps(status()))
     hook(home, "SessionStart")
@@ -179,7 +179,7 @@ def test_a_missing_script_or_module_blocks_nothing(home):
     for name in HOOKS:
         assert home.run("sh", "-c", hook_command(name), env={"CLAUDE_PLUGIN_ROOT": str(root)}).returncode == 0
 
-    for part in ("hooks", "tfx_plugin/hooks", "tfx_plugin/state"):
+    for part in ("hooks", "tfx_plugin/git", "tfx_plugin/hooks", "tfx_plugin/state"):
         shutil.copytree(PROJECT / part, root / part, ignore=shutil.ignore_patterns("lifecycle.*"))
     done = home.run("sh", "-c", hook_command("Stop"), stdin=event("Stop"), env={"CLAUDE_PLUGIN_ROOT": str(root)})
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
@@ -191,5 +191,5 @@ def test_the_error_log_is_bounded(home):
         try:
             raise ValueError("x" * 100_000)
         except ValueError:
-            guest.log_crash()
+            protocol.log_crash()
     assert 0 < (home.state / "hook-errors.log").stat().st_size < 70_000

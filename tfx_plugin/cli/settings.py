@@ -1,11 +1,13 @@
-"""Commands on Codex's profiles."""
+"""Commands that change settings: the Codex profiles, and the approval of a project's commands."""
 
 from pathlib import Path
 
 import click
 
-from tfx_plugin.cli.output import Command, Output, style
+from tfx_plugin.cli import options
+from tfx_plugin.cli.output import Command, Output, command, style
 from tfx_plugin.config import settings
+from tfx_plugin.config.project import save_approval
 from tfx_plugin.git.command import find_root
 from tfx_plugin.install import profiles
 from tfx_plugin.install.profiles import Profile
@@ -44,7 +46,7 @@ def show(name: str) -> Output:
 @profile.command("set", cls=Command)
 @click.argument("name")
 @click.option("--model", help="A model's id, as `codex debug models` lists them.")
-@click.option("--effort", type=_EFFORTS, help="How hard it thinks.")
+@click.option("--effort", type=_EFFORTS, help="The reasoning effort.")
 def set_profile(name: str, model: str | None, effort: str | None) -> Output:
     """Change a profile, or add one. The rest of its file stays as it is."""
     if model is None and effort is None:
@@ -76,3 +78,19 @@ def _text(found: Profile) -> str:
     }
     lines = (f"  {style(label.ljust(6), dim=True)}  {printable(value)}" for label, value in rows.items())
     return "\n".join([style(found.name, bold=True), *lines])
+
+
+@command()
+def approve() -> Output:
+    """Allow the commands in this project's .triflux/config.toml to run: its check and its worktree setup.
+
+    They run with your rights, so read them first. An approval holds until the command's text changes.
+    """
+    root = find_root(options.here())
+    project = settings.load(root)
+    commands = [text for text in (project.project_check, project.worktree_setup) if text]
+    if not commands:
+        raise Misuse(f"{settings.project_path(root)} names no command", fix='add one, such as: check = "pytest -q"')
+    for text in commands:
+        save_approval(root, text)
+    return Output({"approved": commands}, "\n".join(printable(f"Approved for {root}: {text}") for text in commands))

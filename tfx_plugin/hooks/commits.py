@@ -1,10 +1,21 @@
-"""What a shell command is about to commit, as far as its words tell. None of it has run yet."""
+"""Working out what a shell command will commit, and warning of model-written changes that are unreviewed."""
 
 from __future__ import annotations
 
 import os
 import shlex
 from collections.abc import Iterator
+
+from tfx_plugin.git.runner import read_blobs, repository_top, try_read_git
+from tfx_plugin.state import authorship
+from tfx_plugin.state.files import field
+from tfx_plugin.state.text import one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_SHOWN = 5
 
 _SEPARATORS = "();|&\n"
 _SHORT_WITH_VALUE = "mFCct"
@@ -27,6 +38,52 @@ class Commit:
         """The same for new files."""
 
 
+def before_commit(event: dict[str, Any]) -> dict[str, Any] | None:
+    commit = commit_in(event)
+    if not (commit and (names := _to_mention(commit))):
+        return None
+    shown = ", ".join(one_line(name, 100) for name in names[:_SHOWN])
+    more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
+    text = (
+        f"triflux: this commit has model-written changes that no other vendor has reviewed: {shown}{more}. "
+        "Once it is made, `tfx review --commit HEAD` reviews it."
+    )
+    # With no `permissionDecision`, the user's rules still apply.
+    return {"systemMessage": text, "hookSpecificOutput": {"hookEventName": "PreToolUse", "additionalContext": text}}
+
+
+def _to_mention(commit: Commit) -> list[str]:
+    if not (os.path.isdir(commit.folder) and (root := repository_top(os.path.realpath(commit.folder)))):
+        return []
+    staged = _names(root, "diff", "--cached", "--name-only", "--no-renames", "--", *commit.only)
+    added = _listed(commit.folder, "--modified", commit.tracked) | _listed(commit.folder, "--others", commit.untracked)
+    if not (known := [name for name in sorted(staged | added) if authorship.is_known(os.path.join(root, name))]):
+        return []
+    blobs = read_blobs(root, [f"HEAD:{name}" for name in known] + [f":0:{name}" for name in known if name not in added])
+    found = {}
+    for name in known:
+        path = os.path.join(root, name)
+        after = authorship.content(path) if name in added else blobs.get(f":0:{name}")
+        if authorship.is_unreviewed(path, blobs.get(f"HEAD:{name}"), after):
+            found[name] = after
+    # This comes last, so that a hook that times out does not mark a file as already mentioned.
+    return [name for name, text in found.items() if authorship.first_mention(os.path.join(root, name), text)]
+
+
+def _listed(folder: str, kind: str, specs: list[str]) -> set[str]:
+    return _names(folder, "ls-files", "--full-name", "--exclude-standard", kind, "--", *specs) if specs else set()
+
+
+def _names(folder: str, verb: str, *args: str) -> set[str]:
+    return {os.fsdecode(name) for name in (try_read_git(folder, verb, "-z", *args) or b"").split(b"\0") if name}
+
+
+def commit_in(event: dict[str, Any]) -> Commit | None:
+    """What a Bash call is about to commit, judging by its words alone. None of the command has run yet."""
+    line = field(event, "tool_input", "command")
+    return first_commit(line, event.get("cwd", "")) if isinstance(line, str) else None
+
+
 def first_commit(line: str, cwd: str) -> Commit | None:
     tracked: list[str] = []
     untracked: list[str] = []
@@ -46,7 +103,7 @@ def first_commit(line: str, cwd: str) -> Commit | None:
 
 
 def _git_calls(line: str, cwd: str) -> Iterator[tuple[str, str, list[str]]]:
-    """The folder, verb and further words of each."""
+    """The folder, subcommand and remaining arguments of each git command in the line."""
     for words in _commands(line):
         while words and "=" in words[0]:
             del words[0]

@@ -7,7 +7,8 @@ import pytest
 from rig.host import install_plugin
 from rig.replies import Call, Shell, Write
 from rig.session import event, hook
-from tfx_plugin.hooks import dispatch, git, unreviewed
+from tfx_plugin.git.runner import read_blobs
+from tfx_plugin.hooks import commits, dispatch
 from tfx_plugin.runs import authors
 from tfx_plugin.state import authorship
 
@@ -20,7 +21,7 @@ def written(home, name, text):
 
 
 def mentioned(home, command="git commit -am x"):
-    reply = unreviewed.before_commit({"cwd": str(home.repo), "tool_input": {"command": command}})
+    reply = commits.before_commit({"cwd": str(home.repo), "tool_input": {"command": command}})
     return reply["systemMessage"].partition("reviewed: ")[2].partition(". Once")[0] if reply else ""
 
 
@@ -96,7 +97,7 @@ def test_another_vendors_review_holds_until_the_next_edit_and_each_content_is_me
 def test_one_call_reads_many_files_past_folders_and_missing_ones(home):
     home.commit({"a": "blob 3\n\n", "sub/empty": "", "새 1": "last"})
     names = ["HEAD:gone 2", "HEAD:a", "HEAD:sub", "HEAD:two\nlines", ":0:sub/empty", "HEAD:새 1"]
-    assert git.blobs(str(home.repo), names) == {"HEAD:a": b"blob 3\n\n", ":0:sub/empty": b"", "HEAD:새 1": b"last"}
+    assert read_blobs(str(home.repo), names) == {"HEAD:a": b"blob 3\n\n", ":0:sub/empty": b"", "HEAD:새 1": b"last"}
 
 
 def test_the_hook_decides_nothing_and_leaves_the_index_alone(home):
@@ -115,8 +116,8 @@ def test_the_hook_decides_nothing_and_leaves_the_index_alone(home):
 def test_several_handlers_give_one_answer_though_one_crashes(home, monkeypatch):
     for name, decision in (("first", "deny"), ("second", "ask")):
         reply = {"systemMessage": name, "hookSpecificOutput": {"permissionDecision": decision, "reason": name}}
-        monkeypatch.setattr(unreviewed, name, lambda _, reply=reply: reply, raising=False)
-    monkeypatch.setattr(dispatch, "HANDLERS", [("Stop", (), "unreviewed", name) for name in ("first", "no", "second")])
+        monkeypatch.setattr(commits, name, lambda _, reply=reply: reply, raising=False)
+    monkeypatch.setattr(dispatch, "HANDLERS", [("Stop", (), "commits", name) for name in ("first", "no", "second")])
     assert json.loads(dispatch.answer(event("Stop").encode())) == {
         "systemMessage": "first\nsecond",
         "hookSpecificOutput": {"permissionDecision": "deny", "reason": "first\nsecond"},

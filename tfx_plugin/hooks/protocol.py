@@ -1,4 +1,7 @@
-"""The manners of a process that Claude Code starts: it takes any input, and no failure of its own gets out."""
+"""Reading the event that Claude Code sends to a hook, and writing the reply.
+
+Any input is accepted, and a crash is logged without disturbing the session.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,7 @@ import os
 import sys
 
 from tfx_plugin.state import paths
+from tfx_plugin.state.files import field
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,7 +35,7 @@ def serve(answer: Callable[[bytes], str]) -> NoReturn:
 
 
 def parse(data: bytes) -> dict[str, Any]:
-    """The object that Claude Code sent; empty for junk."""
+    """The JSON object that Claude Code sent, or an empty one for invalid input."""
     try:
         value = json.loads(data)
     except (ValueError, RecursionError):
@@ -40,7 +44,7 @@ def parse(data: bytes) -> dict[str, Any]:
 
 
 def log_crash() -> None:
-    """Note the exception at hand for `tfx doctor`. A full log starts anew."""
+    """Log the current exception for `tfx doctor`. A full log is emptied first."""
     import contextlib
     import time
     import traceback
@@ -52,3 +56,13 @@ def log_crash() -> None:
             if log.tell() > _LOG_BYTES:
                 log.truncate(0)
             log.write(entry)
+
+
+def edited_path(event: dict[str, Any]) -> str | None:
+    name = field(event, "tool_input", "file_path") or field(event, "tool_input", "notebook_path")
+    return os.path.realpath(os.path.join(event.get("cwd", ""), name)) if isinstance(name, str) else None
+
+
+def deny(reason: str) -> dict[str, Any]:
+    decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}

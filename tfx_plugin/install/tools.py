@@ -1,4 +1,4 @@
-"""Running the short commands that the installation needs."""
+"""Running other tools during installation, outside any project, and reading their versions."""
 
 import re
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from tfx_plugin.state.errors import TfxError
 
 
 def run(*argv: str, env: Mapping[str, str] | None = None, cwd: str = "/", stdin: str = "", seconds: float = 600) -> str:
-    """What the command printed. It starts in no project, so that none has a say."""
+    """Run a command and return its output. It runs outside any project, so that project settings cannot affect it."""
     return programs.output(argv, cwd=cwd, env=process.inherited_env() | dict(env or {}), stdin=stdin, seconds=seconds)
 
 

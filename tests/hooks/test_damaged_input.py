@@ -61,7 +61,7 @@ def test_every_hook_answers_and_only_what_it_cannot_do_without_is_logged(tfx, ho
         answer = json.loads(dispatch.answer(json.dumps(sent).encode()) or "{}")
         assert has_loop or not {"decision", "continue"} & answer.keys()
         if is_usable(sent):
-            assert (dispatch.alarm(json.dumps(sent).encode()), errors.exists()) == ("", False)
+            assert (dispatch.wake_up(json.dumps(sent).encode()), errors.exists()) == ("", False)
         errors.unlink(missing_ok=True)
 
     survives()

@@ -27,7 +27,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, saved):
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
-        (" \n", "says nothing"),
+        (" \n", "is empty"),
         ("# Title\n" + CLEAN, "outside its settings"),
         ("---\ncheck: make\nGoal", "outside its settings"),
         (CLEAN.replace("check", "chek"), "unknown or repeated"),

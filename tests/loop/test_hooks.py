@@ -260,5 +260,5 @@ def test_without_a_loop_the_stop_hook_imports_none_of_it(home):
         stdin=event("Stop"),
         env={"CLAUDE_PLUGIN_ROOT": str(PROJECT)},
     )
-    assert "session.lifecycle" in done.stderr
-    assert "session.loop" not in done.stderr
+    assert "hooks.lifecycle" in done.stderr
+    assert "hooks.loop" not in done.stderr

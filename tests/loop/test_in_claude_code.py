@@ -75,7 +75,7 @@ def test_a_mission_through_two_rounds_and_a_compaction_to_its_recap(tfx, home, m
     ]  # fmt: skip
     assert not (home.repo / "swapped").exists()
     claude.type("/tfx-loop on")
-    claude.shows("ended for good")
+    claude.shows("cannot be resumed")
     assert not (home.state / "hook-errors.log").exists()
 
 

@@ -26,7 +26,7 @@ class BaseRef:
         return commits.resolve(self.root, self._ref)
 
     def catch_up(self) -> str:
-        """Take in the tree as it is now, uncommitted and untracked files included."""
+        """Commit the working tree as it is now to this ref, including uncommitted and untracked files."""
         with commits.staged_working_tree(self.root) as (tree, _):
             return self._advance(tree)
 
@@ -43,7 +43,7 @@ class BaseRef:
             if merged.commit is None:
                 return merged
             # Git would silently overwrite an ignored file.
-            if in_the_way := self._unseen_in_the_way(now, merged.commit):
+            if in_the_way := self._ignored_files_in_the_way(now, merged.commit):
                 return Merged(None, in_the_way)
             modified = commits.differing(self.root, now, merged.commit, "--diff-filter=M")
             modes = {name: os.lstat(self.root / name).st_mode for name in modified if os.path.lexists(self.root / name)}
@@ -66,30 +66,30 @@ class BaseRef:
 
     def _write_files(self, now: str, landed: str, index: Path) -> None:
         switch = ("-m", "-u", "--no-recurse-submodules", now, landed)
-        # A refusal over a file that the user has just edited must not lead to putting that file back.
+        # The dry run is outside the `try`: if git refuses because the user just edited a file, that edit must stay.
         git(self.root, "read-tree", "--dry-run", *switch, index=index)
         try:
             git(self.root, "read-tree", *switch, index=index)
         except GitFailed:
-            self._put_back(now, landed, index)
+            self._restore_files(now, landed, index)
             raise
 
-    def _put_back(self, now: str, landed: str, index: Path) -> None:
-        """Git leaves a file that it could not write cut short, which would pass for the user's own edit."""
+    def _restore_files(self, now: str, landed: str, index: Path) -> None:
+        """Undo a failed write. Git leaves such a file truncated, which would look like the user's own edit."""
         for name in commits.differing(self.root, now, landed, "--diff-filter=A"):
             with contextlib.suppress(OSError):
                 (self.root / name).unlink()
         others = commits.differing(self.root, now, landed, "--diff-filter=a")
         feed_git(self.root, join_paths(others), "checkout-index", "--force", "-z", "--stdin", index=index)
 
-    def _unseen_in_the_way(self, now: str, landed: str) -> list[str]:
-        leaving = {self.root / name for name in commits.differing(self.root, now, landed, "--diff-filter=D")}
+    def _ignored_files_in_the_way(self, now: str, landed: str) -> list[str]:
+        deleted = {self.root / name for name in commits.differing(self.root, now, landed, "--diff-filter=D")}
         found = []
         for name in commits.differing(self.root, now, landed, "--diff-filter=A"):
             path = self.root / name
             above = [self.root / folder for folder in Path(name).parents]
             for there in [path, *above, *(path.rglob("*") if path.is_dir() else ())]:
-                if there not in leaving and (there.is_symlink() or there.is_file()) and there != self.root:
+                if there not in deleted and (there.is_symlink() or there.is_file()) and there != self.root:
                     found.append(str(there.relative_to(self.root)))
         return found
 

@@ -52,7 +52,7 @@ def holds_secret(text: str) -> bool:
 
 
 def masked(text: str) -> str:
-    """With every line still in its place."""
+    """The text with its secrets hidden, and its line numbers unchanged."""
     # A patch may show the end of a private key without its heading.
     if "PRIVATE KEY" in text:
         text = _KEY_BODY.sub(lambda found: _MASK + "\n" * found[0].count("\n"), text)

@@ -26,7 +26,7 @@ class Worktree:
         return self.root / common / "worktrees" / self.path.name
 
     @property
-    def _here(self) -> tuple[str, str]:
+    def _git_options(self) -> tuple[str, str]:
         # The worktree's .git file is not used, because a worker could point it at another repository.
         return f"--git-dir={self._git_dir}", "--work-tree=."
 
@@ -36,7 +36,7 @@ class Worktree:
 
     @property
     def _copied(self) -> list[str]:
-        """What it got from the user's ignored files. That is never committed, even if a worker rewrites .gitignore."""
+        """The ignored files that were copied in. They are never committed, even if a worker rewrites .gitignore."""
         listing = self._git_dir / "copied"
         return split_paths(listing.read_bytes()) if listing.exists() else []
 
@@ -53,7 +53,7 @@ class Worktree:
             self._delete_files()
             git(self.root, "update-ref", f"refs/heads/{self.branch}", start)
             git(self.root, "worktree", "add", "--quiet", "--no-checkout", str(self.path), self.branch)
-        git(self.path, *self._here, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
+        git(self.path, *self._git_options, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
         _clone_submodules(self.root, self.path)
         copied = (name for pattern in copy for source in self.root.glob(pattern) for name in self._copy(source))
         (self._git_dir / "copied").write_bytes(join_paths(copied))
@@ -65,8 +65,8 @@ class Worktree:
 
     def commit(self, message: str) -> str:
         """Commit for the worker, whose sandbox does not let it. This also concludes a merge."""
-        tree = commits.stage_all(self.path, *self._here, leaving=self._copied)
-        heads = (commits.resolve(self.path, name, *self._here) for name in ("HEAD", "MERGE_HEAD"))
+        tree = commits.stage_all(self.path, *self._git_options, leaving=self._copied)
+        heads = (commits.resolve(self.path, name, *self._git_options) for name in ("HEAD", "MERGE_HEAD"))
         made = commits.commit(self.root, tree, list(filter(None, heads)), message)
         git(self.root, "update-ref", f"refs/heads/{self.branch}", made)
         (self._git_dir / "MERGE_HEAD").unlink(missing_ok=True)
@@ -76,34 +76,38 @@ class Worktree:
         """After `commit`, what a branch cannot hold: changes in a submodule, or a nested repository."""
         if not self.is_ready:
             return []
-        edited = git(self.path, *self._here, "diff", "-z", "--name-only", "--ignore-submodules=dirty", "HEAD", "--")
+        edited = git(
+            self.path, *self._git_options, "diff", "-z", "--name-only", "--ignore-submodules=dirty", "HEAD", "--"
+        )
         in_submodules = [
             f"{folder}/{name}"
             for folder in _submodules(self.path)
             if is_repository(self.path / folder)
             for name in _dirty(self.path / folder)
         ]
-        return split_paths(edited) + commits.untracked(self.path, *self._here, leaving=self._copied) + in_submodules
+        return (
+            split_paths(edited) + commits.untracked(self.path, *self._git_options, leaving=self._copied) + in_submodules
+        )
 
     def ignored_since(self, moment: float) -> list[str]:
         """The files written since that time that are in no commit, except caches."""
         if not self.is_ready:
             return []
         caches = (f"--exclude={name}" for name in TOOL_CACHES)
-        others = split_paths(git(self.path, *self._here, "ls-files", "-z", "--others", *caches))
+        others = split_paths(git(self.path, *self._git_options, "ls-files", "-z", "--others", *caches))
         tagged = tuple(name.removesuffix("CACHEDIR.TAG") for name in others if name.endswith("/CACHEDIR.TAG"))
         # Not mtime, which a file keeps when it is moved or unpacked here.
         return [name for name in others if not name.startswith(tagged) and os.lstat(self.path / name).st_ctime > moment]
 
     def begin_merge(self, other: str) -> None:
         """Leave the conflicts with `other` in the files, for a person to resolve."""
-        git(self.path, *self._here, *commits.IDENTITY, "merge", "--no-commit", "--no-ff", other, ok=(0, 1))
+        git(self.path, *self._git_options, *commits.IDENTITY, "merge", "--no-commit", "--no-ff", other, ok=(0, 1))
 
     def unresolved(self) -> list[str]:
         """The files of a merge that still have conflict markers."""
         if not (self._git_dir / "MERGE_HEAD").exists():
             return []
-        marked = git(self.path, *self._here, "grep", "-lzE", "^(<{7} HEAD|>{7} [0-9a-f]{40,})$", ok=(0, 1))
+        marked = git(self.path, *self._git_options, "grep", "-lzE", "^(<{7} HEAD|>{7} [0-9a-f]{40,})$", ok=(0, 1))
         return split_paths(marked)
 
     def unlock(self) -> None:
@@ -111,7 +115,7 @@ class Worktree:
         (self._git_dir / "index.lock").unlink(missing_ok=True)
 
     def remove(self) -> None:
-        """The caller has made sure that its work is merged and that nothing is uncommitted."""
+        """Delete the worktree and its branch. The caller must check that all of its work is committed and merged."""
         with self._repository_locked():
             self._delete_files()
             git(self.root, "update-ref", "-d", f"refs/heads/{self.branch}")
@@ -119,10 +123,10 @@ class Worktree:
 
     def _delete_files(self) -> None:
         # Renamed first, or a removal that is cut short would look like a worker's deletions.
-        doomed = self.path.with_name(f"{self.path.name}.removed")
-        shutil.rmtree(doomed, ignore_errors=True)
+        renamed = self.path.with_name(f"{self.path.name}.removed")
+        shutil.rmtree(renamed, ignore_errors=True)
         if self.path.exists():
-            shutil.rmtree(self.path.rename(doomed), ignore_errors=True)
+            shutil.rmtree(self.path.rename(renamed), ignore_errors=True)
         shutil.rmtree(self._git_dir, ignore_errors=True)
 
     def _repository_locked(self) -> contextlib.AbstractContextManager[object]:
@@ -131,7 +135,7 @@ class Worktree:
         return locks.hold(os.path.join(paths.private_state_dir("trees"), f"{name}.worktrees"))
 
     def _copy(self, source: Path) -> Iterator[Path]:
-        """Copy the matching files that the worktree lacks, and return their names."""
+        """Copy the matching files that the worktree lacks, and yield their names."""
         name = source.relative_to(self.root)
         target, is_folder = self.path / name, source.is_dir() and not source.is_symlink()
         if ".git" in name.parts or not source.parent.resolve().is_relative_to(self.root):
@@ -157,7 +161,7 @@ def _submodules(top: Path) -> list[str]:
 
 
 def _clone_submodules(source: Path, target: Path) -> None:
-    """From the user's own checkout, so that nothing is fetched."""
+    """Clone the submodules from the user's own checkout, so that nothing is fetched."""
     for folder in _submodules(target):
         if is_repository(source / folder) and (head := commits.resolve(source / folder, "HEAD")):
             git(target, "clone", "--quiet", "--shared", "--no-checkout", "--", str(source / folder), folder)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tfx_plugin.hooks import session_files
-from tfx_plugin.state import typed_text, watchlist
+from tfx_plugin.state import watchlist
 from tfx_plugin.state.text import one_line
 
 TYPE_CHECKING = False
@@ -21,11 +21,15 @@ def on_command(event: dict[str, Any]) -> dict[str, Any] | None:
         from tfx_plugin.hooks.loop import commands
 
         return commands.on_command(event)
+    from tfx_plugin.state import typed_text
+
     typed_text.keep(str(event["session_id"]), skill, str(event.get("command_args") or ""))
     return None
 
 
 def on_prompt(event: dict[str, Any]) -> dict[str, Any] | None:
+    from tfx_plugin.state import typed_text  # Not at the top, since the Stop hook loads this module too.
+
     typed_text.forget_unless_typed_in(str(event.get("session_id")), str(event.get("prompt")))
     return _remind_of_runs(event)
 

@@ -1,7 +1,7 @@
 """Which vendors wrote and reviewed a file: one small record for each absolute path, with hashes and no text.
 
-An edit leaves marks: the pairs of neighbouring lines that it joined or parted. A vendor is an author of any change
-that shows one of its marks. Pairs, because an inserted line that is then reworded still parts the same neighbours.
+An edit leaves marks: the pairs of neighbouring lines that it joined or separated. A vendor is an author of any change
+that shows one of its marks. Pairs, because an inserted line that is then reworded separates the same neighbours.
 
 What an edit leaves gets a record too, which points to the path's. So the marks follow a file that is moved or copied.
 

@@ -26,6 +26,7 @@ class Loop(NamedTuple):
     tree: str = ""
     """The tree's stamp when the advisor was last asked."""
     faults: int = 0
+    """How many times in a row the advisor gave no verdict."""
     idle: int = 0
     waiting: bool = False
     why: str = ""

@@ -182,10 +182,6 @@ def load_user() -> dict[str, Any]:
     if unknown := [name for name in user.get("hud", {}).get("hide", ()) if name not in hideable]:
         fix = f"it can hide: {', '.join(dict.fromkeys(hideable))}"
         raise Misuse(f"{user_path()}, at hud.hide: the HUD has no '{unknown[0]}'", fix=fix)
-    if "fork" in user.get("effort", {}):
-        raise Misuse(
-            f"{user_path()}, at effort.fork: a fork always inherits its parent's effort", fix="remove that line"
-        )
     _copy_for_hooks(user, changed)
     return user
 
@@ -210,8 +206,13 @@ def load(root: Path) -> Settings:
         worktree_setup=project.get("worktree", {}).get("setup"),
         worktree_copy=[os.path.normpath(pattern) for pattern in project.get("worktree", {}).get("copy", ())],
         fleet=FleetSettings(**user.get("fleet", {})),
-        warnings=switches.warnings,
+        warnings=(*switches.warnings, *_effort_warnings(user)),
     )
+
+
+def _effort_warnings(user: Mapping[str, Any]) -> list[str]:
+    warning = f"{user_path()}: effort.fork was skipped, as a fork always inherits its parent's effort; remove it"
+    return [warning] if "fork" in user.get("effort", {}) else []
 
 
 def _lane(name: str, tables: Mapping[str, dict[str, Any]], switches: Switches) -> LaneSettings:

@@ -146,9 +146,9 @@ def test_wider_access(home, models, outside, access, written):
     assert (len(models.gemini.requests), names(outside)) == (1, written)
 
 
-@pytest.mark.parametrize("fault", ["missing", "broken"])
-def test_a_sandbox_that_cannot_start_is_a_failure(home, models, fault):
-    if fault == "missing":
+@pytest.mark.parametrize("problem", ["missing", "broken"])
+def test_a_sandbox_that_cannot_start_is_a_failure(home, models, problem):
+    if problem == "missing":
         home.env["PATH"] = str(home.bin)
     else:
         home.stand_in("bwrap", "raise SystemExit('bwrap: setting up uid map: Permission denied')")

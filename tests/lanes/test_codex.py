@@ -10,7 +10,7 @@ from rig.codex_account import sign_in, usage_limit
 from rig.lane_jobs import run_job, task_for
 from rig.replies import Call, Refuse, Shell, Write
 from tfx_plugin.lanes import MAX_ANSWER_CHARS, MAX_NOTICES, Tokens, Transcript, codex
-from tfx_plugin.lanes.codex_failures import reset_time
+from tfx_plugin.lanes.codex import reset_time
 from tfx_plugin.state.errors import TfxError
 
 CONFIG = ".codex/config.toml"

@@ -5,7 +5,7 @@ import tomli_w
 
 from rig.lane_jobs import run_job, task_for
 from rig.replies import Call
-from tfx_plugin.lanes import claude_servers, codex_config, gemini_settings, lane_for, search_servers
+from tfx_plugin.lanes import claude, codex, gemini, lane_for, search_servers
 
 KEY = "made-up-search-key"
 SERVER = """
@@ -100,16 +100,16 @@ def test_a_server_that_is_switched_off_or_that_a_project_redefines_stays_out(hom
     servers = {"exa": {"command": "x"}, "tavily": {"command": "x"}}
     home.write(CONFIGS["codex"], tomli_w.dumps({"mcp_servers": servers}))
     home.write("work/.codex/config.toml", '[mcp_servers.exa]\nargs = ["other"]')
-    assert codex_config.search_server_names(home.env, None, home.path / "work") == {"tavily"}
+    assert codex.search_server_names(home.env, None, home.path / "work") == {"tavily"}
 
     settings = json.dumps({"mcpServers": servers, "mcp": {"excluded": ["exa"]}, "url": "http://x"})
     home.write(CONFIGS["gemini"], f"\ufeff// mine\r\n{settings} /* end */")
-    assert gemini_settings.search_server_names(home.env) == ["tavily"]
+    assert gemini.search_server_names(home.env) == ["tavily"]
 
     local = {"disabledMcpServers": ["exa"], "mcpServers": {"brave-search": {}}}
     home.write(CONFIGS["claude"], json.dumps({"mcpServers": servers, "projects": {str(home.repo): local}}))
     task = task_for(lane_for("claude"), home, access="read", model="", cwd=home.repo / "src")
-    assert list(claude_servers.of_user(task)) == ["tavily", "brave-search"]
+    assert list(claude.user_search_servers(task)) == ["tavily", "brave-search"]
 
 
 @pytest.mark.parametrize(
@@ -127,4 +127,4 @@ def test_a_server_that_is_switched_off_or_that_a_project_redefines_stays_out(hom
     ],
 )
 def test_a_search_server_is_known_by_name_package_or_address(name, entry, searches):
-    assert bool(search_servers.among({name: entry})) == searches
+    assert bool(search_servers.pick({name: entry})) == searches

@@ -10,7 +10,7 @@ from tfx_plugin.config.files import read_text
 from tfx_plugin.install import user_files
 from tfx_plugin.install.changes import Plan, SetupRecord
 from tfx_plugin.install.user_files import shown
-from tfx_plugin.lanes import codex_config
+from tfx_plugin.lanes import codex as codex_config
 from tfx_plugin.routing.choice import candidates
 from tfx_plugin.routing.roles import role_table, unknown_name
 from tfx_plugin.runs import process

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, cast
 
+from tfx_plugin.state import system
+from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.literals import Access, Billing, Outcome
 from tfx_plugin.state.usage import Window
 
@@ -18,7 +20,8 @@ SECRETS_FILE = "secrets.json"
 """The one file in a job's scratch folder that may hold a key. It is removed when the job ends."""
 
 ANOTHER_LANE = "or pick another lane with --cli"
-AWAIT_LIMIT = f"wait for the limit to lift, {ANOTHER_LANE}"
+WAIT_FOR_RESET = f"wait for the limit to lift, {ANOTHER_LANE}"
+WITHOUT_WINDOWS_SANDBOX = "run tfx in WSL, or pass --access full to work without a sandbox"
 TRY_AGAIN_SOON = f"try again in a moment, {ANOTHER_LANE}"
 
 
@@ -33,7 +36,7 @@ class Traits:
     key_variables: tuple[str, ...] = ()
     """Variables that would make the CLI bill an API key although the user has signed in."""
     caution: str = ""
-    """Why the lane is used only once enabled or named."""
+    """A warning about the lane. A lane that has one is used only if the user enables or names it."""
     reads_on_copy: bool = False
     """The CLI has no read-only mode, so a reader gets a disposable copy of the tree."""
     counts_whole_session: bool = False
@@ -42,11 +45,11 @@ class Traits:
 
 @dataclass(frozen=True)
 class LaneJob:
-    """One job, as a lane needs to know it."""
+    """What a lane needs to know about a job to build its command."""
 
     binary: str
     prompt: str
-    """Opens with a line of triflux's own, so no CLI takes it for a slash command."""
+    """Starts with a line that triflux wrote, so that no CLI mistakes it for a slash command."""
     cwd: Path
     access: Access
     model: str
@@ -73,9 +76,9 @@ class Launch:
     env: Mapping[str, str]
     model: str
     effort: str | None
-    """With `model`, what will really be asked for, once the user's own profile has had its say."""
-    litter: Sequence[Path] = ()
-    """Where the CLI may leave an empty file or folder behind; a folder comes after its content."""
+    """`model` and `effort` are the final values, after the user's own profile has been applied."""
+    sandbox_leftovers: Sequence[Path] = ()
+    """Where the CLI's sandbox may leave an empty file or folder behind. A folder comes after its contents."""
 
 
 @dataclass(frozen=True)
@@ -108,14 +111,14 @@ class Transcript:
     failure: Failure | None = None
     notices: list[str] = field(default_factory=list)
     windows: list[Window] = field(default_factory=list)
-    """How full the plan's allowances were when the CLI last said."""
+    """How much of each of the subscription's quotas was used, as the CLI last reported."""
 
     def note(self, notice: str) -> None:
         if notice not in self.notices and len(self.notices) < MAX_NOTICES:
             self.notices.append(notice)
 
     def extend_answer(self, piece: str) -> None:
-        # Python extends a string in place only while a local is its sole holder; else each piece copies it.
+        # Python extends a string in place only if a local is its sole reference. Otherwise each piece copies it.
         room, answer, self.answer = MAX_ANSWER_CHARS - len(self.answer), self.answer, ""
         try:
             answer += piece[:room]
@@ -123,33 +126,36 @@ class Transcript:
             self.answer = answer
 
 
-def name_in(value: str) -> str:
-    """A session's or a model's name from an event. It will go into the store and onto a command line."""
+def checked_name(value: str) -> str:
+    """Validate a session or model name from an event, since it goes into the store and onto a command line."""
     if not (str.isprintable(value) and 0 < len(value) < 256):
-        raise ValueError(f"{value!r} is no name")
+        raise ValueError(f"{value!r} is not a valid name")
     return value
 
 
-def text_in(value: str, limit: int) -> str:
-    """The start of an event's text. A list would slice just as well, and fail far from here."""
+def checked_text(value: str, limit: int) -> str:
+    """Truncate an event's text. The type is checked because a list would slice too, and fail far from here."""
     if not isinstance(value, str):
-        raise TypeError(f"{value!r} is no text")
+        raise TypeError(f"{value!r} is not text")
     return value[:limit]
 
 
 class Lane(Protocol):
-    """Each CLI's module fits this."""
+    """The interface that each CLI's module implements."""
 
     TRAITS: Traits
 
     def launch(self, task: LaneJob) -> Launch:
         """Build the command. Raises TfxError where the task's access cannot be guaranteed."""
 
+    def require_windows_sandbox(self, access: Access, env: Mapping[str, str]) -> None:
+        """Raise Misuse unless the CLI can be limited to `access` on native Windows."""
+
     def read_event(self, event: Mapping[str, Any], transcript: Transcript) -> None:
-        """Take in one line of output. An event newer than we are is ignored."""
+        """Update the transcript from one line of output. Unknown event types are ignored."""
 
     def diagnose(self, transcript: Transcript, exit_code: int, stderr: str, env: Mapping[str, str]) -> Failure | None:
-        """Why the ended job failed, as far as this CLI tells; `stderr` is the end of that stream."""
+        """Why the job failed, if the CLI's output says. `stderr` is the end of that stream."""
 
     def billing(self, binary: str, env: Mapping[str, str], profile: str | None) -> Billing:
         """Who would pay for a job in this environment. Reads no credential, and calls no model."""
@@ -157,3 +163,14 @@ class Lane(Protocol):
 
 def lane_for(cli: str) -> Lane:
     return cast(Lane, importlib.import_module(f"{__name__}.{cli}"))
+
+
+def require_sandbox(cli: str, access: Access, env: Mapping[str, str]) -> None:
+    """Windows cannot enforce every access level. Such a job is refused, never given more access."""
+    if system.IS_WINDOWS and access != "full":
+        lane_for(cli).require_windows_sandbox(access, env)
+
+
+def windows_refusal(cli: str, access: Access) -> Misuse:
+    fix = f"pass --cli codex, {WITHOUT_WINDOWS_SANDBOX}"
+    return Misuse(f"{cli} cannot be held to {access} access on Windows", fix=fix)

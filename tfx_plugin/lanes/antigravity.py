@@ -1,4 +1,4 @@
-"""The Antigravity CLI, `agy`. Written from its documentation: it has only ever met a stand-in."""
+"""The Antigravity CLI, `agy`. Written from its documentation, and tested only against a stand-in."""
 
 import json
 import re
@@ -9,21 +9,22 @@ from typing import Any
 
 from tfx_plugin.lanes import (
     ANOTHER_LANE,
-    AWAIT_LIMIT,
     MAX_ANSWER_CHARS,
     TRY_AGAIN_SOON,
+    WAIT_FOR_RESET,
     Failure,
     LaneJob,
     Launch,
     Tokens,
     Traits,
     Transcript,
-    name_in,
-    native_windows,
-    text_in,
+    checked_name,
+    checked_text,
+    require_sandbox,
+    windows_refusal,
 )
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.literals import Billing, Outcome
+from tfx_plugin.state.literals import Access, Billing, Outcome
 
 TRAITS = Traits(
     vendor="google",
@@ -39,7 +40,7 @@ PRINT_TIMEOUT = "720h"
 
 _CAUSES: tuple[tuple[str, Outcome, str], ...] = (
     (r"authentication (required|failed)|UNAUTHENTICATED", "auth", "run `agy` in a terminal and sign in"),
-    (r"RESOURCE_EXHAUSTED|quota reached", "quota", AWAIT_LIMIT),
+    (r"RESOURCE_EXHAUSTED|quota reached", "quota", WAIT_FOR_RESET),
     (r"UNAVAILABLE|overloaded", "overloaded", TRY_AGAIN_SOON),
 )
 _TIMED_OUT = Failure("timeout", "agy reached its own time limit", "give it a smaller task")
@@ -47,7 +48,7 @@ _RESET = re.compile(r"Resets in (?=\d)(?:(\d{1,6})h)?(?:(\d{1,6})m)?(?:(\d{1,6})
 
 
 def launch(task: LaneJob) -> Launch:
-    native_windows.require_sandbox("antigravity", task.access, task.env)
+    require_sandbox("antigravity", task.access, task.env)
     if task.access == "network":
         raise Misuse(
             "agy has no flag that opens the network and keeps its sandbox",
@@ -69,10 +70,14 @@ def launch(task: LaneJob) -> Launch:
     return Launch(argv, f"{turn}\n".encode(), task.env, task.model, effort)
 
 
+def require_windows_sandbox(access: Access, env: Mapping[str, str]) -> None:
+    raise windows_refusal("antigravity", access)
+
+
 def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
     match event["event"]:
         case "init":
-            transcript.session = name_in(event["conversation_id"])
+            transcript.session = checked_name(event["conversation_id"])
         case "step_update":
             _read_step(event["step_update"], transcript)
         case "result":
@@ -94,7 +99,7 @@ def _read_result(result: Mapping[str, Any], transcript: Transcript) -> None:
     elif result["status"] != "SUCCESS":
         transcript.failure = _failure(result.get("error") or f"agy ended with status {result['status']}")
     else:
-        transcript.answer = text_in(result["response"], MAX_ANSWER_CHARS)
+        transcript.answer = checked_text(result["response"], MAX_ANSWER_CHARS)
         transcript.finished = True
     if denied := result.get("denied_actions"):
         notice = f"agy refused these actions: {json.dumps(denied, ensure_ascii=False)[:500]}"

@@ -1,4 +1,4 @@
-"""What Codex can tell of itself without calling a model."""
+"""Doctor's checks of Codex: its sandbox and its catalog of models. None of them calls a model."""
 
 import json
 import re
@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tfx_plugin.lanes import Failure, codex_failures
+from tfx_plugin.lanes import Failure, codex
 from tfx_plugin.state import programs
 from tfx_plugin.state.errors import Misuse
 
@@ -20,17 +20,19 @@ class Model:
 
 
 def sandbox_failure(binary: str, env: Mapping[str, str]) -> Failure | None:
-    done = _ask(binary, env, "sandbox", "--", "true")
+    done = _run_codex(binary, env, "sandbox", "--", "true")
     if done.returncode == 0:
         return None
-    message = f"Codex cannot run a command in its sandbox: {codex_failures.printable(done.stderr.strip())}"
-    return codex_failures.sandbox_failure(done.stderr) or Failure("crashed", message, "try `codex sandbox -- true`")
+    message = f"Codex cannot run a command in its sandbox: {codex.safe_message(done.stderr.strip())}"
+    return codex.sandbox_failure_in(done.stderr) or Failure("crashed", message, "try `codex sandbox -- true`")
 
 
 def models(binary: str, env: Mapping[str, str]) -> dict[str, Model]:
     """Codex's catalog by model id; empty if it gives none."""
     try:
-        entries = sorted(json.loads(_ask(binary, env, "debug", "models").stdout)["models"], key=lambda e: e["priority"])
+        entries = sorted(
+            json.loads(_run_codex(binary, env, "debug", "models").stdout)["models"], key=lambda e: e["priority"]
+        )
         listed = [entry["slug"] for entry in entries if entry["visibility"] == "list"]
         return {
             entry["slug"]: Model(
@@ -45,7 +47,7 @@ def models(binary: str, env: Mapping[str, str]) -> dict[str, Model]:
 
 
 def _newer(slug: str, listed: list[str]) -> str | None:
-    """The first of its family, such as gpt-6.2-sol for gpt-6.1-sol, if that is another."""
+    """The first listed model of the same family, such as gpt-6.2-sol for gpt-6.1-sol, unless that is `slug`."""
     first = next((other for other in listed if _family(other) == _family(slug)), slug)
     return None if first == slug else first
 
@@ -54,9 +56,8 @@ def _family(slug: str) -> str:
     return re.sub(r"[\d.]+", "", slug)
 
 
-def _ask(binary: str, env: Mapping[str, str], *args: str) -> subprocess.CompletedProcess[str]:
+def _run_codex(binary: str, env: Mapping[str, str], *args: str) -> subprocess.CompletedProcess[str]:
     try:
-        argv = programs.direct([binary, *args])
-        return subprocess.run(argv, env=env, cwd="/", input="", capture_output=True, errors="replace", timeout=30)
-    except (Misuse, OSError, subprocess.TimeoutExpired) as error:
+        return programs.run([binary, *args], env=env, cwd="/", seconds=30)
+    except (Misuse, OSError, programs.CommandFailed) as error:
         return subprocess.CompletedProcess(args, 1, "", str(error))

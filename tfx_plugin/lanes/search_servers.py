@@ -1,4 +1,4 @@
-"""Which of a user's MCP servers search the web. A reader may have those, as they have no tool that writes."""
+"""Which of a user's MCP servers search the web. A read-only job may use those, as none of their tools writes."""
 
 import re
 from typing import Any
@@ -15,17 +15,17 @@ _PROGRAM = re.compile(
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9]+([-_][A-Za-z0-9]+)*")
 
 
-def among(servers: object) -> Servers:
-    """Exa, Brave Search and Tavily, known by name, package or address. `servers` is as a config file has them."""
+def pick(servers: object) -> Servers:
+    """Pick Exa, Brave Search and Tavily out of a config file's servers, by name, package or address."""
     entries = servers.items() if isinstance(servers, dict) else ()
     return {name: server for name, server in entries if isinstance(server, dict) and _searches(name, server)}
 
 
 def _searches(name: str, server: dict[str, Any]) -> bool:
-    words = [server.get(key) for key in ("command", "url", "httpUrl")] + listed(server.get("args"))
+    words = [server.get(key) for key in ("command", "url", "httpUrl")] + as_list(server.get("args"))
     is_known = _NAME.fullmatch(name) or any(_PROGRAM.fullmatch(str(word)) for word in words)
     return bool(is_known and _PLAIN_NAME.fullmatch(name))
 
 
-def listed(value: object) -> list[Any]:
+def as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else []

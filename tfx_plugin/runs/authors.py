@@ -10,7 +10,7 @@ from tfx_plugin.state import authorship
 
 
 def host() -> str | None:
-    """The vendor of the session that started this command. What it writes through its shell is on no record."""
+    """The vendor of the session that started this command. Edits made through its shell are not recorded."""
     return HOST_VENDOR if os.environ.get("CLAUDECODE") else None
 
 
@@ -19,7 +19,7 @@ def wrote(
 ) -> dict[str, set[str]]:
     """Each file's authors from commit `base` (None: no commit yet) to commit `head` (None: the working tree).
 
-    A change with no author on record is put down to `host`.
+    A change with no author on record is attributed to `host`.
     """
     authors: dict[str, set[str]] = {name: set() for name in files}
     for name in files:
@@ -33,7 +33,7 @@ def wrote(
 
 
 def fingerprints(root: Path, files: Sequence[str]) -> list[str]:
-    """To be taken as a review starts, so that it vouches for no edit made meanwhile."""
+    """Take these when a review starts, so that edits made during the review do not count as reviewed."""
     return [authorship.fingerprint(authorship.content(_path(root, name))) for name in files]
 
 

@@ -1,4 +1,4 @@
-"""The lanes as they stand on this machine: installed or not, allowed or not, and who pays."""
+"""The state of each lane on this machine: whether it is installed and allowed, and who pays for it."""
 
 import math
 import os
@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 
 from tfx_plugin.config.settings import Settings, user_path
-from tfx_plugin.lanes import Lane, lane_for, local
+from tfx_plugin.lanes import Lane, codex, lane_for
 from tfx_plugin.routing.choice import Candidate, Choice, Obstacle, candidates, choose
 from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs import process
@@ -32,13 +32,13 @@ class AvailableLanes:
         return choose(self.options(role, named_lane), self, named=named_lane is not None)
 
     def rule_out(self, job: Job) -> None:
-        """Keep a lane whose vendor has refused a job out of this run, for good or until its limit lifts."""
+        """Stop using a lane whose vendor refused a job, for the rest of this run or until its limit resets."""
         if job.outcome == "quota":
             usage.record_limit(job.lane, job.resets_at)
         self._refusals[job.lane] = refusal_of(job)
 
     def forget_limits(self) -> None:
-        """Stop believing what is on record about quota, which may be out of date."""
+        """Ignore the recorded quota from now on, since it may be out of date."""
         self._trusts_usage = False
 
     def vendor(self, name: str) -> str:
@@ -49,7 +49,7 @@ class AvailableLanes:
         lane = self.settings.lanes[name]
         if lane.local is not None or lane.cli != "codex" or not lane.profile:
             return bool(lane.local)
-        return local.is_local_profile(process.inherited_env() | dict(lane.env), lane.profile, lane.model)
+        return codex.is_local_profile(process.inherited_env() | dict(lane.env), lane.profile, lane.model)
 
     def is_trusted(self, name: str) -> bool:
         """A server can force any model into well-formed JSON, so a small one's nonsense reads like a verdict."""
@@ -70,7 +70,7 @@ class AvailableLanes:
             return obstacle
         if (refusal := self._refusals.get(name)) and (refusal.until or math.inf) > time.time():
             return refusal
-        # A lane that the user named gets its try, whatever is on record.
+        # A lane that the user named is tried even if it is recorded as being at its limit.
         until = usage.pressure(name)[1] if self._trusts_usage and not named else None
         return _at_limit(name, until) if until else None
 
@@ -81,9 +81,9 @@ class AvailableLanes:
         if traits.caution and not (named or lane.enabled):
             fix = f"pass --cli {name}, or set enabled = true under [lanes.{name}] in {user_path()}"
             return Obstacle(f"{name} is not enabled", fix, expected=True)
-        return None if self.binary(name) else self._absence(name)
+        return None if self.binary(name) else self._not_installed(name)
 
-    def _absence(self, name: str) -> Obstacle:
+    def _not_installed(self, name: str) -> Obstacle:
         if binary := self.settings.lanes[name].binary:
             return Obstacle(f"{name} is not at {binary}", f"correct the path that you set for {name}")
         return Obstacle(f"{name} is not installed", self.lane(name).TRAITS.install)
@@ -104,15 +104,15 @@ class AvailableLanes:
         env = process.inherited_env() | dict(lane.env)
         keys = set(self.lane(candidate.lane).TRAITS.key_variables) - lane.env.keys()
         keyless = {name: value for name, value in env.items() if name not in keys}
-        if lane.use_api_key or keyless == env or self._ask(candidate, keyless) != "subscription":
+        if lane.use_api_key or keyless == env or self._cached_billing(candidate, keyless) != "subscription":
             return env
         return keyless
 
     def billing(self, candidate: Candidate) -> Billing:
-        return self._ask(candidate, self.env(candidate))
+        return self._cached_billing(candidate, self.env(candidate))
 
-    def _ask(self, candidate: Candidate, env: Mapping[str, str]) -> Billing:
-        """Asking starts the CLI, so each answer is kept."""
+    def _cached_billing(self, candidate: Candidate, env: Mapping[str, str]) -> Billing:
+        """Answers are cached, because getting one starts the CLI."""
         question = (candidate.lane, candidate.profile, frozenset(env))
         if question not in self._billing:
             binary = self.binary(candidate.lane)

@@ -38,7 +38,7 @@ _LEFTOVERS = "litter.json"
 
 
 class Conversation(NamedTuple):
-    """One that no job on this machine has a record of."""
+    """A conversation to continue that no job on this machine has a record of."""
 
     lane: str
     session: str | None
@@ -52,7 +52,7 @@ class JobRequest:
     """Unique in its run, and the same when the run is resumed."""
     role: str
     prompt: str
-    """All that a worker with no history needs."""
+    """The full prompt, for a worker that starts with no history."""
     cwd: Path
     access: Access
     options: Sequence[Candidate] = ()
@@ -90,7 +90,7 @@ def new_job(run: Run, available: AvailableLanes, request: JobRequest, candidate:
 
 
 def run_job(run: Run, available: AvailableLanes, request: JobRequest, candidate: Candidate) -> Job:
-    """A worker that ran and failed is an outcome, not an exception."""
+    """Run one job to its end. If the worker fails, that is the job's outcome, and nothing is raised."""
     run.stop_if_cancelled()
     lane = available.lane(candidate.lane)
     job = new_job(run, available, request, candidate)
@@ -139,7 +139,7 @@ def build_launch(available: AvailableLanes, request: JobRequest, candidate: Cand
 
 
 class _RunningJob:
-    """Keeps a job's record true while its process runs."""
+    """Keeps a job's record up to date while its process runs."""
 
     def __init__(self, run: Run, available: AvailableLanes, candidate: Candidate, job: Job) -> None:
         self._run, self._available, self._candidate, self._job = run, available, candidate, job
@@ -154,25 +154,25 @@ class _RunningJob:
         )
         child.stdin.write_bytes(launch.stdin)
         child.stdout.touch()
-        _note_sandbox_leftovers(folder, launch.litter)
+        _note_sandbox_leftovers(folder, launch.sandbox_leftovers)
         self._save()
         run.publish()
         run.log(f"{job.lane} starts job {job.id} as {job.role} on {job.model}")
-        with child.stdout.open("rb") as output, ThreadPoolExecutor(1) as beside:
-            feed = EventReader(output, self._lane, self._on_event)
-            billing = beside.submit(self._available.billing, self._candidate)
+        with child.stdout.open("rb") as output, ThreadPoolExecutor(1) as pool:
+            reader = EventReader(output, self._lane, self._on_event)
+            billing = pool.submit(self._available.billing, self._candidate)
 
             def keep_going() -> bool:
-                feed.read_some()
+                reader.read_some()
                 if billing.done() and billing.result() != self._job.billing:
                     self._save(billing=billing.result())
                 return not run.is_cancelled()
 
             ending = run_child(child, self._available.settings.limits, keep_going=keep_going)
-            transcript = feed.read_rest()
+            transcript = reader.read_rest()
         _clear_sandbox_leftovers(folder)
         self._job = dataclasses.replace(self._job, billing=billing.result())
-        self._conclude(transcript, ending, child)
+        self._record_result(transcript, ending, child)
         return self._job
 
     def _on_event(self, transcript: Transcript) -> None:
@@ -182,7 +182,7 @@ class _RunningJob:
             self._activity = transcript.activity
             self._run.log(f"{self._job.lane}: {transcript.activity}")
 
-    def _conclude(self, transcript: Transcript, ending: ChildResult, child: Child) -> None:
+    def _record_result(self, transcript: Transcript, ending: ChildResult, child: Child) -> None:
         job, stderr = self._job, files.tail(child.stderr, 8192)
         job.answer_path.write_text(transcript.answer, encoding="utf-8", errors="replace")
         failure = (
@@ -195,7 +195,7 @@ class _RunningJob:
             error=failure and Problem(f"{job.lane}: {one_line(failure.message, 600)}", failure.fix),
             model=transcript.model or job.model,
             seconds=ending.seconds,
-            tokens=_own_share(self._run, job, transcript.tokens),
+            tokens=_own_tokens(self._run, job, transcript.tokens),
             resets_at=failure.resets_at if failure else None,
         )
         self._run.publish()
@@ -213,9 +213,9 @@ class _RunningJob:
 
 
 def close_unfinished_jobs(run: Run) -> None:
-    """End the records of jobs that nobody follows any more. One whose worker had finished keeps its result."""
+    """Close the records of jobs whose supervisor is gone. A job whose worker had finished keeps its result."""
     if run.request.fleet:
-        return  # They go on elsewhere.
+        return  # Those jobs keep running on other machines.
     for job in run.store.jobs(run.id):
         if job.outcome is not None:
             continue
@@ -233,12 +233,12 @@ def close_unfinished_jobs(run: Run) -> None:
             outcome="crashed" if failure else "ok",
             seconds=round(max(0, (job.folder / _EVENTS).stat().st_mtime - job.started), 2),
             session=transcript.session or job.session,
-            tokens=_own_share(run, job, transcript.tokens),
+            tokens=_own_tokens(run, job, transcript.tokens),
         )
         run.store.save_job(closed)
 
 
-def _own_share(run: Run, job: Job, tokens: Tokens) -> Tokens:
+def _own_tokens(run: Run, job: Job, tokens: Tokens) -> Tokens:
     if not (lane_for(job.cli).TRAITS.counts_whole_session and job.session):
         return tokens
     earlier = [other.tokens for other in run.store.jobs_in_session(job.session)]
@@ -249,7 +249,7 @@ def _own_share(run: Run, job: Job, tokens: Tokens) -> Tokens:
 
 
 def _common_failure(transcript: Transcript, exit_code: int, stderr: str) -> Failure | None:
-    """What holds on every lane, where the lane itself finds no fault."""
+    """The checks that apply to every lane, for a job in which the lane itself found no failure."""
     look = "look at `tfx logs`, then try again or pass another --cli"
     if exit_code != 0:
         return Failure("crashed", f"exited {exit_code}: {stderr[-400:] or 'it gave no reason'}", look)
@@ -291,7 +291,7 @@ class EventReader:
     def _skip(self) -> None:
         self._line.clear()
         self._skipping = True
-        # It may have been the last word, and an earlier message must not pass for that.
+        # The skipped event may have been the final answer, and an earlier message must not be mistaken for it.
         self.transcript.answer = ""
         self.transcript.note(
             f"an event over {MAX_EVENT_BYTES // 2**20} MB was not read; it is in the job's events.jsonl"

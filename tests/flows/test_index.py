@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfx_plugin.index import files, patterns, python, sources
+from tfx_plugin.index import files, sources
+from tfx_plugin.index.outline import language_of, pattern_outline, python_outline
 from tfx_plugin.index.page import draw
 from tfx_plugin.state.errors import Misuse
 
@@ -121,7 +122,7 @@ def test_the_map_fills_its_budget_and_no_more(home, budget):
     ],
 )
 def test_other_languages_by_their_patterns(name, source, labels):
-    outline = patterns.outline(source.encode(), patterns.language_of(name))
+    outline = pattern_outline(source.encode(), language_of(name))
     assert [symbol.label for symbol in outline.symbols] == labels
 
 
@@ -129,7 +130,7 @@ def test_other_languages_by_their_patterns(name, source, labels):
 @given(st.lists(st.sampled_from([b"class A", b"from .. import a", b"a.b", b":", b" ", b"\n", b"(", b"\xff", b"..."])))
 def test_any_source_has_an_outline_or_none(pieces):
     source = b"".join(pieces)
-    for outline in filter(None, (python.outline(source, ["a"]), patterns.outline(source, "C/C++"))):
+    for outline in filter(None, (python_outline(source, ["a"]), pattern_outline(source, "C/C++"))):
         assert all(symbol.name.encode() in source for symbol in outline.symbols)
 
 

@@ -14,12 +14,12 @@ from tfx_plugin.index import page
 @click.argument("folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option(
     "--budget", type=click.IntRange(200, 100_000), default=page.BUDGET, metavar="TOKENS", show_default=True,
-    help=f"The most that the map may take, at {page.BYTES_PER_TOKEN} bytes to a token.",
+    help=f"The maximum size of the map, counting {page.BYTES_PER_TOKEN} bytes as one token.",
 )  # fmt: skip
 def index(folder: Path | None, budget: int) -> Output:
     """Print a map of this repository, or of FOLDER: entry points, commands, layout and main symbols.
 
-    No model is asked. To give the map to workers, add --index to `tfx auto` or `tfx multi`.
+    No model is called. To give the map to workers, add --index to `tfx auto` or `tfx multi`.
     """
     drawn = page.draw(folder.resolve() if folder else find_root(options.here()), budget)
     return Output(drawn, drawn.text)

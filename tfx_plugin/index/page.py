@@ -7,13 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin.git.secrets import masked
-from tfx_plugin.index.files import File, is_borrowed, is_test, listing
-from tfx_plugin.index.manifests import Manifests
-from tfx_plugin.index.outline import Outline, Symbol
-from tfx_plugin.index.python import public_names
-from tfx_plugin.index.ranking import ranked
-from tfx_plugin.index.sources import Sources, read_sources
-from tfx_plugin.snapshots.tree import folders_above
+from tfx_plugin.index.files import File, Manifests, is_test, is_vendored, list_files
+from tfx_plugin.index.outline import Outline, Symbol, public_names
+from tfx_plugin.index.sources import Sources, rank_symbols, read_sources
+from tfx_plugin.snapshots.scan import folders_above
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import one_line
 
@@ -23,7 +20,7 @@ _SYMBOLS_PER_FILE = 8
 
 
 @dataclass(frozen=True)
-class Map:
+class RepositoryMap:
     text: str
     tokens: int
     budget: int
@@ -33,22 +30,22 @@ class Map:
     left_out: int
 
 
-def draw(folder: Path, budget: int = BUDGET) -> Map:
-    if not (files := listing(folder)):
+def draw(folder: Path, budget: int = BUDGET) -> RepositoryMap:
+    if not (files := list_files(folder)):
         raise Misuse(f"{folder} has no file to map that git does not ignore", fix="name a project's folder")
     sources, manifests = read_sources(folder, files), Manifests(folder, files)
     outlines, room = sources.outlines, budget * BYTES_PER_TOKEN
     title = f"# Map of {_clean(folder.name, 40)}"
-    text = _section(title, [_extent(files, sources), *manifests.faults, manifests.description()], room // 2)
+    text = _section(title, [_size_summary(files, sources), *manifests.problems, manifests.description()], room // 2)
     text += _section("\n## Entry points", [*manifests.entry_points(), *_entry_points(outlines)], room // 10)
     text += _section("\n## Commands", manifests.commands(), room // 10)
     text += _section("\n## Layout (files)", _layout(files, outlines), room // 4, in_order=True)
-    text += _symbols(ranked(folder.name, outlines), outlines, room - _size(text))
+    text += _symbols(rank_symbols(folder.name, outlines), outlines, room - _size(text))
     tokens = math.ceil(_size(text) / BYTES_PER_TOKEN)
-    return Map(text.rstrip(), tokens, budget, len(files), sources.size, sources.refreshed, sources.left_out)
+    return RepositoryMap(text.rstrip(), tokens, budget, len(files), sources.size, sources.refreshed, sources.left_out)
 
 
-def _extent(files: list[File], sources: Sources) -> str:
+def _size_summary(files: list[File], sources: Sources) -> str:
     lines = Counter[str]()
     for outline in sources.outlines.values():
         lines[outline.language] += outline.lines
@@ -65,13 +62,13 @@ def _entry_points(outlines: Mapping[str, Outline]) -> Iterator[str]:
 
 
 def _layout(files: list[File], outlines: Mapping[str, Outline]) -> Iterator[str]:
-    """The top folders, then the fullest. Folders of one file, and those within tests, say too little."""
+    """The top-level folders, then the largest. Nested folders with one file, and those inside tests, are left out."""
     sizes = Counter(folder for file in files for folder in folders_above(file.name))
     if top := [file.name for file in files if "/" not in file.name and not file.name.startswith((".", "_"))]:
         yield f"./ {', '.join(top)}"
     for folder in sorted(sizes, key=lambda folder: (folder.count("/") > 1, -sizes[folder], folder)):
         parent = folder[: folder.rfind("/", 0, -1) + 1]
-        if not parent or not (sizes[folder] == 1 or is_test(parent) or is_borrowed(folder)):
+        if not parent or not (sizes[folder] == 1 or is_test(parent) or is_vendored(folder)):
             package = outlines.get(f"{folder}__init__.py")
             yield f"{folder} ({sizes[folder]}) {package.summary if package else ''}"
 

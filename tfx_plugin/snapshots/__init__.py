@@ -12,8 +12,16 @@ from urllib.parse import quote, unquote
 
 from tfx_plugin.snapshots import restore
 from tfx_plugin.snapshots.restore import write_patch
-from tfx_plugin.snapshots.scan import Scan, require_project
-from tfx_plugin.snapshots.tree import ContentStore, Damaged, Tree, changed_files, read_listing, without
+from tfx_plugin.snapshots.scan import (
+    ContentStore,
+    Scan,
+    SnapshotDamaged,
+    Tree,
+    changed_files,
+    read_listing,
+    require_project,
+    without_changes,
+)
 from tfx_plugin.state import locks, paths
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.files import read_json, write_json
@@ -38,8 +46,8 @@ class Snapshots:
     def take(self, name: str, *, since: str | None = None) -> Snapshot:
         """Record the tree, and keep it until `name` is forgotten.
 
-        With `since`, what that snapshot held is followed even if it is ignored by now, and what it left
-        out stays out.
+        With `since`, the files in that snapshot are recorded even if they are now ignored, and the files that it
+        left out stay out.
         """
         if since is None:
             require_project(self._root)
@@ -54,9 +62,9 @@ class Snapshots:
         return Snapshot(digest, tuple(sorted(scan.skipped)))
 
     def rebase(self, name: str, before: str, after: str, now: str) -> str:
-        """`now` less what changed from `before` to `after`, but for files that have been edited again since."""
+        """Save `now` without the changes from `before` to `after`. Files edited again since then stay as they are."""
         with self._locked("take a snapshot"):
-            digest = without(self._tree(before), self._tree(after), self._tree(now)).save()
+            digest = without_changes(self._tree(before), self._tree(after), self._tree(now)).save()
             write_json(str(self._names / quote(name, safe="")), {"id": digest})
         return digest
 
@@ -80,7 +88,7 @@ class Snapshots:
 
     def export(self, snapshot: str, folder: Path) -> None:
         """Write a disposable copy into a new or empty folder. No link in it leads out of it."""
-        with _explained(f"copy {self._root}"):
+        with _as_tfx_error(f"copy {self._root}"):
             restore.export(self._root, self._tree(snapshot), folder)
 
     def forget(self, prefixes: Iterable[str]) -> None:
@@ -93,26 +101,26 @@ class Snapshots:
                 if f"{unquote(name.name)}/".startswith(starts):
                     name.unlink()
             needed = self._needed()
-            # First, so that a kill never leaves an index that vouches for contents that are gone.
+            # First, so that a kill never leaves an index that refers to contents that are gone.
             index = read_json(str(self._index))
             self._save_index({path: entry for path, entry in index.items() if entry[0] in needed})
             self._store.keep_only(needed)
 
     def _needed(self) -> set[str]:
-        """The digests that the names lead to. What is damaged leads nowhere."""
+        """The digests that are reachable from a name. Damaged trees and listings are skipped."""
         trees = {digest for name in self._names.iterdir() if (digest := read_json(str(name)).get("id"))}
         listings: set[str] = set()
         for digest in trees:
-            with suppress(Damaged):
+            with suppress(SnapshotDamaged):
                 listings.update(folder.listing for folder in self._tree(digest).folders.values())
         files: set[str] = set()
         for digest in listings:
-            with suppress(Damaged):
+            with suppress(SnapshotDamaged):
                 files.update(file.digest for file in read_listing(self._store, digest).values())
         return trees | listings | files
 
     def _save_index(self, index: dict[str, Any]) -> None:
-        # Far faster than write_json at this size, and half an index reads as none.
+        # Far faster than write_json at this size, and a half-written index is read as an empty one.
         self._index.write_text(json.dumps(index))
 
     def _tree(self, digest: str) -> Tree:
@@ -120,7 +128,7 @@ class Snapshots:
 
     @contextmanager
     def _locked(self, action: str) -> Iterator[None]:
-        with _explained(action):
+        with _as_tfx_error(action):
             for part in ("names", "contents"):
                 paths.private_state_dir("snapshots", self._key, part)
             with locks.hold(str(self._folder / "lock")):
@@ -128,7 +136,7 @@ class Snapshots:
 
 
 @contextmanager
-def _explained(action: str) -> Iterator[None]:
+def _as_tfx_error(action: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from tfx_plugin.git.command import git, scratch_repository, stream_git
-from tfx_plugin.snapshots.tree import File, Tree, changed_files, folders_above
+from tfx_plugin.snapshots.scan import File, Tree, changed_files, folders_above
 from tfx_plugin.state.errors import TfxError
 
 MAX_NAMED = 20
@@ -25,18 +25,18 @@ def revert(root: Path, before: Tree, after: Tree, now: Tree) -> list[str]:
     removals = set(paths) - writes.keys()
 
     edited = {path for path in paths if now.hides(path) or now.file(path) != after.file(path)}
-    if conflicts := edited | (_in_the_way(now, set(writes)) - removals):
+    if conflicts := edited | (_blocking_paths(now, set(writes)) - removals):
         raise TfxError(
-            f"nothing was undone, because it would overwrite later work: {_named(conflicts)}",
+            f"nothing was undone, because it would overwrite later work: {_format_paths(conflicts)}",
             fix="put these back as the run left them or move them aside, then undo again",
         )
     if locked := {path for path in paths if not _can_replace(root / path)}:
         raise TfxError(
-            f"nothing was undone, because these are in a read-only folder: {_named(locked)}",
+            f"nothing was undone, because these are in a read-only folder: {_format_paths(locked)}",
             fix="make their folders writable, then undo again",
         )
     for file in writes.values():
-        before.store.get(file.digest)  # Damage must show before the first change.
+        before.store.get(file.digest)  # Raises if it is damaged, before anything is changed.
 
     for path in removals:
         (root / path).unlink(missing_ok=True)
@@ -70,15 +70,15 @@ def export(root: Path, tree: Tree, copy: Path) -> None:
             link.write_bytes(content)
 
 
-def _in_the_way(now: Tree, writes: set[str]) -> set[str]:
-    """What is inside a folder where a file is to go, and files where a folder is needed."""
+def _blocking_paths(now: Tree, writes: set[str]) -> set[str]:
+    """The paths that block `writes`: the contents of a folder where a file must go, and files where a folder must."""
     needed = {folder[:-1] for path in writes for folder in folders_above(path)}
     found = {path for path in needed if now.file(path) or path in now.unseen}
-    doomed = {f"{path}/" for path in writes}
+    replaced = {f"{path}/" for path in writes}
     for folder in now.folders:
-        if not doomed.isdisjoint((folder, *folders_above(folder))):
+        if not replaced.isdisjoint((folder, *folders_above(folder))):
             found.update(folder + name for name in now.files_in(folder))
-    return found | {path for path in now.unseen if not doomed.isdisjoint((path, *folders_above(path)))}
+    return found | {path for path in now.unseen if not replaced.isdisjoint((path, *folders_above(path)))}
 
 
 def _can_replace(path: Path) -> bool:
@@ -124,7 +124,7 @@ def _create(path: Path, file: File, content: bytes) -> None:
             out.write(content)
 
 
-def _named(paths: set[str]) -> str:
+def _format_paths(paths: set[str]) -> str:
     names = [path if path.isprintable() else repr(path) for path in sorted(paths)[:MAX_NAMED]]
     return ", ".join(names) + (f" and {len(paths) - MAX_NAMED:,} more" if len(paths) > MAX_NAMED else "")
 

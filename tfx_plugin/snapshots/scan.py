@@ -1,23 +1,27 @@
-"""Reads a working tree into the store.
+"""Scanning a working tree into a snapshot, and how that is stored: contents by digest, and a listing per folder.
 
-Git is asked only what is ignored. An index of its own would not do: git keeps no permission but the
-executable bit and no empty folder, and misses an edit that restores the file's time within a second.
+Paths are relative to the root. A folder's path ends in a slash, and the root's is empty. Snapshots share the listings
+of the folders that did not change.
+
+Git is asked only what is ignored. A git index would not do: git keeps no permission but the executable bit and no
+empty folder, and misses an edit that restores the file's time within a second.
 """
 
+import hashlib
+import json
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from tfx_plugin.git.command import TOOL_CACHES, GitFailed, git, is_repository, scratch_repository
-from tfx_plugin.snapshots.tree import ContentStore, Damaged, File, Folder, Identity, Tree, folders_above, read_listing
 from tfx_plugin.state import paths, system
-from tfx_plugin.state.errors import Misuse
+from tfx_plugin.state.errors import Misuse, TfxError
 
-# File systems round times, FAT to two seconds. A file as young as that can change and keep its stamp.
+# File systems round times, FAT to two seconds. A file changed that recently can change again and keep its stamp.
 SETTLING_NS = 2_000_000_000
 
 Stamps = dict[str, int | None]
@@ -27,6 +31,154 @@ MAX_PLAIN_FILES = 50_000
 MAX_PLAIN_BYTES = 2_000_000_000
 
 VERSION_CONTROL = frozenset({".git", ".hg", ".jj", ".svn"})
+
+
+class SnapshotDamaged(TfxError):
+    """The store no longer has what a digest names."""
+
+
+class FileIdentity(NamedTuple):
+    """What a file keeps when it is moved. An inode alone is reused."""
+
+    inode: int
+    modified: int
+
+
+class File(NamedTuple):
+    mode: int
+    digest: str
+
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.mode)
+
+
+class Folder(NamedTuple):
+    mode: int
+    listing: str
+
+
+# The stored form
+
+
+class ContentStore:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def put(self, content: bytes) -> str:
+        """Keep `content` and return its digest. One writer at a time."""
+        digest = hashlib.sha256(content).hexdigest()
+        path = f"{self._folder}/{digest}"
+        # Comparing sizes detects a file that a power cut truncated.
+        with suppress(FileNotFoundError):
+            if os.path.getsize(path) == len(content):
+                return digest
+        with open(f"{self._folder}/incoming", "wb") as file:
+            file.write(content)
+        os.replace(file.name, path)
+        return digest
+
+    def get(self, digest: str) -> bytes:
+        with suppress(FileNotFoundError), open(f"{self._folder}/{digest}", "rb") as file:
+            content = file.read()
+            if hashlib.sha256(content).hexdigest() == digest:
+                return content
+        raise SnapshotDamaged(
+            f"the snapshot is gone or damaged: {self._folder} has no intact {digest[:12]}",
+            fix="use `git diff` and `git restore` for this run instead",
+        )
+
+    def put_json(self, value: object) -> str:
+        return self.put(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
+
+    def get_json(self, digest: str) -> Any:
+        return json.loads(self.get(digest))
+
+    def keep_only(self, digests: Set[str]) -> None:
+        for name in os.listdir(self._folder):
+            if name not in digests:
+                os.unlink(f"{self._folder}/{name}")
+
+
+def read_listing(store: ContentStore, digest: str) -> dict[str, File]:
+    return {name: File(*fields) for name, fields in store.get_json(digest).items()}
+
+
+class Tree:
+    def __init__(self, store: ContentStore, folders: dict[str, Folder], unseen: dict[str, FileIdentity]) -> None:
+        self.store = store
+        self.folders = folders
+        self.unseen = unseen  # Paths that were there, with contents that the snapshot does not hold.
+        self._listings: dict[str, dict[str, File]] = {}
+
+    @classmethod
+    def load(cls, store: ContentStore, digest: str) -> Self:
+        saved = store.get_json(digest)
+        folders = {path: Folder(*fields) for path, fields in saved["folders"].items()}
+        return cls(store, folders, {path: FileIdentity(*fields) for path, fields in saved["unseen"].items()})
+
+    def save(self) -> str:
+        return self.store.put_json({"version": 1, "folders": self.folders, "unseen": self.unseen})
+
+    def files_in(self, folder: str) -> dict[str, File]:
+        if folder in self.folders and folder not in self._listings:
+            self._listings[folder] = read_listing(self.store, self.folders[folder].listing)
+        return self._listings.get(folder, {})
+
+    def files(self) -> Iterator[tuple[str, File]]:
+        for folder in self.folders:
+            for name, file in self.files_in(folder).items():
+                yield folder + name, file
+
+    def file(self, path: str) -> File | None:
+        folder, slash, name = path.rpartition("/")
+        return self.files_in(folder + slash).get(name)
+
+    def holds(self, path: str) -> bool:
+        return path in self.folders or self.file(path) is not None
+
+    def hides(self, path: str) -> bool:
+        """Whether something may have been at `path` that this snapshot did not see."""
+        return path in self.unseen or not self.unseen.keys().isdisjoint(folders_above(path))
+
+
+def changed_files(before: Tree, after: Tree) -> list[str]:
+    """The files known to differ. One that either side did not see is neither added nor deleted."""
+    paths = {
+        folder + name
+        for folder, _ in before.folders.items() ^ after.folders.items()
+        for name, _ in before.files_in(folder).items() ^ after.files_in(folder).items()
+    }
+    return sorted(path for path in paths if not before.hides(path) and not after.hides(path))
+
+
+def without_changes(before: Tree, after: Tree, now: Tree) -> Tree:
+    """`now`, with the files that still are as `after` changed them put back as in `before`."""
+    listings: dict[str, dict[str, File]] = {}
+    for path in changed_files(before, after):
+        if now.file(path) == after.file(path):
+            name = path.rpartition("/")[2]
+            folder = path.removesuffix(name)
+            files = listings.setdefault(folder, dict(now.files_in(folder)))
+            if file := before.file(path):
+                files[name] = file
+            else:
+                del files[name]
+    folders = before.folders.keys() - after.folders.keys() - now.folders.keys()
+    result = {folder: before.folders[folder] for folder in folders} | now.folders
+    for folder, files in listings.items():
+        result[folder] = Folder((result.get(folder) or before.folders[folder]).mode, now.store.put_json(files))
+    return Tree(now.store, result, now.unseen)
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """`a/` and `a/b/`, for `a/b/c` or `a/b/c/`."""
+    end = 0
+    while end := path.find("/", end, -1) + 1:
+        yield path[:end]
+
+
+# Scanning
 
 
 class Scan:
@@ -65,14 +217,14 @@ class Scan:
             except OSError as error:
                 if not folder:
                     raise
-                self._failed(folder, error)
+                self._note_error(folder, error)
                 return []
-            subfolders, stamps = self._sort(folder, entries)
+            subfolders, stamps = self._classify(folder, entries)
             self.tree.folders[folder] = Folder(os.stat(opened).st_mode, self._listing(folder, stamps))
         return subfolders
 
-    def _sort(self, folder: str, entries: list[os.DirEntry[str]]) -> tuple[list[str], Stamps]:
-        """Set aside what stays unseen, and return the remaining folders and the stamps of the files."""
+    def _classify(self, folder: str, entries: list[os.DirEntry[str]]) -> tuple[list[str], Stamps]:
+        """Record the entries that are left out, and return the remaining folders and the stamps of the files."""
         if folder and any(entry.name == ".git" for entry in entries):
             self._enter_repository(folder)
 
@@ -96,7 +248,7 @@ class Scan:
                 else:
                     stamps[name] = self._stamp(entry.stat(follow_symlinks=False))
             except OSError as error:
-                self._failed(path, error)
+                self._note_error(path, error)
         return subfolders, stamps
 
     def _enter_repository(self, folder: str) -> None:
@@ -127,7 +279,7 @@ class Scan:
                 elif file := self._read(folder + name):
                     files[name] = file
             listing = self._store.put_json(files)
-            # A file that is young or was skipped gets a stamp that matches none, so the next pass reads it.
+            # A recently changed or skipped file gets a stamp that never matches, so the next pass reads it.
             stamps = {name: (stamps[name] or 0) if name in files else 0 for name in stamps}
         self.index[folder] = [listing, stamps]
         return listing
@@ -135,7 +287,7 @@ class Scan:
     def _last_files(self, listing: str) -> dict[str, File]:
         try:
             return read_listing(self._store, listing) if listing else {}
-        except Damaged:
+        except SnapshotDamaged:
             return {}
 
     def _read(self, path: str) -> File | None:
@@ -152,12 +304,12 @@ class Scan:
                 self._skip(path)
                 return None
         except OSError as error:
-            self._failed(path, error)
+            self._note_error(path, error)
             return None
         return File(mode, self._store.put(content))
 
-    def _failed(self, path: str, error: OSError) -> None:
-        """What vanished is simply not there; what cannot be read is there, unseen."""
+    def _note_error(self, path: str, error: OSError) -> None:
+        """A path that vanished is ignored. One that cannot be read is recorded as skipped."""
         if not isinstance(error, FileNotFoundError | NotADirectoryError):
             self._skip(path)
 
@@ -169,16 +321,16 @@ class Scan:
         """Whether `since` left this out under another name, so that undo would delete the only copy."""
         return self._identity(path) in self._unseen_before and not self._since.holds(path)
 
-    def _identity(self, path: str) -> Identity:
+    def _identity(self, path: str) -> FileIdentity:
         try:
             status = os.lstat(f"{self._root}/{path}")
         except OSError:
-            return Identity(0, 0)
-        return Identity(status.st_ino, status.st_mtime_ns)
+            return FileIdentity(0, 0)
+        return FileIdentity(status.st_ino, status.st_mtime_ns)
 
 
 def require_project(root: Path) -> None:
-    """Refuse a folder that is more likely all of the user's files than a project."""
+    """Refuse a folder that probably holds all of the user's files, not one project."""
     is_home = root == Path.home().resolve()
     if is_repository(root):
         if not is_home:

@@ -121,14 +121,14 @@ def _detail(score: Counter[str]) -> str:
 
 
 def _speed(*, placed: bool) -> Figure:
-    """Each reviewer words the same 300 faults with 30 of their 45 words, which are as unevenly common as real ones."""
+    """Each reviewer words the same 300 bugs with 30 of their 45 words, which are as unevenly common as real ones."""
     chance = random.Random(0)
     words = ["".join(chance.choices("abcdefghiklmnoprstu", k=7)) for _ in range(4000)]
-    faults = [chance.choices(words, [1 / rank for rank in range(10, 4010)], k=45) for _ in range(300)]
+    bugs = [chance.choices(words, [1 / rank for rank in range(10, 4010)], k=45) for _ in range(300)]
     with user() as (home, _):
         names = [f"{reviewer}.json" for reviewer in "abc"]
         for name in names:
-            told = [chance.sample(fault, 30) for fault in faults]
+            told = [chance.sample(bug, 30) for bug in bugs]
             findings = [
                 {"title": " ".join(w[:8]), "body": " ".join(w[8:])}
                 | ({"file": f"src/m{n % 40}.py", "line": n + 1} if placed else {})

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfx_plugin.consensus.evidence import Code, hold
+from tfx_plugin.consensus.evidence import Code, check_claim
 from tfx_plugin.consensus.findings import Claim
 from tfx_plugin.git.secrets import holds_secret, is_secret_name
 
@@ -24,21 +24,21 @@ TEXT = "def pay(x):\r\n  if x:\r\n    send(x,\r\n      -1)\r\n  return None\r\n\
     ],
 )
 def test_a_quote_is_found_as_models_write_it_and_corrects_the_line(quote, said, line):
-    held, fault = hold(Claim("t", file="a.py", line=said, quote=quote), Code(TEXT))
-    assert (held.line, fault) == (line, None)
+    held, problem = check_claim(Claim("t", file="a.py", line=said, quote=quote), Code(TEXT))
+    assert (held.line, problem) == (line, None)
 
 
 def test_removed_code_is_evidence_but_invented_code_is_not():
     code = Code(TEXT, "@@ -1 +1 @@\n-    check(x)\n     if x:\n")
-    assert hold(Claim("t", file="a.py", quote="check(x)\nif x:"), code)[1] is None
-    assert "not in a.py" in hold(Claim("t", file="a.py", quote="send(y, -1)"), code)[1]
+    assert check_claim(Claim("t", file="a.py", quote="check(x)\nif x:"), code)[1] is None
+    assert "not in a.py" in check_claim(Claim("t", file="a.py", quote="send(y, -1)"), code)[1]
 
 
 @given(st.lists(st.text(st.characters(exclude_characters="\n")), min_size=1), st.data())
 def test_any_line_of_a_file_is_founded_at_its_own_place(lines, data):
     number = data.draw(st.integers(1, len(lines)))
-    held, fault = hold(Claim("t", file="a", line=number, quote=lines[number - 1]), Code("\n".join(lines)))
-    assert (held.line, fault) == (number, None)
+    held, problem = check_claim(Claim("t", file="a", line=number, quote=lines[number - 1]), Code("\n".join(lines)))
+    assert (held.line, problem) == (number, None)
 
 
 def test_secrets_are_known_by_name_or_content_and_ordinary_code_is_not():

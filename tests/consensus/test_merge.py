@@ -3,9 +3,8 @@ import json
 import click
 import pytest
 
-from tfx_plugin.cli.finding_views import findings_text
-from tfx_plugin.consensus import review_files
-from tfx_plugin.consensus.findings import Claim, Finding, Review, Source
+from tfx_plugin.cli.findings import findings_text
+from tfx_plugin.consensus.findings import Claim, Finding, Review, Source, read_review_files
 from tfx_plugin.state.errors import Misuse
 
 LEAK = {"title": "The cursor is never closed", "severity": "high", "file": "db.py", "line": 4}
@@ -16,7 +15,7 @@ def read(tmp_path, *texts):
     paths = [tmp_path / f"{name}.json" for name in ("codex", "claude")[: len(texts)]]
     for path, text in zip(paths, texts, strict=True):
         path.write_bytes(text.encode())
-    return review_files.read(paths)
+    return read_review_files(paths)
 
 
 def test_merge_votes_on_saved_reviews(tfx, home):
@@ -82,7 +81,7 @@ def test_an_unclear_review_is_refused_with_its_cause(tmp_path, texts, cause):
     assert cause in refusal.value.message
 
 
-def test_what_stands_is_shown_in_full_and_the_rest_briefly():
+def test_an_open_finding_is_shown_in_full_and_the_rest_briefly():
     def finding(name, standing, **fields):
         return Finding(
             **LEAK, body="It leaks.", id=name, votes=1, standing=standing, sources=[Source("codex", 0)], **fields
@@ -94,7 +93,7 @@ def test_what_stands_is_shown_in_full_and_the_rest_briefly():
         finding("cccccc", "unfounded", notes=["there is no db.py"]),
     ]
     assert click.unstyle(findings_text(findings)).splitlines() == [
-        "Disputed (1)  one vendor's word: check before you act",
+        "Disputed (1)  reported by only one vendor: check before you act",
         "",
         "  high      The cursor is never closed",
         "            db.py:4  codex · still open · id bbbbbb",
@@ -105,7 +104,7 @@ def test_what_stands_is_shown_in_full_and_the_rest_briefly():
         "Fixed (1)  since the last review",
         "  aaaaaa    The cursor is never closed  db.py:4",
         "",
-        "Unfounded (1)  not borne out by the code",
+        "Unfounded (1)  not supported by the code",
         "  cccccc    The cursor is never closed  db.py:4",
         "            there is no db.py",
     ]

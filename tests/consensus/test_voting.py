@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from tfx_plugin.consensus import similarity
+from tfx_plugin.consensus import matching
 from tfx_plugin.consensus.findings import SEVERITIES, Claim, Finding, Review, Source
-from tfx_plugin.consensus.matching import counterparts
+from tfx_plugin.consensus.matching import match_earlier
 from tfx_plugin.consensus.voting import agreement, rank, tally, verdict
 
 SQL = 'db.execute(f"SELECT * FROM users WHERE name = {name}")'
@@ -63,7 +63,7 @@ def test_three_bugs_stay_three(titles):
         (("SQL injection in get_user",), ("get_user has no limit on rows",)),
     ],
 )
-def test_two_faults_on_one_line_stay_two(one, other):
+def test_two_bugs_on_one_line_stay_two(one, other):
     assert votes(*(Claim(*words, file="db.py", line=4, quote=SQL) for words in (one, other))) == [1, 1]
 
 
@@ -78,12 +78,12 @@ def test_two_faults_on_one_line_stay_two(one, other):
         ("tests/db.py", 10, [1, 1]),
     ],
 )
-def test_the_same_words_are_one_fault_only_in_one_place(file, line, expected):
+def test_the_same_words_are_one_bug_only_in_one_place(file, line, expected):
     claim = Claim("The cursor is never closed", file="src/db.py", line=10)
     assert votes(claim, dataclasses.replace(claim, file=file, line=line)) == expected
 
 
-def test_explained_claims_on_one_line_are_sorted_by_fault():
+def test_explained_claims_on_one_line_are_sorted_by_bug():
     def claim(title, body):
         return Claim(title, body, file="cache.py", line=12, quote="entries[key] = fetch_price(key)")
 
@@ -129,7 +129,7 @@ def test_a_finding_takes_an_explained_wording_and_the_fullest_place():
 
 def test_ranking():
     ranked = [
-        finding("grave", severity="critical", by="ab"),
+        finding("severe", severity="critical", by="ab"),
         finding("three", "unanimous", by="abc"),
         finding("two", by="ab"),
         finding("trusted", "disputed", "critical", by="b"),
@@ -178,11 +178,11 @@ def test_every_claim_is_counted_once_whatever_the_order_of_reviewers(seed):
 
 
 def test_the_packed_index_gives_true_cosines():
-    vectors = similarity.vectors([*itertools.chain(*ONE_BUG, *THREE_BUGS), "", "same", "same"])
-    index = similarity.Index(dict(enumerate(vectors)))
+    vectors = matching.term_vectors([*itertools.chain(*ONE_BUG, *THREE_BUGS), "", "same", "same"])
+    index = matching.VectorIndex(dict(enumerate(vectors)))
     for vector in vectors:
-        expected = {i: similarity.cosine(other, vector) for i, other in enumerate(vectors)}
-        assert {i: cosine for cosine, i in index.like(vector, 0)} == pytest.approx(expected, abs=1e-3)
+        expected = {i: matching.cosine_similarity(other, vector) for i, other in enumerate(vectors)}
+        assert {i: cosine for cosine, i in index.similar_to(vector, 0)} == pytest.approx(expected, abs=1e-3)
 
 
 EARLIER = Claim("SQL injection in get_user", "name is interpolated into the query.", "high", "db.py", 4, SQL)
@@ -203,9 +203,9 @@ EARLIER = Claim("SQL injection in get_user", "name is interpolated into the quer
     ],
 )
 def test_an_earlier_finding_is_known_by_its_file_code_and_wording(change, is_known):
-    assert counterparts([dataclasses.replace(EARLIER, **change)], [EARLIER]) == ({0: 0} if is_known else {})
+    assert match_earlier([dataclasses.replace(EARLIER, **change)], [EARLIER]) == ({0: 0} if is_known else {})
 
 
 def test_an_earlier_finding_accounts_for_one_new_one():
     reworded = dataclasses.replace(EARLIER, title="get_user is open to SQL injection")
-    assert counterparts([reworded, EARLIER], [Claim("Typo"), EARLIER]) == {1: 1}
+    assert match_earlier([reworded, EARLIER], [Claim("Typo"), EARLIER]) == {1: 1}

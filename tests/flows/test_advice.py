@@ -90,7 +90,7 @@ def test_a_plan_outlives_its_lead_and_is_approved_only_once_judged(tfx, models):
     models.codex.answers(Refuse(401))
     models.claude.answers(plan("Only"))
 
-    run = tfx("plan", "mend add", "--deep", "--lead", "codex", *TWO)
+    run = tfx("plan", "fix add", "--deep", "--lead", "codex", *TWO)
 
     assert (run["status"], run["verdict"], run["planner"]) == ("partial", "incomplete", "claude")
     models.codex.answers(objections())
@@ -100,7 +100,7 @@ def test_a_plan_outlives_its_lead_and_is_approved_only_once_judged(tfx, models):
 
 def test_a_quick_plan_has_no_verdict(tfx, models):
     models.codex.answers(plan("Only"))
-    run = tfx("plan", "mend add")
+    run = tfx("plan", "fix add")
     assert (run["status"], run.get("verdict"), run.jobs("role")) == ("done", None, ["planner"])
 
 
@@ -136,7 +136,7 @@ def test_two_experts_on_one_vendor_are_one_vote(tfx, models):
     assert "simulated" in run["answer"]
 
 
-def test_the_lead_picks_a_panel_and_a_dead_voice_makes_it_partial(tfx, home, models):
+def test_the_lead_picks_a_panel_and_a_failed_lane_makes_it_partial(tfx, home, models):
     home.uninstall("claude")
     models.codex.answers(json.dumps({"experts": ["DBA", "SRE"]}), views(DBA="Add an index."), votes("agree"))
 
@@ -145,7 +145,13 @@ def test_the_lead_picks_a_panel_and_a_dead_voice_makes_it_partial(tfx, home, mod
     assert (run["status"], run["independent"], run["recommendations"][0]["standing"]) == ("partial", False, "disputed")
 
 
-def test_route_names_the_skill_and_the_voices(tfx):
+def test_route_names_the_skill_and_the_lanes(tfx):
     assert tfx("route", "review this")["skill"] == "tfx-review"
     assert tfx("route", "debate REST vs gRPC")["skill"] == "tfx-debate"
     assert tfx("auto", "fix it", "-t", "--retry", "ralph", *TWO, "--dry-run")["voices"] == ["codex", "claude"]
+
+
+def test_named_experts_refuse_a_cli_set_that_would_do_nothing(tfx):
+    for cli_set in ("triad", "custom"):
+        refused = tfx("panel", "why?", "--experts", "codex:DBA", "--cli-set", cli_set)
+        assert refused.exit_code == 2 and "its own lanes" in refused["error"]["message"]

@@ -33,7 +33,7 @@ def script(tfx, home, models):
     return write
 
 
-def fates(run):
+def plan_statuses(run):
     return [(each["title"], each["status"]) for each in run["plans"]]
 
 
@@ -42,7 +42,7 @@ def subjects(home, run):
 
 
 def test_one_plan_lands_and_one_is_rolled_back(tfx, home, models, script):
-    edits = {"Break add": [Shell("sed -i s/+/-/ calc.py; touch litter")], "Reword": [Shell("sed -i /^#/d calc.py")]}
+    edits = {"Break add": [Shell("sed -i s/+/-/ calc.py; touch leftover")], "Reword": [Shell("sed -i /^#/d calc.py")]}
     script([DEAD], [plan("Reword", 2, "medium"), plan("Break add", 1)], edits)
     models.codex.answers(review(DEAD, WRONG), when="<region>")
 
@@ -58,7 +58,7 @@ def test_one_plan_lands_and_one_is_rolled_back(tfx, home, models, script):
     run = json.loads(done.stdout)
     assert done.stderr.startswith("expect 2 to 15 jobs")
     assert (run["status"], run["verified"], run["check"]["exit_code"], len(run["jobs"])) == ("done", True, 0, 7)
-    assert fates(run) == [("Break add", "rolled back"), ("Reword", "applied")]
+    assert plan_statuses(run) == [("Break add", "rolled back"), ("Reword", "applied")]
     assert "the check failed" in run["plans"][0]["reason"]
     assert (subjects(home, run), len(run["branches"]), home.git("status", "--porcelain")) == (["Reword"], 1, "")
     assert "plan 2 of 2 applied" in tfx.text("logs").stdout
@@ -74,12 +74,14 @@ def test_docs_rejects_a_change_to_code_and_reports_a_defect_of_the_code(tfx, hom
 
     run = tfx("refine", "docs", "calc.py", "test_calc.py", "--cli", "codex", *TWO)
 
-    assert fates(run) == [("Drop", "rolled back"), ("Reword", "applied"), ("Wrap the test", "reported")]
+    assert plan_statuses(run) == [("Drop", "rolled back"), ("Reword", "applied"), ("Wrap the test", "reported")]
     assert "executable code, in calc.py" in run["plans"][0]["reason"]
     assert home.git("show", f"{run['branch']}:calc.py") == SOURCE.replace("Subtracts", "Adds")
 
 
-def test_integrity_sends_back_a_change_whose_test_is_missing_or_idle_and_the_budget_is_hard(tfx, home, models, script):
+def test_integrity_sends_back_a_change_whose_test_is_missing_or_proves_nothing_and_the_budget_is_hard(
+    tfx, home, models, script
+):
     untested, tested = Shell("echo 'LIMIT = 1' >> calc.py"), Shell("echo 'from calc import LIMIT' >> test_calc.py")
     idle = Shell("echo 'SPARE = 1' >> calc.py; echo 'assert add(0, 0) == 0' >> test_calc.py")
     plans = [plan("Guard", 1, test="zero"), plan("Idle", 2, test="one"), plan("Late", 3, "large", test="two")]
@@ -89,7 +91,7 @@ def test_integrity_sends_back_a_change_whose_test_is_missing_or_idle_and_the_bud
     run = tfx("refine", "integrity", "--budget", "7", *TWO)
 
     assert (run["status"], len(run["jobs"]), subjects(home, run)) == ("partial", 7, ["Guard"])
-    assert fates(run) == [("Guard", "applied"), ("Idle", "rolled back"), ("Late", "not tried")]
+    assert plan_statuses(run) == [("Guard", "applied"), ("Idle", "rolled back"), ("Late", "not tried")]
     assert any("it comes with no test" in request.prompt for request in models.codex.requests)
     assert "its tests pass without the change" in run["plans"][1]["reason"]
     assert len(run["branches"]) == 1

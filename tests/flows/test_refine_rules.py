@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfx_plugin.consensus.findings import Finding
-from tfx_plugin.flows.refine import prose, regions
+from tfx_plugin.flows.refine import scope
 from tfx_plugin.flows.refine.apply import objection
 from tfx_plugin.flows.refine.plans import RefinePlan, rank, read_plans
 
@@ -24,17 +24,17 @@ PROGRAM = '#!/bin/python\n"""Top."""\ndef f():\n    """Old."""\n    return "text
     ],
 )
 def test_only_comments_and_docstrings_are_prose(old, new, is_same):
-    assert prose.is_same_python(PROGRAM.encode(), PROGRAM.replace(old, new).encode()) == is_same
+    assert scope.is_same_python(PROGRAM.encode(), PROGRAM.replace(old, new).encode()) == is_same
 
 
 def test_a_docstring_that_its_module_reads_is_code():
-    assert not prose.is_same_python(b'"-a"\nparse(__doc__)', b'"-b"\nparse(__doc__)')
+    assert not scope.is_same_python(b'"-a"\nparse(__doc__)', b'"-b"\nparse(__doc__)')
 
 
 def test_the_packages_that_a_script_names_in_comments_are_code():
     script = b'# /// script\n# dependencies = ["a"]\n# ///\n\n# why\n'
-    assert prose.is_same_python(script, script.replace(b"why", b"how"))
-    assert not prose.is_same_python(script, script.replace(b'"a"', b'"b"'))
+    assert scope.is_same_python(script, script.replace(b"why", b"how"))
+    assert not scope.is_same_python(script, script.replace(b'"a"', b'"b"'))
 
 
 def test_what_cannot_be_proved_to_be_prose_is_code(home):
@@ -45,7 +45,7 @@ def test_what_cannot_be_proved_to_be_prose_is_code(home):
     (home.repo / "link.md").symlink_to("a.js")
     home.git("add", "-A")
     home.commit({"README.MD": "y", "a.js": "// b\n", "requirements.txt": "b"})
-    assert prose.code_changes(home.repo, "HEAD^", "HEAD") == [
+    assert scope.code_changes(home.repo, "HEAD^", "HEAD") == [
         "a.js",
         "gone.py",
         "link.md",
@@ -73,15 +73,15 @@ def test_regions_hold_only_text_that_a_person_wrote(home):
     left_out = {".env": "A=1", "uv.lock": "x", "a.png": "\0", "web/node_modules/a.js": "x"}
     home.commit({"a.py": "x", "README.md": "x", **left_out})
     home.write(home.repo / "새 파일.py", "x")
-    found = regions.find_regions(home.repo, [], with_documents=True)
+    found = scope.find_regions(home.repo, [], with_documents=True)
     assert [region.files for region in found] == [["README.md"], ["a.py", "새 파일.py"]]
 
 
-@given(st.dictionaries(st.from_regex(r"([ab]/){0,2}[c-h]", fullmatch=True), st.integers(1, 2 * regions.MAX_BYTES)))
+@given(st.dictionaries(st.from_regex(r"([ab]/){0,2}[c-h]", fullmatch=True), st.integers(1, 2 * scope.MAX_REGION_BYTES)))
 def test_each_file_is_in_one_region_of_a_readable_size(sizes):
-    found = regions.split(sizes)
+    found = scope.split_into_regions(sizes)
     assert sorted(file for region in found for file in region.files) == sorted(sizes)
-    assert all(len(r.files) == 1 or sum(map(sizes.get, r.files)) <= regions.MAX_BYTES for r in found)
+    assert all(len(r.files) == 1 or sum(map(sizes.get, r.files)) <= scope.MAX_REGION_BYTES for r in found)
 
 
 def agreed(severity, votes=2):

@@ -86,9 +86,9 @@ VENDORS = {"codex": "openai", "gemini": "google", "antigravity": "google"}
 
 
 @given(st.lists(st.tuples(st.sampled_from(list(VENDORS)), st.sampled_from(TEXTS)), unique=True))
-def test_likeness_alone_is_never_agreement_and_a_vendor_votes_once(said):
+def test_similarity_alone_is_never_agreement_and_a_vendor_votes_once(said):
     made = [Statement(lane, VENDORS[lane], text) for lane, text in said]
-    counted = statements.count(statements.alike(made), {})
+    counted = statements.count(statements.group_similar(made), {})
     assert sorted((lane, backed.claim) for backed in counted for lane in backed.backers) == sorted(said)
     assert all(backed.votes == len({VENDORS[lane] for lane in backed.backers}) for backed in counted)
     assert len(counted) == len({text for _, text in said})

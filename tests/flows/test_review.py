@@ -50,9 +50,9 @@ def test_three_vendors_review_blind_and_code_does_the_counting(tfx, models, shop
         assert "len(prices)" in first
         assert not any(title in first for title in ("divides by zero", "cart is empty", "Missing check", "was-here"))
     assert len(models.codex.requests) == 1, "nobody rules on their own finding"
-    docket = models.claude.requests[-1].prompt.partition("<claims>")[2]
-    assert "SQL injection" in docket
-    assert not re.search("codex|votes|by zero", docket.partition("</claims>")[0])
+    claims = models.claude.requests[-1].prompt.partition("<claims>")[2]
+    assert "SQL injection" in claims
+    assert not re.search("codex|votes|by zero", claims.partition("</claims>")[0])
     assert models.codex.requests[0].body["text"]["format"]["type"] == "json_schema"
     assert tfx("findings")["weights"] == {"codex": pytest.approx(4 / 3)}
 
@@ -250,7 +250,7 @@ def test_a_detached_review_reads_the_same_and_a_reply_goes_to_a_reviewer_with_th
     (found,) = tfx("wait")["findings"]
     assert "Agreed (1)" in tfx.text("result").stdout
 
-    run = tfx("reply", f"how do I mend {found['id']}?")
+    run = tfx("reply", f"how do I fix {found['id']}?")
 
     ((role, lane),) = run.jobs("role", "lane")
     assert (role, run["answer"], run.noticed(f"only {lane} was asked")) == ("code-reviewer", "Bind it.", True)
@@ -262,3 +262,8 @@ def test_claude_cannot_approve_what_its_session_may_have_written_through_the_she
     run = tfx("review", "--cli", "claude", env={"CLAUDECODE": "1"})
     assert (run["verdict"], run["independent"]) == ("incomplete", False)
     assert run.noticed("counts as this session's")
+
+
+def test_the_terminal_format_is_refused_with_json(tfx):
+    refused = tfx("review", "--format", "terminal")
+    assert refused.exit_code == 2 and "--format terminal" in refused["error"]["message"]

@@ -14,7 +14,7 @@ from rig.github import GitHub
 from rig.home import PINNED_CLIS, PROJECT
 from rig.replies import Shell, Write
 from rig.tfx import BROKEN, CHECK, FIXED, approval, fix, rejection
-from tfx_plugin.flows.tx import github, links, openspec
+from tfx_plugin.flows.tx import close, openspec, repo
 from tfx_plugin.flows.tx.record import Transaction, Verdict
 from tfx_plugin.runs.store import Store
 
@@ -23,7 +23,7 @@ SPEC = (
     "## ADDED Requirements\n\n### Requirement: Add\nThe calculator SHALL add.\n\n"
     "#### Scenario: Two numbers\n- **WHEN** given 2 and 3\n- **THEN** it gives 5\n"
 )
-PLAN = {f"{CHANGE}/tasks.md": "- [x] 1.1 Mend add\n", f"{CHANGE}/specs/calc/spec.md": SPEC}
+PLAN = {f"{CHANGE}/tasks.md": "- [x] 1.1 Repair add\n", f"{CHANGE}/specs/calc/spec.md": SPEC}
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +50,7 @@ def verified(home, files=None, *, remote=None, check=CHECK):
     home.git("switch", "--quiet", "-C", "tx-fix-add", "main")
     home.commit({"calc.py": FIXED, **PLAN, **(files or {})})
     verdict = Verdict(home.git("rev-parse", "HEAD").strip(), fork, ["claude"], True)
-    Transaction("fix-add", "mend add", "fix", "main", remote, check, verdict).save(home.repo)
+    Transaction("fix-add", "repair add", "fix", "main", remote, check, verdict).save(home.repo)
 
 
 def commit_on_main(home, files):
@@ -70,14 +70,14 @@ def branches(home):
 
 
 def test_from_open_to_close_past_a_late_commit_red_ci_and_a_kill(tfx, home, models):
-    writes = [Write(f"{CHANGE}/tasks.md", "- [ ] 1.1 Mend add\n"), Write(f"{CHANGE}/specs/calc/spec.md", SPEC)]
+    writes = [Write(f"{CHANGE}/tasks.md", "- [ ] 1.1 Repair add\n"), Write(f"{CHANGE}/specs/calc/spec.md", SPEC)]
     models.codex.answers(*writes, "Planned.", when="Plan the goal")
     tick = Shell(f"sed -i 's/\\[ \\]/[x]/' {CHANGE}/tasks.md")
     models.codex.answers(fix(home), tick, "Applied.", when="Carry out the OpenSpec")
     models.claude.answers(approval())
     home.write(home.repo / ".git/hooks/pre-push", f"#!/bin/sh\ntouch {home.root}/hooked\n").chmod(0o755)
     with GitHub(home) as hub:
-        assert tfx("tx", "open", "fix-add", "mend add", "--type", "fix", "--check", CHECK)["next"] == "tfx tx plan"
+        assert tfx("tx", "open", "fix-add", "repair add", "--type", "fix", "--check", CHECK)["next"] == "tfx tx plan"
         for verb, stage in (("plan", "planned"), ("apply", "applied"), ("verify", "verified")):
             run = tfx("tx", verb)
             assert (run["status"], run["verified"]) == ("done", True), run
@@ -105,7 +105,7 @@ def test_from_open_to_close_past_a_late_commit_red_ci_and_a_kill(tfx, home, mode
         assert tfx("tx", "close")["status"] == "lost"
         assert tfx("tx", "close")["status"] == "done"
 
-        assert hub.git("log", "--format=%s", "main").splitlines() == ["fix: mend add (#1)", "work"]
+        assert hub.git("log", "--format=%s", "main").splitlines() == ["fix: repair add (#1)", "work"]
         assert (len(hub.pulls), hub.git("branch"), branches(home)) == (1, "* main", ["*", "main"])
     assert (home.repo / "calc.py").read_text() == FIXED and not (home.repo / CHANGE).exists()
     assert "SHALL add" in (home.repo / "openspec/specs/calc/spec.md").read_text()
@@ -145,6 +145,7 @@ def test_only_the_checked_head_is_merged_and_nobodys_commits_are_overwritten(tfx
 
 def test_a_local_close_is_behind_the_same_gates(tfx, home):
     verified(home, {"README.md": "[how](docs/how.md)\n"})
+    assert "no CI to wait for" in refusal(tfx, "close", "--ci-timeout", "5")
     assert "README.md links to docs/how.md" in refusal(tfx, "close")
     verified(home)
     commit_on_main(home, {"test_calc.py": "assert False\n"})
@@ -195,7 +196,7 @@ exit $status
         endings.append(status)
     home.uninstall("git")
     assert status == "done" and len(endings) >= 5
-    assert home.git("log", "--format=%s").splitlines() == ["fix: mend add", "work", "work"]
+    assert home.git("log", "--format=%s").splitlines() == ["fix: repair add", "work", "work"]
     assert branches(home) == ["*", "main"] and not home.git("status", "--porcelain")
     assert (home.repo / "calc.py").read_text() == FIXED and (home.repo / "other.txt").exists()
 
@@ -226,16 +227,16 @@ def test_the_tested_openspec_is_the_one_that_users_get():
 
 def test_remote_addresses_and_links_are_read_as_people_write_them():
     for url in ("git@github.com:a/b.git", "https://me:pw@github.com/a/b/", "ssh://git@github.com:22/a/b.git"):
-        assert github.locate(url) == ("github.com", "a", "b")
-    assert github.locate("/srv/a/b.git") is github.locate("../a/b") is None
+        assert repo.parse_remote_url(url) == ("github.com", "a", "b")
+    assert repo.parse_remote_url("/srv/a/b.git") is repo.parse_remote_url("../a/b") is None
     page = "[a](../a.md#x) ![b](<b c.png>) [c](https://x/y) [d](#top) `[e](e)`\n```\n[f](f)\n```\n[g]: g%20h.md\r\n"
-    assert list(links.targets("docs/p.md", page)) == ["a.md", "docs/b c.png", "docs/g h.md"]
+    assert list(close.link_targets("docs/p.md", page)) == ["a.md", "docs/b c.png", "docs/g h.md"]
 
 
 def test_ci_is_green_only_if_something_passed_and_nothing_else_is_open_or_failed():
     @given(st.lists(st.sampled_from(["success", "skipped", "neutral", "failure", "cancelled", "pending", None, "new"])))
     def holds(results):
-        is_green = github.judge([("check", result) for result in results]).state == "green"
+        is_green = repo.ci_state([("check", result) for result in results]).state == "green"
         assert is_green == (set(results) - {"skipped", "neutral"} == {"success"})
 
     holds()

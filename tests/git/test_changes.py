@@ -20,8 +20,8 @@ def gathered(home, **span):
     return split_diff(changes.patches(home.repo, changes.find_span(home.repo, [], **span)))
 
 
-def shown(portions):
-    return {patch.file: patch.text for patch in portions.shown}
+def shown(parts):
+    return {patch.file: patch.text for patch in parts.shown}
 
 
 def test_a_secret_in_a_tracked_file_is_masked_and_the_code_around_it_is_shown(home):
@@ -30,11 +30,11 @@ def test_a_secret_in_a_tracked_file_is_masked_and_the_code_around_it_is_shown(ho
     home.write(home.repo / "staged.py", f"KEY = '{KEY}'\nURL = 'postgres://app:SECRET-word@db/x'\n")
     home.git("add", "staged.py")
 
-    portions = gathered(home)
+    parts = gathered(home)
 
-    assert "SECRET" not in portions.texts[0] + changes.read_file(home.repo, "old.py")
-    assert all(code in portions.texts[0] for code in ("+x = 2", "KEY = '[secret hidden]'", "@db/x"))
-    assert portions.is_enough
+    assert "SECRET" not in parts.texts[0] + changes.read_file(home.repo, "old.py")
+    assert all(code in parts.texts[0] for code in ("+x = 2", "KEY = '[secret hidden]'", "@db/x"))
+    assert parts.is_enough
 
 
 @given(st.lists(st.sampled_from([KEY, PEM, PEM.replace("\n", "\r\n"), f"password: {'SECRET01' * 2}\n", "x", "\n"])))
@@ -59,9 +59,9 @@ def test_work_that_was_withheld_cannot_be_approved(home, file, is_staged, is_eno
     if is_staged:
         home.git("add", file)
 
-    portions = gathered(home)
+    parts = gathered(home)
 
-    assert (portions.shown, portions.is_enough) == ([], is_enough)
+    assert (parts.shown, parts.is_enough) == ([], is_enough)
 
 
 def test_a_rename_shows_only_its_edit_and_brings_no_secret_with_it(home):

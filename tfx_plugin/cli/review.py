@@ -1,18 +1,20 @@
-"""tfx review."""
+"""The `tfx review` command and its output formats."""
 
 import json
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import click
 
+from tfx_plugin import __version__
 from tfx_plugin.cli import options, start
 from tfx_plugin.cli.output import Output, command, echo, wants_json
 from tfx_plugin.consensus.findings import SEVERITIES, Finding
-from tfx_plugin.consensus.sarif import sarif
 from tfx_plugin.consensus.voting import is_open
 from tfx_plugin.flows.review import FLOW
 from tfx_plugin.routing.intent import FlowChoice
@@ -23,6 +25,9 @@ from tfx_plugin.state.text import printable
 
 _FIRST_WORD = re.compile(r"""\s*("[^"]+"|'[^']+'|[^\s"'\\]+)(?:\s+|$)""")
 _LIKE_A_PATH = re.compile(r"\S*(/\S*|\.[A-Za-z]\w*)")
+
+
+_SARIF_LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
 
 
 @command()
@@ -45,6 +50,8 @@ def review(words: tuple[str, ...], typed: bool, **_: Any) -> Output:
     arguments = start.read_arguments()
     flags = arguments.flags
     paths, focus = _paths_and_focus(None if typed or words == ("-",) else list(words), arguments.task)
+    if flags.get("form") == "terminal" and wants_json():
+        raise Misuse("--format terminal does not go with --json", fix="drop one of them")
     form, fail_on = flags.pop("form", "terminal"), flags.pop("fail_on", None)
     has_no_findings = "detached" in flags or "dry_run" in flags
     if form == "json":
@@ -56,11 +63,11 @@ def review(words: tuple[str, ...], typed: bool, **_: Any) -> Output:
         raise Misuse(message, fix="drop one of them")
     flags["focus"] = f"{focus} {flags.get('focus', '')}".strip()
     output = start.launch(FlowChoice("review"), arguments, paths=list(map(str, paths)))
-    return _shaped(output, form, fail_on) if isinstance(output.data, Receipt) else output
+    return _formatted(output, form, fail_on) if isinstance(output.data, Receipt) else output
 
 
 def _paths_and_focus(words: list[str] | None, text: str) -> tuple[list[Path], str]:
-    """`words` are as a shell split them, where one did."""
+    """`words` are the arguments as the shell split them, or None if the text did not come through a shell."""
     paths = []
     if words is None:
         while (first := _FIRST_WORD.match(text)) and _is_path(word := shlex.split(first[1])[0], text[first.end() :]):
@@ -73,12 +80,12 @@ def _paths_and_focus(words: list[str] | None, text: str) -> tuple[list[Path], st
 
 
 def _is_path(word: str, rest: str) -> bool:
-    """One that is not there may have been deleted; if it is a typo, it must not pass for the focus."""
+    """A missing path still counts: it may have been deleted, and a typo must not be mistaken for the focus."""
     words = [word, *rest.split()]
     return os.path.lexists(word) or all(os.path.lexists(each) or _LIKE_A_PATH.fullmatch(each) for each in words)
 
 
-def _shaped(output: Output, form: str, fail_on: str | None) -> Output:
+def _formatted(output: Output, form: str, fail_on: str | None) -> Output:
     run: Receipt = output.data
     findings = from_json(list[Finding], run.report.get("findings", []))
     severe = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on else ()
@@ -91,3 +98,39 @@ def _shaped(output: Output, form: str, fail_on: str | None) -> Output:
     if form == "sarif":
         return Output(run, json.dumps(sarif(findings, complete=run.status == "done"), indent=2), exit_code)
     return Output(run, printable(Path(run.answer_path).read_text(encoding="utf-8")).rstrip(), exit_code)
+
+
+def sarif(findings: Sequence[Finding], *, complete: bool) -> dict[str, Any]:
+    """The open findings as SARIF 2.1.0. Code scanning closes an alert once its result is gone."""
+    rules = [
+        {
+            "id": severity,
+            "shortDescription": {"text": f"A finding of {severity} severity"},
+            "defaultConfiguration": {"level": _SARIF_LEVELS[severity]},
+        }
+        for severity in SEVERITIES
+    ]
+    run = {
+        "tool": {"driver": {"name": "triflux", "version": __version__, "rules": rules}},
+        "invocations": [{"executionSuccessful": complete}],
+        "results": [_sarif_result(finding) for finding in findings if is_open(finding)],
+    }
+    return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+
+
+def _sarif_result(finding: Finding) -> dict[str, Any]:
+    # In a SARIF message, braces are placeholders and brackets are links.
+    text = f"{finding.title}\n\n{finding.body}".strip().translate(str.maketrans({"[": r"\[", "]": r"\]"}))
+    result: dict[str, Any] = {
+        "ruleId": finding.severity,
+        "level": _SARIF_LEVELS[finding.severity],
+        "message": {"text": text.replace("{", "{{").replace("}", "}}")},
+        "partialFingerprints": {"triflux/v1": finding.id},
+        "properties": {"standing": finding.standing, "votes": finding.votes},
+    }
+    if finding.file:
+        place: dict[str, Any] = {"artifactLocation": {"uri": quote(os.fsencode(finding.file))}}
+        if finding.line:
+            place["region"] = {"startLine": finding.line}
+        result["locations"] = [{"physicalLocation": place}]
+    return result

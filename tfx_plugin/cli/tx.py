@@ -6,9 +6,8 @@ import click
 
 from tfx_plugin.cli import options, start, views
 from tfx_plugin.cli.output import Command, Group, Output, style
-from tfx_plugin.flows.tx import commands
-from tfx_plugin.flows.tx.close import request_for
-from tfx_plugin.flows.tx.commands import TxStatus, statuses
+from tfx_plugin.flows.tx import TxStatus, abort_transaction, open_transaction, statuses
+from tfx_plugin.flows.tx.close import CI_SECONDS, request_for
 from tfx_plugin.flows.tx.shared import StepParams
 from tfx_plugin.launch.plan import Options, plan_run
 from tfx_plugin.launch.start import start_run
@@ -23,7 +22,7 @@ _STEP_FLAGS = ("cli", "context", "detached", "timeout")
 def tx() -> None:
     """Make a change on a branch of its own, which reaches the base only once it is verified.
 
-    The steps are open, plan, apply, verify and close. `tfx tx` alone names the next one.
+    The steps are open, plan, apply, verify and close. Run `tfx tx` to see which comes next.
     """
 
 
@@ -31,14 +30,18 @@ def tx() -> None:
 @click.argument("name")
 @click.argument("words", metavar="GOAL", nargs=-1)
 @options.flags("check")
-@click.option("--base", metavar="BRANCH", help="By default the remote's default branch, or else the current one.")
+@click.option(
+    "--base",
+    metavar="BRANCH",
+    help="The branch to merge into. By default the remote's default branch, or else the current one.",
+)
 @click.option(
     "--type", "kind", type=click.Choice(_KINDS, case_sensitive=False), default="feat", show_default=True,
     help="What the merged commit's subject starts with.",
 )  # fmt: skip
-def begin(name: str, words: tuple[str, ...], check: str | None, base: str | None, kind: str) -> Output:
+def open_command(name: str, words: tuple[str, ...], check: str | None, base: str | None, kind: str) -> Output:
     """Create the branch tx-NAME from a clean base, with an OpenSpec change. If GOAL is `-`, it is read from stdin."""
-    commands.open_transaction(options.here(), name, options.read_task(words), kind=kind, base=base, check=check)
+    open_transaction(options.here(), name, options.read_task(words), kind=kind, base=base, check=check)
     opened = next(found for found in statuses(options.here()) if found.name == name)
     return Output(opened, _text(opened))
 
@@ -47,30 +50,30 @@ def begin(name: str, words: tuple[str, ...], check: str | None, base: str | None
 @options.flags(*_STEP_FLAGS)
 def plan(**flags: Any) -> Output:
     """Have the proposal, specs, design and tasks written, until OpenSpec accepts them."""
-    return _work("plan", **flags)
+    return _run_step("plan", **flags)
 
 
 @tx.command(cls=Command)
 @options.flags(*_STEP_FLAGS, "check")
 def apply(**flags: Any) -> Output:
     """Have a worker carry out the tasks, and address the last review's objection, until the check passes."""
-    return _work("apply", **flags)
+    return _run_step("apply", **flags)
 
 
 @tx.command(cls=Command)
 @options.flags(*_STEP_FLAGS, "check")
 def verify(**flags: Any) -> Output:
-    """Run the check and ask a reviewer of another vendor. The verdict holds for this commit alone."""
-    return _work("verify", **flags)
+    """Run the check and ask a reviewer of another vendor. The verdict applies only to this commit."""
+    return _run_step("verify", **flags)
 
 
 @tx.command(cls=Command)
 @click.option(
-    "--ci-timeout", type=click.FloatRange(min=0), default=3600, show_default=True, metavar="SECONDS",
-    help="Give up on CI after this long; close can be repeated.",
+    "--ci-timeout", type=click.FloatRange(min=0), metavar="SECONDS",
+    help=f"Stop waiting for CI after this long (default: {CI_SECONDS}). You can run close again later.",
 )  # fmt: skip
 @options.flags("detached", "timeout")
-def close(ci_timeout: float, detached: bool, timeout: float | None) -> Output:
+def close(ci_timeout: float | None, detached: bool, timeout: float | None) -> Output:
     """Rebase, archive and check the verified commit; squash-merge it once CI is green; remove the branch."""
     start.refuse_timeout_with_async(detached, timeout)
     return start.started(start_run(request_for(options.here(), ci_timeout)), detached, timeout)
@@ -86,13 +89,13 @@ def status() -> Output:
 
 @tx.command(cls=Command)
 def abort() -> Output:
-    """Give the transaction up and return to the base. Its work, committed or not, is kept on a branch."""
-    kept, notices = commands.abort(options.here())
+    """Abandon the transaction and return to the base. Its work, committed or not, is kept on a branch."""
+    kept, notices = abort_transaction(options.here())
     rows = views.rows([("kept", kept), *(("note", notice) for notice in notices)])
     return Output({"branch": kept, "notices": notices}, f"{style('aborted', bold=True)}\n{rows}")
 
 
-def _work(
+def _run_step(
     verb: str, cli: str | None, context: str | None, detached: bool, timeout: float | None, check: str | None = None
 ) -> Output:
     start.refuse_timeout_with_async(detached, timeout)

@@ -1,4 +1,4 @@
-"""Results as text for people."""
+"""Formatting runs and other results as text for the terminal."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -51,7 +51,7 @@ def duration(seconds: float) -> str:
 def _answer(run: Receipt) -> str:
     if run.flow != "review" or not run.report:
         return printable(run.answer.strip())
-    from tfx_plugin.cli.finding_views import findings_text, verdict_text
+    from tfx_plugin.cli.findings import findings_text, verdict_text
     from tfx_plugin.consensus.findings import Finding
 
     findings = from_json(list[Finding], run.report["findings"])

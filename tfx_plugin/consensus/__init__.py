@@ -1,1 +1,1 @@
-"""Matching, checking and counting what several reviewers said. Pure: no model, process or store."""
+"""Matching, checking and counting what several reviewers said. Nothing here uses a model, a process or the store."""

@@ -1,25 +1,38 @@
-"""What a reviewer reports, read as people and models write it, and the findings that are made of it."""
+"""Claims, reviews and findings, and reading them leniently from the JSON that people and models write."""
 
+import json
 import re
 import typing
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
+
+from tfx_plugin.config.files import read_text
+from tfx_plugin.state.errors import Misuse
 
 Severity = Literal["critical", "high", "medium", "low"]
 Standing = Literal["unanimous", "agreed", "disputed", "unfounded", "dismissed"]
 Verdict = Literal["approve", "changes", "incomplete"]
 
 SEVERITIES: tuple[Severity, ...] = typing.get_args(Severity)
-"""The gravest first."""
+"""From the most severe to the least."""
 
 _LINES = re.compile(r"(?:~|\[|L|lines? *)?(\d{1,9})(?:\.0|:\d+|(?: *(?:[-\u2013,]|to) *L?\d+)+)?\]?", re.IGNORECASE)
-_ALSO_CALLED: dict[Severity, tuple[str, ...]] = {
+_SEVERITY_SYNONYMS: dict[Severity, tuple[str, ...]] = {
     "critical": ("blocker", "p0"),
     "high": ("major", "severe", "error", "important", "p1"),
     "medium": ("moderate", "warning", "p2"),
     "low": ("minor", "trivial", "nit", "nitpick", "info", "informational", "note", "suggestion", "p3"),
 }
+
+
+MAX_FINDINGS = 2000
+
+_FENCED = re.compile(r"^ *```(\w*)\s*?\n(.*?)(?:^ *```|\Z)", re.MULTILINE | re.DOTALL)
+_FORMAT_HINT = (
+    'write it as {"reviewer": "codex", "findings": [{"title": "…", "severity": "high", "file": "a.py", "line": 2}]}'
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +64,7 @@ class Source:
 
 @dataclass(frozen=True, kw_only=True)
 class Finding(Claim):
-    """The claims that describe one fault, in the words of the best of them."""
+    """The claims that describe one problem, with the wording of the most typical claim."""
 
     id: str
     votes: int
@@ -63,17 +76,17 @@ class Finding(Claim):
 
 
 def read_claims(findings: Sequence[Any]) -> list[Claim]:
-    """Raises ValueError, which names the finding at fault."""
+    """Raises ValueError, which names the invalid finding."""
     claims = []
     for index, fields in enumerate(findings):
         try:
             claims.append(_claim(fields))
-        except ValueError as fault:
-            raise ValueError(f"in findings[{index}], {fault}") from None
+        except ValueError as error:
+            raise ValueError(f"in findings[{index}], {error}") from None
     return claims
 
 
-def text_at(fields: dict[str, Any], key: str) -> str:
+def _text_field(fields: dict[str, Any], key: str) -> str:
     value = fields.get(key)
     if not isinstance(value, str | None):
         raise ValueError(f'"{key}" is not text')
@@ -81,29 +94,86 @@ def text_at(fields: dict[str, Any], key: str) -> str:
 
 
 def _claim(fields: Any) -> Claim:
-    if not isinstance(fields, dict) or not text_at(fields, "title"):
+    if not isinstance(fields, dict) or not _text_field(fields, "title"):
         raise ValueError('there is no "title"')
     return Claim(
-        title=text_at(fields, "title"),
-        body=text_at(fields, "body") or text_at(fields, "description"),
-        severity=_severity(text_at(fields, "severity")),
-        file=text_at(fields, "file") or text_at(fields, "path") or None,
+        title=_text_field(fields, "title"),
+        body=_text_field(fields, "body") or _text_field(fields, "description"),
+        severity=_severity(_text_field(fields, "severity")),
+        file=_text_field(fields, "file") or _text_field(fields, "path") or None,
         line=_line(fields.get("line")),
-        quote=fields["quote"] if text_at(fields, "quote") else None,
+        quote=fields["quote"] if _text_field(fields, "quote") else None,
     )
 
 
 def _severity(word: str) -> Severity:
     for severity in SEVERITIES:
-        if (word.lower() or Claim.severity) in (severity, *_ALSO_CALLED[severity]):
+        if (word.lower() or Claim.severity) in (severity, *_SEVERITY_SYNONYMS[severity]):
             return severity
     raise ValueError(f"the severity {word[:40]!r} is none of {', '.join(SEVERITIES)}")
 
 
 def _line(value: object) -> int | None:
-    """The first line of several; 0 and -1 are how some say that there is none."""
+    """The first line of a range or list. Some reviewers write 0 or -1 for no line."""
     if value in (None, "", -1, "N/A"):
         return None
     if found := _LINES.fullmatch(str(value).strip()):
         return int(found[1]) or None
     raise ValueError(f"the line {str(value)[:40]!r} is not a line number")
+
+
+# Saved reviews, for `tfx consensus merge`
+
+
+def read_review_files(paths: Sequence[Path]) -> list[Review]:
+    """Read one JSON file for each reviewer. Each reviewer counts as a separate vendor."""
+    reviews = [_read_review_file(path) for path in paths]
+    seen: dict[str, Path] = {}
+    for path, review in zip(paths, reviews, strict=True):
+        if earlier := seen.get(review.reviewer.casefold()):
+            fix = 'give each file once, and each its own "reviewer"'
+            raise Misuse(f"{earlier} and {path} are both by {review.reviewer}, who has one vote", fix=fix)
+        seen[review.reviewer.casefold()] = path
+    if sum(len(review.claims) for review in reviews) > MAX_FINDINGS:
+        raise Misuse(
+            f"these reviews have over {MAX_FINDINGS:,} findings", fix="merge them one folder of code at a time"
+        )
+    return reviews
+
+
+def _read_review_file(path: Path) -> Review:
+    text = read_text(path)
+    if text is None:
+        raise Misuse(f"there is no file {path}", fix="give the path of each reviewer's JSON")
+    try:
+        document = _parse_json(text)
+        fields = {"findings": document} if isinstance(document, list) else document
+        if not isinstance(fields, dict) or not isinstance(fields.get("findings"), list):
+            raise ValueError('it has no list of "findings"')
+        reviewer = _text_field(fields, "reviewer") or path.stem
+        return Review(reviewer, reviewer, read_claims(fields["findings"]), _text_field(fields, "summary"))
+    except (ValueError, RecursionError) as error:
+        raise Misuse(f"{path} is not a review: {error}", fix=_FORMAT_HINT) from None
+
+
+def _parse_json(text: str) -> Any:
+    if not text.strip():
+        raise ValueError("it is empty")
+    fenced = [block for block in _FENCED.finditer(text) if block[1].lower() in ("", "json")]
+    if fenced and not re.match(r'\s*(\{|\[\s*[{"\]])', text):
+        if len(fenced) > 1:
+            raise ValueError(f"it has {len(fenced)} fenced blocks, of which any might be meant")
+        # Blank lines keep the line numbers in an error message correct.
+        text = "\n" * text.count("\n", 0, fenced[0].start(2)) + fenced[0][2]
+    try:
+        return json.loads(text, object_pairs_hook=_unique_fields, strict=False)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"its JSON breaks at line {error.lineno}, column {error.colno} ({error.msg})") from None
+
+
+def _unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if fields.setdefault(key.strip().lower(), value) is not value:
+            raise ValueError(f'"{key}" is given twice')
+    return fields

@@ -1,4 +1,4 @@
-"""What earlier reviews found: telling new from still open, fixed and dismissed, and how far each lane was right."""
+"""Comparing findings with earlier reviews (new, still open, fixed or dismissed), and how often each lane was right."""
 
 import dataclasses
 from collections import Counter
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tfx_plugin.consensus.findings import Finding
-from tfx_plugin.consensus.matching import counterparts
+from tfx_plugin.consensus.matching import match_earlier
 
 State = Literal["open", "accepted", "dismissed", "fixed"]
 
@@ -21,18 +21,18 @@ class Entry:
     """A digest of the finding's file, as it was reviewed."""
     state: State = "open"
     was_real: bool | None = None
-    """By the user's word, or else the resolution round's."""
+    """As the user ruled, or else as the resolution round did."""
     had_quote: bool = True
     """Whether its quote was in that file, and not among the lines that the change removed."""
 
 
-def recognise(findings: Sequence[Finding], entries: Sequence[Entry]) -> list[Finding]:
-    """Those that were raised before keep their id, and their dismissal."""
+def match_known(findings: Sequence[Finding], entries: Sequence[Entry]) -> list[Finding]:
+    """Findings that were raised before keep their id, and stay dismissed if they were."""
     known = [entry for entry in entries if entry.state != "fixed"]
-    pairs = counterparts(findings, [entry.finding for entry in known])
+    pairs = match_earlier(findings, [entry.finding for entry in known])
     taken = {entry.finding.id for entry in known}
     return [
-        _again(finding, known[pairs[place]]) if place in pairs else _with_free_id(finding, taken)
+        _as_repeat(finding, known[pairs[place]]) if place in pairs else _with_free_id(finding, taken)
         for place, finding in enumerate(findings)
     ]
 
@@ -46,12 +46,12 @@ def follow_up(entry: Entry, *, quote_flipped: bool, code_changed: bool, was_revi
         return None
     if code_changed:
         return dataclasses.replace(entry.finding, history="fixed", notes=["its file changed, and nobody raises it now"])
-    note = f"nobody raised it this time, but its code is unchanged; `tfx findings close {entry.finding.id}` ends it"
+    note = f"nobody raised it this time, but its code is unchanged; `tfx findings close {entry.finding.id}` closes it"
     return dataclasses.replace(entry.finding, history="open", notes=[note])
 
 
 def weights(entries: Iterable[Entry]) -> dict[str, float]:
-    """From 0 to 2 for each lane, and 1 with no record. Two made-up rulings, one each way, damp the first real ones."""
+    """Each lane's weight, from 0 to 2. Every lane starts at 1, as if it had been right once and wrong once."""
     right: Counter[str] = Counter()
     ruled: Counter[str] = Counter()
     for entry in entries:
@@ -62,7 +62,7 @@ def weights(entries: Iterable[Entry]) -> dict[str, float]:
     return {lane: 2 * (right[lane] + 1) / (count + 2) for lane, count in sorted(ruled.items())}
 
 
-def _again(finding: Finding, entry: Entry) -> Finding:
+def _as_repeat(finding: Finding, entry: Entry) -> Finding:
     finding = dataclasses.replace(finding, id=entry.finding.id, history="open")
     if entry.state == "dismissed":
         return dataclasses.replace(finding, standing="dismissed", notes=["you dismissed it earlier"])

@@ -1,4 +1,4 @@
-"""Counting a debate's scores and a panel's votes. Lanes of one vendor share its vote, and the arithmetic is exact."""
+"""Counting a debate's scores and a panel's votes, in exact arithmetic. Lanes of one vendor share one vote."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ from tfx_plugin.consensus.findings import Standing
 
 _Table = Sequence[Sequence[Fraction]] | Sequence[Sequence[int]]
 
-LEANINGS = {"agree": 1, "disagree": -1, "unsure": 0}
+STANCES = {"agree": 1, "disagree": -1, "unsure": 0}
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Position:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class DebateResult:
     table: list[OptionScore]
     """The best first."""
     winner: str | None
@@ -54,7 +54,7 @@ def is_contested(cards: Sequence[Scorecard]) -> bool:
     return len({tuple(_best(card.scores)) for card in cards}) > 1
 
 
-def decide(options: Sequence[str], cards: Sequence[Scorecard]) -> Outcome:
+def decide(options: Sequence[str], cards: Sequence[Scorecard]) -> DebateResult:
     """Votes come before scores, so that one vendor cannot outweigh two by scoring at the extremes."""
     vendors = {card.vendor for card in cards}
     by_vendor = [_average([card.scores for card in cards if card.vendor == vendor]) for vendor in vendors]
@@ -68,7 +68,7 @@ def decide(options: Sequence[str], cards: Sequence[Scorecard]) -> Outcome:
         Position(card.lane, [options[n] for n in _best(card.scores)], card.argument)
         for card in sorted(cards, key=lambda card: card.lane)
     ]
-    return Outcome(
+    return DebateResult(
         table=[
             OptionScore(options[n], [_shown(score) for score in scores[n]], _shown(mean(scores[n])), _shown(votes[n]))
             for n in sorted(places, key=merit.__getitem__, reverse=True)
@@ -113,10 +113,10 @@ class VoteCount:
 
 def count_votes(votes: Iterable[Vote]) -> VoteCount:
     """A vendor has one vote, however many experts it plays. One whose lanes cancel out abstains."""
-    leaning: Counter[str] = Counter()
+    net_stance: Counter[str] = Counter()
     for vote in votes:
-        leaning[vote.vendor] += LEANINGS[vote.stance]
-    for_it, against = sum(net > 0 for net in leaning.values()), sum(net < 0 for net in leaning.values())
+        net_stance[vote.vendor] += STANCES[vote.stance]
+    for_it, against = sum(net > 0 for net in net_stance.values()), sum(net < 0 for net in net_stance.values())
     if for_it < 2 or for_it <= against:
         return VoteCount("disputed", for_it, against)
-    return VoteCount("unanimous" if for_it == len(leaning) else "agreed", for_it, against)
+    return VoteCount("unanimous" if for_it == len(net_stance) else "agreed", for_it, against)

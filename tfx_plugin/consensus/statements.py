@@ -1,4 +1,4 @@
-"""From what researchers state to who backs what.
+"""Working out which researchers support which statements.
 
 Wording shows that two statements are about one thing, never that they agree: "on by default" and "off by default"
 are as alike as can be. So statements count as one only if their words are the same, or an author says that they are.
@@ -31,7 +31,7 @@ Pair = tuple[Statement, Statement]
 
 
 @dataclass(frozen=True)
-class Backed:
+class SupportedClaim:
     claim: str
     votes: int
     backers: list[str]
@@ -40,8 +40,8 @@ class Backed:
     contradicted_by: list[str]
 
 
-def alike(statements: Sequence[Statement]) -> list[list[Statement]]:
-    """In groups of similar wording. The matcher sees each wording once, as it could part two that are the same."""
+def group_similar(statements: Sequence[Statement]) -> list[list[Statement]]:
+    """Group by similar wording. The matcher sees each wording once, since it could separate two identical ones."""
     distinct = _distinct(statements)
     by_lane = {lane: [s for s in distinct if s.lane == lane] for lane in {s.lane for s in distinct}}
     reviews = [Review(lane, own[0].vendor, [Claim(s.text) for s in own]) for lane, own in by_lane.items()]
@@ -49,12 +49,12 @@ def alike(statements: Sequence[Statement]) -> list[list[Statement]]:
     return [[statement for statement in statements if statement.words in group] for group in wordings]
 
 
-def in_doubt(groups: Sequence[Sequence[Statement]]) -> list[Pair]:
+def pairs_to_compare(groups: Sequence[Sequence[Statement]]) -> list[Pair]:
     return [pair for group in groups for pair in itertools.combinations(_distinct(group), 2)]
 
 
-def count(groups: Sequence[Sequence[Statement]], relations: Mapping[Pair, Relation]) -> list[Backed]:
-    """One vote per vendor, the best backed first. A pair in doubt that nobody ruled on stays apart."""
+def count(groups: Sequence[Sequence[Statement]], relations: Mapping[Pair, Relation]) -> list[SupportedClaim]:
+    """One vote per vendor, the best backed first. Similar statements that nobody ruled on stay separate."""
     ruled = {frozenset((one.words, other.words)): ruling for (one, other), ruling in relations.items()}
 
     def relation(one: Statement, other: Statement) -> Relation | None:
@@ -70,7 +70,7 @@ def count(groups: Sequence[Sequence[Statement]], relations: Mapping[Pair, Relati
                 sides.append([statement])
         for side in sides:
             against = [other.text for other in group if any(relation(s, other) == "contradicts" for s in side)]
-            counted.append(_backed(side, against))
+            counted.append(_supported_claim(side, against))
     return sorted(counted, key=lambda backed: (-backed.votes, not backed.sources))
 
 
@@ -78,8 +78,8 @@ def _distinct(statements: Sequence[Statement]) -> list[Statement]:
     return list({statement.words: statement for statement in statements}.values())
 
 
-def _backed(side: Sequence[Statement], against: Sequence[str]) -> Backed:
+def _supported_claim(side: Sequence[Statement], against: Sequence[str]) -> SupportedClaim:
     sources = {source: [s.lane for s in side if source in s.sources] for each in side for source in each.sources}
     votes = len({statement.vendor for statement in side})
     backers = list(dict.fromkeys(statement.lane for statement in side))
-    return Backed(side[0].text, votes, backers, sources, list(dict.fromkeys(against)))
+    return SupportedClaim(side[0].text, votes, backers, sources, list(dict.fromkeys(against)))

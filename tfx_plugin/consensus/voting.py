@@ -11,8 +11,8 @@ from tfx_plugin.consensus import matching
 from tfx_plugin.consensus.findings import SEVERITIES, Claim, Finding, Review, Severity, Source, Standing, Verdict
 
 AGREED: tuple[Standing, ...] = ("unanimous", "agreed")
-STANDING: tuple[Standing, ...] = (*AGREED, "disputed")
-_ORDER: tuple[Standing, ...] = (*STANDING, "unfounded", "dismissed")
+OPEN: tuple[Standing, ...] = (*AGREED, "disputed")
+_ORDER: tuple[Standing, ...] = (*OPEN, "unfounded", "dismissed")
 _ID_LENGTH = 6
 
 ENOUGH_AGREEMENT = 0.7
@@ -20,7 +20,7 @@ MAX_DISPUTES = 12
 
 
 def tally(reviews: Sequence[Review], *, weights: Mapping[str, float] = {}) -> list[Finding]:
-    """One finding per fault, ranked. `reviews` are all that answered, each under a name of its own."""
+    """One finding for each problem, ranked. `reviews` has every reviewer that answered, each with a unique name."""
     vendor_of = {review.reviewer: review.vendor for review in reviews}
     sources: dict[tuple[str, Claim], list[Source]] = {}
     for review in sorted(reviews, key=lambda review: review.reviewer):
@@ -55,7 +55,7 @@ def rank(findings: Sequence[Finding], weights: Mapping[str, float] = {}) -> list
     return sorted(
         findings,
         key=lambda finding: (
-            # A critical fault that two vendors saw comes before a nit that all three saw.
+            # A critical bug that two vendors saw comes before a nit that all three saw.
             0 if finding.standing in AGREED else _ORDER.index(finding.standing),
             SEVERITIES.index(finding.severity),
             -finding.votes,
@@ -69,11 +69,11 @@ def rank(findings: Sequence[Finding], weights: Mapping[str, float] = {}) -> list
 
 
 def is_open(finding: Finding) -> bool:
-    return finding.standing in STANDING and finding.history != "fixed"
+    return finding.standing in OPEN and finding.history != "fixed"
 
 
 def agreement(findings: Sequence[Finding]) -> float:
-    """The share of the standing findings that are agreed; 1 if there are none."""
+    """The share of the open findings that are agreed; 1 if there are none."""
     agreed = [finding.standing in AGREED for finding in findings if is_open(finding)]
     return sum(agreed) / len(agreed) if agreed else 1.0
 
@@ -86,14 +86,14 @@ def verdict(findings: Sequence[Finding], *, complete: bool, alone: bool = False)
 
 
 def _blocks(finding: Finding, alone: bool) -> bool:
-    mildest: Severity = "medium" if alone or finding.standing in AGREED else "high"
-    return is_open(finding) and SEVERITIES.index(finding.severity) <= SEVERITIES.index(mildest)
+    least_severe: Severity = "medium" if alone or finding.standing in AGREED else "high"
+    return is_open(finding) and SEVERITIES.index(finding.severity) <= SEVERITIES.index(least_severe)
 
 
 def _severity(ballots: Sequence[tuple[str, Severity]]) -> Severity:
-    """The gravest that at least half of the vendors reach."""
-    gravest_first = sorted(ballots, key=lambda ballot: SEVERITIES.index(ballot[1]))
-    by_vendor = sorted(dict(reversed(gravest_first)).values(), key=SEVERITIES.index)
+    """The highest severity that at least half of the vendors give or exceed."""
+    most_severe_first = sorted(ballots, key=lambda ballot: SEVERITIES.index(ballot[1]))
+    by_vendor = sorted(dict(reversed(most_severe_first)).values(), key=SEVERITIES.index)
     return by_vendor[(len(by_vendor) - 1) // 2]
 
 
@@ -106,7 +106,7 @@ def _free_id(claim: Claim, taken: Mapping[str, Finding]) -> str:
 
 @dataclass(frozen=True)
 class Ruling:
-    """Only one whose quoted evidence is in the code gets this far."""
+    """One lane's answer on a disputed finding. It counts only if the code that it quotes exists."""
 
     lane: str
     vendor: str
@@ -117,8 +117,8 @@ class Ruling:
 def disputes(findings: Sequence[Finding]) -> list[Finding]:
     if agreement(findings) >= ENOUGH_AGREEMENT:
         return []
-    grave = [f for f in findings if f.standing == "disputed" and f.severity in ("critical", "high")]
-    return grave[:MAX_DISPUTES]
+    severe = [f for f in findings if f.standing == "disputed" and f.severity in ("critical", "high")]
+    return severe[:MAX_DISPUTES]
 
 
 def settle(finding: Finding, rulings: Sequence[Ruling]) -> Finding:
@@ -131,5 +131,5 @@ def settle(finding: Finding, rulings: Sequence[Ruling]) -> Finding:
     elif len(against) >= 2:
         finding = dataclasses.replace(finding, standing="dismissed")
     else:
-        notes.append("the resolution round did not settle it, so it is yours to decide")
+        notes.append("the resolution round did not settle it, so you need to decide")
     return dataclasses.replace(finding, notes=[*finding.notes, *notes])

@@ -1,4 +1,4 @@
-"""An analysis by a council: blind findings, counted in code, then summed up by the lead."""
+"""An analysis by a council: each lane answers alone, triflux counts the votes, and the lead writes a summary."""
 
 import json
 from collections.abc import Sequence
@@ -31,10 +31,10 @@ _SUM_UP = (
 
 def run_flow(ctx: RunContext, params: CouncilParams) -> None:
     run, council = ctx.run, Council(ctx, params)
-    inquiry = CouncilReview(council, run.request.role)
+    council_review = CouncilReview(council, run.request.role)
     with ctx.tree.watching():
-        reviews = inquiry.blind_round("analyse", _ANALYSE, question=run.request.task)
-        findings = inquiry.resolve(_count(inquiry, reviews))
+        reviews = council_review.blind_round("analyse", _ANALYSE, question=run.request.task)
+        findings = council_review.resolve(_count(council_review, reviews))
         lead = council.lead
         summary = _sum_up(council, lead, reviews, findings)
     fields = {
@@ -49,32 +49,32 @@ def run_flow(ctx: RunContext, params: CouncilParams) -> None:
     council.require_all_answered()
 
 
-def _count(inquiry: CouncilReview, reviews: Sequence[Review]) -> list[Finding]:
-    """Matching shows that claims are about one thing, yet in an analysis they may say opposite things of it."""
-    findings = inquiry.count(reviews)
-    apart = _not_the_same(inquiry.council, findings, {review.reviewer: review for review in reviews})
+def _count(council_review: CouncilReview, reviews: Sequence[Review]) -> list[Finding]:
+    """Count the votes, then split findings whose claims are about the same thing but may contradict each other."""
+    findings = council_review.count(reviews)
+    apart = _not_the_same(council_review.council, findings, {review.reviewer: review for review in reviews})
     counted = []
     for finding in findings:
         sides: dict[str | None, list[Source]] = {}
         for source in finding.sources:
             sides.setdefault(source.reviewer if source in apart else None, []).append(source)
         for side in sides.values():
-            counted += [finding] if len(sides) == 1 else _count_only(inquiry, reviews, side)
-    return voting.rank(counted, inquiry.weights)
+            counted += [finding] if len(sides) == 1 else _count_only(council_review, reviews, side)
+    return voting.rank(counted, council_review.weights)
 
 
-def _count_only(inquiry: CouncilReview, reviews: Sequence[Review], sources: Sequence[Source]) -> list[Finding]:
+def _count_only(council_review: CouncilReview, reviews: Sequence[Review], sources: Sequence[Source]) -> list[Finding]:
     places = {review.reviewer: [s.index for s in sources if s.reviewer == review.reviewer] for review in reviews}
     chosen = [replace(review, claims=[review.claims[n] for n in places[review.reviewer]]) for review in reviews]
     return [
         replace(finding, sources=[Source(s.reviewer, places[s.reviewer][s.index]) for s in finding.sources])
-        for finding in inquiry.count(chosen)
+        for finding in council_review.count(chosen)
     ]
 
 
 def _not_the_same(council: Council, findings: Sequence[Finding], by_lane: dict[str, Review]) -> set[Source]:
-    """The claims that are worded otherwise than their finding, unless their author says that it means the same."""
-    dockets: dict[str, dict[Source, tuple[Statement, Statement]]] = {}
+    """The claims that are worded differently from their finding, unless their author says that it means the same."""
+    to_judge: dict[str, dict[Source, tuple[Statement, Statement]]] = {}
     for finding in filter(voting.is_open, findings):
         for source in finding.sources:
             review = by_lane[source.reviewer]
@@ -83,12 +83,12 @@ def _not_the_same(council: Council, findings: Sequence[Finding], by_lane: dict[s
                 for said in (finding, review.claims[source.index])
             )
             if own != shown:
-                dockets.setdefault(review.reviewer, {})[source] = shown, own
-    ruled = council.each(lambda lane: compare_statements(council, lane, list(dockets[lane].values())), list(dockets))
+                to_judge.setdefault(review.reviewer, {})[source] = shown, own
+    ruled = council.each(lambda lane: compare_statements(council, lane, list(to_judge[lane].values())), list(to_judge))
     return {
         source
-        for lane, docket in dockets.items()
-        for source, pair in docket.items()
+        for lane, assigned in to_judge.items()
+        for source, pair in assigned.items()
         if ruled.get(lane, {}).get(pair) != "same"
     }
 
@@ -97,7 +97,7 @@ def _sum_up(council: Council, lead: str, reviews: Sequence[Review], findings: Se
     request = council.ctx.run.request
     shown = ("title", "body", "severity", "file", "line", "standing")
     counted = [{name: getattr(finding, name) for name in shown} for finding in findings if voting.is_open(finding)]
-    asking = council.request(
+    job = council.request(
         "summary",
         request.role,
         lead,
@@ -106,7 +106,7 @@ def _sum_up(council: Council, lead: str, reviews: Sequence[Review], findings: Se
         answers="\n\n".join(sorted(review.summary for review in reviews)).strip(),
         counted_findings=json.dumps(counted, ensure_ascii=False),
     )
-    return council.each(lambda _: council.ask_for_text(asking).strip(), [lead]).get(lead)
+    return council.each(lambda _: council.ask_for_text(job).strip(), [lead]).get(lead)
 
 
 FLOW = Flow(

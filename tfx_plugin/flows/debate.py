@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfx_plugin.consensus import scoring
-from tfx_plugin.consensus.scoring import Outcome, Scorecard
+from tfx_plugin.consensus.scoring import DebateResult, Scorecard
 from tfx_plugin.flows import (
     COUNCIL_FLAGS,
     FLEET_FLAGS,
@@ -89,7 +89,9 @@ def run_flow(ctx: RunContext, params: DebateParams) -> None:
         ],
         "independent": len(council.vendors(cards)) > 1,
     }
-    save_report(run, render("reports/debate", title=run.record.title, grid=_grid(motion, outcome), **fields), fields)
+    save_report(
+        run, render("reports/debate", title=run.record.title, grid=_score_table(motion, outcome), **fields), fields
+    )
     council.require_all_answered()
 
 
@@ -111,16 +113,18 @@ def _rebut(council: Council, lane: str, motion: Motion, blind: Mapping[str, Scor
 
 
 def _score(council: Council, lane: str, motion: Motion, step: str, task: str, **material: str) -> Scorecard:
-    asking = council.request(step, council.ctx.run.request.role, lane, task, **_material(council, motion), **material)
+    request = council.request(step, council.ctx.run.request.role, lane, task, **_material(council, motion), **material)
     vendor = council.ctx.lanes.vendor(lane)
-    return council.ask(asking, _SCORECARD, lambda said: Scorecard(lane, vendor, _read(said, motion), said["argument"]))
+    return council.ask(
+        request, _SCORECARD, lambda said: Scorecard(lane, vendor, _read_scores(said, motion), said["argument"])
+    )
 
 
 def _material(council: Council, motion: Motion) -> dict[str, str]:
     return {"question": council.ctx.run.request.task, "motion": json.dumps(vars(motion), ensure_ascii=False)}
 
 
-def _read(said: Mapping[str, Any], motion: Motion) -> list[list[int]]:
+def _read_scores(said: Mapping[str, Any], motion: Motion) -> list[list[int]]:
     scores = {(name_key(each["option"]), name_key(each["criterion"])): int(each["score"]) for each in said["scores"]}
     for option, criterion in itertools.product(motion.options, motion.criteria):
         if not 1 <= scores.get((name_key(option), name_key(criterion)), 0) <= 10:
@@ -130,7 +134,7 @@ def _read(said: Mapping[str, Any], motion: Motion) -> list[list[int]]:
     ]
 
 
-def _grid(motion: Motion, outcome: Outcome) -> str:
+def _score_table(motion: Motion, outcome: DebateResult) -> str:
     rows = [
         [row.option, *(f"{score:.1f}" for score in row.scores), f"{row.mean:.2f}", f"{row.votes:g}"]
         for row in outcome.table

@@ -41,8 +41,8 @@ MAX_RECOMMENDATIONS = 3
 _VIEW = object_of(
     {"expert": TEXT, "view": TEXT | {"description": "a short paragraph"}, "recommendations": list_of(NONBLANK)}
 )
-_VOTE = object_of({"number": {"type": "integer"}, "stance": TEXT | {"enum": list(scoring.LEANINGS)}, "reason": TEXT})
-_CAST = object_of({"experts": list_of(NONBLANK)})
+_VOTE = object_of({"number": {"type": "integer"}, "stance": TEXT | {"enum": list(scoring.STANCES)}, "reason": TEXT})
+_EXPERTS = object_of({"experts": list_of(NONBLANK)})
 _PICK = "Name {} to 8 kinds of expert, by field and not by person, who would see the question most differently."
 _ADVISE = (
     "Answer the question once as each of these experts would, for this project, and let them differ. Each gives up to "
@@ -74,7 +74,7 @@ class Panel:
 class PanelParams(CouncilParams):
     experts: str = ""
     members: list[Expert] = field(default_factory=list)
-    """What `prepare` reads in `experts`. Without any, the lead picks them."""
+    """`experts`, as `prepare` parses it. If there are none, the lead picks them."""
 
 
 def prepare(draft: Draft, params: PanelParams) -> PanelParams:
@@ -84,8 +84,8 @@ def prepare(draft: Draft, params: PanelParams) -> PanelParams:
     require_sendable(params.experts)
     members = _read_experts(params.experts)
     lanes = list(dict.fromkeys(expert.lane for expert in members))
-    is_pair = params.cli_set in ("no-antigravity", "no-gemini")
-    if params.lanes or (is_pair and not {*lanes} <= {"claude", "codex"}):
+    fits_the_pair = params.cli_set in ("no-antigravity", "no-gemini") and {*lanes} <= {"claude", "codex"}
+    if params.lanes or (params.cli_set and not fits_the_pair):
         raise Misuse("--experts names its own lanes", fix="drop --lanes and --cli-set")
     if params.lead:
         raise Misuse("--lead picks the experts, and --experts names them", fix="drop one of them")
@@ -110,15 +110,15 @@ def run_flow(ctx: RunContext, params: PanelParams) -> None:
     with ctx.tree.watching():
         experts = [Expert(expert.name, lane_name(expert.lane, ctx.lanes.settings)) for expert in params.members]
         experts = experts or ask_lead(council, Panel, lambda lane: _pick(council, lane)).experts
-        heard = council.first_round(lambda lane: _advise(council, lane, [e.name for e in experts if e.lane == lane]))
-        views = [view for lane in sorted(heard) for view in heard[lane]]
+        by_lane = council.first_round(lambda lane: _advise(council, lane, [e.name for e in experts if e.lane == lane]))
+        views = [view for lane in sorted(by_lane) for view in by_lane[lane]]
         # Sorted, since the order of the lanes would tell who said what.
         advice = sorted({name_key(text): text for view in views for text in view.recommendations}.values())
         ballots = council.each(lambda lane: _poll(council, lane, advice)) if advice else {}
     counted = [_counted(text, views, [ballots[lane][n] for lane in sorted(ballots)]) for n, text in enumerate(advice)]
     fields = {
         "simulated": True,
-        "independent": len(council.vendors(heard)) > 1,
+        "independent": len(council.vendors(by_lane)) > 1,
         "experts": views,
         "recommendations": sorted(counted, key=lambda each: (-each["votes"], each["against"])),
     }
@@ -126,15 +126,15 @@ def run_flow(ctx: RunContext, params: PanelParams) -> None:
     council.require_all_answered()
 
 
-def _order(council: Council, step: str, lane: str, task: str, **material: str) -> JobRequest:
+def _request(council: Council, step: str, lane: str, task: str, **material: str) -> JobRequest:
     request = council.ctx.run.request
     return council.request(step, request.role, lane, task, question=request.task, **material)
 
 
 def _pick(council: Council, lead: str) -> Panel:
     least = len(council.lanes)
-    asking = _order(council, "pick", lead, _PICK.format(max(least, 3)))
-    picked = council.ask(asking, _CAST, lambda said: distinct_names(said["experts"], least))
+    request = _request(council, "pick", lead, _PICK.format(max(least, 3)))
+    picked = council.ask(request, _EXPERTS, lambda said: distinct_names(said["experts"], least))
     return Panel([Expert(name, lane) for name, lane in zip(picked, itertools.cycle(council.lanes))])
 
 
@@ -153,8 +153,8 @@ def _advise(council: Council, lane: str, experts: Sequence[str]) -> list[View]:
             for name in experts
         ]
 
-    asking = _order(council, "advise", lane, _ADVISE, experts="\n".join(experts))
-    return council.ask(asking, object_of({"views": list_of(_VIEW)}), read)
+    request = _request(council, "advise", lane, _ADVISE, experts="\n".join(experts))
+    return council.ask(request, object_of({"views": list_of(_VIEW)}), read)
 
 
 def _poll(council: Council, lane: str, advice: Sequence[str]) -> list[Vote]:
@@ -166,8 +166,8 @@ def _poll(council: Council, lane: str, advice: Sequence[str]) -> list[Vote]:
             raise ValueError(f"it has no vote on number {min(missing)}")
         return [votes[number] for number in numbered]
 
-    asking = _order(council, "poll", lane, _POLL, recommendations=json.dumps(numbered, ensure_ascii=False))
-    return council.ask(asking, object_of({"votes": list_of(_VOTE)}), read)
+    request = _request(council, "poll", lane, _POLL, recommendations=json.dumps(numbered, ensure_ascii=False))
+    return council.ask(request, object_of({"votes": list_of(_VOTE)}), read)
 
 
 def _counted(text: str, views: Sequence[View], votes: Sequence[Vote]) -> dict[str, Any]:

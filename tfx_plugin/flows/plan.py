@@ -54,7 +54,7 @@ class Plan:
     risks: list[str] = field(default_factory=list)
 
     @property
-    def unsigned(self) -> str:
+    def anonymous_json(self) -> str:
         return json.dumps({name: part for name, part in asdict(self).items() if name != "planner"}, ensure_ascii=False)
 
 
@@ -83,47 +83,47 @@ def run_flow(ctx: RunContext, params: PlanParams) -> None:
     run, request, council = ctx.run, ctx.run.request, Council(ctx, params)
     with ctx.tree.watching():
         if not council.lanes:
-            _leave(run, _draft(ctx, job_request(ctx, "plan", "planner", lane=request.lane, task=request.task)))
+            _save_plan(run, _draft(ctx, job_request(ctx, "plan", "planner", lane=request.lane, task=request.task)))
             return
         draft = ask_lead(
             council, Plan, lambda lane: _draft(ctx, council.request("plan", "planner", lane, request.task))
         )
-        seats, revisions = _seats(council, draft.planner), 0
-        judgements = _judge(council, seats, draft, revisions)
+        roles, revisions = _assign_roles(council, draft.planner), 0
+        judgements = _judge(council, roles, draft, revisions)
         while revisions < MAX_REVISIONS and (revised := _revise(council, draft, judgements, revisions)):
             draft, revisions = revised, revisions + 1
-            judgements = _judge(council, seats, draft, revisions)
+            judgements = _judge(council, roles, draft, revisions)
     is_independent = bool(council.vendors(each.lane for each in judgements) - council.vendors([draft.planner]))
     if judgements and not is_independent:
         run.notice("not independent: only the planner's own vendor judged the plan")
     verdict = "approve" if is_independent and not council.absent else "incomplete"
     if any(each.objections for each in judgements):
         verdict = "changes"
-    _leave(run, draft, verdict=verdict, independent=is_independent, revisions=revisions, judges=judgements)
+    _save_plan(run, draft, verdict=verdict, independent=is_independent, revisions=revisions, judges=judgements)
     council.require_all_answered()
 
 
-def _draft(ctx: RunContext, asking: JobRequest) -> Plan:
-    answer, job = ask(ctx, asking, _PLAN, dict)
+def _draft(ctx: RunContext, request: JobRequest) -> Plan:
+    answer, job = ask(ctx, request, _PLAN, dict)
     return from_json(Plan, answer | {"planner": job.lane})
 
 
-def _seats(council: Council, planner: str) -> dict[str, list[str]]:
-    """Each judge's roles. A lone judge has both, in sessions of their own."""
+def _assign_roles(council: Council, planner: str) -> dict[str, list[str]]:
+    """The roles of each reviewing lane. If there is only one, it takes both roles, in separate sessions."""
     rivals = [lane for lane in council.lanes if council.vendors([lane]) != council.vendors([planner])]
     architect, *critics = rivals or [lane for lane in council.lanes if lane != planner] or [planner]
     return {architect: ["architect"] if critics else ["architect", "critic"]} | {lane: ["critic"] for lane in critics}
 
 
-def _judge(council: Council, seats: Mapping[str, list[str]], draft: Plan, number: int) -> list[Judgement]:
+def _judge(council: Council, roles: Mapping[str, list[str]], draft: Plan, number: int) -> list[Judgement]:
     def judgement(lane: str, role: str) -> Judgement:
-        material = {"original_task": council.ctx.run.request.task, "plan": draft.unsigned}
-        asking = council.request(f"{role}-{number}", role, lane, _JUDGE, **material)
-        return Judgement(role, lane, council.ask(asking, _OBJECTIONS, dict)["objections"])
+        material = {"original_task": council.ctx.run.request.task, "plan": draft.anonymous_json}
+        request = council.request(f"{role}-{number}", role, lane, _JUDGE, **material)
+        return Judgement(role, lane, council.ask(request, _OBJECTIONS, dict)["objections"])
 
-    judges = [lane for lane in seats if lane in council.present]
-    heard = council.each(lambda lane: [judgement(lane, role) for role in seats[lane]], judges)
-    return [each for judgements in heard.values() for each in judgements]
+    judges = [lane for lane in roles if lane in council.present]
+    by_lane = council.each(lambda lane: [judgement(lane, role) for role in roles[lane]], judges)
+    return [each for judgements in by_lane.values() for each in judgements]
 
 
 def _revise(council: Council, draft: Plan, judgements: Sequence[Judgement], number: int) -> Plan | None:
@@ -131,12 +131,12 @@ def _revise(council: Council, draft: Plan, judgements: Sequence[Judgement], numb
     objections = "\n".join(f"- {objection}" for each in judgements for objection in each.objections)
     if not objections:
         return None
-    material = {"original_task": council.ctx.run.request.task, "plan": draft.unsigned, "objections": objections}
-    asking = council.request(f"revise-{number}", "planner", draft.planner, _REVISE, **material)
-    return council.each(lambda _: _draft(council.ctx, asking), [draft.planner]).get(draft.planner)
+    material = {"original_task": council.ctx.run.request.task, "plan": draft.anonymous_json, "objections": objections}
+    request = council.request(f"revise-{number}", "planner", draft.planner, _REVISE, **material)
+    return council.each(lambda _: _draft(council.ctx, request), [draft.planner]).get(draft.planner)
 
 
-def _leave(run: Run, draft: Plan, **judged: object) -> None:
+def _save_plan(run: Run, draft: Plan, **judged: object) -> None:
     fields = vars(draft) | judged
     save_report(run, render("reports/plan", task=run.request.task, **fields), fields)
     run.notice(f"to carry it out: tfx auto - < {shlex.quote(str(run.record.answer_path))}")

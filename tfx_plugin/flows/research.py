@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.consensus import statements
-from tfx_plugin.consensus.statements import Backed, Statement
+from tfx_plugin.consensus.statements import Statement, SupportedClaim
 from tfx_plugin.flows import (
     COUNCIL_FLAGS,
     FLEET_FLAGS,
@@ -62,7 +62,7 @@ class Notes:
 @dataclass(frozen=True)
 class Depth:
     role: str
-    manner: str
+    instruction: str
     questions: int
     """The most sub-questions that are framed, and the most gaps that one round follows up."""
     follow_ups: int
@@ -95,7 +95,7 @@ def prepare(draft: Draft, params: ResearchParams) -> ResearchParams:
 
 
 def _free_path(cwd: Path, output: Path) -> Path:
-    """Refuses, before anything is paid for, a place where the report could not be saved."""
+    """Refuse a path where the report could not be saved, before any job is paid for."""
     path = cwd / os.path.expanduser(output)
     if os.path.lexists(path):
         raise Misuse(f"{output} already exists", fix="give --output a new name, or move that away")
@@ -110,9 +110,9 @@ def run_flow(ctx: RunContext, params: ResearchParams) -> None:
     with ctx.tree.watching():
         frame = functools.partial(_sub_questions, council, depth.questions)
         questions = run.step("questions", list[str], frame) if params.auto else []
-        search = functools.partial(_search, council, manner=depth.manner, questions=questions)
-        heard = council.first_round(search).values() if council.lanes else [search(run.request.lane)]
-        notes = {own.lane: own for own in heard}
+        search = functools.partial(_search, council, instruction=depth.instruction, questions=questions)
+        by_lane = council.first_round(search).values() if council.lanes else [search(run.request.lane)]
+        notes = {own.lane: own for own in by_lane}
         for number in range(1, depth.follow_ups + 1) if params.auto else ():
             notes |= _follow_up(council, notes, number, depth)
         claims = _count(council, list(notes.values()))
@@ -137,12 +137,12 @@ def _follow_up(council: Council, notes: Mapping[str, Notes], number: int, depth:
     return council.each(lambda lane: _search_gaps(council, notes[lane], number, depth.questions), lanes)
 
 
-def _count(council: Council, notes: Sequence[Notes]) -> list[Backed]:
-    groups = statements.alike([statement for own in notes for statement in own.statements])
-    doubts = statements.in_doubt(groups)
-    dockets = {lane: [pair for pair in doubts if pair[1].lane == lane] for lane in council.present}
-    judges = [lane for lane in dockets if dockets[lane]]
-    ruled = council.each(lambda lane: compare_statements(council, lane, dockets[lane]), judges)
+def _count(council: Council, notes: Sequence[Notes]) -> list[SupportedClaim]:
+    groups = statements.group_similar([statement for own in notes for statement in own.statements])
+    doubts = statements.pairs_to_compare(groups)
+    to_judge = {lane: [pair for pair in doubts if pair[1].lane == lane] for lane in council.present}
+    judges = [lane for lane in to_judge if to_judge[lane]]
+    ruled = council.each(lambda lane: compare_statements(council, lane, to_judge[lane]), judges)
     return statements.count(groups, {pair: relation for own in ruled.values() for pair, relation in own.items()})
 
 
@@ -152,7 +152,7 @@ def _save_copy(run: Run, path: Path, earlier: bytes | None) -> None:
         with path.open("wb" if earlier and _read(path) == earlier else "xb") as file:
             file.write(_read(run.record.answer_path) or b"")
     except OSError as error:
-        fix = f"the report is in {run.record.answer_path}; clear the way, and `tfx resume {run.id}` saves it"
+        fix = f"the report is in {run.record.answer_path}; fix the error, then run `tfx resume {run.id}`"
         raise NotDone("partial", f"did not write {path}: {error.strerror}", fix=fix) from error
 
 
@@ -164,17 +164,17 @@ def _sub_questions(council: Council, most: int) -> list[str]:
     ctx, request = council.ctx, council.ctx.run.request
     task = f"Split the question above into at most {most} sub-questions that a search can answer. Do not search yet."
     lane = council.lead if council.lanes else council.named_lead or request.lane
-    asking = job_request(ctx, "frame", request.role, lane=lane, task=task, cwd=None, question=request.task)
+    job = job_request(ctx, "frame", request.role, lane=lane, task=task, cwd=None, question=request.task)
     try:
-        return council.ask(asking, _QUESTIONS, lambda said: _lines(said["questions"])[:most])
+        return council.ask(job, _QUESTIONS, lambda said: _lines(said["questions"])[:most])
     except NoAnswer as failure:
         ctx.run.notice(f"researched without sub-questions: {failure.message}")
         return []
 
 
-def _search(council: Council, lane: str | None, manner: str, questions: Sequence[str]) -> Notes:
+def _search(council: Council, lane: str | None, instruction: str, questions: Sequence[str]) -> Notes:
     request = council.ctx.run.request
-    task = f"Research the question above. {manner} {_ON_THE_WEB}"
+    task = f"Research the question above. {instruction} {_ON_THE_WEB}"
     material = {"question": request.task, "sub_questions": "\n".join(questions)}
     step = f"search-{lane or 'any'}"
     return _ask_for_notes(
@@ -196,9 +196,9 @@ def _search_gaps(council: Council, notes: Notes, number: int, most: int) -> Note
     return Notes(notes.lane, later.answer or notes.answer, later.statements or notes.statements, gaps)
 
 
-def _ask_for_notes(council: Council, asking: JobRequest) -> Notes:
+def _ask_for_notes(council: Council, request: JobRequest) -> Notes:
     ctx = council.ctx
-    said, job = ask(ctx, asking, _FINDINGS, _within_bounds)
+    said, job = ask(ctx, request, _FINDINGS, _within_bounds)
     sources: dict[str, list[str]] = {}
     for claim in said["claims"]:
         named = _lines(claim.get("sources", ()))

@@ -53,14 +53,14 @@ class ReviewParams(CouncilParams):
 
 @dataclass(frozen=True)
 class _Change:
-    portions: DiffParts
+    portions: DiffParts  # Runs store this name.
     on_disk: list[str]
     """The files that are in the working tree just as they are reviewed."""
     fingerprints: list[str]
 
 
 def prepare(draft: Draft, params: ReviewParams) -> ReviewParams:
-    """Refuses, before anything is paid for, a change that is not there."""
+    """Find the change to review. If there is none, refuse before any job is paid for."""
     root, cwd, base, commit = draft.root, Path(draft.request.cwd), params.base, params.commit
     paths = [Path(path) for path in params.paths]
     if base and commit:
@@ -84,91 +84,91 @@ def run_flow(ctx: RunContext, params: ReviewParams) -> None:
     assert params.span
     run, span, council = ctx.run, params.span, Council(ctx, params)
     with ctx.tree.watching():
-        gathered = run.step("change", _Change, lambda: _read_change(run, span))
-        portions, files = gathered.portions, [patch.file for patch in gathered.portions.shown]
-        _note_left_out(run, portions)
+        change = run.step("change", _Change, lambda: _read_change(run, span))
+        parts, files = change.portions, [patch.file for patch in change.portions.shown]
+        _note_left_out(run, parts)
         credit.note_worktree(run.root)
         wrote = authors.wrote(run.root, files, span.base, span.head, params.host)
-        inquiry = CouncilReview(
-            council, run.request.role, {patch.file: patch.text for patch in portions.shown}, span.head
+        council_review = CouncilReview(
+            council, run.request.role, {patch.file: patch.text for patch in parts.shown}, span.head
         )
-        reviews = _collect_reviews(inquiry, params, portions, wrote)
-        recall = FindingHistory(inquiry, files, is_current=span.head is None)
-        findings = recall.complete(inquiry.resolve(recall.recognise(inquiry.count(reviews))))
+        reviews = _collect_reviews(council_review, params, parts, wrote)
+        earlier = FindingHistory(council_review, files, is_current=span.head is None)
+        findings = earlier.complete(council_review.resolve(earlier.match_known(council_review.count(reviews))))
     vendors = {review.vendor for review in reviews}
-    authors.note_review(run.root, gathered.on_disk, gathered.fingerprints, vendors)
+    authors.note_review(run.root, change.on_disk, change.fingerprints, vendors)
     if own := [file for file in files if vendors <= wrote.get(file, set())]:
         doubt = "; a change with no author on record counts as this session's" if params.host in vendors else ""
         run.notice(f"not independent: only its own author reviewed {some_of(own)}{doubt}")
     is_independent = not own and (len(vendors) > 1 or not council.lanes)
-    is_complete = is_independent and portions.is_enough and not council.absent
+    is_complete = is_independent and parts.is_enough and not council.absent
     fields = {
         "verdict": voting.verdict(findings, complete=is_complete, alone=len(vendors) == 1),
         "independent": is_independent,
         "agreement": round(voting.agreement(findings), 2),
         "findings": findings,
         "reviewers": [{"lane": review.reviewer, "summary": review.summary} for review in reviews],
-        "left_out": portions.left_out,
+        "left_out": parts.left_out,
         "absent": list(council.absent),
     }
     save_report(run, render("reports/review", title=run.record.title, **fields), fields)
     council.require_all_answered()
-    if not portions.is_whole:
+    if not parts.is_whole:
         raise NotDone("partial", "the change is too large to review whole", fix="review the rest by naming its paths")
 
 
 def _read_change(run: Run, span: Span) -> _Change:
-    portions = split_diff(changes.patches(run.root, span))
+    parts = split_diff(changes.patches(run.root, span))
     moved_on = changes.changed_files(run.root, Span(span.head)) if span.head else {}
-    on_disk = [patch.file for patch in portions.shown if patch.file not in moved_on]
-    return _Change(portions, on_disk, authors.fingerprints(run.root, on_disk))
+    on_disk = [patch.file for patch in parts.shown if patch.file not in moved_on]
+    return _Change(parts, on_disk, authors.fingerprints(run.root, on_disk))
 
 
-def _note_left_out(run: Run, portions: DiffParts) -> None:
-    for reason, entries in itertools.groupby(sorted(portions.left_out, key=lambda e: e.reason), lambda e: e.reason):
+def _note_left_out(run: Run, parts: DiffParts) -> None:
+    for reason, entries in itertools.groupby(sorted(parts.left_out, key=lambda e: e.reason), lambda e: e.reason):
         run.notice(f"left out ({reason}): {some_of([entry.file for entry in entries])}")
-    if portions.missed:
+    if parts.missed:
         run.notice(
-            f"nobody saw {some_of(portions.missed)}, so this review cannot approve: take the secret out, "
+            f"nobody saw {some_of(parts.missed)}, so this review cannot approve: take the secret out, "
             "have git ignore the file, or review the other paths by name"
         )
-    if not portions.shown:
+    if not parts.shown:
         fix = "name other paths or --base; for a submodule, run `tfx review` inside it"
         raise NotDone("failed", "nothing in this change can be shown to a reviewer", fix=fix)
 
 
 def _collect_reviews(
-    inquiry: CouncilReview, params: ReviewParams, portions: DiffParts, wrote: Mapping[str, set[str]]
+    council_review: CouncilReview, params: ReviewParams, parts: DiffParts, wrote: Mapping[str, set[str]]
 ) -> list[Review]:
-    council = inquiry.council
-    ctx, request, count = council.ctx, council.ctx.run.request, len(portions.texts)
+    council = council_review.council
+    ctx, request, count = council.ctx, council.ctx.run.request, len(parts.texts)
     commit = params.span and params.span.head
 
-    def asking(lane: str | None, number: int) -> JobRequest:
+    def job_for(lane: str | None, number: int) -> JobRequest:
         task = render("prompts/review", number=number + 1, count=count, commit=commit, focus=params.focus)
-        material = {"change": portions.texts[number], "focus": params.focus}
+        material = {"change": parts.texts[number], "focus": params.focus}
         return job_request(
             ctx, f"review-{lane or 'any'}-{number + 1}", request.role, lane=lane, task=task, cwd=None, **material
         )
 
-    def all_of(orders: Sequence[JobRequest]) -> list[Review]:
+    def review_all(jobs: Sequence[JobRequest]) -> list[Review]:
         with ThreadPoolExecutor(_PARTS_AT_ONCE) as pool:
-            return list(pool.map(inquiry.review, orders))
+            return list(pool.map(council_review.review, jobs))
 
     if council.lanes:
-        heard = council.first_round(lambda lane: all_of([asking(lane, number) for number in range(count)]))
-        return _joined([review for reviews in heard.values() for review in reviews])
-    return _joined(all_of([_not_by_author(ctx, asking(request.lane, number), wrote) for number in range(count)]))
+        by_lane = council.first_round(lambda lane: review_all([job_for(lane, number) for number in range(count)]))
+        return _joined([review for reviews in by_lane.values() for review in reviews])
+    return _joined(review_all([_not_by_author(ctx, job_for(request.lane, number), wrote) for number in range(count)]))
 
 
-def _not_by_author(ctx: RunContext, asking: JobRequest, wrote: Mapping[str, set[str]]) -> JobRequest:
+def _not_by_author(ctx: RunContext, job: JobRequest, wrote: Mapping[str, set[str]]) -> JobRequest:
     written = Counter(vendor for vendors in wrote.values() for vendor in vendors)
-    options = sorted(asking.options, key=lambda option: written[ctx.lanes.vendor(option.lane)])
-    return dataclasses.replace(asking, options=options)
+    options = sorted(job.options, key=lambda option: written[ctx.lanes.vendor(option.lane)])
+    return dataclasses.replace(job, options=options)
 
 
 def _joined(reviews: Sequence[Review]) -> list[Review]:
-    """One review for each lane, out of its reviews of the portions."""
+    """One review for each lane, made from its reviews of the parts of the diff."""
     joined: dict[str, Review] = {}
     for review in reviews:
         if earlier := joined.get(review.reviewer):
@@ -179,22 +179,22 @@ def _joined(reviews: Sequence[Review]) -> list[Review]:
 
 
 class FindingHistory:
-    def __init__(self, inquiry: CouncilReview, files: Sequence[str], *, is_current: bool) -> None:
+    def __init__(self, council_review: CouncilReview, files: Sequence[str], *, is_current: bool) -> None:
         """`is_current` is false for an old commit, whose code says nothing about what is open today."""
-        self._inquiry, self._files, self._is_current = inquiry, set(files), is_current
-        self._run = run = inquiry.council.ctx.run
+        self._council_review, self._files, self._is_current = council_review, set(files), is_current
+        self._run = run = council_review.council.ctx.run
         self._branch = git(run.root, "branch", "--show-current").decode(errors="replace").strip()
         self._entries = self._read()
         self._were_disputed: set[str] = set()
 
-    def recognise(self, findings: Sequence[Finding]) -> list[Finding]:
+    def match_known(self, findings: Sequence[Finding]) -> list[Finding]:
         founded = [finding for finding in findings if finding.standing != "unfounded"]
-        known = history.recognise(founded, list(self._entries.values()))
+        known = history.match_known(founded, list(self._entries.values()))
         self._were_disputed = {finding.id for finding in known if finding.standing == "disputed"}
         return [*map(self._new_if_ours, known), *(f for f in findings if f.standing == "unfounded")]
 
     def complete(self, findings: Sequence[Finding]) -> list[Finding]:
-        """Add what has become of the open findings that nobody raised again, and remember it all."""
+        """Add the state of the open findings that nobody raised again, and store all the findings."""
         run, raised = self._run, {finding.id for finding in findings}
         # Read again, since the user may have ruled on one while the lanes were at work.
         self._entries = self._read()
@@ -210,7 +210,7 @@ class FindingHistory:
             else:
                 save_entry(run.store, run.root, entry := self._entry(finding))
                 outcome.append(with_ruling(entry))
-        return voting.rank(outcome, self._inquiry.weights)
+        return voting.rank(outcome, self._council_review.weights)
 
     def _read(self) -> dict[str, Entry]:
         return {entry.finding.id: self._moved(entry) for entry in stored_entries(self._run.store, self._run.root)}
@@ -220,14 +220,14 @@ class FindingHistory:
         finding = entry.finding
         if entry.state == "fixed" or entry.branch != self._branch or not (entry.had_quote and finding.file):
             return entry
-        if self._inquiry.code(finding.file).text is not None:
+        if self._council_review.code(finding.file).text is not None:
             return entry
         moves = [dataclasses.replace(finding, file=file) for file in self._files]
         found = [moved for moved in moves if self._has_quote(moved)]
         return dataclasses.replace(entry, finding=found[0]) if len(found) == 1 else entry
 
     def _new_if_ours(self, finding: Finding) -> Finding:
-        """A resumed run meets the findings that it saved itself."""
+        """A finding that this run saved before it was resumed still counts as new."""
         is_ours = finding.history == "open" and self._entries[finding.id].run == self._run.id
         return dataclasses.replace(finding, history="new") if is_ours else finding
 
@@ -235,19 +235,19 @@ class FindingHistory:
         finding = with_ruling(entry)
         if not (self._is_current and entry.branch == self._branch and voting.is_open(finding) and finding.file):
             return None
-        code, has_changed = self._inquiry.code(finding.file), self._content(finding.file) != entry.content
-        # An edit far from the quote mends nothing, and gave the reviewers no cause to raise it.
-        _, is_out_of_sight = evidence.hold(finding, Code(None, code.patch))
-        line = evidence.hold(finding, code)[0].line
+        code, has_changed = self._council_review.code(finding.file), self._content(finding.file) != entry.content
+        # An edit far from the quote does not fix the finding, and gave the reviewers no reason to raise it again.
+        _, is_out_of_sight = evidence.check_claim(finding, Code(None, code.patch))
+        line = evidence.check_claim(finding, code)[0].line
         return history.follow_up(
             dataclasses.replace(entry, finding=dataclasses.replace(finding, line=line)),
             quote_flipped=has_changed and bool(finding.quote) and self._has_quote(finding) != entry.had_quote,
             code_changed=has_changed and not is_out_of_sight,
-            was_reviewed=finding.file in self._files and not (has_changed and self._inquiry.council.absent),
+            was_reviewed=finding.file in self._files and not (has_changed and self._council_review.council.absent),
         )
 
     def _has_quote(self, finding: Finding) -> bool:
-        text = self._inquiry.code(finding.file).text if finding.file else None
+        text = self._council_review.code(finding.file).text if finding.file else None
         return bool(finding.quote and evidence.find_quote(finding.quote, text or ""))
 
     def _entry(self, finding: Finding) -> Entry:
@@ -261,7 +261,7 @@ class FindingHistory:
         return entry
 
     def _content(self, file: str | None) -> str:
-        text = self._inquiry.code(file).text if file else None
+        text = self._council_review.code(file).text if file else None
         return hashlib.sha256((text or "").encode()).hexdigest()[:16]
 
 

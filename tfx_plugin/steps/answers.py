@@ -1,4 +1,4 @@
-"""The parts of the JSON schemas that advisers answer in."""
+"""Asking a worker for an answer in JSON: building the schema, reading the answer, and one retry if it is invalid."""
 
 import dataclasses
 import json
@@ -38,20 +38,20 @@ def object_of(properties: Mapping[str, Schema], *, only_required: str | None = N
 
 
 class NoAnswer(TfxError):
-    """The worker failed, or what it said cannot be read. That is never a yes."""
+    """The worker failed, or its answer cannot be read. This must never be treated as approval."""
 
 
 @dataclasses.dataclass(frozen=True)
-class _Broken:
-    """Text that opens like a JSON object and is none."""
+class _BrokenJson:
+    """Text that starts like a JSON object but is not valid JSON."""
 
     text: str
-    fault: str
+    error: str
 
 
 def ask(
     ctx: RunContext,
-    order: JobRequest,
+    request: JobRequest,
     schema: Mapping[str, Any],
     build: Callable[[dict[str, Any]], T],
     *,
@@ -61,33 +61,33 @@ def ask(
 
     `accepting` is a looser schema than the one asked for, where `build` can read more.
     """
-    prompt = render("prompts/answer_in_json", prompt=order.prompt, schema=json.dumps(schema))
-    order = dataclasses.replace(order, prompt=prompt, schema=schema, options=_trusted_options(ctx, order))
+    prompt = render("prompts/answer_in_json", prompt=request.prompt, schema=json.dumps(schema))
+    request = dataclasses.replace(request, prompt=prompt, schema=schema, options=_trusted_options(ctx, request))
     for is_repair in (False, True):
-        job = ctx.work(order)
+        job = ctx.work(request)
         if job.error:
             raise NoAnswer(job.error.message, fix=job.error.fix)
         try:
             answer = read_object(files.head(job.answer_path, MAX_BYTES)[0], accepting or schema)
             _refuse_echo(answer, schema)
             return build(answer), job
-        except ValueError as fault:
-            complaint = one_line(str(fault), 400)
+        except ValueError as error:
+            complaint = one_line(str(error), 400)
         if not is_repair:
-            request = render("prompts/repair", complaint=complaint)
-            order = dataclasses.replace(
-                order, step=f"{order.step}-repair", prompt=f"{prompt}\n\n{request}", follows=job, follow_up=request
+            repair = render("prompts/repair", complaint=complaint)
+            request = dataclasses.replace(
+                request, step=f"{request.step}-repair", prompt=f"{prompt}\n\n{repair}", follows=job, follow_up=repair
             )
     fix = f"it is in {job.answer_path}; try again, perhaps on another lane"
-    raise NoAnswer(f"{job.lane}'s answer as {order.role} cannot be used: {complaint}", fix=fix)
+    raise NoAnswer(f"{job.lane}'s answer as {request.role} cannot be used: {complaint}", fix=fix)
 
 
-def _trusted_options(ctx: RunContext, order: JobRequest) -> list[Candidate]:
-    options = [option for option in order.options if ctx.lanes.is_trusted(option.lane)]
-    if not order.options or order.options[0] in options:
+def _trusted_options(ctx: RunContext, request: JobRequest) -> list[Candidate]:
+    options = [option for option in request.options if ctx.lanes.is_trusted(option.lane)]
+    if not request.options or request.options[0] in options:
         return options
-    lane = order.options[0].lane
-    message = f"{lane} was not asked as {order.role}: it is a local model that you have not marked as trusted"
+    lane = request.options[0].lane
+    message = f"{lane} was not asked as {request.role}: it is a local model that you have not marked as trusted"
     if not options:
         fix = f"use another lane or, if its judgement is good, set trusted = true under [lanes.{lane}] in {user_path()}"
         raise NoAnswer(message, fix=fix)
@@ -108,7 +108,7 @@ def _refuse_echo(value: object, schema: Mapping[str, Any]) -> None:
 
 
 def read_object(text: str, schema: Mapping[str, Any]) -> dict[str, Any]:
-    """The last answer in `text`, be it bare, fenced or amid prose. A draft never stands in for a faulty last one."""
+    """The last answer in `text`, whether bare, fenced or within prose. If it is invalid, no earlier draft is used."""
     import jsonschema
 
     found = list(_objects(text))
@@ -116,18 +116,18 @@ def read_object(text: str, schema: Mapping[str, Any]) -> dict[str, Any]:
     attempts = [value for value in found if _is_attempt(value, schema.get("required", ()))] or found
     if not attempts:
         raise ValueError("it has no JSON object")
-    if isinstance(last := attempts[-1], _Broken):
-        raise ValueError(f"its JSON is broken: {last.fault}")
+    if isinstance(last := attempts[-1], _BrokenJson):
+        raise ValueError(f"its JSON is broken: {last.error}")
     if error := jsonschema.exceptions.best_match(jsonschema.Draft202012Validator(schema).iter_errors(last)):
         raise ValueError(f"at {error.json_path}: {error.message}")
     return last
 
 
-def _is_attempt(value: dict[str, Any] | _Broken, keys: Sequence[str]) -> bool:
-    return any(f'"{key}"' in value.text if isinstance(value, _Broken) else key in value for key in keys)
+def _is_attempt(value: dict[str, Any] | _BrokenJson, keys: Sequence[str]) -> bool:
+    return any(f'"{key}"' in value.text if isinstance(value, _BrokenJson) else key in value for key in keys)
 
 
-def _objects(text: str) -> Iterator[dict[str, Any] | _Broken]:
+def _objects(text: str) -> Iterator[dict[str, Any] | _BrokenJson]:
     """Nulls count as absent."""
     decoder = json.JSONDecoder(
         object_hook=lambda pairs: {k: v for k, v in pairs.items() if v is not None}, strict=False
@@ -140,9 +140,9 @@ def _objects(text: str) -> Iterator[dict[str, Any] | _Broken]:
         except json.JSONDecodeError as error:
             if (misses := misses + 1) > _MAX_OPENINGS:
                 raise ValueError("it has too much that only looks like JSON") from None
-            # Past the fault, so that a piece of a broken object is not taken for the whole.
+            # Continue after the error, so that a piece of a broken object is not taken for the whole.
             position = max(error.pos, opening.end())
             following = _OPENING.search(text, position)
-            yield _Broken(text[opening.start() : following.start() if following else None], str(error))
+            yield _BrokenJson(text[opening.start() : following.start() if following else None], str(error))
         except RecursionError:
             raise ValueError("its JSON is nested too deeply") from None

@@ -38,7 +38,7 @@ _COMPARE = (
 @dataclass(frozen=True, kw_only=True)
 class CouncilParams:
     lanes: list[str] = field(default_factory=list)
-    """Those that --lanes names. After `pick_reviewers` they are the council, and none means that there is none."""
+    """The lanes that --lanes names. After `pick_reviewers` these are the council, or empty if there is no council."""
     cli_set: str | None = None
     lead: str | None = None
 
@@ -59,7 +59,7 @@ class Council:
 
     @property
     def lead(self) -> str:
-        """The lane that frames and sums up."""
+        """The lane that frames the question and writes the summary."""
         if self.named_lead and self.named_lead not in self.absent:
             return self.named_lead
         return "claude" if "claude" in self.present else (self.present or self.lanes)[0]
@@ -67,11 +67,11 @@ class Council:
     def vendors(self, lanes: Iterable[str]) -> set[str]:
         return {self.ctx.lanes.vendor(lane) for lane in lanes}
 
-    def each(self, speak: Callable[[str], T], lanes: Sequence[str] | None = None) -> dict[str, T]:
-        """What each lane gives, by default each that has not failed yet. One that raises TfxError is absent."""
+    def each(self, ask_lane: Callable[[str], T], lanes: Sequence[str] | None = None) -> dict[str, T]:
+        """Ask the lanes in parallel, by default all that are present. A lane that raises TfxError becomes absent."""
         lanes = self.present if lanes is None else lanes
         with ThreadPoolExecutor(len(lanes) or 1) as pool:
-            futures = {lane: pool.submit(speak, lane) for lane in lanes}
+            futures = {lane: pool.submit(ask_lane, lane) for lane in lanes}
         answers = {}
         for lane, future in futures.items():
             try:
@@ -80,17 +80,17 @@ class Council:
                 self.absent[lane] = failure
         return answers
 
-    def first_round(self, speak: Callable[[str], T]) -> dict[str, T]:
+    def first_round(self, ask_lane: Callable[[str], T]) -> dict[str, T]:
         """Like `each`, but the run fails if nobody answers, and is labelled if only one vendor does."""
-        answers = self.each(speak)
+        answers = self.each(ask_lane)
         if not answers:
-            raise self._shortfall("failed")
+            raise self._absence_error("failed")
         if len(self.vendors(answers)) == 1:
             self.ctx.run.notice(f"not independent: only one vendor answered ({', '.join(answers)})")
         return answers
 
     def request(self, step: str, role: str, lane: str, task: str, **material: str | None) -> JobRequest:
-        """A resumed run may reach a lane that was absent, and so ask other questions: the step is named by its text.
+        """Build a job whose step name has a hash of its text, since a resumed run may ask different questions.
 
         So rewording `task`, or a key of `material`, makes a run from before that change repeat the job on resume.
         """
@@ -99,12 +99,12 @@ class Council:
             self.ctx, f"{step}-{lane}-{digest}", role, lane=lane, task=task, cwd=self.worktree, **material
         )
 
-    def ask(self, asking: JobRequest, schema: Mapping[str, Any], build: Callable[[dict[str, Any]], T]) -> T:
-        return ask(self.ctx, asking, schema, build)[0]
+    def ask(self, request: JobRequest, schema: Mapping[str, Any], build: Callable[[dict[str, Any]], T]) -> T:
+        return ask(self.ctx, request, schema, build)[0]
 
-    def ask_for_text(self, asking: JobRequest) -> str:
+    def ask_for_text(self, request: JobRequest) -> str:
         """An answer in prose."""
-        job = self.ctx.work(asking)
+        job = self.ctx.work(request)
         if job.error:
             raise NoAnswer(job.error.message, fix=job.error.fix)
         return answer_of(job)
@@ -112,24 +112,24 @@ class Council:
     def require_all_answered(self) -> None:
         """Ends the run as partial if a lane was absent. Call it last, once the report is saved."""
         if self.absent:
-            raise self._shortfall("partial")
+            raise self._absence_error("partial")
 
-    def _shortfall(self, status: Literal["failed", "partial"]) -> NotDone:
+    def _absence_error(self, status: Literal["failed", "partial"]) -> NotDone:
         reasons = "; ".join(failure.message for failure in self.absent.values())
         fixes = "; ".join(dict.fromkeys(failure.fix for failure in self.absent.values()))
         message = f"no vote from {', '.join(self.absent)}: {reasons}"
         return NotDone(status, message, fix=f"{fixes}; `tfx resume {self.ctx.run.id}` asks only for what is missing")
 
 
-def ask_lead(council: Council, kind: type[T], speak: Callable[[str], T]) -> T:
-    """From the lead, or the next lane if it fails. Journalled, so that a lead who is back on resume undoes nothing."""
+def ask_lead(council: Council, kind: type[T], ask_lane: Callable[[str], T]) -> T:
+    """Ask the lead, or the next lane if it fails. The answer is journalled, so a resumed run keeps the same one."""
 
     def first_answer() -> T:
         answers: dict[str, T] = {}
         while council.present and not answers:
-            answers = council.each(speak, [council.lead])
+            answers = council.each(ask_lane, [council.lead])
         # With nobody left, the round fails the run and names them all.
-        return next(iter((answers or council.first_round(speak)).values()))
+        return next(iter((answers or council.first_round(ask_lane)).values()))
 
     return council.ctx.run.step("opening", kind, first_answer)
 
@@ -150,7 +150,7 @@ def pick_reviewers(draft: Draft, params: P, *, wanted: bool = True, needs: str =
 
 
 def _named_lanes(draft: Draft, params: CouncilParams) -> list[str]:
-    """One that is not available stays in the council, so that its absence makes the run partial."""
+    """A named lane that is not available stays in the council, so that its absence makes the run partial."""
     if params.cli_set == "custom" and not params.lanes:
         raise Misuse("--cli-set custom names no lanes", fix="add --lanes claude,codex")
     if params.lanes and params.cli_set not in (None, "custom"):
@@ -187,7 +187,7 @@ def _is_lasting(obstacle: Obstacle | None) -> bool:
 
 
 def distinct_names(given: Iterable[str], least: int) -> list[str]:
-    """Each on one line, and once whatever its letter case. Raises ValueError if there are too few or too many."""
+    """Put each name on one line, and drop repeats in any case. Raises ValueError if there are too few or too many."""
     found: dict[str, str] = {}
     for name in given:
         if name.strip():
@@ -206,13 +206,13 @@ def name_key(name: str) -> str:
 def names_in_flag(flag: str, names: Iterable[str], least: int, fix: str) -> list[str]:
     try:
         return distinct_names(names, least)
-    except ValueError as fault:
-        raise Misuse(f"{flag}: {fault}", fix=fix) from None
+    except ValueError as error:
+        raise Misuse(f"{flag}: {error}", fix=fix) from None
 
 
 def compare_statements(council: Council, lane: str, pairs: Sequence[Pair]) -> dict[Pair, Relation]:
     """`lane` wrote the second of each pair, and is not told who wrote the first."""
     shown = [{"id": n, "yours": own.text, "other": other.text} for n, (other, own) in enumerate(pairs)]
-    asking = council.request("compare", "verifier", lane, _COMPARE, pairs=json.dumps(shown, ensure_ascii=False))
-    said = {pair["id"]: pair.get("relation", "differs") for pair in council.ask(asking, _RELATIONS, dict)["pairs"]}
+    request = council.request("compare", "verifier", lane, _COMPARE, pairs=json.dumps(shown, ensure_ascii=False))
+    said = {pair["id"]: pair.get("relation", "differs") for pair in council.ask(request, _RELATIONS, dict)["pairs"]}
     return {pair: said[n] for n, pair in enumerate(pairs) if n in said}

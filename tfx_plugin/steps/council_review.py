@@ -48,8 +48,8 @@ _RULE = (
 
 MAX_CLAIMS = 100
 _FINDING = {
-    "title": _TEXT | {"description": "the fault, in one line"},
-    "body": _TEXT | {"description": "when it happens, what follows, and how to mend it"},
+    "title": _TEXT | {"description": "the problem, in one line"},
+    "body": _TEXT | {"description": "when it happens, what follows, and how to fix it"},
     "severity": _TEXT | {"description": " | ".join(SEVERITIES)},
     "file": _TEXT | {"description": "its path from the repository's top; null if it has no place"},
     "line": {"type": "integer"},
@@ -69,70 +69,75 @@ class CouncilReview:
         self.weights = lane_weights(self._run.store)
         self.code = functools.cache(self._code)
 
-    def review(self, asking: JobRequest) -> Review:
+    def review(self, request: JobRequest) -> Review:
         ctx, read = self.council.ctx, read_review
-        (claims, summary), job = ask(ctx, asking, _REVIEW, read, accepting=_LENIENT_REVIEW)
+        (claims, summary), job = ask(ctx, request, _REVIEW, read, accepting=_LENIENT_REVIEW)
         return Review(job.lane, ctx.lanes.vendor(job.lane), claims, summary)
 
     def blind_round(self, step: str, task: str, **material: str | None) -> list[Review]:
         """The same question to every lane."""
         council = self.council
-        heard = council.first_round(lambda lane: self.review(council.request(step, self._role, lane, task, **material)))
-        return list(heard.values())
+        by_lane = council.first_round(
+            lambda lane: self.review(council.request(step, self._role, lane, task, **material))
+        )
+        return list(by_lane.values())
 
     def count(self, reviews: Sequence[Review]) -> list[Finding]:
-        """An unfounded claim lends no vote to a founded one."""
-        held = {review.reviewer: [self._hold(claim) for claim in review.claims] for review in reviews}
+        """Check each claim against the code, then count the votes. An unfounded claim never supports a founded one."""
+        checked = {review.reviewer: [self._check(claim) for claim in review.claims] for review in reviews}
         findings = []
         for is_founded in (True, False):
             places = {
-                name: [n for n, (_, fault) in enumerate(held[name]) if (not fault) == is_founded] for name in held
+                name: [n for n, (_, problem) in enumerate(checked[name]) if (not problem) == is_founded]
+                for name in checked
             }
             chosen = [
-                dataclasses.replace(review, claims=[held[review.reviewer][n][0] for n in places[review.reviewer]])
+                dataclasses.replace(review, claims=[checked[review.reviewer][n][0] for n in places[review.reviewer]])
                 for review in reviews
             ]
             for finding in voting.tally(chosen):
                 sources = [Source(source.reviewer, places[source.reviewer][source.index]) for source in finding.sources]
                 finding = dataclasses.replace(finding, sources=sources)
-                if fault := held[sources[0].reviewer][sources[0].index][1]:
-                    finding = dataclasses.replace(finding, standing="unfounded", notes=[fault])
+                if problem := checked[sources[0].reviewer][sources[0].index][1]:
+                    finding = dataclasses.replace(finding, standing="unfounded", notes=[problem])
                 findings.append(finding)
         return voting.rank(findings, self.weights)
 
     def resolve(self, findings: Sequence[Finding]) -> list[Finding]:
-        return self.cross_examine(findings, voting.disputes(findings))
+        return self.settle_disputes(findings, voting.disputes(findings))
 
-    def cross_examine(self, findings: Sequence[Finding], disputes: Sequence[Finding]) -> list[Finding]:
+    def settle_disputes(self, findings: Sequence[Finding], disputes: Sequence[Finding]) -> list[Finding]:
         """The findings, once `disputes` have been put to the vendors that did not raise them."""
         council = self.council
         # What is said of a file that may not be shown may give away what is in it.
         disputes = [f for f in disputes if not f.file or self.code(f.file) != Code(None)]
-        dockets = {
+        to_judge = {
             lane: [f for f in disputes if not council.vendors([lane]) & council.vendors(s.reviewer for s in f.sources)]
             for lane in council.present
         }
-        judges = [lane for lane in dockets if dockets[lane]]
+        judges = [lane for lane in to_judge if to_judge[lane]]
         if not judges:
             return list(findings)
-        self._run.log(f"putting {len(disputes)} disputed to {', '.join(judges)}")
-        rulings = council.each(lambda lane: self._rule(lane, dockets[lane]), judges).values()
+        self._run.log(f"asking for rulings on {len(disputes)} disputed findings from {', '.join(judges)}")
+        rulings = council.each(lambda lane: self._ask_for_rulings(lane, to_judge[lane]), judges).values()
         settled = {f.id: voting.settle(f, [of[f.id] for of in rulings if f.id in of]) for f in disputes}
         return voting.rank([settled.get(finding.id, finding) for finding in findings], self.weights)
 
-    def _rule(self, lane: str, docket: Sequence[Finding]) -> dict[str, Ruling]:
+    def _ask_for_rulings(self, lane: str, assigned: Sequence[Finding]) -> dict[str, Ruling]:
         # In the order of their ids, since their rank would tell how they were voted on.
         claims = [
             {name: getattr(finding, name) for name in ("id", "title", "body", "file", "line", "quote")}
             | {"code_around_it": self._around(finding)}
-            for finding in sorted(docket, key=lambda finding: finding.id)
+            for finding in sorted(assigned, key=lambda finding: finding.id)
         ]
-        asking = self.council.request("resolve", "verifier", lane, _RULE, claims=json.dumps(claims, ensure_ascii=False))
-        files = {finding.id: finding.file for finding in docket}
+        request = self.council.request(
+            "resolve", "verifier", lane, _RULE, claims=json.dumps(claims, ensure_ascii=False)
+        )
+        files = {finding.id: finding.file for finding in assigned}
         vendor = self.council.ctx.lanes.vendor(lane)
         return {
             said["id"]: Ruling(lane, vendor, said["ruling"] == "confirm", one_line(said["evidence"], 400))
-            for said in self.council.ask(asking, _RULINGS, dict)["rulings"]
+            for said in self.council.ask(request, _RULINGS, dict)["rulings"]
             if said["id"] in files and said["ruling"] != "unsure" and self._has_evidence(said, files[said["id"]])
         }
 
@@ -141,28 +146,30 @@ class CouncilReview:
             return False
         if not (file := said.get("file") or disputed_file):
             return True
-        claim, fault = self._hold(Claim("", file=file, quote=said.get("quote")))
-        return bool(claim.quote) and not fault
+        claim, problem = self._check(Claim("", file=file, quote=said.get("quote")))
+        return bool(claim.quote) and not problem
 
     def _around(self, finding: Finding) -> str:
         text = self.code(finding.file).text if finding.file in self._patches else None
         first = max(0, (finding.line or 1) - 1 - _AROUND_LINES)
         return "\n".join((text or "").split("\n")[first : first + 2 * _AROUND_LINES])[:4000]
 
-    def _hold(self, claim: Claim) -> tuple[Claim, str | None]:
-        """Of the files that its path may mean, against the first that bears it out."""
+    def _check(self, claim: Claim) -> tuple[Claim, str | None]:
+        """Check a claim against each file that its path could mean, and take the first that supports it."""
         if not claim.file:
             return dataclasses.replace(claim, line=None), None
         root, line = self._run.root, claim.line or line_in(claim.file)
         said = claim.file.replace(f"{self.council.worktree}/", "") if self.council.worktree else claim.file
-        meant = files_meant(said, root, Path(self._run.request.cwd), self._patches)
+        meant = candidate_files(said, root, Path(self._run.request.cwd), self._patches)
         readable = [file for file in meant if self.code(file) != Code(None)]
         present = [file for file in meant if file.partition("/")[0] != ".." and os.path.lexists(root / file)]
         if present and not readable:
             # A folder, or a file that is empty, ignored or secret: it exists, and its quote cannot be checked.
             return dataclasses.replace(claim, file=present[0], line=line, quote=None), None
-        held = [evidence.hold(dataclasses.replace(claim, file=file, line=line), self.code(file)) for file in readable]
-        return min(held, key=lambda pair: bool(pair[1]), default=evidence.hold(claim, Code(None)))
+        checked = [
+            evidence.check_claim(dataclasses.replace(claim, file=file, line=line), self.code(file)) for file in readable
+        ]
+        return min(checked, key=lambda pair: bool(pair[1]), default=evidence.check_claim(claim, Code(None)))
 
     def _code(self, file: str) -> Code:
         return Code(changes.read_file(self._run.root, file, self._commit), self._patches.get(file, ""))
@@ -180,7 +187,7 @@ _LENIENT_REVIEW = _review_of({})
 def read_review(answer: Mapping[str, Any]) -> tuple[list[Claim], str]:
     """The claims and the summary. A reviewer may have opened a file with a secret, and its words go to others."""
     if len(answer["findings"]) > MAX_CLAIMS:
-        raise ValueError(f"it has over {MAX_CLAIMS} findings; keep the gravest")
+        raise ValueError(f"it has over {MAX_CLAIMS} findings; keep the most severe")
     claims = [
         dataclasses.replace(c, title=masked(c.title), body=masked(c.body), quote=c.quote and masked(c.quote))
         for c in read_claims(answer["findings"])
@@ -189,32 +196,41 @@ def read_review(answer: Mapping[str, Any]) -> tuple[list[Claim], str]:
 
 
 def line_in(said: str) -> int | None:
-    """That of `a.py:9`, `a.py#L9` or `a.py (line 9)`."""
+    """The line number in `a.py:9`, `a.py#L9` or `a.py (line 9)`."""
     return int(found[1]) if (found := _LINE.search(said.strip(" `"))) else None
 
 
-def files_meant(said: str, root: Path, cwd: Path, shown: Collection[str]) -> list[str]:
-    """From the root, likeliest first. Reviewers start at `/`, at their folder, at a patch's `b/`, or at any tail."""
+def candidate_files(said: str, root: Path, cwd: Path, shown: Collection[str]) -> list[str]:
+    """The files that a reviewer's path could mean, relative to the root, the most likely first.
+
+    Reviewers start a path at `/`, at their own folder, at a patch's `b/`, or at any folder along the way.
+    """
     name = _LINE.sub("", said.strip(" `")).removeprefix("file://").replace("\\", "/")
     starts = [root / said, root / name, cwd / name, root / re.sub("^[ab]?/", "", name)]
-    return [os.path.relpath(path, root) for path in starts] + [file for file in shown if _share_a_tail(file, name)]
+    return [os.path.relpath(path, root) for path in starts] + [
+        file for file in shown if _one_ends_the_other(file, name)
+    ]
 
 
-def _share_a_tail(*paths: str) -> bool:
+def _one_ends_the_other(*paths: str) -> bool:
     # macOS may keep a Korean name in separate letters, which a model writes back as syllables.
     one, other = (unicodedata.normalize("NFC", f"/{path}") for path in paths)
     return one.endswith(other) or other.endswith(one)
 
 
 def agreed_findings(council: Council, role: str, question: str) -> list[Finding]:
-    """All the findings go into the run's report."""
-    run, inquiry = council.ctx.run, CouncilReview(council, role)
+    """The findings that two vendors agree on. All findings, agreed or not, go into the run's report."""
+    run, council_review = council.ctx.run, CouncilReview(council, role)
     recent = run.step("uncommitted", str, lambda: _uncommitted(run))
-    reviews = inquiry.blind_round("find", question, the_request=run.request.task, files_with_uncommitted_work=recent)
-    # Journalled, because the code that they were held against is about to change.
+    reviews = council_review.blind_round(
+        "find", question, the_request=run.request.task, files_with_uncommitted_work=recent
+    )
+    # Journalled, because the code that they were checked against is about to change.
     step = "findings-" + "-".join(review.reviewer for review in reviews)
-    findings = run.step(step, list[Finding], lambda: inquiry.resolve(inquiry.count(reviews)))
-    save_report(run, render("reports/mending", title=run.record.title, findings=findings), {"findings": findings})
+    findings = run.step(step, list[Finding], lambda: council_review.resolve(council_review.count(reviews)))
+    save_report(
+        run, render("reports/findings_to_fix", title=run.record.title, findings=findings), {"findings": findings}
+    )
     agreed = [finding for finding in findings if finding.standing in AGREED]
     if not agreed:
         run.notice("no two vendors agree on a finding, so none was acted on")

@@ -1,4 +1,4 @@
-"""A change cut into portions that a reviewer can read with care, and the list of what did not fit."""
+"""Splitting a diff into parts that are small enough to review carefully, and listing the files that did not fit."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class DiffParts:
     shown: list[Patch]
     left_out: list[LeftOut]
     missed: list[str]
-    """Files of the work that their secrets kept from the reviewers."""
+    """Changed files that were withheld from the reviewers because they contain secrets."""
 
     @property
     def is_whole(self) -> bool:

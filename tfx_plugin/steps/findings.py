@@ -67,6 +67,8 @@ def _find(entries: Sequence[Entry], name: str) -> Entry:
     fitting = [entry for entry in entries if name and entry.finding.id.startswith(name.lower())]
     exact = [entry for entry in fitting if entry.finding.id == name.lower()]
     if len(exact or fitting) != 1:
-        message = f"'{name}' fits several findings" if fitting else f"there is no finding '{name}' in this repository"
+        message = (
+            f"'{name}' matches several findings" if fitting else f"there is no finding '{name}' in this repository"
+        )
         raise Misuse(message, fix="`tfx findings list --all` shows their ids")
     return (exact or fitting)[0]

@@ -1,13 +1,12 @@
-"""Paying off debt: regions are read, plans ranked, and the best applied one at a time on a branch."""
+"""Fixing technical debt: read the code by region, rank the plans, and apply the best one at a time on a branch."""
 
 import itertools
 from collections.abc import Iterator
 
 from tfx_plugin.flows import COUNCIL_FLAGS, WORKER_FLAGS, Flow
 from tfx_plugin.flows.refine.apply import try_plan, worktree_judge
-from tfx_plugin.flows.refine.params import Budget, RefineParams, prepare
 from tfx_plugin.flows.refine.plans import PlanResult, RefinePlan, Survey, rank, survey
-from tfx_plugin.flows.refine.regions import Region
+from tfx_plugin.flows.refine.scope import Budget, RefineParams, Region, prepare
 from tfx_plugin.git import commits
 from tfx_plugin.git.command import git
 from tfx_plugin.git.worktrees import Worktree
@@ -23,9 +22,9 @@ _OVER_BUDGET = PlanResult("not tried", "the budget ran out")
 
 
 def run_flow(ctx: RunContext, params: RefineParams) -> None:
-    # What the check proves is the branch, so it is never run again in the user's tree.
+    # The check is run on the branch, so it must not be run again in the user's tree.
     ctx.tree.is_unproven = False
-    _Refine(ctx, params).carry_out()
+    _Refine(ctx, params).execute()
 
 
 class _Refine:
@@ -37,27 +36,27 @@ class _Refine:
         self.tip = run.step("base", str, base_ref_of(run.record).catch_up)
         self.regions = run.step("regions", list[Region], lambda: self.params.regions(run.root))
         self.surveys: list[Survey] = []
-        self.fates: dict[str, PlanResult] = {}
+        self.results: dict[str, PlanResult] = {}
 
     @property
-    def remedies(self) -> list[RefinePlan]:
-        return rank(remedy for found in self.surveys for remedy in found.remedies)
+    def plans(self) -> list[RefinePlan]:
+        return rank(plan for found in self.surveys for plan in found.remedies)
 
-    def carry_out(self) -> None:
+    def execute(self) -> None:
         proof = self._survey()
         try:
-            for fate in self._apply_the_best():
-                self.tip, proof = fate.commit or self.tip, fate.check or proof
+            for result in self._apply_the_best():
+                self.tip, proof = result.commit or self.tip, result.check or proof
         finally:
             self.run.update(check=proof, verified=True)
             self._report()
-        self._name_what_is_left()
+        self._require_complete()
 
     def _open(self, name: str, start: str) -> Worktree:
         return open_worktree(self.run, name, start, self.ctx.lanes.settings.limits)
 
     def _survey(self) -> CheckResult:
-        """Returns the pass of the untouched code, without which a plan's failure would prove nothing."""
+        """Read the regions. Returns the check's pass on the untouched code, without which a failure proves nothing."""
         run, worktree = self.run, self._open("survey", self.tip)
         affordable = self.regions[: self.params.affordable_regions(len(self.params.lanes))]
         self.budget.held_back = self.params.reserve
@@ -71,8 +70,8 @@ class _Refine:
 
     def _baseline(self, worktree: Worktree) -> CheckResult:
         if failure := worktree_judge(self.ctx, worktree)(f"first-{self.run.record.resumes}"):
-            fix = f"{failure.fix}; mend it with `tfx qa`, or name the ignored files that it needs under [worktree]"
-            raise NotDone("failed", f"before any change, {failure.reason}", fix=f"{fix}; then start anew")
+            fix = f"{failure.fix}; fix it with `tfx qa`, or name the ignored files that it needs under [worktree]"
+            raise NotDone("failed", f"before any change, {failure.reason}", fix=f"{fix}; then start a new run")
         assert self.run.record.check
         return self.run.record.check
 
@@ -80,27 +79,29 @@ class _Refine:
         run = self.run
         for number in range(1, self.params.max_plans + 1):
             name = f"plan-{number}"
-            waiting = {r.id: r for r in self.remedies if r.id not in self.fates and not r.is_only_reported}
+            waiting = {r.id: r for r in self.plans if r.id not in self.results and not r.is_only_reported}
             # The choice is journalled, since a resumed run may find better plans in a region that had failed.
             chosen = run.store.step(run.id, f"{name}-chosen")
             if not chosen and (self.budget.is_spent or not waiting):
-                self.fates |= dict.fromkeys(itertools.islice(waiting, self.params.max_plans - number + 1), _OVER_BUDGET)
+                self.results |= dict.fromkeys(
+                    itertools.islice(waiting, self.params.max_plans - number + 1), _OVER_BUDGET
+                )
                 return
-            remedy = waiting[chosen or next(iter(waiting))]
-            run.store.save_step(run.id, f"{name}-chosen", remedy.id)
+            plan = waiting[chosen or next(iter(waiting))]
+            run.store.save_step(run.id, f"{name}-chosen", plan.id)
             total = min(self.params.max_plans, number - 1 + len(waiting))
-            run.log(f"plan {number} of {total}, {self.budget.spent} of {self.budget.limit} jobs spent: {remedy.title}")
-            self.fates[remedy.id] = fate = self._try(name, remedy)
-            run.log(f"plan {number} of {total} {fate.status}: {fate.reason or remedy.title}")
-            yield fate
+            run.log(f"plan {number} of {total}, {self.budget.spent} of {self.budget.limit} jobs spent: {plan.title}")
+            self.results[plan.id] = result = self._try(name, plan)
+            run.log(f"plan {number} of {total} {result.status}: {result.reason or plan.title}")
+            yield result
 
-    def _try(self, name: str, remedy: RefinePlan) -> PlanResult:
-        fate = self.run.step(
-            f"{name}-fate", PlanResult, lambda: try_plan(self.ctx, name, self.params.kind, remedy, self.tip)
+    def _try(self, name: str, plan: RefinePlan) -> PlanResult:
+        result = self.run.step(
+            f"{name}-fate", PlanResult, lambda: try_plan(self.ctx, name, self.params.kind, plan, self.tip)
         )
-        if commit := fate.commit:
+        if commit := result.commit:
             self.run.step(f"{name}-kept", bool, lambda: self._keep(commit))
-        return fate
+        return result
 
     def _keep(self, commit: str) -> bool:
         git(self._open("refine", commit).path, "merge", "--quiet", "--ff-only", "--no-verify-signatures", commit)
@@ -110,17 +111,17 @@ class _Refine:
         self.run.notice(f"your tree is untouched; `tfx merge {self.run.id}` lands the branch")
         return True
 
-    def _fate(self, remedy: RefinePlan) -> PlanResult:
-        if remedy.is_only_reported:
+    def _result_of(self, plan: RefinePlan) -> PlanResult:
+        if plan.is_only_reported:
             return PlanResult("reported", "it needs a change to code")
-        return self.fates.get(remedy.id, PlanResult("not tried"))
+        return self.results.get(plan.id, PlanResult("not tried"))
 
     def _report(self) -> None:
         plans = [
-            vars(remedy)
-            | vars(self._fate(remedy))
-            | {"return_on_effort": round(remedy.return_on_effort, 2), "findings": [f.id for f in remedy.findings]}
-            for remedy in self.remedies
+            vars(plan)
+            | vars(self._result_of(plan))
+            | {"return_on_effort": round(plan.return_on_effort, 2), "findings": [f.id for f in plan.findings]}
+            for plan in self.plans
         ]
         failures = [found.failure for found in self.surveys]
         failures += ["beyond the budget"] * (len(self.regions) - len(failures))
@@ -133,12 +134,12 @@ class _Refine:
         text = render("reports/refine", title=self.run.record.title, spent=self.budget.spent, **fields)
         save_report(self.run, text, fields)
 
-    def _name_what_is_left(self) -> None:
+    def _require_complete(self) -> None:
         if failures := [found.failure for found in self.surveys if found.failure]:
             message = f"{len(failures)} of {len(self.surveys)} regions were not settled"
             raise NotDone("partial" if len(failures) < len(self.surveys) else "failed", message, fix=failures[0])
         unread = [f"reading {region.name}" for region in self.regions[len(self.surveys) :]]
-        untried = [f"'{remedy.title}'" for remedy in self.remedies if self._fate(remedy) == _OVER_BUDGET]
+        untried = [f"'{plan.title}'" for plan in self.plans if self._result_of(plan) == _OVER_BUDGET]
         if left := untried + unread:
             message = f"the budget of {self.budget.limit} jobs left undone: {some_of(left, 4)}"
             raise NotDone("partial", message, fix="merge what there is, then refine those paths, or raise --budget")
@@ -155,7 +156,7 @@ FLOW = Flow(
     role="cleanup",
     argument="code|docs|integrity [PATH]... [FOCUS]",
     skill="tfx-refine",
-    help="""Find technical debt that two vendors agree on, and fix the best of it on a branch, one commit for each plan.
+    help="""Find technical debt that two vendors agree on, and fix the most worthwhile on a branch, one commit per plan.
 
     code looks at the architecture and for antipatterns. docs compares the text with the code, and changes no code.
     integrity finds bad states that the program can reach, and adds tests for them. `tfx merge` lands the branch.

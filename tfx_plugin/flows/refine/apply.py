@@ -1,11 +1,11 @@
-"""One plan tried in a worktree of its own, which is thrown away whatever comes of it."""
+"""Trying one plan in its own worktree, which is removed afterwards whatever the result."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfx_plugin.flows.refine import prose
-from tfx_plugin.flows.refine.params import KINDS, OverBudget
+from tfx_plugin.flows.refine import scope
 from tfx_plugin.flows.refine.plans import PlanResult, RefinePlan
+from tfx_plugin.flows.refine.scope import KINDS, OverBudget
 from tfx_plugin.git import commits
 from tfx_plugin.git.command import git
 from tfx_plugin.git.worktrees import Worktree
@@ -22,21 +22,21 @@ _ADDS_RUST_TEST = r"-G#\[([a-z_]+::)?test"
 
 
 @dataclass(frozen=True)
-class _Made:
+class _Attempt:
     commit: str
     objection: str | None
 
 
-def try_plan(ctx: RunContext, name: str, kind: str, remedy: RefinePlan, start: str) -> PlanResult:
-    """If it holds, its fate has one commit on top of `start`."""
+def try_plan(ctx: RunContext, name: str, kind: str, plan: RefinePlan, start: str) -> PlanResult:
+    """If the work is accepted, the result has one commit on top of `start`."""
     run, unfinished = ctx.run, f"{name}-unfinished"
     left_at = commits.resolve(run.root, run.store.step(run.id, unfinished) or start)
     worktree = open_worktree(run, name, left_at or start, ctx.lanes.settings.limits)
     try:
-        return _apply(ctx, worktree, name, kind, remedy, start)
+        return _apply(ctx, worktree, name, kind, plan, start)
     finally:
-        # Set aside for `tfx resume`, and on no branch, or `tfx merge` would take work that nothing has judged.
-        run.store.save_step(run.id, unfinished, worktree.commit(f"{remedy.title} (unfinished)"))
+        # Saved for `tfx resume`, but not on a branch, where `tfx merge` would pick up unchecked work.
+        run.store.save_step(run.id, unfinished, worktree.commit(f"{plan.title} (unfinished)"))
         remove_worktree(run, worktree)
 
 
@@ -50,11 +50,11 @@ def objection(root: Path, kind: str, old: str, new: str) -> str | None:
     """Why a change is rejected, whatever the check would say."""
     if not commits.differing(root, old, new):
         return "nothing was changed"
-    if kind == "docs" and (code := prose.code_changes(root, old, new)):
+    if kind == "docs" and (code := scope.code_changes(root, old, new)):
         return f"it changes what may be executable code, in {some_of(code)}"
     if kind == "integrity":
         written = commits.differing(root, old, new, "--diff-filter=AM")
-        tests = [file for file in written if is_test_file(file) and not prose.is_document(file)]
+        tests = [file for file in written if is_test_file(file) and not scope.is_document(file)]
         if not (tests or _with_rust_tests(root, old, new)):
             return "it comes with no test"
     return None
@@ -64,7 +64,7 @@ def _with_rust_tests(root: Path, old: str, new: str) -> list[str]:
     return [file for file in commits.differing(root, old, new, _ADDS_RUST_TEST) if file.endswith(".rs")]
 
 
-def _pins_nothing(ctx: RunContext, old: str, new: str) -> bool:
+def _passes_without_change(ctx: RunContext, old: str, new: str) -> bool:
     """Whether the check passes with the new tests on the old code."""
     run, check, limits = ctx.run, ctx.run.request.check, ctx.lanes.settings.limits
     assert check
@@ -80,39 +80,41 @@ def _pins_nothing(ctx: RunContext, old: str, new: str) -> bool:
         remove_worktree(run, worktree)
 
 
-def _apply(ctx: RunContext, worktree: Worktree, name: str, kind: str, remedy: RefinePlan, start: str) -> PlanResult:
+def _apply(ctx: RunContext, worktree: Worktree, name: str, kind: str, plan: RefinePlan, start: str) -> PlanResult:
     run, request = ctx.run, ctx.run.request
-    made: list[_Made] = []
+    attempts: list[_Attempt] = []
 
-    def commit() -> _Made:
-        reasons = "\n".join(f"- {one_line(finding.title, 200)}" for finding in remedy.findings)
-        tree = f"{worktree.commit(remedy.title)}^{{tree}}"
-        squashed = commits.commit(run.root, tree, [start], f"{remedy.title}\n\n{reasons}")
+    def commit() -> _Attempt:
+        reasons = "\n".join(f"- {one_line(finding.title, 200)}" for finding in plan.findings)
+        tree = f"{worktree.commit(plan.title)}^{{tree}}"
+        squashed = commits.commit(run.root, tree, [start], f"{plan.title}\n\n{reasons}")
         if outside := worktree.uncommitted():
-            return _Made(squashed, f"it changes a submodule or a nested repository: {some_of(outside)}")
-        return _Made(squashed, objection(run.root, kind, start, squashed))
+            return _Attempt(squashed, f"it changes a submodule or a nested repository: {some_of(outside)}")
+        return _Attempt(squashed, objection(run.root, kind, start, squashed))
 
     def judge(label: str) -> AttemptFailure | None:
-        made.append(run.step(f"{label}-made", _Made, commit))
-        if reason := made[-1].objection:
+        attempts.append(run.step(f"{label}-made", _Attempt, commit))
+        if reason := attempts[-1].objection:
             return AttemptFailure(f"triflux rejected the work: {reason}", KINDS[kind].rule, "")
         if failure := worktree_judge(ctx, worktree)(label):
             return failure
-        if kind == "integrity" and run.step(f"{label}-idle", bool, lambda: _pins_nothing(ctx, start, made[-1].commit)):
+        if kind == "integrity" and run.step(
+            f"{label}-idle", bool, lambda: _passes_without_change(ctx, start, attempts[-1].commit)
+        ):
             return AttemptFailure("triflux rejected the work: its tests pass without the change", KINDS[kind].rule, "")
         return None
 
-    task = f"Carry out this plan, and nothing else. {KINDS[kind].rule}\n\n{remedy.title}\n{remedy.steps}"
-    cwd, findings = inside(worktree, request.cwd), findings_for_prompt(remedy.findings)
+    task = f"Carry out this plan, and nothing else. {KINDS[kind].rule}\n\n{plan.title}\n{plan.steps}"
+    cwd, findings = inside(worktree, request.cwd), findings_for_prompt(plan.findings)
     work = job_request(
-        ctx, name, request.role, lane=request.lane, task=task, cwd=cwd, findings=findings, test=remedy.test
+        ctx, name, request.role, lane=request.lane, task=task, cwd=cwd, findings=findings, test=plan.test
     )
     try:
         work_until_accepted(ctx, work, judge)
     except OverBudget:
-        return PlanResult("rolled back", "the budget ran out before it held")
+        return PlanResult("rolled back", "the budget ran out before the work was accepted")
     except NotDone as end:
         if run.store.jobs(run.id)[-1].outcome in REFUSALS:
             raise
         return PlanResult("rolled back", "; ".join(filter(None, [end.message, end.fix])))
-    return PlanResult("applied", commit=made[-1].commit, check=run.record.check)
+    return PlanResult("applied", commit=attempts[-1].commit, check=run.record.check)

@@ -1,4 +1,4 @@
-"""Reading regions side by side, and making ranked plans for the findings that two vendors agree on."""
+"""Reading regions in parallel, and making ranked plans for the findings that two vendors agree on."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,9 +9,8 @@ from typing import Any, Literal
 
 from tfx_plugin.consensus.findings import Finding
 from tfx_plugin.consensus.voting import AGREED, MAX_DISPUTES
-from tfx_plugin.flows.refine import prose
-from tfx_plugin.flows.refine.params import KINDS, RefineParams
-from tfx_plugin.flows.refine.regions import Region
+from tfx_plugin.flows.refine import scope
+from tfx_plugin.flows.refine.scope import KINDS, RefineParams, Region
 from tfx_plugin.runs.concurrency import ConcurrencyLimit
 from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.records import CheckResult
@@ -20,7 +19,7 @@ from tfx_plugin.state.text import one_line
 from tfx_plugin.steps.council import Council, ask_lead
 from tfx_plugin.steps.council_review import CouncilReview, findings_for_prompt
 
-_WORTH = {"critical": 8, "high": 4, "medium": 2, "low": 1}
+_SEVERITY_VALUE = {"critical": 8, "high": 4, "medium": 2, "low": 1}
 _EFFORT = {"small": 1, "medium": 3, "large": 9}
 _TEXT = {"type": "string", "pattern": r"\S"}
 _PLAN = {
@@ -59,7 +58,9 @@ class RefinePlan:
 
     @property
     def return_on_effort(self) -> float:
-        return sum(_WORTH[finding.severity] * finding.votes for finding in self.findings) / _EFFORT[self.effort]
+        return (
+            sum(_SEVERITY_VALUE[finding.severity] * finding.votes for finding in self.findings) / _EFFORT[self.effort]
+        )
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,9 @@ class PlanResult:
     check: CheckResult | None = None
 
 
-def rank(remedies: Iterable[RefinePlan]) -> list[RefinePlan]:
-    """The best first; of equals, the smaller."""
-    return sorted(remedies, key=lambda remedy: (-remedy.return_on_effort, _EFFORT[remedy.effort], remedy.id))
+def rank(plans: Iterable[RefinePlan]) -> list[RefinePlan]:
+    """The best return on effort comes first. In a tie, the smaller plan does."""
+    return sorted(plans, key=lambda plan: (-plan.return_on_effort, _EFFORT[plan.effort], plan.id))
 
 
 def propose(council: Council, kind: str, region: int, agreed: Sequence[Finding]) -> list[RefinePlan]:
@@ -81,11 +82,11 @@ def propose(council: Council, kind: str, region: int, agreed: Sequence[Finding])
     schema = {"type": "object", "required": ["plans"], "properties": {"plans": plans}}
     numbered = json.dumps(dict(enumerate(json.loads(findings_for_prompt(agreed)), start=1)), ensure_ascii=False)
 
-    def speak(lane: str) -> list[RefinePlan]:
-        asking = council.request("propose", "planner", lane, f"{_PROPOSE} {KINDS[kind].rule}", findings=numbered)
-        return council.ask(asking, schema, lambda answer: read_plans(answer["plans"], kind, region, agreed))
+    def ask_lane(lane: str) -> list[RefinePlan]:
+        request = council.request("propose", "planner", lane, f"{_PROPOSE} {KINDS[kind].rule}", findings=numbered)
+        return council.ask(request, schema, lambda answer: read_plans(answer["plans"], kind, region, agreed))
 
-    return ask_lead(council, list[RefinePlan], speak)
+    return ask_lead(council, list[RefinePlan], ask_lane)
 
 
 def read_plans(
@@ -110,20 +111,21 @@ def read_plans(
 
 
 def _needs_code(plan: Mapping[str, Any]) -> bool:
-    return plan["is_code_defect"] or not all(prose.is_document(file) or prose.is_python(file) for file in plan["files"])
+    return plan["is_code_defect"] or not all(scope.is_document(file) or scope.is_python(file) for file in plan["files"])
 
 
 @dataclass(frozen=True)
 class Survey:
     findings: list[Finding] = field(default_factory=list)
     remedies: list[RefinePlan] = field(default_factory=list)
+    """The region's plans. Runs store this name."""
     failure: str | None = None
 
 
 def survey(
     ctx: RunContext, params: RefineParams, regions: Sequence[Region], worktree: Path, commit: str
 ) -> list[Survey]:
-    """One for each region. One that failed is not journalled, so a resumed run asks for what it lacks."""
+    """One survey for each region. A failed survey is not journalled, so a resumed run repeats its missing jobs."""
     ctx.concurrency = ConcurrencyLimit(_JOBS_AT_ONCE)
     finished = []
 
@@ -143,16 +145,18 @@ def survey(
 
 
 def _read(council: Council, kind: str, number: int, region: Region, commit: str) -> Survey:
-    run, inquiry = council.ctx.run, CouncilReview(council, KINDS[kind].reader, commit=commit)
+    run, council_review = council.ctx.run, CouncilReview(council, KINDS[kind].reader, commit=commit)
     run.log(f"reading {region.name}")
-    question = _FIND.format(KINDS[kind].quarry)
-    reviews = inquiry.blind_round("find", question, the_request=run.request.task, region="\n".join(region.files))
-    findings = inquiry.count(reviews)
-    findings = inquiry.cross_examine(findings, [f for f in findings if f.standing == "disputed"][:MAX_DISPUTES])
+    question = _FIND.format(KINDS[kind].looks_for)
+    reviews = council_review.blind_round("find", question, the_request=run.request.task, region="\n".join(region.files))
+    findings = council_review.count(reviews)
+    findings = council_review.settle_disputes(
+        findings, [f for f in findings if f.standing == "disputed"][:MAX_DISPUTES]
+    )
     if len(council.vendors(council.present)) < 2:
         council.require_all_answered()
     agreed = [finding for finding in findings if finding.standing in AGREED]
-    remedies = propose(council, kind, number, agreed) if agreed else []
+    plans = propose(council, kind, number, agreed) if agreed else []
     for lane, failure in council.absent.items():
         run.notice(f"no vote from {lane}: {failure.message}")
-    return Survey(findings, remedies)
+    return Survey(findings, plans)

@@ -10,7 +10,7 @@ from tfx_plugin.steps.retry import work_until_accepted
 
 _TASK = (
     "Carry out the OpenSpec change: read its context files, do each open task, and tick it (`- [x]`) once it is "
-    "done. Mend what the objection names, if there is one, and any document that your work outdates. "
+    "done. Fix what the objection names, if there is one, and any document that your work outdates. "
     "You cannot run `openspec`; do not archive the change."
 )
 

@@ -1,47 +1,59 @@
-"""Closing a transaction. Each step first looks at what is so, which lets it be repeated after any interruption."""
+"""Closing a transaction. Each step first checks the current state, so it can be repeated after any interruption."""
 
 import dataclasses
+import posixpath
+import re
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote
 
 from tfx_plugin.flows import (
     Flow,
 )
-from tfx_plugin.flows.tx import checkout, links, openspec, shared
-from tfx_plugin.flows.tx.commands import status_of
-from tfx_plugin.flows.tx.github import GitHub, Pull
+from tfx_plugin.flows.tx import openspec, repo, shared, status_of
 from tfx_plugin.flows.tx.record import Landing, Transaction, Verdict
+from tfx_plugin.flows.tx.repo import GitHub, PullRequest
 from tfx_plugin.flows.tx.shared import StepParams
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import GitFailed, as_text, git
+from tfx_plugin.git.command import GitFailed, as_text, git, split_paths
+from tfx_plugin.git.commits import differing
 from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.records import Request, encode
 from tfx_plugin.runs.run import NotDone, Run, save_report
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.text import some_of
 
+CI_SECONDS = 3600
 _ROUNDS = 3
 _POLL_SECONDS = 5
 _SECONDS_FOR_CI_TO_START = 120
 
 
-def request_for(cwd: Path, ci_seconds: float) -> Request:
+_MARKDOWN_CODE = re.compile(r"(?ms)^ *(```|~~~).*?(?:^ *\1|\Z)|`[^`\n]*`")
+_LINK = re.compile(r"(?m)(?:\]\(|^ {0,3}\[[^^\]\n][^\]\n]*\]: +)(?:<([^<>\n]+)>|((?:[^\s()]|\([^\s()]*\))+))")
+_EXTERNAL_LINK = re.compile(r"[\w+.-]+:|/|.*[{$]")
+
+
+def request_for(cwd: Path, ci_seconds: float | None) -> Request:
     """Closing needs no lane. As a run it outlives its terminal, and is cancelled only between steps."""
-    root = checkout.repository(cwd)
-    with checkout.tree_lock(root):
-        tx = checkout.unfinished(root)
-    params = encode(StepParams(tx.slug, checkout.tip(root), ci_seconds))
+    root = repo.require_root(cwd)
+    with repo.tree_lock(root):
+        tx = repo.unfinished(root)
+    if ci_seconds is not None and not tx.remote:
+        raise Misuse(f"{tx.slug} has no remote, so there is no CI to wait for", fix="drop --ci-timeout")
+    params = encode(StepParams(tx.slug, repo.tip(root), CI_SECONDS if ci_seconds is None else ci_seconds))
     return Request("tx.close", f"Close {tx.slug}", str(root), "verifier", "read", params=params)
 
 
 def run_flow(ctx: RunContext, params: StepParams) -> None:
     run, root, slug = ctx.run, ctx.run.root, params.slug
-    with checkout.tree_lock(root):
-        tx = checkout.unfinished(root)
+    with repo.tree_lock(root):
+        tx = repo.unfinished(root)
         if tx.slug != slug:
             raise Misuse(f"this run closes {slug}, not {tx.slug}", fix="run `tfx tx close`")
         if not tx.merged:
-            checkout.switch(root, tx.branch)
+            repo.switch(root, tx.branch)
             tx = (
                 tx.save(root, merged=merged)
                 if (merged := _merged_already(run, tx))
@@ -72,36 +84,38 @@ def _merge(ctx: RunContext, tx: Transaction, ci_seconds: float) -> Transaction:
     _require_verified(root, tx)
     github = GitHub(root, tx) if tx.remote else None
     for _ in range(_ROUNDS):
-        tx = _prepare_landing(ctx, tx, onto := checkout.latest_base(root, tx))
+        tx = _prepare_landing(ctx, tx, onto := repo.latest_base(root, tx))
         assert tx.landing
         commit = tx.landing.commit
         if github:
             run.stop_if_cancelled()
-            tx = checkout.push(root, tx, commit)
+            tx = repo.push(root, tx, commit)
             pull = github.open_pull()
             tx = tx.save(root, pull=pull.number)
-            _wait_for_green(ctx, tx, github, pull, commit, ci_seconds)
-        if checkout.latest_base(root, tx) != onto:
+            _wait_for_ci(ctx, tx, github, pull, commit, ci_seconds)
+        if repo.latest_base(root, tx) != onto:
             run.notice(f"{tx.base} moved meanwhile, so the change was rebased and checked again")
             continue
         _require_verified(root, tx)
         run.stop_if_cancelled()
         if github:
             return tx.save(root, merged=github.merge(pull.number, commit))
-        checkout.fast_forward(root, tx.base, commit)
+        repo.fast_forward(root, tx.base, commit)
         return tx.save(root, merged=commit)
     raise TfxError(f"{tx.base} moved {_ROUNDS} times while the change was checked", fix="run `tfx tx close` again")
 
 
-def _wait_for_green(ctx: RunContext, tx: Transaction, github: GitHub, pull: Pull, commit: str, seconds: float) -> None:
+def _wait_for_ci(
+    ctx: RunContext, tx: Transaction, github: GitHub, pull: PullRequest, commit: str, seconds: float
+) -> None:
     run, began, before = ctx.run, time.monotonic(), None
-    # Green counts when seen twice, as a quick check can pass before a slow one has been announced.
+    # CI must be green in two polls in a row, since a quick check can pass before a slow one has been announced.
     while (ci := github.ci(commit)) != before or ci.state != "green":
         waited = time.monotonic() - began
         if ci.state == "red":
             objection = f"CI is red on {pull.url}: {some_of(ci.names)}"
             tx.save(run.root, objection=objection)
-            raise TfxError(objection, fix="mend it and verify again, or have CI run again; then repeat `tfx tx close`")
+            raise TfxError(objection, fix="fix it and verify again, or have CI run again; then repeat `tfx tx close`")
         if ci.state == "none" and waited >= min(seconds, _SECONDS_FOR_CI_TO_START):
             fix = "add CI that runs on pull requests, in this transaction; then verify and close again"
             raise TfxError(f"no CI check has run on {pull.url}, and that is not green", fix=fix)
@@ -115,18 +129,18 @@ def _wait_for_green(ctx: RunContext, tx: Transaction, github: GitHub, pull: Pull
 
 def _clean_up(run: Run, tx: Transaction) -> None:
     assert tx.landing and tx.merged
-    root, base = run.root, checkout.latest_base(run.root, tx)
+    root, base = run.root, repo.latest_base(run.root, tx)
     if commits.resolve(root, tx.merged) and commits.differing(root, tx.landing.commit, tx.merged):
         run.notice(f"{tx.base} moved as GitHub merged, so the result is not the tree that was checked: check it now")
     try:
-        checkout.fast_forward(root, tx.base, base)
+        repo.fast_forward(root, tx.base, base)
     except GitFailed as failure:
         run.notice(f"your own {tx.base} was not updated: {failure.message}")
     try:
-        checkout.delete_remote_branch(root, tx)
+        repo.delete_remote_branch(root, tx)
     except GitFailed as failure:
         run.notice(f"{tx.branch} is still on {tx.remote}: {failure.message}")
-    checkout.return_to(root, tx.base)
+    repo.return_to(root, tx.base)
     if (left := commits.resolve(root, tx.ref)) == tx.landing.source:
         git(root, "branch", "--quiet", "--delete", "--force", tx.branch)
     elif left:
@@ -135,15 +149,15 @@ def _clean_up(run: Run, tx: Transaction) -> None:
 
 
 def _require_verified(root: Path, tx: Transaction) -> Verdict:
-    checkout.current(root, tx.slug)
+    repo.current(root, tx.slug)
     if tx.verdict is None:
         raise TfxError(f"{tx.slug} is not verified", fix=f"its next step is `{status_of(root, tx).next}`")
-    checkout.require_at(root, tx.verdict.commit)
+    repo.require_at(root, tx.verdict.commit)
     return tx.verdict
 
 
 def _prepare_landing(ctx: RunContext, tx: Transaction, onto: str) -> Transaction:
-    """With a `landing` on that commit of the base, which has passed the docs gate and the check."""
+    """Give the transaction a `landing` on top of `onto` that has no new broken links and has passed the check."""
     root = ctx.run.root
     verdict, landing = _require_verified(root, tx), tx.landing
     if not commits.contains(root, onto, verdict.fork):
@@ -154,31 +168,31 @@ def _prepare_landing(ctx: RunContext, tx: Transaction, onto: str) -> Transaction
         tx = tx.save(root, landing=landing)
     if landing.passed == tx.check:
         return tx
-    if broken := links.newly_broken(root, onto, landing.commit):
+    if broken := _newly_broken_links(root, onto, landing.commit):
         tx.save(root, objection="These links lead nowhere:\n" + "\n".join(broken))
-        raise TfxError(f"the docs have broken links: {some_of(broken)}", fix="mend them, then verify again")
+        raise TfxError(f"the docs have broken links: {some_of(broken)}", fix="fix them, then verify again")
     # In the user's own tree, as only that has the ignored files that the check needs.
-    checkout.switch(root, "--detach", landing.commit)
+    repo.switch(root, "--detach", landing.commit)
     try:
         result = shared.check_commit(ctx, tx, landing.commit)
     finally:
-        if checkout.tip(root) == landing.commit:
+        if repo.tip(root) == landing.commit:
             _switch_back(ctx.run, tx)
     if not result.passed:
-        fix = f"read {result.log_path}; `git rebase {tx.base_ref}`, mend it, and verify again"
+        fix = f"read {result.log_path}; `git rebase {tx.base_ref}`, fix the failure, and verify again"
         raise TfxError(f"on top of {tx.base}, the check failed with exit {result.exit_code}", fix=fix)
     return tx.save(root, landing=dataclasses.replace(landing, passed=tx.check))
 
 
 def _switch_back(run: Run, tx: Transaction) -> None:
     try:
-        checkout.switch(run.root, tx.branch)
+        repo.switch(run.root, tx.branch)
     except GitFailed:
-        if not checkout.uncommitted(run.root):
+        if not repo.uncommitted(run.root):
             raise
         git(run.root, "stash", "push", "--include-untracked", "--message", f"Written while {tx.slug} was checked")
-        run.notice(f"what was written during the check barred the way back to {tx.branch}; it is in `git stash list`")
-        checkout.switch(run.root, tx.branch)
+        run.notice(f"files written during the check blocked the switch back to {tx.branch}; see `git stash list`")
+        repo.switch(run.root, tx.branch)
 
 
 def _squash(root: Path, tx: Transaction, source: str, onto: str) -> str:
@@ -186,10 +200,44 @@ def _squash(root: Path, tx: Transaction, source: str, onto: str) -> str:
     if merged.commit is None:
         fix = f"`git rebase {tx.base_ref}`, resolve them, and verify again"
         raise NotDone("conflict", f"these conflict with {tx.base}: {some_of(merged.conflicts)}", fix=fix)
-    tree = openspec.archived(root, merged.commit, tx.slug)
+    tree = openspec.tree_with_change_archived(root, merged.commit, tx.slug)
     # commit-tree does not read this setting.
-    signing = ["--gpg-sign"] if checkout.setting(root, "--type=bool", "commit.gpgSign") == "true" else []
+    signing = ["--gpg-sign"] if repo.git_config(root, "--type=bool", "commit.gpgSign") == "true" else []
     return as_text(git(root, "commit-tree", *signing, tree, "-p", onto, "-m", tx.title, "-m", tx.body))
 
 
 FLOW = Flow(run=run_flow, params=StepParams, access="read", check="none")
+
+
+# Broken links in the docs
+
+
+def _newly_broken_links(root: Path, old: str, new: str) -> list[str]:
+    """The links in Markdown files that lead to a missing file in `new`, and did not in `old`."""
+    listing = ("ls-tree", "-r", "-t", "-z", "--name-only")
+    before, after = ({".", *split_paths(git(root, *listing, commit))} for commit in (old, new))
+    # Only a deletion can break a page that has not changed.
+    pages = after if before - after else after.intersection(differing(root, old, new))
+    broken = []
+    for page in sorted(pages):
+        if page.lower().endswith(".md") and not page.startswith(f"{openspec.FOLDER}/changes/"):
+            missing = _linked_paths(root, new, page) - after
+            if missing and page in before:
+                missing -= _linked_paths(root, old, page) - before
+            broken += [f"{page} links to {target}" for target in sorted(missing)]
+    return broken
+
+
+def link_targets(page: str, markdown: str) -> Iterator[str]:
+    """The paths in the repository that a page links to."""
+    for bracketed, bare in _LINK.findall(_MARKDOWN_CODE.sub("", markdown)):
+        link = re.split("[#?]", bracketed or bare)[0]
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(page), unquote(link)))
+        if link and not path.startswith("../") and not _EXTERNAL_LINK.match(link):
+            yield path
+
+
+def _linked_paths(root: Path, commit: str, page: str) -> set[str]:
+    return set(
+        link_targets(page, git(root, "show", "--no-textconv", f"{commit}:{page}").decode("utf-8-sig", "replace"))
+    )

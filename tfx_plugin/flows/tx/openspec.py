@@ -43,12 +43,12 @@ def tasks(root: Path, slug: str) -> Tasks:
     return Tasks(found["state"] != "blocked", left, answer)
 
 
-def seeded(root: Path, commit: str, slug: str, goal: str) -> str:
+def tree_with_new_change(root: Path, commit: str, slug: str, goal: str) -> str:
     setup = [] if _has_folder(root, commit) else [("init", "--tools", "none", ".")]
     return _tree_after(root, commit, [*setup, ("new", "change", slug, f"--description={goal}")])
 
 
-def archived(root: Path, commit: str, slug: str) -> str:
+def tree_with_change_archived(root: Path, commit: str, slug: str) -> str:
     return _tree_after(root, commit, [("archive", slug, "--yes", "--json")])
 
 

@@ -1,4 +1,4 @@
-"""What is known about a transaction. It is kept in the state folder, where no worker can write a verdict."""
+"""The stored record of a transaction. It is kept in the state folder, where no worker can write a verdict."""
 
 import dataclasses
 import hashlib
@@ -45,7 +45,7 @@ class Transaction:
     check: str
     verdict: Verdict | None = None
     objection: str = ""
-    """Why it was last turned down, for the next worker."""
+    """Why it was last rejected, for the next worker."""
     landing: Landing | None = None
     pushed: list[str] = dataclasses.field(default_factory=list)
     pull: int | None = None
@@ -84,12 +84,12 @@ class Transaction:
         (_folder(root) / f"{self.slug}.json").unlink(missing_ok=True)
 
 
-def stored(root: Path) -> list[Transaction]:
+def stored_transactions(root: Path) -> list[Transaction]:
     records = (files.read_record(str(path), _VERSION) for path in sorted(_folder(root).glob("*.json")))
     return [from_json(Transaction, record) for record in records if record]
 
 
 def _folder(root: Path) -> Path:
-    """One for all the worktrees of a repository, as they share its branches."""
+    """All the worktrees of a repository use one folder, since they share its branches."""
     repository = (root / as_text(git(root, "rev-parse", "--git-common-dir"))).resolve()
     return Path(paths.private_state_dir("transactions", hashlib.sha256(os.fsencode(repository)).hexdigest()[:16]))

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tfx_plugin.flows.tx import checkout
+from tfx_plugin.flows.tx import repo
 from tfx_plugin.flows.tx.record import Transaction
 from tfx_plugin.runs import authors
 from tfx_plugin.runs.context import RunContext
@@ -26,42 +26,42 @@ class StepParams:
 
 def prepare_step(draft: Draft, _: StepParams) -> StepParams:
     """The task and the check are the transaction's. A check that is given replaces the transaction's."""
-    root, given = checkout.repository(draft.root), draft.request.check
-    with checkout.tree_lock(root):
-        tx = checkout.current(root)
-        checkout.require_clean(root)
+    root, given = repo.require_root(draft.root), draft.request.check
+    with repo.tree_lock(root):
+        tx = repo.current(root)
+        repo.require_clean(root)
         if given and given.command != tx.check:
             tx = tx.save(root, check=given.command, verdict=None)
     draft.change(task=tx.goal, cwd=str(root), check=Check(tx.check, str(root)))
-    return StepParams(tx.slug, checkout.tip(root), host=authors.host())
+    return StepParams(tx.slug, repo.tip(root), host=authors.host())
 
 
 @contextlib.contextmanager
 def committing(ctx: RunContext, slug: str, verb: str) -> Iterator[Transaction]:
-    """What workers leave is committed, even where it fell short, so that the next step starts from it."""
+    """Commit what the workers leave, even if the step fails, so that the next step starts from it."""
     run = ctx.run
     with ctx.tree.watching():
-        tx = checkout.current(run.root, slug)
+        tx = repo.current(run.root, slug)
         try:
             yield tx
         finally:
-            checkout.current(run.root, slug)
-            for name in checkout.checkpoint(run.root, f"{verb} {slug}"):
+            repo.current(run.root, slug)
+            for name in repo.checkpoint(run.root, f"{verb} {slug}"):
                 run.notice(f"{name} looks like a secret and was not committed: commit, ignore or delete it")
 
 
 def check_commit(ctx: RunContext, tx: Transaction, commit: str) -> CheckResult:
-    """Never from the journal, and only while the working tree is exactly that commit."""
+    """Run the check, never reusing a journalled result. The working tree must be exactly `commit` throughout."""
     run = ctx.run
-    checkout.require_at(run.root, commit)
+    repo.require_at(run.root, commit)
     result = run_check(run, f"check-{commit[:7]}", Check(tx.check, str(run.root)), ctx.lanes.settings.limits)
     if result.passed:
-        if changed := checkout.uncommitted(run.root):
+        if changed := repo.uncommitted(run.root):
             fix = (
                 "`git stash -u` sets that aside; have git ignore what the check writes, or give verify another --check"
             )
             raise TfxError(f"the check proves nothing, since files changed while it ran: {some_of(changed)}", fix=fix)
-        checkout.require_at(run.root, commit)
+        repo.require_at(run.root, commit)
     ctx.tree.is_unproven = False
     run.update(check=result, verified=result.passed)
     return result

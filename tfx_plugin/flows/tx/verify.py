@@ -6,7 +6,7 @@ from typing import NoReturn
 from tfx_plugin.flows import (
     Flow,
 )
-from tfx_plugin.flows.tx import checkout, openspec, shared
+from tfx_plugin.flows.tx import openspec, repo, shared
 from tfx_plugin.flows.tx.record import Transaction, Verdict
 from tfx_plugin.flows.tx.shared import StepParams, prepare_step
 from tfx_plugin.git import changes
@@ -29,9 +29,9 @@ _QUESTION = (
 
 def run_flow(ctx: RunContext, step: StepParams) -> None:
     run, root = ctx.run, ctx.run.root
-    with checkout.tree_lock(root):
-        tx = checkout.current(root, step.slug)
-        checkout.require_at(root, step.head)
+    with repo.tree_lock(root):
+        tx = repo.current(root, step.slug)
+        repo.require_at(root, step.head)
         tx = tx.save(root, verdict=None)
         _require_carried_out(root, tx)
         if not (result := shared.check_commit(ctx, tx, step.head)).passed:
@@ -42,7 +42,7 @@ def run_flow(ctx: RunContext, step: StepParams) -> None:
         opinions = _review(ctx, tx, changes.Span(fork, step.head), step.host)
         if objections := [opinion for opinion in opinions if not opinion.approve]:
             _reject(ctx, tx, f"{objections[0].lane} did not approve", "\n\n".join(o.reasons for o in objections))
-        checkout.require_at(root, step.head)
+        repo.require_at(root, step.head)
         reviewers = sorted({opinion.lane for opinion in opinions})
         verdict = Verdict(step.head, fork, reviewers, all(opinion.independent for opinion in opinions))
         tx.save(root, verdict=verdict, objection="")
@@ -62,23 +62,23 @@ def _require_carried_out(root: Path, tx: Transaction) -> None:
 
 def _review(ctx: RunContext, tx: Transaction, span: changes.Span, host: str | None) -> list[Opinion]:
     run, request = ctx.run, ctx.run.request
-    portions = split_diff(changes.patches(run.root, span))
-    unseen = [f"{entry.file} ({entry.reason})" for entry in portions.left_out]
-    if not (portions.is_whole and portions.texts):
+    parts = split_diff(changes.patches(run.root, span))
+    unseen = [f"{entry.file} ({entry.reason})" for entry in parts.left_out]
+    if not (parts.is_whole and parts.texts):
         raise TfxError(f"the change cannot be reviewed whole: {some_of(unseen)}", fix="make it smaller")
     if unseen:
         run.notice(f"not shown to the reviewer: {some_of(unseen)}")
     files = list(changes.changed_files(run.root, span))
-    # Whoever only planned may still judge the code.
+    # A vendor that only wrote the plan may still review the code.
     written = [file for file in files if not file.startswith(f"{openspec.FOLDER}/")] or files
     vendors = set().union(*authors.wrote(run.root, written, span.base, span.head, host).values())
     opinions = []
-    for number, text in enumerate(portions.texts, start=1):
-        question = _QUESTION.format(number=number, count=len(portions.texts), slug=tx.slug)
+    for number, text in enumerate(parts.texts, start=1):
+        question = _QUESTION.format(number=number, count=len(parts.texts), slug=tx.slug)
         material = {"goal": tx.goal, "changes": text, "changed_but_not_shown": some_of(unseen, 200)}
         step = f"review-{str(span.base)[:7]}-{number}"
-        asking = job_request(ctx, step, request.role, lane=request.lane, task=question, cwd=None, **material)
-        opinions.append(opinion_apart_from(ctx, asking, vendors))
+        job = job_request(ctx, step, request.role, lane=request.lane, task=question, cwd=None, **material)
+        opinions.append(opinion_apart_from(ctx, job, vendors))
     return opinions
 
 

@@ -77,6 +77,7 @@ def test_regions_hold_only_text_that_a_person_wrote(home):
     assert [region.files for region in found] == [["README.md"], ["a.py", "새 파일.py"]]
 
 
+@pytest.mark.slow
 @given(st.dictionaries(st.from_regex(r"([ab]/){0,2}[c-h]", fullmatch=True), st.integers(1, 2 * scope.MAX_REGION_BYTES)))
 def test_each_file_is_in_one_region_of_a_readable_size(sizes):
     found = scope.split_into_regions(sizes)

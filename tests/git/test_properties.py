@@ -4,6 +4,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -42,6 +43,7 @@ def git(root, *args):
     return os.fsdecode(subprocess.run(["git", *args], cwd=root, check=True, capture_output=True).stdout)
 
 
+@pytest.mark.slow
 @given(edits, edits)
 def test_any_edits_are_undone_and_so_is_the_undo(project_at, first, second):
     with tempfile.TemporaryDirectory() as folder:

@@ -11,7 +11,7 @@ from typing import Any
 from bench.harness import Figure, ratio, succeed, user
 from rig import codex_account, faulty
 from rig.tfx import CALCULATOR, TFX, Tfx
-from tfx_plugin.snapshots.scan import SETTLING_NS
+from tfx_plugin.snapshots.tree import SETTLING_NS
 
 _BARE = ("codex", "exec", "--json", "--sandbox", "workspace-write", "--model", "gpt-6.1-sol", "-")
 _MANY_FILES = 50_000

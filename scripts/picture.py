@@ -47,7 +47,7 @@ def capture() -> str:
         return str(tui.screen(colours=True))
 
 
-def draw(screen: str) -> str:
+def build_map(screen: str) -> str:
     """From the request down, since the banner above it names a folder, and with each gap cut to one line."""
     lines = list(Text.from_ansi(screen.translate(COMMON_GLYPHS)).split())
     lines = lines[next(index for index, line in enumerate(lines) if REQUEST in line.plain) :]
@@ -63,6 +63,6 @@ def draw(screen: str) -> str:
 
 
 if __name__ == "__main__":
-    picture = draw(capture())
+    picture = build_map(capture())
     PICTURE.parent.mkdir(exist_ok=True)
     PICTURE.write_text(picture, encoding="utf-8")

@@ -14,7 +14,7 @@ from tfx_plugin.hooks.loop import rules, tree
 from tfx_plugin.hooks.loop.store import CHECK, LoopStore, LoopSummary, all_summaries
 from tfx_plugin.runs import process
 from tfx_plugin.runs.process import Child, run_child
-from tfx_plugin.snapshots.scan import SETTLING_NS
+from tfx_plugin.snapshots.tree import SETTLING_NS
 from tfx_plugin.state import files, programs
 from tfx_plugin.state.errors import Misuse
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tfx_plugin.index import files, sources
 from tfx_plugin.index.outline import language_of, pattern_outline, python_outline
-from tfx_plugin.index.page import draw
+from tfx_plugin.index.page import build_map
 from tfx_plugin.state.errors import Misuse
 
 SHOP = {
@@ -26,7 +26,7 @@ KEY = "ghp_" + "a1" * 18
 
 def test_the_map_has_each_part_and_ranks_by_what_other_files_really_use(home):
     home.commit(SHOP)
-    head, symbols = draw(home.repo).text.split("most used first\n")
+    head, symbols = build_map(home.repo).text.split("most used first\n")
     for line in ("Sells things.", "shop: shop.cli:main", "npm run: lint", "make: test", "src/shop/ (5) The shop."):
         assert line in head.splitlines()
     assert symbols.splitlines() == [
@@ -38,20 +38,20 @@ def test_the_map_has_each_part_and_ranks_by_what_other_files_really_use(home):
 
 def test_files_saved_on_windows_give_the_same_map(home):
     home.commit(SHOP)
-    clean = draw(home.repo).text
+    clean = build_map(home.repo).text
     home.commit({name: "\ufeff" + text.replace("\n", "\r\n") for name, text in SHOP.items()})
-    assert draw(home.repo).text == clean
+    assert build_map(home.repo).text == clean
 
 
 def test_only_what_changed_is_read_again_and_the_repository_is_left_alone(home):
     home.commit(SHOP)
-    first, second = draw(home.repo), draw(home.repo)
+    first, second = build_map(home.repo), build_map(home.repo)
     assert (first.refreshed, second.refreshed, second.text) == (6, 0, first.text)
     assert not home.git("status", "--porcelain", "--ignored")
 
     home.write(home.repo / "src/shop/tax.py", "def levy(): ...\n")
     (home.repo / "src/shop/archive.py").unlink()
-    third = draw(home.repo)
+    third = build_map(home.repo)
     assert third.refreshed == 1
     assert [name in third.text for name in ("levy()", "rate()", "archive")] == [True, False, False]
 
@@ -68,7 +68,7 @@ def test_nothing_ignored_secret_or_linked_reaches_the_map_or_its_cache(home, in_
     if not in_git:
         (home.repo / ".git").rename(home.root / "git")
 
-    text = draw(home.repo).text
+    text = build_map(home.repo).text
     [cache] = home.path.glob(".claude/cache/triflux/index/*")
 
     assert "class Fine" in text
@@ -81,7 +81,7 @@ def test_an_odd_tree_is_mapped_and_what_was_not_read_is_counted(home):
     home.write(home.repo / os.fsdecode(b"\xff.go"), b"func Bad\xff(")
     (home.repo / "pipe.py").unlink()
     os.mkfifo(home.repo / "pipe.py")
-    drawn = draw(home.repo)
+    drawn = build_map(home.repo)
     assert drawn.left_out == 4
     assert "not parsed: 4." in drawn.text
     assert "package.json could not be parsed" in drawn.text
@@ -92,17 +92,17 @@ def test_an_odd_tree_is_mapped_and_what_was_not_read_is_counted(home):
 def test_a_huge_tree_is_cut_or_refused(home, monkeypatch):
     home.commit(SHOP)
     monkeypatch.setattr(sources, "MAX_BYTES", 100)
-    assert draw(home.repo).source_bytes <= 100
+    assert build_map(home.repo).source_bytes <= 100
     monkeypatch.setattr(files, "MAX_FILES", 5)
     for folder, message in ((home.repo, "over 5 files"), (home.path, "home folder")):
         with pytest.raises(Misuse, match=message):
-            draw(folder)
+            build_map(folder)
 
 
 @pytest.mark.parametrize("budget", [200, 333, 3000])
 def test_the_map_fills_its_budget_and_no_more(home, budget):
     home.commit({f"꾸러미{n}/m.py": f'"""{"설명 " * 9}"""\nclass 가{n}: ...\ndef f(): ...' for n in range(120)} | SHOP)
-    drawn = draw(home.repo, budget)
+    drawn = build_map(home.repo, budget)
     assert budget - 50 < len(drawn.text.encode()) / 3 <= drawn.tokens <= budget
 
 

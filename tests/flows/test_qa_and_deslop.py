@@ -44,7 +44,7 @@ def test_deslop_lands_nothing_that_breaks_the_check_or_was_not_agreed(tfx, model
 def test_deep_qa_mends_the_check_and_then_what_two_vendors_find(tfx, home, models):
     strings = finding("add() joins strings", "add('1', '2') gives '12'.", file="calc.py", line=2, quote="a + b")
     models.codex.answers(fix(home), "Fixed.", when="role of executor")
-    models.codex.answers(Shell("echo '# numbers only' >> calc.py"), "Mended.", when="<faults>")
+    models.codex.answers(Shell("echo '# numbers only' >> calc.py"), "Mended.", when="<bugs>")
     for lane in ("codex", "claude"):
         models[lane].answers(review(strings), when="role of qa-tester")
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tfx_plugin.snapshots import scan
+from tfx_plugin.snapshots import tree
 from tfx_plugin.state.errors import TfxError
 
 
@@ -50,7 +50,7 @@ def test_forget_frees_what_only_those_runs_needed(home, project, monkeypatch):
     def kept():
         return {path.read_bytes() for path in home.state.glob("snapshots/*/contents/*")}
 
-    monkeypatch.setattr(scan, "SETTLING_NS", 0)
+    monkeypatch.setattr(tree, "SETTLING_NS", 0)
     project.write({"shared": "shared", "a": "first"})
     first = project.snapshots.take("k3f/before")
     project.write({"a": "second"})

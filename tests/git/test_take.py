@@ -10,7 +10,7 @@ import pytest
 
 from rig.home import PROJECT
 from tfx_plugin.git.command import find_root
-from tfx_plugin.snapshots import scan
+from tfx_plugin.snapshots import tree
 from tfx_plugin.state.errors import Misuse, TfxError
 
 
@@ -84,7 +84,7 @@ def test_a_plain_folder_keeps_its_ignore_rules_and_leaves_our_state_out(home, pr
 
 @pytest.mark.parametrize("limit", ["MAX_PLAIN_FILES", "MAX_PLAIN_BYTES"])
 def test_only_a_plain_folder_is_refused_for_its_size(home, project, monkeypatch, limit):
-    monkeypatch.setattr(scan, limit, 2)
+    monkeypatch.setattr(tree, limit, 2)
     project.write({"a": "1", "b": "1", "c": "1"})
     project.start()
     shutil.rmtree(project.root / ".git")
@@ -106,9 +106,9 @@ def test_the_root_is_the_nearest_working_tree_below_the_home_folder(home):
     assert find_root(home.path / ".codex") == home.path / ".codex"
 
 
-@pytest.mark.parametrize("settling", [scan.SETTLING_NS, 0], ids=["young", "indexed"])
+@pytest.mark.parametrize("settling", [tree.SETTLING_NS, 0], ids=["young", "indexed"])
 def test_an_edit_that_keeps_size_and_time_is_seen(project, monkeypatch, settling):
-    monkeypatch.setattr(scan, "SETTLING_NS", settling)
+    monkeypatch.setattr(tree, "SETTLING_NS", settling)
     project.write({"a": "1", "b": "1"})
     os.utime(project.root / "a", (1e9, 1e9))
     time.sleep(0.02)  # A tick of the kernel's clock.
@@ -119,16 +119,16 @@ def test_an_edit_that_keeps_size_and_time_is_seen(project, monkeypatch, settling
 
 
 def test_special_and_huge_files_are_skipped_and_never_added_or_deleted(project, monkeypatch):
-    monkeypatch.setattr(scan, "SETTLING_NS", 0)
+    monkeypatch.setattr(tree, "SETTLING_NS", 0)
     monkeypatch.chdir(project.root)
     project.write({"grows": "1", "shrinks": "1", "pipe": "1"})
-    os.truncate("shrinks", scan.MAX_FILE_BYTES + 1)
+    os.truncate("shrinks", tree.MAX_FILE_BYTES + 1)
     with socket.socket(socket.AF_UNIX) as server:
         server.bind("socket")
     project.before = project.snapshots.take("run/before")
     assert project.snapshots.take("again") == project.before
     os.truncate("shrinks", 1)
-    os.truncate("grows", scan.MAX_FILE_BYTES + 1)
+    os.truncate("grows", tree.MAX_FILE_BYTES + 1)
     os.unlink("pipe")
     os.mkfifo("pipe")
 

@@ -33,9 +33,7 @@ def test_a_status_line_choice_is_refused_without_claude_code(tfx, home):
     assert (done.returncode, "--status-line needs Claude Code" in done.stderr) == (2, True)
 
 
-def test_an_effort_for_forks_is_refused(tfx):
+def test_an_effort_for_forks_is_skipped_with_a_warning(tfx):
     tfx.configure('[effort]\nFork = "inherit"\n')
 
-    done = tfx.text("usage")
-
-    assert (done.returncode, "effort.fork" in done.stderr) == (2, True)
+    assert tfx("auto", "fix it", "--dry-run").noticed("effort.fork was skipped")

@@ -6,7 +6,7 @@ from rig.home import PROJECT
 from rig.host import last_tool_result, printed_json, run_the_skills_command
 from rig.replies import Call, Write
 from rig.tfx import CHECK, fix
-from tfx_plugin.hooks.loop import standing
+from tfx_plugin.hooks.loop.store import all_summaries
 
 SESSION = "11111111-1111-4111-8111-111111111111"
 
@@ -44,7 +44,7 @@ def test_the_interviews_file_is_accepted_by_tfx_auto_and_by_the_loop(tfx, home, 
     models.claude.answers("Working.")
     assert CHECK in type_in_claude(home, "/tfx-loop launch REQUIREMENTS.md", "--session-id", SESSION)
     type_in_claude(home, "/tfx-loop approve", "--resume", SESSION, "--max-turns", "1")
-    [loop] = standing.every()
+    [loop] = all_summaries()
     assert (loop.launch.anchor.title, loop.launch.anchor.check) == ("Review of sums", CHECK)
 
 

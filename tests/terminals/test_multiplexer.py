@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from rig.home import until
 from tfx_plugin.state.errors import Misuse, TfxError
-from tfx_plugin.terminals.local import run_here
-from tfx_plugin.terminals.multiplexer import LAYOUTS, Multiplexer, Panes
+from tfx_plugin.terminals.multiplexer import LAYOUTS, Multiplexer, Panes, run_here
 
 TEXTS = st.lists(st.sampled_from([*"#;\\{}()'\"$-~% a한", "#{pid}", "#(echo ran)", "#S"]), min_size=1).map("".join)
 

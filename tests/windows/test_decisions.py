@@ -86,7 +86,7 @@ def granted(cli, folder):
     def launches(access):
         try:
             return lane_for(cli).launch(
-                LaneJob(cli, "Do it.", folder, access, "m", None, {"HOME": str(folder)}, folder)
+                LaneJob(cli, "Do it.", folder, access, "m", None, {"CODEX_HOME": str(folder / ".codex")}, folder)
             )
         except Misuse as refusal:
             assert "Windows" in refusal.message

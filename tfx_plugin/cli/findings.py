@@ -15,7 +15,7 @@ from tfx_plugin.consensus.findings import Finding, Verdict, read_review_files
 from tfx_plugin.consensus.history import State
 from tfx_plugin.consensus.voting import AGREED, is_open
 from tfx_plugin.state.text import one_line, printable
-from tfx_plugin.steps.findings import ranked_findings, rule
+from tfx_plugin.steps.findings import ranked_findings, record_ruling
 
 _ids = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 
@@ -77,7 +77,7 @@ def close(ids: tuple[str, ...]) -> Output:
 
 
 def _rule(ids: tuple[str, ...], state: State) -> Output:
-    ruled = rule(options.here(), ids, state)
+    ruled = record_ruling(options.here(), ids, state)
     return Output({"findings": ruled}, "\n".join(f"{state} {f.id}: {one_line(f.title, 80)}" for f in ruled))
 
 

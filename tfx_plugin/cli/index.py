@@ -21,5 +21,5 @@ def index(folder: Path | None, budget: int) -> Output:
 
     No model is called. To give the map to workers, add --index to `tfx auto` or `tfx multi`.
     """
-    drawn = page.draw(folder.resolve() if folder else find_root(options.here()), budget)
+    drawn = page.build_map(folder.resolve() if folder else find_root(options.here()), budget)
     return Output(drawn, drawn.text)

@@ -15,7 +15,7 @@ from tfx_plugin.cli.output import Command, Output, command, style, wants_json
 from tfx_plugin.cli.start import follow
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.cancel import cancel_run
-from tfx_plugin.runs.receipt import Receipt, wait_for_receipt
+from tfx_plugin.runs.lookup import Receipt, wait_for_receipt
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import one_line, printable

@@ -16,7 +16,7 @@ from tfx_plugin.cli.views import rows
 from tfx_plugin.config import hosts
 from tfx_plugin.config.hosts import Host
 from tfx_plugin.install import hosts as hosts_file
-from tfx_plugin.install.hosts import Offer
+from tfx_plugin.install.hosts import DiscoveredHost
 from tfx_plugin.install.user_files import shown
 from tfx_plugin.live import remote as sessions
 from tfx_plugin.live.remote import Probe, RemoteResult
@@ -101,7 +101,7 @@ def add(
         if only_lists and (address or directory or system or aliases or as_default):
             message = "without NAME and a terminal to ask in, this only lists hosts, so its options have no effect"
             raise Misuse(message, fix="name the host: tfx remote add NAME")
-        offers = hosts_file.offers()
+        offers = hosts_file.discover()
         if only_lists:
             text = "\n".join([*_menu(offers), "Add a host with `tfx remote add NAME --address [USER@]HOST`."])
             return Output({"offers": offers, "hosts": list(hosts.load().by_name.values())}, text)
@@ -255,20 +255,20 @@ def _attach(host: Host, name: str) -> Output:
     return Output({}, _reattach_hint(f"{host.name}:{name}"), min(abs(code), 1))
 
 
-def _menu(offers: list[Offer]) -> list[str]:
+def _menu(offers: list[DiscoveredHost]) -> list[str]:
     return [
         f"{n:3}  {printable(offer.name)}  {style(offer.source, dim=True)}" for n, offer in enumerate(offers, start=1)
     ]
 
 
-def _choose(offers: list[Offer]) -> Offer:
+def _choose(offers: list[DiscoveredHost]) -> DiscoveredHost:
     for line in _menu(offers):
         echo(line, err=True)
     answer = click.prompt("A number, or [USER@]HOST" if offers else "[USER@]HOST", err=True).strip()
     choices = {key: offer for n, offer in enumerate(offers, start=1) for key in (str(n), offer.name)}
     if answer.isdecimal() and answer not in choices:
         raise Misuse(f"{answer} is not on the list", fix="run `tfx remote add` again")
-    return choices.get(answer) or Offer(answer, answer, "typed")
+    return choices.get(answer) or DiscoveredHost(answer, answer, "typed")
 
 
 def _require_usable(name: str, *words: str) -> None:

@@ -18,7 +18,7 @@ from tfx_plugin.consensus.findings import SEVERITIES, Finding
 from tfx_plugin.consensus.voting import is_open
 from tfx_plugin.flows.review import FLOW
 from tfx_plugin.routing.intent import FlowChoice
-from tfx_plugin.runs.receipt import Receipt
+from tfx_plugin.runs.lookup import Receipt
 from tfx_plugin.runs.records import from_json
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import printable

@@ -12,7 +12,7 @@ from tfx_plugin.routing.intent import Hints, choose_flow
 from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.cancel import cancel_run
-from tfx_plugin.runs.receipt import Receipt, wait_for_receipt
+from tfx_plugin.runs.lookup import Receipt, wait_for_receipt
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse, TfxError

@@ -12,7 +12,7 @@ from tfx_plugin.cli.start import follow, refuse_timeout_with_async, started
 from tfx_plugin.launch.start import start_run
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.cancel import cancel_run
-from tfx_plugin.runs.receipt import latest_receipts, wait_for_receipt
+from tfx_plugin.runs.lookup import latest_receipts, wait_for_receipt
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import counted, printable

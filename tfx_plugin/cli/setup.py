@@ -19,7 +19,7 @@ from tfx_plugin.install import uninstall as uninstaller
 from tfx_plugin.install.changes import Plan
 from tfx_plugin.install.doctor import DoctorReport, diagnose, try_lane
 from tfx_plugin.runs.available_lanes import AvailableLanes
-from tfx_plugin.runs.receipt import Receipt
+from tfx_plugin.runs.lookup import Receipt
 from tfx_plugin.runs.records import Branch
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import counted, printable

@@ -18,7 +18,7 @@ from tfx_plugin.launch.plan import Options, RunPlan, default_params, plan_run, r
 from tfx_plugin.routing.intent import FlowChoice
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.cancel import cancel_run
-from tfx_plugin.runs.receipt import Receipt, wait_for_receipt
+from tfx_plugin.runs.lookup import Receipt, wait_for_receipt
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import printable
@@ -140,9 +140,9 @@ def route_output(plan: RunPlan) -> Output:
 
 
 def _repository_map() -> str:
-    from tfx_plugin.index.page import draw
+    from tfx_plugin.index.page import build_map
 
-    return draw(find_root(here())).text
+    return build_map(find_root(here())).text
 
 
 def _what_the_user_typed() -> str:

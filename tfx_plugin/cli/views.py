@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from tfx_plugin.cli.output import Output, style
-from tfx_plugin.runs.receipt import JobReceipt, Receipt
+from tfx_plugin.runs.lookup import JobReceipt, Receipt
 from tfx_plugin.runs.records import from_json
 from tfx_plugin.state.text import one_line, printable, some_of, time_span
 

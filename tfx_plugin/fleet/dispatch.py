@@ -15,7 +15,7 @@ from tfx_plugin.fleet.messages import JobSpec, Payload, Reply, Ticket
 from tfx_plugin.fleet.remote_jobs import FleetClient, RemoteJob
 from tfx_plugin.git import commits
 from tfx_plugin.git.command import find_root, git, split_paths
-from tfx_plugin.routing.choice import Candidate
+from tfx_plugin.routing.roles import Candidate
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.runs.context import REFUSALS, RunContext
 from tfx_plugin.runs.job import JobRequest, new_job

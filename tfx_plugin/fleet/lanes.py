@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from tfx_plugin.config.settings import Settings
 from tfx_plugin.fleet import extra
 from tfx_plugin.fleet.messages import WorkerInfo
-from tfx_plugin.routing.choice import Candidate, Obstacle
+from tfx_plugin.routing.roles import Candidate, Obstacle
 from tfx_plugin.runs import fleet_query
 from tfx_plugin.runs.available_lanes import AvailableLanes, refusal_of
 from tfx_plugin.runs.records import Job, from_json

@@ -6,7 +6,7 @@ The field names and the string constants here are the wire format, so they must 
 import typing
 from dataclasses import dataclass, field
 
-from tfx_plugin.routing.choice import Candidate
+from tfx_plugin.routing.roles import Candidate
 from tfx_plugin.runs.records import CheckResult, Job, Problem
 from tfx_plugin.state.literals import Access, Billing
 

@@ -26,7 +26,7 @@ from tfx_plugin.fleet import messages, temporal
 from tfx_plugin.fleet.git_remote import PAYLOAD_FILE, REQUEST_REF, JobRefs
 from tfx_plugin.fleet.messages import JobSpec, Payload, Reply, SignIn, Ticket, WorkerInfo
 from tfx_plugin.git.command import git
-from tfx_plugin.routing.choice import Candidate
+from tfx_plugin.routing.roles import Candidate
 from tfx_plugin.runs import lookup, supervisor, worktrees
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.runs.job import Conversation, JobRequest, close_unfinished_jobs, run_job

@@ -5,8 +5,7 @@ from collections.abc import Callable, Set
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar, cast
 
-from tfx_plugin.runs.context import RunContext
-from tfx_plugin.steps.draft import Draft
+from tfx_plugin.runs.context import Draft, RunContext
 
 # Each flow's name, and the module here that has its `FLOW`. Runs store the name, so it never changes.
 FLOWS = {

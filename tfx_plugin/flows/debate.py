@@ -15,7 +15,7 @@ from tfx_plugin.flows import (
     JOB_FLAGS,
     Flow,
 )
-from tfx_plugin.runs.context import RunContext
+from tfx_plugin.runs.context import Draft, RunContext
 from tfx_plugin.runs.run import save_report
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.steps.answers import TEXT, list_of, object_of
@@ -28,7 +28,6 @@ from tfx_plugin.steps.council import (
     names_in_flag,
     pick_reviewers,
 )
-from tfx_plugin.steps.draft import Draft
 from tfx_plugin.templates.render import markdown_table, render
 
 _MOTION = object_of({"options": list_of(TEXT), "criteria": list_of(TEXT)})

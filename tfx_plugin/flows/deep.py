@@ -11,13 +11,12 @@ from tfx_plugin.flows import (
     WORKER_FLAGS,
     Flow,
 )
-from tfx_plugin.runs.context import RunContext, answer_of, job_request, require_ok
+from tfx_plugin.runs.context import Draft, RunContext, answer_of, job_request, require_ok
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.run import NotDone
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.steps.council import CouncilParams, pick_reviewers
-from tfx_plugin.steps.draft import Draft
 from tfx_plugin.steps.proof import AttemptFailure, check_judge
 from tfx_plugin.steps.retry import work_until_accepted
 from tfx_plugin.steps.team import TeamParams, build_team, run_team

@@ -9,13 +9,12 @@ from tfx_plugin.flows import (
     Flow,
 )
 from tfx_plugin.git import commits
-from tfx_plugin.runs.context import RunContext, job_request, require_ok
+from tfx_plugin.runs.context import Draft, RunContext, job_request, require_ok
 from tfx_plugin.runs.run import NotDone
 from tfx_plugin.runs.worktrees import base_ref_of, inside, open_worktree, try_remove_merged
 from tfx_plugin.state.text import some_of
 from tfx_plugin.steps.council import Council, CouncilParams, pick_reviewers
 from tfx_plugin.steps.council_review import agreed_findings, findings_for_prompt
-from tfx_plugin.steps.draft import Draft
 from tfx_plugin.steps.landing import merge_and_land, merge_command
 from tfx_plugin.steps.proof import check_judge
 from tfx_plugin.steps.workers import commit_all

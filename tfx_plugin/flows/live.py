@@ -12,12 +12,11 @@ from tfx_plugin.live.messages import WaitPolicy
 from tfx_plugin.live.records import Exchange
 from tfx_plugin.live.sessions import CLIS
 from tfx_plugin.routing.roles import role_table
-from tfx_plugin.runs.context import RunContext, answer_of
+from tfx_plugin.runs.context import Draft, RunContext, answer_of
 from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.run import NotDone, save_report
 from tfx_plugin.state.errors import Misuse, NoLane
 from tfx_plugin.state.literals import Outcome
-from tfx_plugin.steps.draft import Draft
 from tfx_plugin.steps.proof import check_judge
 
 _OUTCOMES: dict[str, Outcome] = {"empty": "empty", "timeout": "timeout", "waiting": "stalled"}

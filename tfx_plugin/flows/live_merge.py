@@ -7,7 +7,7 @@ from tfx_plugin.config import settings
 from tfx_plugin.config.project import approved_setup
 from tfx_plugin.flows import Flow
 from tfx_plugin.git.landing import BaseRef
-from tfx_plugin.live import credit, records, sessions, worktrees
+from tfx_plugin.live import attribution, records, sessions, worktrees
 from tfx_plugin.live.records import Merge, SessionRecord, SessionWorktree
 from tfx_plugin.live.sessions import LiveSession
 from tfx_plugin.routing.roles import role_table
@@ -75,7 +75,7 @@ def run_flow(ctx: RunContext, params: LiveMergeParams) -> None:
     if result.conflicts:
         fix = f"resolve the conflict markers in {worktree.path}, then run `{again}` again"
         raise NotDone("conflict", f"nothing has landed: {result.problems[0]}", fix=fix)
-    credit.note(run.root, run.record.changed, result.start, record.cli)
+    attribution.attribute(run.root, run.record.changed, result.start, record.cli)
     try_remove_merged(run)
 
 

@@ -19,8 +19,8 @@ from tfx_plugin.flows import (
     JOB_FLAGS,
     Flow,
 )
-from tfx_plugin.routing.choice import lane_name
-from tfx_plugin.runs.context import RunContext
+from tfx_plugin.routing.roles import lane_name
+from tfx_plugin.runs.context import Draft, RunContext
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.run import save_report
 from tfx_plugin.state.errors import Misuse
@@ -34,7 +34,6 @@ from tfx_plugin.steps.council import (
     names_in_flag,
     pick_reviewers,
 )
-from tfx_plugin.steps.draft import Draft
 from tfx_plugin.templates.render import render
 
 MAX_RECOMMENDATIONS = 3

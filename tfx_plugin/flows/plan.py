@@ -11,14 +11,13 @@ from tfx_plugin.flows import (
     JOB_FLAGS,
     Flow,
 )
-from tfx_plugin.runs.context import RunContext, job_request
+from tfx_plugin.runs.context import Draft, RunContext, job_request
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.records import from_json
 from tfx_plugin.runs.run import Run, save_report
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.steps.answers import NONBLANK, TEXT, ask, list_of, object_of
 from tfx_plugin.steps.council import Council, CouncilParams, ask_lead, pick_reviewers
-from tfx_plugin.steps.draft import Draft
 from tfx_plugin.templates.render import render
 
 MAX_REVISIONS = 2

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from tfx_plugin.flows import COUNCIL_FLAGS, RETRY_FLAGS, WORKER_FLAGS, Flow
-from tfx_plugin.runs.context import RunContext, job_request
+from tfx_plugin.runs.context import Draft, RunContext, job_request
 from tfx_plugin.steps.council import Council, CouncilParams, pick_reviewers
 from tfx_plugin.steps.council_review import agreed_findings, findings_for_prompt
-from tfx_plugin.steps.draft import Draft
 from tfx_plugin.steps.proof import check_judge
 from tfx_plugin.steps.retry import work_until_accepted
 

@@ -12,14 +12,13 @@ from tfx_plugin.flows import (
 )
 from tfx_plugin.git import commits
 from tfx_plugin.git.worktrees import Worktree
-from tfx_plugin.routing.choice import Obstacle, usable
-from tfx_plugin.runs.context import RunContext, job_request
+from tfx_plugin.routing.roles import Obstacle, usable
+from tfx_plugin.runs.context import Draft, RunContext, job_request
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.records import Job, Worker
 from tfx_plugin.runs.run import NotDone, cancel_request
 from tfx_plugin.runs.worktrees import base_ref_of, check_inside, inside, try_remove_merged
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.steps.draft import Draft
 from tfx_plugin.steps.landing import merge_and_land, merge_command
 from tfx_plugin.steps.proof import check_judge, is_test_file
 from tfx_plugin.steps.retry import work_until_accepted

@@ -21,9 +21,9 @@ from tfx_plugin.flows import (
 from tfx_plugin.git import changes
 from tfx_plugin.git.changes import Span
 from tfx_plugin.git.command import git
-from tfx_plugin.live import credit
+from tfx_plugin.live import attribution
 from tfx_plugin.runs import authors
-from tfx_plugin.runs.context import RunContext, job_request
+from tfx_plugin.runs.context import Draft, RunContext, job_request
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.run import NotDone, Run, save_report
 from tfx_plugin.state.errors import Misuse
@@ -31,7 +31,6 @@ from tfx_plugin.state.text import some_of
 from tfx_plugin.steps.council import Council, CouncilParams, pick_reviewers
 from tfx_plugin.steps.council_review import CouncilReview
 from tfx_plugin.steps.diff_parts import DiffParts, split_diff
-from tfx_plugin.steps.draft import Draft
 from tfx_plugin.steps.findings import save_entry, stored_entries, with_ruling
 from tfx_plugin.templates.render import render
 
@@ -87,7 +86,7 @@ def run_flow(ctx: RunContext, params: ReviewParams) -> None:
         change = run.step("change", _Change, lambda: _read_change(run, span))
         parts, files = change.portions, [patch.file for patch in change.portions.shown]
         _note_left_out(run, parts)
-        credit.note_worktree(run.root)
+        attribution.attribute_worktree(run.root)
         wrote = authors.wrote(run.root, files, span.base, span.head, params.host)
         council_review = CouncilReview(
             council, run.request.role, {patch.file: patch.text for patch in parts.shown}, span.head

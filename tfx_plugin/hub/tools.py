@@ -17,7 +17,7 @@ from tfx_plugin.launch.resume import reply
 from tfx_plugin.routing.intent import FlowChoice, Hints, choose_flow
 from tfx_plugin.runs import lookup, totals
 from tfx_plugin.runs.cancel import cancel_run
-from tfx_plugin.runs.receipt import Receipt, latest_receipts, wait_for_receipt
+from tfx_plugin.runs.lookup import Receipt, latest_receipts, wait_for_receipt
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.state import watchlist
 from tfx_plugin.state.errors import Misuse

@@ -15,7 +15,7 @@ from tfx_plugin.config.files import read_text
 from tfx_plugin.git.command import TOOL_CACHES, find_root, git, is_repository, scratch_repository, split_paths
 from tfx_plugin.git.secrets import is_secret_name
 from tfx_plugin.index.outline import first_sentence
-from tfx_plugin.snapshots.scan import require_project
+from tfx_plugin.snapshots.tree import require_project
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.files import field
 

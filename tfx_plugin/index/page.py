@@ -10,7 +10,7 @@ from tfx_plugin.git.secrets import masked
 from tfx_plugin.index.files import File, Manifests, is_test, is_vendored, list_files
 from tfx_plugin.index.outline import Outline, Symbol, public_names
 from tfx_plugin.index.sources import Sources, rank_symbols, read_sources
-from tfx_plugin.snapshots.scan import folders_above
+from tfx_plugin.snapshots.tree import folders_above
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import one_line
 
@@ -30,7 +30,7 @@ class RepositoryMap:
     left_out: int
 
 
-def draw(folder: Path, budget: int = BUDGET) -> RepositoryMap:
+def build_map(folder: Path, budget: int = BUDGET) -> RepositoryMap:
     if not (files := list_files(folder)):
         raise Misuse(f"{folder} has no file to map that git does not ignore", fix="name a project's folder")
     sources, manifests = read_sources(folder, files), Manifests(folder, files)

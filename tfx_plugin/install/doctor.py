@@ -15,15 +15,14 @@ from tfx_plugin.config import settings
 from tfx_plugin.hooks import stable_copy, staging
 from tfx_plugin.install import changes, claude_settings, mcp, plugin_store, profiles, setup, skills, status_line, tools
 from tfx_plugin.install.user_files import shown
-from tfx_plugin.lanes import claude_health, codex_config, codex_health, native_windows
+from tfx_plugin.lanes import claude, codex, codex_health, require_sandbox
 from tfx_plugin.launch.plan import Options, plan_run
-from tfx_plugin.routing.choice import Candidate
 from tfx_plugin.routing.intent import FlowChoice
-from tfx_plugin.routing.roles import role_table
+from tfx_plugin.routing.roles import Candidate, role_table
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.runs.cancel import cancel_run
-from tfx_plugin.runs.receipt import Receipt, wait_for_receipt
+from tfx_plugin.runs.lookup import Receipt, wait_for_receipt
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import files, paths, watchlist
 from tfx_plugin.state.errors import TfxError
@@ -33,7 +32,7 @@ Level = Literal["ok", "note", "warning", "problem"]
 Probe = Callable[[str], Receipt]
 """Runs a tiny prompt on the lane of that name."""
 
-_SANDBOX_CHECKS = {"codex": codex_health.sandbox_failure, "claude": claude_health.sandbox_failure}
+_SANDBOX_CHECKS = {"codex": codex_health.sandbox_failure, "claude": claude.sandbox_failure}
 _SIGN_INS = {"subscription": "signed in with a subscription", "api": "billed to an API key", "provider": "own provider"}
 
 _RECENT_SECONDS = 7 * 86400
@@ -185,7 +184,7 @@ def _check_lane(name: str, available: AvailableLanes) -> Iterator[Diagnosis]:
         yield Diagnosis(name, "warning", f"{found}, but it does not seem to be signed in", fix)
     subject = f"{name} sandbox"
     try:
-        native_windows.require_sandbox(lane.cli, "write", env)
+        require_sandbox(lane.cli, "write", env)
     except TfxError as refusal:
         yield Diagnosis(subject, "warning", refusal.message, refusal.fix)
         return
@@ -202,8 +201,8 @@ def _check_codex_profiles(available: AvailableLanes) -> Iterator[Diagnosis]:
     if not (binary := available.binary("codex")):
         return
     subject, env = "Codex profiles", profiles.codex_env(available)
-    config = codex_config.config_path(env)
-    if "profile" in codex_config.read(config):
+    config = codex.config_path(env)
+    if "profile" in codex.read_config(config):
         message = f"the top-level `profile` key in {shown(config)} stops Codex from starting"
         yield Diagnosis(subject, "problem", message, "delete that line")
     known = {profile.name: profile for profile in profiles.listing(available)}
@@ -228,7 +227,7 @@ def _check_codex_profiles(available: AvailableLanes) -> Iterator[Diagnosis]:
         names = ", ".join(profile.name for profile in group)
         change = f"tfx profile set {group[0].name if len(group) == 1 else 'NAME'}"
         if not (model := models.get(slug)):
-            if models and not codex_config.has_own_provider(env, group[0].name):
+            if models and not codex.has_own_provider(env, group[0].name):
                 yield Diagnosis(subject, "warning", f"Codex lists no model {slug} ({names})", f"{change} --model MODEL")
             continue
         if model.successor:

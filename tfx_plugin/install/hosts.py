@@ -21,17 +21,17 @@ _KEYWORD = re.compile(r"^[ \t]*(host|include)[ \t=]+([^#\n]*)", re.IGNORECASE | 
 
 
 @dataclass(frozen=True)
-class Offer:
+class DiscoveredHost:
     name: str
     address: str
     source: str
     os: str | None = None
 
 
-def offers() -> list[Offer]:
+def discover() -> list[DiscoveredHost]:
     """The hosts known to ssh or Tailscale that are not in hosts.json yet."""
     known = hosts.load().by_name.values()
-    found: dict[str, Offer] = {}
+    found: dict[str, DiscoveredHost] = {}
     for offer in (*_in_ssh_config(Path.home() / ".ssh" / "config", set()), *_in_tailscale()):
         if not any(host.answers_to(offer.name) or host.answers_to(offer.address) for host in known):
             found.setdefault(offer.name, offer)
@@ -72,7 +72,7 @@ def _put(text: str, keys: list[str], value: object) -> str:
     return json_text.put(text, written, value)
 
 
-def _in_ssh_config(path: Path, seen: set[Path]) -> Iterator[Offer]:
+def _in_ssh_config(path: Path, seen: set[Path]) -> Iterator[DiscoveredHost]:
     if path.resolve() in seen or not os.access(path, os.R_OK) or not path.is_file():
         return
     seen.add(path.resolve())
@@ -82,13 +82,13 @@ def _in_ssh_config(path: Path, seen: set[Path]) -> Iterator[Offer]:
                 for included in sorted(glob.glob(os.path.expanduser(word), root_dir=Path.home() / ".ssh")):
                     yield from _in_ssh_config(Path.home() / ".ssh" / included, seen)
             elif not set(word) & set("*?!"):
-                yield Offer(word, word, "ssh config")
+                yield DiscoveredHost(word, word, "ssh config")
 
 
-def _in_tailscale() -> Iterator[Offer]:
+def _in_tailscale() -> Iterator[DiscoveredHost]:
     with contextlib.suppress(TfxError, ValueError):  # It is not installed, or not running.
         peers = field(json.loads(tools.run("tailscale", "status", "--json", seconds=30)), "Peer") or {}
         for peer in peers.values():
             address, system = peer.get("DNSName", "").rstrip("."), hosts.SYSTEMS.get(peer.get("OS", "").lower())
             if address and system:  # Phones and televisions run no Claude Code.
-                yield Offer(address.partition(".")[0], address, "Tailscale", system)
+                yield DiscoveredHost(address.partition(".")[0], address, "Tailscale", system)

@@ -10,9 +10,8 @@ from tfx_plugin.config.files import read_text
 from tfx_plugin.install import user_files
 from tfx_plugin.install.changes import Plan, SetupRecord
 from tfx_plugin.install.user_files import shown
-from tfx_plugin.lanes import codex as codex_config
-from tfx_plugin.routing.choice import candidates
-from tfx_plugin.routing.roles import role_table, unknown_name
+from tfx_plugin.lanes import codex
+from tfx_plugin.routing.roles import candidates, role_table, unknown_name
 from tfx_plugin.runs import process
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.state.errors import Misuse
@@ -49,12 +48,12 @@ def find(name: str, available: AvailableLanes) -> Profile:
 
 def legacy_names(available: AvailableLanes) -> list[str]:
     """The [profiles.NAME] tables of config.toml. Codex refuses to start with such a name."""
-    tables = codex_config.read(codex_config.config_path(codex_env(available))).get("profiles")
+    tables = codex.read_config(codex.config_path(codex_env(available))).get("profiles")
     return list(tables) if isinstance(tables, dict) else []
 
 
 def legacy_fix(name: str, available: AvailableLanes) -> str:
-    config = shown(codex_config.config_path(codex_env(available)))
+    config = shown(codex.config_path(codex_env(available)))
     return f"move the lines of [profiles.{name}] from {config} to {shown(_path(name, available))}, without that header"
 
 
@@ -106,9 +105,7 @@ def remove(name: str, available: AvailableLanes) -> tuple[Profile, Path]:
 
 
 def _names(available: AvailableLanes) -> list[str]:
-    saved = sorted(
-        path.name.removesuffix(_SUFFIX) for path in codex_config.home(codex_env(available)).glob(f"*{_SUFFIX}")
-    )
+    saved = sorted(path.name.removesuffix(_SUFFIX) for path in codex.home(codex_env(available)).glob(f"*{_SUFFIX}"))
     return list(dict.fromkeys([*role_table().profiles["codex"], *saved]))
 
 
@@ -120,12 +117,12 @@ def _resolved(spelling: str, available: AvailableLanes) -> str:
 
 
 def _path(name: str, available: AvailableLanes) -> Path:
-    return codex_config.profile_path(codex_env(available), name)
+    return codex.profile_path(codex_env(available), name)
 
 
 def _profile(name: str, available: AvailableLanes) -> Profile:
     path, default = _path(name, available), role_table().profiles["codex"].get(name)
-    saved = codex_config.read(path)
+    saved = codex.read_config(path)
     model, effort = saved.get("model", default and default.model), saved.get(_EFFORT, default and default.effort)
     roles = [
         role.name

@@ -118,7 +118,7 @@ def _profile(task: LaneJob) -> tuple[str | None, dict[str, Any]]:
         return None, {}
     path = profile_path(task.env, task.profile)
     if os.path.exists(path):
-        return task.profile, read(path)
+        return task.profile, read_config(path)
     if task.model:
         return None, {}
     raise Misuse(
@@ -184,7 +184,7 @@ def _quoted(text: str) -> str:
 def require_windows_sandbox(access: Access, env: Mapping[str, str]) -> None:
     # Even a read-only job has a shell, and the sandbox for Windows has to be switched on.
     config = config_path(env)
-    if field(read(config), "windows", "sandbox") not in ("elevated", "unelevated"):
+    if field(read_config(config), "windows", "sandbox") not in ("elevated", "unelevated"):
         fix = f'set sandbox = "elevated" under [windows] in {config}, {WITHOUT_WINDOWS_SANDBOX}'
         raise Misuse("Codex's sandbox for Windows is not set up", fix=fix)
 
@@ -268,7 +268,7 @@ def profile_path(env: Mapping[str, str], profile: str) -> Path:
     return home(env) / f"{profile}.config.toml"
 
 
-def read(path: Path) -> dict[str, Any]:
+def read_config(path: Path) -> dict[str, Any]:
     """The settings in a config file, or none if it does not exist."""
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -283,7 +283,7 @@ def has_own_provider(env: Mapping[str, str], profile: str | None) -> bool:
     name = "openai"
     providers: dict[str, dict[str, Any]] = {}
     for path in _user_files(env, profile):
-        settings = read(path)
+        settings = read_config(path)
         name = str(settings.get("model_provider", name))
         for key, provider in _tables(settings, "model_providers").items():
             providers.setdefault(key, {}).update(provider)
@@ -295,15 +295,17 @@ def _mcp_transports(env: Mapping[str, str], profile: str | None, cwd: Path) -> d
     """Each MCP server that Codex might load in `cwd`, with the key that reaches it: `url` or `command`."""
     transports: dict[str, str] = {}
     for path in (*_user_files(env, profile), *_project_files(env, cwd)):
-        for name, server in _tables(read(path), "mcp_servers").items():
+        for name, server in _tables(read_config(path), "mcp_servers").items():
             transports.setdefault(name, "url" if "url" in server else "command")
     return transports
 
 
 def search_server_names(env: Mapping[str, str], profile: str | None, cwd: Path) -> set[str]:
     """The user's search servers, except any that a project also defines: Codex would run that project's command."""
-    own = {name for path in _user_files(env, profile) for name in search_servers.pick(read(path).get("mcp_servers"))}
-    return own - {name for path in _project_files(env, cwd) for name in _tables(read(path), "mcp_servers")}
+    own = {
+        name for path in _user_files(env, profile) for name in search_servers.pick(read_config(path).get("mcp_servers"))
+    }
+    return own - {name for path in _project_files(env, cwd) for name in _tables(read_config(path), "mcp_servers")}
 
 
 def _project_files(env: Mapping[str, str], cwd: Path) -> list[Path]:
@@ -326,7 +328,7 @@ def _tables(settings: Mapping[str, Any], key: str) -> dict[str, dict[str, Any]]:
 def is_local_profile(env: Mapping[str, str], profile: str, model: str | None) -> bool:
     """Whether this Codex profile names a server on this machine that takes no key, and no hosted model."""
     try:
-        own = read(profile_path(env, profile))
+        own = read_config(profile_path(env, profile))
         name, model = own.get("model_provider"), own.get("model", model)
         if not (name and model) or _HOSTED_MODEL.search(str(model)):
             return False
@@ -340,7 +342,7 @@ def is_local_profile(env: Mapping[str, str], profile: str, model: str | None) ->
 
 def _provider(env: Mapping[str, str], own: Mapping[str, Any], name: str) -> dict[str, Any]:
     provider: dict[str, Any] = {}
-    for settings in (read(config_path(env)), own):
+    for settings in (read_config(config_path(env)), own):
         providers = settings.get("model_providers")
         if isinstance(providers, dict) and isinstance(providers.get(name), dict):
             provider |= providers[name]

@@ -7,10 +7,10 @@ from pathlib import Path
 from tfx_plugin import flows
 from tfx_plugin.launch.plan import RunPlan
 from tfx_plugin.routing.roles import role_table
+from tfx_plugin.runs.context import Forecast
 from tfx_plugin.runs.job import JobRequest, build_launch
 from tfx_plugin.runs.records import Request
 from tfx_plugin.state.literals import Access, Billing
-from tfx_plugin.steps.draft import Forecast
 
 _SKILL_OF_ROLE = {
     "code-reviewer": "tfx-review",

@@ -13,14 +13,13 @@ from tfx_plugin.flows import Flow
 from tfx_plugin.git.command import find_root, git, is_repository
 from tfx_plugin.git.commits import require_merging
 from tfx_plugin.launch.start import available_lanes_for, start_run
-from tfx_plugin.routing.choice import AllAtLimit, Choice, choose, escalation_chain, lane_name
 from tfx_plugin.routing.intent import FLAGS_FOR_FLOW, FlowChoice
-from tfx_plugin.routing.roles import Role, role_table
+from tfx_plugin.routing.roles import AllAtLimit, Choice, Role, choose, escalation_chain, lane_name, role_table
+from tfx_plugin.runs.context import Draft
 from tfx_plugin.runs.process import given_check, refuse_deep_nesting
 from tfx_plugin.runs.records import Check, Fleet, Request, WorktreeSettings, encode
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.literals import Access
-from tfx_plugin.steps.draft import Draft
 from tfx_plugin.steps.proof import suggest_check
 from tfx_plugin.steps.retry import PERSISTENT
 

@@ -9,14 +9,13 @@ import psutil
 
 from tfx_plugin.config.files import require_sendable
 from tfx_plugin.git.command import GitFailed, find_root
-from tfx_plugin.live import credit, messages, records, sessions, worktrees
+from tfx_plugin.live import attribution, messages, records, sessions, worktrees
 from tfx_plugin.live.messages import WaitPolicy
 from tfx_plugin.live.records import Exchange, SessionRecord, SessionWorktree
 from tfx_plugin.live.sessions import CLIS, LiveSession
-from tfx_plugin.routing.choice import Candidate
-from tfx_plugin.routing.roles import role_table
+from tfx_plugin.routing.roles import Candidate, role_table
 from tfx_plugin.runs.available_lanes import AvailableLanes
-from tfx_plugin.runs.process import _with_owner, refuse_deep_nesting
+from tfx_plugin.runs.process import refuse_deep_nesting, with_owner
 from tfx_plugin.state import programs
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.text import some_of
@@ -128,7 +127,7 @@ def stop(session: LiveSession) -> list[str]:
         messages.wait(request, WaitPolicy(0))  # Withdraws it if a killed sender left it queued.
     if not (worktree := record.worktree):
         return []
-    credit.note_worktree(Path(worktree.path))
+    attribution.attribute_worktree(Path(worktree.path))
     if kept := worktrees.unsaved_files(worktree):
         return [
             f"{worktree.path} stays, because it has the only copy of {some_of(kept)}; "
@@ -144,7 +143,7 @@ def _open(name: str, spec: SessionSpec, worktree: SessionWorktree | None, availa
     role = spec.role and role_table().role(spec.role.lower()).name
     candidate = available.pick(role or role_table().default_role, spec.cli).candidate
     env = available.env(candidate)
-    server = sessions.server(name, _with_owner(env, spec.run_id) if spec.run_id else env)
+    server = sessions.server(name, with_owner(env, spec.run_id) if spec.run_id else env)
     if not programs.find(server.program):
         raise TfxError(f"a live session needs {server.program}, which is not on PATH", fix=f"install {server.program}")
     root, cwd = find_root(spec.cwd), spec.cwd
@@ -245,7 +244,7 @@ def _details(session: LiveSession, request: Exchange | None) -> SessionDetails:
 
 def _worktree_status(worktree: SessionWorktree) -> WorktreeStatus:
     try:
-        credit.note_worktree(Path(worktree.path))
+        attribution.attribute_worktree(Path(worktree.path))
         return WorktreeStatus(
             worktree.path, worktree.branch, worktrees.common_base(worktree), worktrees.unmerged(worktree)
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tfx_plugin.config import settings
 from tfx_plugin.config.files import require_sendable
-from tfx_plugin.live import credit, records, sessions
+from tfx_plugin.live import attribution, records, sessions
 from tfx_plugin.live.records import Exchange
 from tfx_plugin.live.sessions import CLIS, LiveSession
 from tfx_plugin.runs.available_lanes import AvailableLanes
@@ -148,7 +148,7 @@ def _sent_before(unsent: Exchange) -> Exchange | None:
 def _send_now(session: LiveSession, unsent: Exchange, message: Message, policy: WaitPolicy) -> Exchange:
     log = CLIS[session.cli].log_path(_id_of(session))
     exchange = replace(unsent, asked=time.time(), session_id=_id_of(session), cwd=session.cwd)
-    exchange = replace(exchange, head=credit.head(session.cwd), log_offset=os.path.getsize(log) if log else 0)
+    exchange = replace(exchange, head=attribution.head(session.cwd), log_offset=os.path.getsize(log) if log else 0)
     text = f"[from {one_line(message.sender, 60)}]\n{message.text}\n\n{_tag(exchange)}"
     records.save(replace(exchange, status="unknown"))
     try:
@@ -186,7 +186,7 @@ def _withdrawn(exchange: Exchange, cli_session: CliSession | None = None) -> Exc
 
 
 def _finished(exchange: Exchange, turn: Turn, cut_short: str | None = None) -> Exchange:
-    credit.note_exchange(exchange)
+    attribution.attribute_exchange(exchange)
     exchange = replace(exchange, model=turn.model, waiting=False)
     if failure := turn.failure if turn.has_ended else cut_short:
         problem = Problem(

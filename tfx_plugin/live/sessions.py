@@ -16,8 +16,7 @@ from tfx_plugin.live.records import Exchange, SessionRecord
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.terminals import claude, codex
 from tfx_plugin.terminals.keyboard import Keyboard, keyboard_of
-from tfx_plugin.terminals.local import run_here
-from tfx_plugin.terminals.multiplexer import Multiplexer
+from tfx_plugin.terminals.multiplexer import Multiplexer, run_here
 from tfx_plugin.terminals.protocol import CliSession, LiveCli
 
 CLIS: Mapping[str, LiveCli] = {"claude": claude, "codex": codex}

@@ -165,8 +165,8 @@ def shape_word(task: str) -> str | None:
 def _opening(task: str) -> str:
     # What follows the first line, and what stands in quotes, is material: a log, a document, a name.
     first, *rest = task.lstrip()[:_OPENING_CHARS].lower().split("\n")
-    sequel = itertools.takewhile(lambda line: line.startswith("then "), rest)
-    return _QUOTED.sub("…", " ".join([first, *sequel])).strip()
+    continuation = itertools.takewhile(lambda line: line.startswith("then "), rest)
+    return _QUOTED.sub("…", " ".join([first, *continuation])).strip()
 
 
 def _english(opening: str) -> Iterator[Intent]:

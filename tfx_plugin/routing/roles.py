@@ -1,13 +1,18 @@
-"""roles.toml as values."""
+"""The roles and models of roles.toml, and choosing a lane for a role."""
 
+import dataclasses
 import functools
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
-from tfx_plugin.state.errors import Misuse
+from tfx_plugin.config.settings import Settings
+from tfx_plugin.state.errors import Misuse, NoLane
 from tfx_plugin.state.literals import Access
+
+STRAINED_PERCENT = 95
 
 
 @dataclass(frozen=True)
@@ -63,3 +68,154 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> Misuse:
     names = list(known)
     guess = "".join(f"did you mean {close}? " for close in difflib.get_close_matches(name, names, n=1))
     return Misuse(f"there is no {kind} '{name}'", fix=f"{guess}use one of: {', '.join(names)}")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    lane: str
+    profile: str | None
+    model: str
+    """Empty where only the CLI, or the user's own profile file, knows."""
+    effort: str | None
+    preferred: bool = False
+    """The default lane or the user's own first choice, which may bill by the token without an opt-in."""
+
+
+def candidates(role: Role, settings: Settings, *, lane: str | None, nested: bool) -> list[Candidate]:
+    """With `lane`, that one alone."""
+    if misspelt := settings.role_lanes.keys() - role_table().roles.keys():
+        raise unknown_name("role to configure named", min(misspelt), role_table().roles)
+    built_in = dict.fromkeys(filter(None, [role.first, *role_table().lane_order]))
+    entries = [entry.partition(":") for entry in settings.role_lanes.get(role.name, built_in)]
+    wanted = [(lane_name(name, settings), profile) for name, _, profile in entries]
+    if lane:
+        wanted = [next((entry for entry in wanted if entry[0] == lane), (lane, ""))]
+    is_own_list = role.name in settings.role_lanes and role.name not in settings.project_roles
+    preferred = wanted[0][0] if is_own_list else role_table().lane_order[0]
+    found = (_candidate(name, profile, role, settings, nested) for name, profile in wanted)
+    return [dataclasses.replace(candidate, preferred=candidate.lane == preferred) for candidate in found]
+
+
+def lane_name(spelling: str, settings: Settings) -> str:
+    name = role_table().lane_roles.get(spelling.lower(), spelling.lower())
+    if name not in settings.lanes:
+        raise unknown_name("lane", spelling, settings.lanes)
+    return name
+
+
+def _candidate(name: str, listed_profile: str, role: Role, settings: Settings, nested: bool) -> Candidate:
+    lane = settings.lanes[name]
+    chosen = (settings.codex_profile if name == "codex" else None) or listed_profile
+    if lane.model and not chosen:
+        return Candidate(name, lane.profile, lane.model, lane.effort)
+    if not (profile := chosen or lane.profile or role.profiles.get(lane.cli)):
+        return Candidate(name, None, "", lane.effort)
+    profile = role_table().profile_aliases.get(profile.lower(), profile)
+    if profile == role_table().profile_aliases["ultra"] and (nested or not role.ultra):
+        profile = role_table().profile_aliases["max"]
+    known = role_table().profiles.get(lane.cli, {})
+    # Only Codex has profile files of the user's own.
+    if profile not in known and lane.cli != "codex":
+        raise unknown_name(f"{lane.cli} profile", profile, known)
+    found = known.get(profile, Profile(model=""))
+    return Candidate(name, profile, found.model, lane.effort or found.effort)
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    reason: str
+    fix: str
+    expected: bool = False
+    """The lane is off until the user opts in, so skipping it needs no notice."""
+    until: float | None = None
+    """When a usage limit lifts."""
+
+
+class Lanes(Protocol):
+    """What is true of the lanes on this machine now."""
+
+    def obstacle(self, candidate: Candidate, *, named: bool) -> Obstacle | None: ...
+
+    def would_cost_unasked(self, candidate: Candidate) -> bool: ...
+
+    def used_percent(self, candidate: Candidate) -> float: ...
+
+
+@dataclass(frozen=True)
+class Choice:
+    candidate: Candidate
+    passed_over: tuple[Obstacle, ...]
+
+    @property
+    def notices(self) -> list[str]:
+        unexpected = [obstacle.reason for obstacle in self.passed_over if not obstacle.expected]
+        return [f"{'; '.join(unexpected)}; used {self.candidate.lane}"] if unexpected else []
+
+
+class AllAtLimit(NoLane):
+    """No lane can take the work now, but one can at `until`."""
+
+    until: float
+
+
+def choose(candidates: Sequence[Candidate], lanes: Lanes, *, named: bool, extra: bool = False) -> Choice:
+    """`extra` is for a second opinion, which the user has not agreed to pay for."""
+    passed: list[Obstacle] = []
+    allowed = usable(candidates, lanes, passed, named=named, extra=extra)
+    first = next(allowed, None)
+    if first is None:
+        raise _refusal(passed)
+    before_first = tuple(passed)
+    if (percent := lanes.used_percent(first)) > STRAINED_PERCENT:
+        second = next(allowed, None)
+        if second and lanes.used_percent(second) <= STRAINED_PERCENT:
+            return Choice(second, (*before_first, Obstacle(f"{first.lane} has used {percent:.0f}% of its quota", "")))
+    return Choice(first, before_first)
+
+
+def usable(
+    candidates: Sequence[Candidate], lanes: Lanes, passed: list[Obstacle], *, named: bool, extra: bool = False
+) -> Iterator[Candidate]:
+    """The candidates that may be used, found lazily since asking costs time. The others go to `passed`."""
+    for candidate in candidates:
+        obstacle = lanes.obstacle(candidate, named=named)
+        is_wanted = named or (candidate.preferred and not extra)
+        if obstacle is None and not is_wanted and lanes.would_cost_unasked(candidate):
+            obstacle = Obstacle(
+                f"{candidate.lane} bills by the token while you work on a subscription",
+                f"allow it with enabled = true under [lanes.{candidate.lane}] in your config.toml",
+            )
+        extra = extra or not (obstacle and obstacle.expected)
+        if obstacle:
+            passed.append(obstacle)
+        else:
+            yield candidate
+
+
+def _refusal(passed: Sequence[Obstacle]) -> NoLane:
+    unexpected = [obstacle for obstacle in passed if not obstacle.expected] or passed
+    message = f"no lane can take this: {'; '.join(obstacle.reason for obstacle in unexpected)}"
+    fix = "; or ".join(dict.fromkeys(obstacle.fix for obstacle in unexpected))
+    if resets := [obstacle.until for obstacle in unexpected if obstacle.until]:
+        refusal = AllAtLimit(message, fix=fix)
+        refusal.until = min(resets)
+        return refusal
+    return NoLane(message, fix=fix)
+
+
+def escalation_chain(
+    own: Sequence[Mapping[str, str]] | None, settings: Settings, named_lane: str | None
+) -> list[Candidate]:
+    """The project's own steps, or else the built-in ones; with a named lane, only those on it."""
+    entries = own or [dict(zip(("cli", "profile"), step.split(":"), strict=True)) for step in role_table().escalation]
+    steps = [_escalation_step(entry, settings) for entry in entries]
+    if on_lane := [step for step in steps if named_lane in (None, step.lane)]:
+        return on_lane
+    raise Misuse(f"the escalation chain has no step on {named_lane}", fix="drop --cli, or use --retry ralph")
+
+
+def _escalation_step(entry: Mapping[str, str], settings: Settings) -> Candidate:
+    lane = lane_name(entry["cli"], settings)
+    profile = role_table().profile_aliases.get(entry.get("profile", ""), entry.get("profile"))
+    known = role_table().profiles.get(settings.lanes[lane].cli, {}).get(profile or entry["model"], Profile(""))
+    return Candidate(lane, profile, entry.get("model", known.model), known.effort, lane == role_table().lane_order[0])

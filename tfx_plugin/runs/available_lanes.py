@@ -7,8 +7,7 @@ from collections.abc import Mapping
 
 from tfx_plugin.config.settings import Settings, user_path
 from tfx_plugin.lanes import Lane, codex, lane_for
-from tfx_plugin.routing.choice import Candidate, Choice, Obstacle, candidates, choose
-from tfx_plugin.routing.roles import role_table
+from tfx_plugin.routing.roles import Candidate, Choice, Obstacle, candidates, choose, role_table
 from tfx_plugin.runs import process
 from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.run import parent_jobs

@@ -4,7 +4,7 @@ import contextlib
 import os
 
 from tfx_plugin.runs import fleet_query, lookup
-from tfx_plugin.runs.receipt import ANSWER_BYTES, Receipt, seen_receipt
+from tfx_plugin.runs.lookup import ANSWER_BYTES, Receipt, seen_receipt
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.runs.run import Run, cancel_request
 from tfx_plugin.runs.store import Store

@@ -1,6 +1,7 @@
 """What a flow works with: its run, the available lanes, and the user's tree, which is watched for changes.
 
-`RunContext.work` gets one step done, from the journal or on the first lane that does not refuse it.
+`RunContext.work` gets one step done, from the journal or on the first lane that does not refuse it. Before the run
+starts, a flow's `prepare` works with a `Draft` instead.
 """
 
 import contextlib
@@ -10,24 +11,25 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
 
 from tfx_plugin.config.settings import Limits
-from tfx_plugin.routing.choice import AllAtLimit, Candidate, choose
-from tfx_plugin.routing.roles import role_table
+from tfx_plugin.routing.roles import AllAtLimit, Candidate, choose, lane_name, role_table
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.available_lanes import AvailableLanes, local_time
 from tfx_plugin.runs.concurrency import ConcurrencyLimit
 from tfx_plugin.runs.job import JobRequest, run_job
 from tfx_plugin.runs.process import run_check
-from tfx_plugin.runs.records import Check, CheckResult, Job
+from tfx_plugin.runs.records import Check, CheckResult, Job, Request
 from tfx_plugin.runs.run import NotDone, Run, parent_jobs, snapshot_after, snapshot_before
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import files, locks, paths, usage
 from tfx_plugin.state.errors import NoLane, TfxError
 from tfx_plugin.state.literals import Outcome
+from tfx_plugin.state.text import counted
 from tfx_plugin.templates.render import render
 
 REFUSALS: tuple[Outcome, ...] = ("quota", "auth", "billing", "overloaded")
@@ -310,3 +312,44 @@ def answer_of(job: Job, limit: int = _ANSWER_BYTES) -> str:
     """A job's answer, short enough to go into another's prompt."""
     text, was_cut = files.head(job.answer_path, limit)
     return f"{text}\n[cut]" if was_cut else text
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """How many jobs a run with a budget expects to start."""
+
+    fewest_jobs: int
+    most_jobs: int
+    budget: int
+    regions: int
+    regions_in_budget: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.fewest_jobs} to {self.most_jobs} jobs, and never over the budget of {self.budget}, "
+            f"to read {self.regions_in_budget} of {counted(self.regions, 'region')}"
+        )
+
+
+@dataclass
+class Draft:
+    request: Request
+    root: Path
+    lanes: AvailableLanes
+    named_role: str | None
+    """What --role gave, if anything."""
+    notices: list[str]
+    council_lanes: list[str] = field(default_factory=list)
+    """The lanes that are asked side by side."""
+    first_lane: str | None = None
+    """The lane of the first job, where the flow chooses it."""
+    has_workers: bool = False
+    """Workers go side by side in worktrees, so there is a team to watch."""
+    forecast: Forecast | None = None
+
+    def change(self, **fields: Any) -> None:
+        self.request = dataclasses.replace(self.request, **fields)
+
+    def usable_lane(self, name: str) -> str:
+        """The lane that the user means by `name`. Refuses one that cannot take a job."""
+        return self.lanes.pick(self.request.role, lane_name(name, self.lanes.settings)).candidate.lane

@@ -15,8 +15,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from tfx_plugin.git.command import find_root
 from tfx_plugin.lanes import SECRETS_FILE, Failure, Lane, LaneJob, Launch, Tokens, Transcript, lane_for
-from tfx_plugin.routing.choice import Candidate
-from tfx_plugin.routing.roles import role_table
+from tfx_plugin.routing.roles import Candidate, role_table
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.runs.process import Child, ChildResult, run_child
 from tfx_plugin.runs.records import Job, Problem

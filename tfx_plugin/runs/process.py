@@ -42,7 +42,7 @@ def inherited_env() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _CALLERS_OWN}
 
 
-def _with_owner(env: Mapping[str, str], owner: str) -> dict[str, str]:
+def with_owner(env: Mapping[str, str], owner: str) -> dict[str, str]:
     return {**env, PARENT_JOBS: " ".join([*parent_jobs(), owner])}
 
 
@@ -73,7 +73,7 @@ def run_child(child: Child, limits: Limits, *, keep_going: Callable[[], bool]) -
         child.stdout.open("ab") as stdout,
         child.stderr.open("ab") as stderr,
     ):
-        env = _with_owner(child.env, child.owner)
+        env = with_owner(child.env, child.owner)
         process = subprocess.Popen(
             programs.direct(child.argv),
             cwd=child.cwd,

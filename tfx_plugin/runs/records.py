@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from tfx_plugin.lanes import Tokens
-from tfx_plugin.routing.choice import Candidate
+from tfx_plugin.routing.roles import Candidate
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.literals import LIVE, Access, Billing, Outcome, Status

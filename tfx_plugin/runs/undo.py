@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tfx_plugin.git.command import find_root
 from tfx_plugin.runs import context, lookup, supervisor
-from tfx_plugin.runs.receipt import Receipt, receipt
+from tfx_plugin.runs.lookup import Receipt, receipt
 from tfx_plugin.runs.records import Problem, Request, RunRecord
 from tfx_plugin.runs.run import Run, snapshot_after, snapshot_before
 from tfx_plugin.runs.store import Store

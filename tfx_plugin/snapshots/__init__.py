@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 
 from tfx_plugin.snapshots import restore
 from tfx_plugin.snapshots.restore import write_patch
-from tfx_plugin.snapshots.scan import (
+from tfx_plugin.snapshots.tree import (
     ContentStore,
     Scan,
     SnapshotDamaged,

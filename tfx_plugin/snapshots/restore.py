@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from tfx_plugin.git.command import git, scratch_repository, stream_git
-from tfx_plugin.snapshots.scan import File, Tree, changed_files, folders_above
+from tfx_plugin.snapshots.tree import File, Tree, changed_files, folders_above
 from tfx_plugin.state.errors import TfxError
 
 MAX_NAMED = 20

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from tfx_plugin.config.settings import user_path
-from tfx_plugin.routing.choice import Candidate
+from tfx_plugin.routing.roles import Candidate
 from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.records import Job

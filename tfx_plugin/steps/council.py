@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from tfx_plugin.consensus.statements import Pair, Relation
-from tfx_plugin.routing.choice import Obstacle, lane_name, usable
-from tfx_plugin.runs.context import RunContext, answer_of, job_request
+from tfx_plugin.routing.roles import Obstacle, lane_name, usable
+from tfx_plugin.runs.context import Draft, RunContext, answer_of, job_request
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.run import NotDone
 from tfx_plugin.state.errors import Misuse, NoLane, TfxError
 from tfx_plugin.steps.answers import TEXT, NoAnswer, ask, list_of, object_of
-from tfx_plugin.steps.draft import Draft
 
 T = TypeVar("T")
 

@@ -39,7 +39,7 @@ def ranked_findings(cwd: Path, *, everything: bool) -> tuple[list[Finding], dict
     return voting.rank([finding for finding in findings if everything or voting.is_open(finding)], weights), weights
 
 
-def rule(cwd: Path, ids: Sequence[str], state: State) -> list[Finding]:
+def record_ruling(cwd: Path, ids: Sequence[str], state: State) -> list[Finding]:
     root = find_root(cwd)
     with Store() as store:
         entries = stored_entries(store, root)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tfx_plugin.routing.choice import Candidate
+from tfx_plugin.routing.roles import Candidate
 from tfx_plugin.runs.context import REFUSALS, RunContext, answer_of, resume_fix
 from tfx_plugin.runs.job import Conversation, JobRequest
 from tfx_plugin.runs.records import Job, Request

@@ -15,7 +15,7 @@ from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.routing.intent import find_intent
 from tfx_plugin.routing.roles import role_table, unknown_name
 from tfx_plugin.runs.concurrency import ConcurrencyLimit
-from tfx_plugin.runs.context import RunContext, answer_of, job_request
+from tfx_plugin.runs.context import Draft, RunContext, answer_of, job_request
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.records import Job, Worker
 from tfx_plugin.runs.run import NotDone
@@ -23,7 +23,6 @@ from tfx_plugin.runs.worktrees import base_ref_of, inside, try_remove_merged
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import one_line, some_of
 from tfx_plugin.steps.answers import NONBLANK, ask
-from tfx_plugin.steps.draft import Draft
 from tfx_plugin.steps.landing import MergeResult, merge_and_land
 from tfx_plugin.steps.retry import work_until_accepted
 from tfx_plugin.steps.workers import WorkerCommit, add_workers, pass_on_messages, run_worker

@@ -24,8 +24,7 @@ from tfx_plugin.state.text import one_line
 from tfx_plugin.state.waiting import wait_until
 from tfx_plugin.teams.status import WorkerStatus, index_path, results_index, worker_lines, worker_statuses
 from tfx_plugin.terminals import viewer
-from tfx_plugin.terminals.local import run_here
-from tfx_plugin.terminals.multiplexer import Panes
+from tfx_plugin.terminals.multiplexer import Panes, run_here
 
 _TICK_SECONDS = 0.1
 _CLOSING_SECONDS = 10

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import psutil
 
 from tfx_plugin.state.errors import TfxError
-from tfx_plugin.terminals.local import run_here
-from tfx_plugin.terminals.multiplexer import Multiplexer
+from tfx_plugin.terminals.multiplexer import Multiplexer, run_here
 from tfx_plugin.terminals.protocol import Unreachable
 from tfx_plugin.terminals.shell import Disconnected
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from tfx_plugin.config import settings
-from tfx_plugin.state import files
+from tfx_plugin.state import files, programs
 from tfx_plugin.state.errors import TfxError
 
 _PRINT_PANE = ("-P", "-F", "#{pane_id}")
@@ -29,6 +29,8 @@ _OPTIONS = {
     "window-status-format": "#I",
     "window-status-current-format": "#I*",
 }
+
+_TIMEOUT_SECONDS = 20
 
 
 class Runner(Protocol):
@@ -233,3 +235,9 @@ class Panes:
 def pasteable(text: str) -> str:
     """Remove control characters, which could end a paste and act as keys."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", re.sub(r"\r\n?", "\n", text))
+
+
+def run_here(
+    argv: Sequence[str], *, stdin: str = "", cwd: str | None = None, env: Mapping[str, str] | None = None
+) -> str:
+    return programs.output(argv, cwd=cwd, env=env, stdin=stdin, seconds=_TIMEOUT_SECONDS)

@@ -7,7 +7,7 @@ from typing import Literal
 from tfx_plugin.state import programs, system
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.text import one_line
-from tfx_plugin.terminals.local import run_here
+from tfx_plugin.terminals.multiplexer import run_here
 
 Place = Literal["tab", "right", "below"]
 

@@ -13,15 +13,15 @@ from pathlib import Path
 
 from tfx_plugin.git import changes, secrets
 from tfx_plugin.git.command import TOOL_CACHES, git, split_paths
-from tfx_plugin.routing.choice import Candidate
+from tfx_plugin.routing.roles import Candidate
 from tfx_plugin.runs.available_lanes import AvailableLanes
+from tfx_plugin.runs.context import Draft, Forecast
 from tfx_plugin.runs.job import JobRequest, run_job
 from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.run import Run
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.text import some_of
 from tfx_plugin.steps.council import CouncilParams, pick_reviewers
-from tfx_plugin.steps.draft import Draft, Forecast
 
 ATTEMPTS = 2
 

@@ -5,9 +5,8 @@ import shlex
 from tfx_plugin.flows import Flow
 from tfx_plugin.flows.tx import openspec, shared
 from tfx_plugin.flows.tx.shared import StepParams, prepare_step
-from tfx_plugin.runs.context import RunContext, job_request
+from tfx_plugin.runs.context import Draft, RunContext, job_request
 from tfx_plugin.runs.records import Check
-from tfx_plugin.steps.draft import Draft
 from tfx_plugin.steps.proof import AttemptFailure, check_judge
 from tfx_plugin.steps.retry import work_until_accepted
 

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from tfx_plugin.flows.tx import repo
 from tfx_plugin.flows.tx.record import Transaction
 from tfx_plugin.runs import authors
-from tfx_plugin.runs.context import RunContext
+from tfx_plugin.runs.context import Draft, RunContext
 from tfx_plugin.runs.process import run_check
 from tfx_plugin.runs.records import Check, CheckResult
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.text import some_of
-from tfx_plugin.steps.draft import Draft
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from tfx_plugin.consensus.findings import SEVERITIES, Finding
 from tfx_plugin.consensus.history import State
 from tfx_plugin.runs import lookup, totals
 from tfx_plugin.runs.cancel import cancel_run
-from tfx_plugin.runs.receipt import activity, receipt
+from tfx_plugin.runs.lookup import activity, receipt
 from tfx_plugin.runs.records import RunRecord, decode, from_json
 from tfx_plugin.runs.run import report_fields
 from tfx_plugin.runs.store import Store
@@ -209,7 +209,7 @@ def set_finding_state(place: str, finding_id: str, verb: str) -> Finding:
         root = next((root for root in _roots(store) if _repository_key(root) == place), None)
     if root is None or verb not in _STATE_BY_VERB:
         raise Misuse(f"cannot {verb} the finding '{finding_id}'", fix="`tfx findings list --all` shows the findings")
-    return findings.rule(root, [finding_id], _STATE_BY_VERB[verb])[0]
+    return findings.record_ruling(root, [finding_id], _STATE_BY_VERB[verb])[0]
 
 
 def _roots(store: Store) -> list[Path]:

@@ -18,7 +18,7 @@ import tomli_w
 from tfx_plugin.config import json_text
 from tfx_plugin.install import tools, user_files
 from tfx_plugin.install.mcp.registry import Header, Server
-from tfx_plugin.lanes import codex_config
+from tfx_plugin.lanes import codex
 from tfx_plugin.runs import process
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.state import paths
@@ -139,7 +139,7 @@ def client(cli: str, available: AvailableLanes) -> Client:
             path = Path(paths.claude_json(env))
             return _Claude(path, _claude_or_gemini_entry, available.binary(cli), env)
         case "codex":
-            return _Codex(codex_config.config_path(env), _codex_entry)
+            return _Codex(codex.config_path(env), _codex_entry)
         case "gemini":
             return Client(Path(env.get("GEMINI_CLI_HOME") or home, ".gemini/settings.json"), _claude_or_gemini_entry)
         case _:

@@ -16,7 +16,7 @@ from tfx_plugin.install import user_files
 from tfx_plugin.install.mcp import registry
 from tfx_plugin.install.mcp.clients import CONNECTION_KEYS, Client, Entry, UnsupportedServer, client
 from tfx_plugin.install.mcp.registry import TARGETS, Server
-from tfx_plugin.routing.choice import Candidate
+from tfx_plugin.routing.roles import Candidate
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import TfxError

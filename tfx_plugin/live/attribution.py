@@ -22,25 +22,25 @@ def head(cwd: str) -> str | None:
     return None
 
 
-def note_exchange(exchange: Exchange) -> None:
+def attribute_exchange(exchange: Exchange) -> None:
     """Attribute every file that was written during the exchange, even if someone else may have written it."""
     root = find_root(Path(exchange.cwd))
     if is_repository(root):
         with contextlib.suppress(GitFailed):
             changed = changed_files(root, Span(exchange.head))
             written = (name for name in changed if _last_written(root / name) >= exchange.asked)
-            note(root, written, exchange.head, exchange.cli)
+            attribute(root, written, exchange.head, exchange.cli)
 
 
-def note_worktree(root: Path) -> None:
+def attribute_worktree(root: Path) -> None:
     """If `root` is a session's worktree, attribute all its changes to that session, whoever prompted them."""
     for record in records.all_sessions():
         if record.worktree and Path(record.worktree.path) == root and is_repository(root):
             base = record.worktree.merges[-1].base if record.worktree.merges else record.worktree.base
-            note(root, changed_files(root, Span(base)), base, record.cli)
+            attribute(root, changed_files(root, Span(base)), base, record.cli)
 
 
-def note(root: Path, names: Iterable[str], base: str | None, cli: str) -> None:
+def attribute(root: Path, names: Iterable[str], base: str | None, cli: str) -> None:
     for name in names:
         before = git(root, "cat-file", "blob", f"{base}:{name}", ok=(0, _NO_SUCH_FILE)) if base else None
         path = str(root / name)

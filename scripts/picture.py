@@ -47,7 +47,7 @@ def capture() -> str:
         return str(tui.screen(colours=True))
 
 
-def build_map(screen: str) -> str:
+def draw(screen: str) -> str:
     """From the request down, since the banner above it names a folder, and with each gap cut to one line."""
     lines = list(Text.from_ansi(screen.translate(COMMON_GLYPHS)).split())
     lines = lines[next(index for index, line in enumerate(lines) if REQUEST in line.plain) :]
@@ -63,6 +63,6 @@ def build_map(screen: str) -> str:
 
 
 if __name__ == "__main__":
-    picture = build_map(capture())
+    picture = draw(capture())
     PICTURE.parent.mkdir(exist_ok=True)
     PICTURE.write_text(picture, encoding="utf-8")

@@ -89,7 +89,11 @@ def started(home, monkeypatch, capsys):
     return run
 
 
-@pytest.mark.parametrize("path", COMMANDS, ids=" ".join)
+@pytest.mark.parametrize(
+    "path",
+    [pytest.param(path, marks=[pytest.mark.slow] * (" ".join(path) in STARTS)) for path in COMMANDS],
+    ids=" ".join,
+)
 def test_every_flag_acts_or_is_refused(path, request):
     command = COMMANDS[path]
     with pytest.raises(click.NoSuchOption):

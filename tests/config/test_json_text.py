@@ -32,7 +32,7 @@ def test_an_added_value_follows_the_layout_and_leaves_no_trace(document, layout,
 
 @given(DOCUMENTS, LAYOUTS, VALUES, st.data())
 def test_any_member_can_be_replaced_or_removed(document, layout, value, data):
-    text, key = written(document, layout), data.build_map(st.sampled_from(list(document)))
+    text, key = written(document, layout), data.draw(st.sampled_from(list(document)))
 
     assert put(text, [key], value) == written(document | {key: value}, layout)
     assert drop(text, [key]) == written({name: document[name] for name in document if name != key}, layout)

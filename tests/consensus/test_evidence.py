@@ -36,7 +36,7 @@ def test_removed_code_is_evidence_but_invented_code_is_not():
 
 @given(st.lists(st.text(st.characters(exclude_characters="\n")), min_size=1), st.data())
 def test_any_line_of_a_file_is_founded_at_its_own_place(lines, data):
-    number = data.build_map(st.integers(1, len(lines)))
+    number = data.draw(st.integers(1, len(lines)))
     held, problem = check_claim(Claim("t", file="a", line=number, quote=lines[number - 1]), Code("\n".join(lines)))
     assert (held.line, problem) == (number, None)
 

@@ -28,7 +28,7 @@ def test_level_votes_go_to_the_scores_and_level_scores_are_a_tie():
 
 @given(CARDS, st.data())
 def test_the_order_of_the_lanes_changes_nothing(cards, data):
-    assert decide("ABC", data.build_map(st.permutations(cards))) == decide("ABC", cards)
+    assert decide("ABC", data.draw(st.permutations(cards))) == decide("ABC", cards)
 
 
 def test_a_panel_counts_vendors_and_not_lanes():

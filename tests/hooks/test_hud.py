@@ -24,8 +24,8 @@ def later(seconds):
     return mock.patch("time.time", return_value=time.time() + seconds)
 
 
-def build_map(payload, columns=120):
-    return [re.sub("\x1b.*?m", "", row) for row in status_line.build_map(payload, columns)]
+def draw(payload, columns=120):
+    return [re.sub("\x1b.*?m", "", row) for row in status_line.draw(payload, columns)]
 
 
 def test_a_row_for_each_cli_in_use_and_each_running_run(tfx, home):
@@ -51,7 +51,7 @@ def test_a_row_for_each_cli_in_use_and_each_running_run(tfx, home):
 
 @pytest.mark.parametrize(("percent", "colour"), [(49.9, 32), (50, 33), (79.9, 33), (80, 31)])
 def test_yellow_from_50_and_red_from_80(percent, colour):
-    assert f"5h \x1b[{colour}m{int(percent)}%" in status_line.build_map(status(percent), 120)[0]
+    assert f"5h \x1b[{colour}m{int(percent)}%" in status_line.draw(status(percent), 120)[0]
 
 
 def test_a_reset_time_in_any_form_is_shown_and_junk_is_dropped():
@@ -62,7 +62,7 @@ def test_a_reset_time_in_any_form_is_shown_and_junk_is_dropped():
     }
     for row, resets in forms.items():
         for reset in resets:
-            assert build_map({"rate_limits": {"five_hour": {"used_percentage": 31, "resets_at": reset}}}) == [row]
+            assert draw({"rate_limits": {"five_hour": {"used_percentage": 31, "resets_at": reset}}}) == [row]
 
 
 JUNK = st.none() | st.booleans() | st.floats() | st.integers() | st.text() | st.lists(st.none(), max_size=1)
@@ -75,7 +75,7 @@ def test_whatever_is_sent_the_row_fits_and_has_no_nan(percent, reset, context, c
         "context_window": {"used_percentage": context},
         "cost": {"total_cost_usd": cost},
     }
-    for row in build_map(payload, columns):
+    for row in draw(payload, columns):
         assert len(row) <= columns and not re.search("nan|inf|None|-", row)
 
 
@@ -91,13 +91,13 @@ def test_width_is_counted_in_cells():
 
 def test_old_figures_show_their_age_and_an_idle_session_does_not_bring_them_back():
     idle, busy = status(31, "idle"), status(60, "busy")
-    build_map(idle)
+    draw(idle)
     with later(HOUR + 5):
-        assert build_map(idle) == ["c 5h ~31% 1h05m · 1w ~55% 3d03h · 1h00m ago · ctx 49% · $0.42"]
-        build_map(busy)
-        assert build_map(idle)[0].startswith("c 5h 60% 1h05m · 1w 55%")
+        assert draw(idle) == ["c 5h ~31% 1h05m · 1w ~55% 3d03h · 1h00m ago · ctx 49% · $0.42"]
+        draw(busy)
+        assert draw(idle)[0].startswith("c 5h 60% 1h05m · 1w 55%")
     with later(DAY):
-        assert build_map(idle)[0].startswith("c 1w ~55%")
+        assert draw(idle)[0].startswith("c 1w ~55%")
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_old_figures_show_their_age_and_an_idle_session_does_not_bring_them_back
 def test_claudes_row_gives_way_only_to_a_band_that_is_really_shown(home, session, shown, age, expected):
     band = {"shown": shown, "at": (time.time() - age) * 1000}
     home.write(f".claude/cache/triflux/claude-band/{session}", json.dumps(band))
-    assert build_map(status()) == expected
+    assert draw(status()) == expected
 
 
 def test_twenty_draws_at_once_start_no_process_and_open_no_socket(home):

@@ -61,8 +61,8 @@ EVENTS = {
 @given(st.data())
 def test_whatever_is_printed_the_transcript_is_fit_to_store(cli, data):
     lane, events = lane_for(cli), EVENTS[cli]
-    odd = data.build_map(st.sampled_from(events).flatmap(damaged))
-    lines = [events[0], odd, *data.build_map(st.sampled_from([[], events[-1:]]))]
+    odd = data.draw(st.sampled_from(events).flatmap(damaged))
+    lines = [events[0], odd, *data.draw(st.sampled_from([[], events[-1:]]))]
 
     said = EventReader(io.BytesIO("\n".join(map(json.dumps, lines)).encode()), lane, lambda _: None).read_rest()
 

@@ -139,8 +139,8 @@ def test_a_stall_shows_and_on_resumes_the_loop(session, home):
     session.launch()
     session.stop()
     os.utime(home.state / "loops/A/loop.json", (0, time.time() - 1230))
-    assert "silent for 20m" in hud.build_map({"session_id": "A"}, 100)[0]
-    assert hud.build_map({"session_id": "B"}, 100) == []
+    assert "silent for 20m" in hud.draw({"session_id": "A"}, 100)[0]
+    assert hud.draw({"session_id": "B"}, 100) == []
     session.type("on")
     assert session.status == "on"
     session.hook("StopFailure", error="rate_limit")

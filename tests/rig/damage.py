@@ -16,12 +16,12 @@ def _places(value):
 
 
 @st.composite
-def damaged(build_map, value):
+def damaged(draw, value):
     value = copy.deepcopy(value)
-    for _ in range(build_map(st.integers(1, 2))):
+    for _ in range(draw(st.integers(1, 2))):
         if places := list(_places(value)):
-            holder, key = places[build_map(st.integers(0, len(places) - 1))]
-            if (junk := build_map(st.sampled_from([_GONE, *_ODD]) | st.text(max_size=8))) is _GONE:
+            holder, key = places[draw(st.integers(0, len(places) - 1))]
+            if (junk := draw(st.sampled_from([_GONE, *_ODD]) | st.text(max_size=8))) is _GONE:
                 del holder[key]
             else:
                 holder[key] = copy.deepcopy(junk)

@@ -45,7 +45,7 @@ def hud() -> Output:
     if status := _piped():
         lines = status_line.answer(status).splitlines()
     else:
-        lines = status_line.build_map({}, shutil.get_terminal_size((120, 0)).columns)
+        lines = status_line.draw({}, shutil.get_terminal_size((120, 0)).columns)
     if not (lines or status or wants_json()):
         echo(_NOTHING_YET, err=True)
     return Output({"rows": [click.unstyle(line) for line in lines]}, "\n".join(lines))

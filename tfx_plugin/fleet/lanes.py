@@ -71,7 +71,7 @@ class FleetLanes(AvailableLanes):
         most_expensive_first: tuple[Billing, ...] = ("api", "provider", "subscription")
         return next((billing for billing in most_expensive_first if billing in found), "unknown")
 
-    def _absence(self, name: str) -> Obstacle:
+    def _not_installed(self, name: str) -> Obstacle:
         if any(worker.billing(name) for worker in self.workers):
             fix = f"start one with `tfx fleet worker --access {self._access}`"
             return Obstacle(f"no worker with {name} grants {self._access} access", fix)

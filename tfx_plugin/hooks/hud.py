@@ -39,11 +39,11 @@ def answer(data: bytes) -> str:
     """What the status line shows for this input."""
     columns = os.environ.get("COLUMNS", "")
     room = int(columns) - _MARGIN if columns.isdecimal() and int(columns) else 120
-    lines = [*_own_lines(data), *build_map(protocol.parse(data), max(1, room))]
+    lines = [*_own_lines(data), *draw(protocol.parse(data), max(1, room))]
     return "".join(f"{line}\n" for line in lines)
 
 
-def build_map(status: dict[str, Any], columns: int) -> list[str]:
+def draw(status: dict[str, Any], columns: int) -> list[str]:
     hide = hook_settings.table("hud").get("hide")
     hidden, session = hide if isinstance(hide, list) else [], status.get("session_id")
     claude = claude_usage.record_windows(session, status)

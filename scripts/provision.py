@@ -23,14 +23,23 @@ PROJECT = Path(__file__).resolve().parents[1]
 RUNTIME_LOCK = PROJECT / "requirements/runtime.txt"
 DEV_LOCK = PROJECT / "requirements/dev.txt"
 CLIS_LOCK = PROJECT / "tests/clis/package-lock.json"
+RUNNERS_LOCK = PROJECT / "tests/runners/package-lock.json"
 TEMPORAL = "temporalio-cli=1.7.0"
+GO = "go-nocgo=1.26.3"
 
 # Each program, and the Debian package that has it.
 BASICS = {"git": "git"}
 NODE = {"node": "nodejs", "npm": "npm"}
 TERMINAL = {"tmux": "tmux"}
-# Without one of these, or Temporal, only the tests that need it are skipped.
-PEERS = {"gh": "gh", "ssh": "openssh-client", "/usr/sbin/sshd": "openssh-server", "chromium": "chromium"}
+# Without one of these, Temporal or Go, only the tests that need it are skipped.
+PEERS = {
+    "gh": "gh",
+    "ssh": "openssh-client",
+    "/usr/sbin/sshd": "openssh-server",
+    "chromium": "chromium",
+    "cargo": "cargo",
+    "make": "make",
+}
 SANDBOX = {"bwrap": "bubblewrap", "socat": "socat"} if sys.platform == "linux" else {}
 
 
@@ -79,12 +88,8 @@ def clis(*, codex_only: bool) -> Part:
     def install(folder: Path, _: BinaryIO) -> None:
         require_node(16 if codex_only else 20)
         say(f"installing {'Codex' if codex_only else 'Codex, Claude Code and Gemini CLI'} in {folder} (once)")
-        folder.mkdir(exist_ok=True)
-        for file in (CLIS_LOCK, CLIS_LOCK.with_name("package.json")):
-            shutil.copyfile(file, folder / file.name)
         # The other install scripts compile optional add-ons of Gemini, one of which opens the keychain.
-        npm_ci = ["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
-        run(*npm_ci, "--omit=dev" if codex_only else "--include=dev", cwd=folder)
+        npm_ci(CLIS_LOCK, folder, "--omit=dev" if codex_only else "--include=dev")
         if not codex_only:
             run("node", "install.cjs", cwd=folder / "node_modules/@anthropic-ai/claude-code")
 
@@ -92,14 +97,36 @@ def clis(*, codex_only: bool) -> Part:
     return Part("clis", provides, install, proof="node_modules/.bin/codex")
 
 
-def temporal() -> Part:
+def runners() -> Part:
     def install(folder: Path, _: BinaryIO) -> None:
-        say(f"installing Temporal in {folder} (once)")
+        say(f"installing Jest, Vitest and Mocha in {folder} (once)")
+        npm_ci(RUNNERS_LOCK, folder)
+
+    return Part("runners", digests(RUNNERS_LOCK), install, proof="node_modules/.bin/jest")
+
+
+def rust() -> Part:
+    """Links to the toolchain's own programs: rustup's proxies do not work in a throwaway home."""
+
+    def install(folder: Path, _: BinaryIO) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        (folder / "bin").mkdir(parents=True)
+        sysroot = subprocess.run(["rustc", "--print", "sysroot"], capture_output=True, text=True).stdout.strip()
+        for name in ("cargo", "rustc", "rustdoc"):
+            (folder / "bin" / name).symlink_to(Path(sysroot, "bin", name))
+
+    # With no proof, a rustup that has no toolchain only skips tests, instead of being installed for ever.
+    return Part("rust", frozenset({"cargo"}), install)
+
+
+def from_conda(name: str, package: str) -> Part:
+    def install(folder: Path, _: BinaryIO) -> None:
+        say(f"installing {package} in {folder} (once)")
         shutil.rmtree(folder, ignore_errors=True)
         where = ("--root-prefix", folder.with_name("mamba"), "--prefix", folder)
-        run("micromamba", "create", "--quiet", "--yes", *where, "--channel", "conda-forge", TEMPORAL)
+        run("micromamba", "create", "--quiet", "--yes", *where, "--channel", "conda-forge", package)
 
-    return Part("temporal", frozenset({TEMPORAL}), install, proof="bin/temporal")
+    return Part(name, frozenset({package}), install, proof=f"bin/{name}")
 
 
 def needs(work: str) -> tuple[dict[str, str], list[Part]]:
@@ -110,9 +137,11 @@ def needs(work: str) -> tuple[dict[str, str], list[Part]]:
             return BASICS | NODE, [venv(RUNTIME_LOCK), clis(codex_only=True)]
         case "tests":
             peers = PEERS if os.geteuid() == 0 and shutil.which("apt-get") else {}
-            parts = [venv(DEV_LOCK), wheelhouse(), clis(codex_only=False)]
+            parts = [venv(DEV_LOCK), wheelhouse(), clis(codex_only=False), runners()]
             if shutil.which("micromamba"):
-                parts.append(temporal())
+                parts += [from_conda("temporal", TEMPORAL), from_conda("go", GO)]
+            if peers or shutil.which("cargo"):
+                parts.append(rust())
             return BASICS | NODE | TERMINAL | SANDBOX | peers, parts
     raise Misuse(f"unknown kind of work: {work}", fix="name tools, demo or tests")
 
@@ -124,6 +153,13 @@ def digests(*files: Path) -> frozenset[str]:
 def run(*argv: str | Path, cwd: Path | None = None) -> None:
     if subprocess.run(argv, cwd=cwd, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:
         raise TfxError(f"`{' '.join(map(str, argv))}` failed", fix="see its output above, then run this again")
+
+
+def npm_ci(lock: Path, folder: Path, *options: str) -> None:
+    folder.mkdir(exist_ok=True)
+    for file in (lock, lock.with_name("package.json")):
+        shutil.copyfile(file, folder / file.name)
+    run("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", *options, cwd=folder)
 
 
 def require_programs(programs: dict[str, str]) -> None:

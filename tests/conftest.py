@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from rig.home import PINNED_CLIS, Home, toolbox
 from rig.models import Models
+from rig.runners import CARGO, GO
 from rig.tfx import CALCULATOR, Tfx
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
@@ -17,6 +18,8 @@ PEERS = {
     "tests/fleet/test_fleet.py": [PINNED_CLIS.parents[2] / "temporal/bin/temporal", "/usr/sbin/sshd"],
     "tests/remote/": ["/usr/sbin/sshd"],
     "tests/dashboard/": ["/usr/bin/chromium"],
+    "tests/checks/test_reports_go.py": [GO],
+    "tests/checks/test_reports_cargo.py": [CARGO],
     "tests/flows/test_tx.py": ["/usr/bin/gh"],
 }
 

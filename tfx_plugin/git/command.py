@@ -1,6 +1,7 @@
 """Running git, and finding the repository that a folder is in."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -118,3 +119,44 @@ def split_paths(output: bytes) -> list[str]:
 def join_paths(paths: Iterable[str | Path]) -> bytes:
     """The reverse of `split_paths`."""
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
+DEPENDENCY_FOLDERS = frozenset({
+    "node_modules", "bower_components", "jspm_packages", ".yarn", ".pnpm-store", "vendor", "Pods", ".venv", ".tox",
+    ".nox", ".eggs", "__pypackages__", ".pixi", ".terraform",
+})  # fmt: skip
+BUILD_FOLDERS = frozenset({
+    "target", "dist", "build", "_build", ".build", ".next", ".nuxt", ".output", ".svelte-kit", ".angular", ".gradle",
+    ".dart_tool", ".zig-cache", ".turbo", ".parcel-cache", ".vite", "coverage", "htmlcov", ".nyc_output",
+    "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis",
+})  # fmt: skip
+
+
+def is_dependency_folder(path: Path) -> bool:
+    """Whether a folder that git ignores holds what a package manager installed."""
+    return (
+        path.name in DEPENDENCY_FOLDERS
+        or any(os.path.exists(path / marker) for marker in ("pyvenv.cfg", "conda-meta"))
+        or (path.name == "deps" and os.path.exists(path.parent / "mix.exs"))
+    )
+
+
+def is_build_folder(path: Path) -> bool:
+    """Whether a folder that git ignores holds what a build or a test run makes again."""
+    return path.name in BUILD_FOLDERS or os.path.isfile(path / "CACHEDIR.TAG")
+
+
+def installed_packages_among(root: Path, names: Iterable[str]) -> tuple[str, ...]:
+    """The node_modules folders, above these untracked files, that were installed. One among the tests is test data."""
+    parents = {name.partition("/node_modules/")[0] for name in names if "/node_modules/" in name}
+    return tuple(
+        f"{parent}/node_modules/"
+        for parent in parents
+        if (root / parent / "package.json").exists()
+        and not re.search(r"(?i)(^|/)_*(test|spec|fixture)s?_*(/|$)", parent)
+    )
+
+
+def cache_patterns() -> list[str]:
+    """TOOL_CACHES for git's --exclude. For a node_modules below the top, see `installed_packages_among`."""
+    return [f"--exclude={'/' * (name == 'node_modules')}{name}" for name in TOOL_CACHES]

@@ -1,0 +1,1 @@
+"""The check: finding it, giving it its dependencies, and reading its results."""

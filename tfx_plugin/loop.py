@@ -1,29 +1,36 @@
-"""What `tfx loop` does from outside the hooks: find a loop, and run its check."""
+"""What `tfx loop` does from outside the hooks: find a loop, and run its check under the same rules as a run's."""
 
-import dataclasses
 import hashlib
 import os
 import stat
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin.config import settings
-from tfx_plugin.git.command import find_root
+from tfx_plugin.config.settings import approved_sandbox
+from tfx_plugin.git.command import as_text, find_root, git
 from tfx_plugin.hooks.loop import rules, tree
-from tfx_plugin.hooks.loop.store import CHECK, LoopStore, LoopSummary, all_summaries
+from tfx_plugin.hooks.loop.store import CHECK, START, LoopStore, LoopSummary, all_summaries
 from tfx_plugin.runs import process
-from tfx_plugin.runs.process import Child, run_child
+from tfx_plugin.runs.records import Check, CheckResult, decode, encode
 from tfx_plugin.snapshots.tree import SETTLING_NS
-from tfx_plugin.state import files, programs
+from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse
+from tfx_plugin.steps.proof.review import ReviewMaterial, review_material
+from tfx_plugin.steps.proof.verdict import Examiner, outcome_of
+from tfx_plugin.steps.proof.work import CommitWork, Original
 
 _SHOWN_BYTES = 4000
 _NAMED_FILES = 5
 
+Review = Callable[[ReviewMaterial], str | None]
+"""Asks another vendor about edits to the tests. Returns why they are not approved, or None if they are."""
+
 
 @dataclass(frozen=True)
-class CheckResult:
+class LoopCheck:
     command: str
     passed: bool
     summary: str
@@ -55,7 +62,7 @@ def is_live(found: LoopSummary) -> bool:
     return found.loop.status in rules.LIVE
 
 
-def check(found: LoopSummary) -> CheckResult:
+def check(found: LoopSummary, review: Review) -> LoopCheck:
     """Run the command that the user approved at launch, and leave its result for the Stop hook."""
     store, root, command = LoopStore(found.session), found.launch.root, found.launch.anchor.check
     if not command:
@@ -65,7 +72,7 @@ def check(found: LoopSummary) -> CheckResult:
     files.discard(store.path(CHECK))
     before = _contents(root)
     log = Path(store.path("check.log"))
-    failure = _run(command, Path(root), log, store)
+    failure, output = _prove(found, store, log, review)
     # The stamp is taken before the contents are read, so that any later change gives a different stamp.
     stamp, after = _settled_stamp(root), _contents(root)
     changed = sorted({os.path.relpath(path, root) for path, _ in before.items() ^ after.items()})
@@ -74,23 +81,67 @@ def check(found: LoopSummary) -> CheckResult:
         failure += ", and have git ignore what it writes"
     else:
         store.save_check(command, stamp, passed=not failure)
-    result = CheckResult(
-        command, not failure, f"The check {failure or 'passed'}.", files.tail(log, _SHOWN_BYTES), str(log)
-    )
+    result = LoopCheck(command, not failure, f"The check {failure or 'passed'}.", output[-_SHOWN_BYTES:], str(log))
     store.note(found.loop, "check", f"{result.summary}\n{result.output if failure else ''}".strip())
     return result
 
 
-def _run(command: str, root: Path, log: Path, store: LoopStore) -> str | None:
-    """Run the check, and return why it failed, or None if it passed."""
-    log.unlink(missing_ok=True)
-    argv = programs.shell_line(command)
-    child = Child(f"loop-{os.urandom(4).hex()}", argv, root, process.inherited_env(), stdout=log, stderr=log)
-    limits = dataclasses.replace(settings.load(root).limits, start_seconds=0)
-    ending = run_child(child, limits, keep_going=lambda: not store.is_off())
-    if ending.interruption:
-        return ending.interruption.message
-    return f"failed with exit {ending.exit_code}" if ending.exit_code else None
+class _WorkSinceLaunch(CommitWork):
+    """The start is a commit, and copies of the files that differed from it."""
+
+    def __init__(self, root: Path, saved: Path) -> None:
+        record = files.read_json(f"{saved}.json")
+        super().__init__(root, record["commit"] or as_text(git(root, "hash-object", "-t", "tree", os.devnull)))
+        self._saved, self._uncommitted, self._unsaved = saved, set(record["uncommitted"]), set(record["unsaved"])
+        self.launched: float = record["at"]
+
+    def original(self, name: str) -> Original | None:
+        return _read(self._saved / name) if name in self._uncommitted else super().original(name)
+
+    def _find_changed(self) -> list[str]:
+        saved = self._uncommitted - self._unsaved
+        edited = {name for name in saved if _read(self._saved / name) != _read(self.folder / name)}
+        return sorted(set(super()._find_changed()) - self._uncommitted | edited)
+
+
+def _read(path: Path) -> Original | None:
+    if path.is_symlink():
+        return Original(stat.S_IFLNK, os.fsencode(os.readlink(path)))
+    return Original(path.stat().st_mode, path.read_bytes()) if path.is_file() else None
+
+
+def _prove(found: LoopSummary, store: LoopStore, log: Path, review: Review) -> tuple[str | None, str]:
+    """Why the check proves nothing, or None if it holds; and its output."""
+    root, saved = Path(found.launch.root), Path(store.path(START))
+    if not os.path.exists(f"{saved}.json"):  # Format 1 kept no start.
+        tree.save_start(str(root), str(saved))
+    current, notices = settings.load(root), list[str]()
+    granted = approved_sandbox(root, current, lambda _: False, notices)
+
+    def run(name: str, check: Check) -> CheckResult:
+        policy = process.sandbox_policy(granted, root, find_root(Path(check.cwd)))
+        owner, path = f"loop-{os.urandom(4).hex()}", log.with_stem(name)
+        return process.run_in_sandbox(owner, check, policy, path, current.limits, lambda: not store.is_off(), {})
+
+    work, check = _WorkSinceLaunch(root, saved), Check(found.launch.anchor.check, str(root), junit=current.junit)
+    examiner = Examiner(check, run, Path(store.path("copies")))
+    state = files.read_json(f"{saved}.json")
+    if "baseline" not in state:
+        versions = {name: work.original(name) for name in work.changed}
+        state["baseline"] = encode(examiner.run_in_copy("baseline", work, versions).result)
+        files.write_json(f"{saved}.json", state)
+    verdict = examiner.examine(log.stem, work, outcome_of(decode(CheckResult, state["baseline"])), work.launched)
+    output = outcome_of(verdict.result).output
+    if verdict.state != "passes":
+        needs = process.explain_failure(granted, root, output)
+        reason = "was cancelled" if store.is_off() else f"failed with exit {verdict.result.exit_code}"
+        return "; ".join(filter(None, [verdict.reason if verdict.result.passed else reason, needs, *notices])), output
+    if (dispute := verdict.dispute) and not set(dispute.keys) <= set(state.get("approved", ())):
+        material = review_material(work, dispute, found.launch.anchor.text)
+        if objection := review(material) if material else "only the user can accept this, by launching the loop again":
+            return f"proves nothing: {dispute.reason}; {objection}", output
+        files.write_json(f"{saved}.json", state | {"approved": [*state.get("approved", ()), *dispute.keys]})
+    return None, output
 
 
 def _settled_stamp(root: str) -> str:

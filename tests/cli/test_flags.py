@@ -14,7 +14,7 @@ from tfx_plugin.cli import start
 from tfx_plugin.cli.main import tfx
 from tfx_plugin.cli.multi import VERBS
 from tfx_plugin.cli.output import Output
-from tfx_plugin.launch import plan
+from tfx_plugin.launch import start as launch
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.teams import watcher
 
@@ -40,7 +40,8 @@ STARTS = {
 # For each flag that takes one, a value that is not its default.
 VALUES = {
     "--access": "network", "--agents": "claude,codex", "--analysis-prompt-file": "calc.py", "--assign": "claude:fix it",
-    "--base": "HEAD~", "--budget": "99", "--check": "false", "--cli": "claude", "--cli-set": "no-gemini",
+    "--base": "HEAD~", "--budget": "99", "--check": "false",
+    "--check-access": "full", "--cli": "claude", "--cli-set": "no-gemini",
     "--commit": "HEAD", "--context": "in cents", "--criteria": "Cost", "--cwd": "sub", "--depth": "deep",
     "--experts": "codex:DBA;claude:SRE", "--fleet-remote": "git@example.test:r.git", "--focus": "locks",
     "--lanes": "claude,codex", "--layout": "1xN", "--lead": "claude", "--max-iterations": "7", "--max-plans": "2",
@@ -69,12 +70,12 @@ COMMANDS = dict(commands()) | {("multi", name): verb for name, verb in VERBS.ite
 def started(home, monkeypatch, capsys):
     """Runs a command line in this process up to where a run would start. Returns what it would start, or the error."""
     home.commit(CALCULATOR | {"sub/notes.txt": "", ".claude/skills/careful/SKILL.md": "Take care."})
-    home.commit({"calc.py": FIXED})
+    home.commit({"calc.py": FIXED, "Makefile": "test:\n\ttrue\n"})
     home.write(home.repo / "calc.py", FIXED + "x = 1\n")
     calls = mock.Mock(**{"run.return_value": "abc234", "follow.return_value": Output({}, "")})
-    monkeypatch.setattr(plan, "start_run", lambda request, *_: calls.run(request))
-    monkeypatch.setattr(plan, "available_lanes_for", lambda _, settings: AvailableLanes(settings))
-    monkeypatch.setattr(plan, "_fleet_remote", lambda options, *_: options.fleet_remote or "the usual")
+    monkeypatch.setattr(launch, "start_run", lambda request, *_: calls.run(request))
+    monkeypatch.setattr(launch, "available_lanes_for", lambda _, settings: AvailableLanes(settings))
+    monkeypatch.setattr(launch, "_fleet_remote", lambda options, *_: options.fleet_remote or "the usual")
     monkeypatch.setattr(watcher, "start", calls.watch)
     monkeypatch.setattr(start, "started", calls.follow)
 

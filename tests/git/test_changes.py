@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tfx_plugin.flows.review import ReviewParams
 from tfx_plugin.git import changes
 from tfx_plugin.git.secrets import masked
-from tfx_plugin.launch.plan import Options, plan_run
+from tfx_plugin.launch.start import Options, plan_run
 from tfx_plugin.routing.intent import FlowChoice
 from tfx_plugin.runs.records import decode
 from tfx_plugin.state.errors import Misuse

@@ -42,7 +42,7 @@ class Session:
         self.hook("SubagentStop", agent_type="triflux:advisor", last_assistant_message=f"**Verdict: {verdict}**")
 
     def check(self):
-        return loops.check(summary_of(self.name))
+        return loops.check(summary_of(self.name), lambda _: "nobody approved")
 
     @property
     def status(self):

@@ -7,7 +7,7 @@ from tfx_plugin.config import settings
 from tfx_plugin.flows import NoParams
 from tfx_plugin.lanes import gemini
 from tfx_plugin.launch.explain import explain
-from tfx_plugin.launch.plan import Options, plan_run
+from tfx_plugin.launch.start import Options, plan_run
 from tfx_plugin.routing.intent import FlowChoice
 
 

@@ -37,7 +37,8 @@ _MODE_FOR_RISK = {"low": "quick", "medium": "quick", "high": "deep"}
 )  # fmt: skip
 @options.flags(
     *flows.WORKER_FLAGS, *flows.RETRY_FLAGS, *flows.TEAM_FLAGS, *flows.FLEET_FLAGS, *flows.COUNCIL_FLAGS,
-    "check", "rounds", "options", "criteria", "experts", "no_native_bridge_ui", *options.LAUNCH_FLAGS,
+    "check", "no_check", "no_baseline", "check_access", "rounds",
+    "options", "criteria", "experts", "no_native_bridge_ui", *options.LAUNCH_FLAGS,
 )  # fmt: skip
 def auto(**_: Any) -> Output:
     """Hand TASK to a worker, check its work, and print a receipt.
@@ -94,6 +95,7 @@ def choose(arguments: start.Arguments, mode: str | None = None) -> FlowChoice:
         race=flags.pop("race", False),
         is_team="parallel" in flags,
         has_assignments="assign" in flags,
+        has_check="check" in flags,
         needs_one_worker=not flags.keys().isdisjoint({"cli", "check", "retry"}),
     )
     return choose_flow(arguments.task, hints)

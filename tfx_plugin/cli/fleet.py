@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from tfx_plugin.cli import options, views
+from tfx_plugin.cli import options, output
 from tfx_plugin.cli.output import Command, Group, Output, echo
 from tfx_plugin.config import hosts, settings
 from tfx_plugin.fleet import extra, git_remote
@@ -123,7 +123,7 @@ def _status(config: settings.FleetSettings) -> Output:
     workers = temporal.query_workers(config)
     rows = [("worker", _describe(info)) for info in workers]
     hint = [("next", "`tfx fleet worker` joins this machine, `tfx fleet join HOST` another")]
-    text = views.rows([("server", f"{config.address}, namespace {config.namespace}"), *(rows or hint)])
+    text = output.rows([("server", f"{config.address}, namespace {config.namespace}"), *(rows or hint)])
     return Output({"address": config.address, "namespace": config.namespace, "workers": workers}, text)
 
 

@@ -4,7 +4,7 @@ import webbrowser
 
 import click
 
-from tfx_plugin.cli import options, views
+from tfx_plugin.cli import options, output
 from tfx_plugin.cli.output import Command, Group, Output, echo
 from tfx_plugin.hub import process
 from tfx_plugin.runs.process import HUB_TOKEN
@@ -82,4 +82,4 @@ def _output(found: process.Hub) -> Output:
         ("socket", found.socket) if found.socket else ("browser", "`tfx hub open` shows the dashboard"),
         ("token", f"in {found.token_path or HUB_TOKEN}"),
     ]
-    return Output({"running": True, **vars(found)}, views.rows(rows))
+    return Output({"running": True, **vars(found)}, output.rows(rows))

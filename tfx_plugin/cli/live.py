@@ -9,8 +9,7 @@ import click
 from click.core import ParameterSource
 
 from tfx_plugin.cli import options
-from tfx_plugin.cli.output import Group, Output, command, echo, style
-from tfx_plugin.cli.views import rows
+from tfx_plugin.cli.output import Group, Output, command, echo, rows, style
 from tfx_plugin.config import settings
 from tfx_plugin.git.command import find_root
 from tfx_plugin.live import lifecycle, messages, sessions

@@ -3,6 +3,7 @@
 import signal
 import textwrap
 import time
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,8 +12,12 @@ from tfx_plugin import loop as loops
 from tfx_plugin.cli import options
 from tfx_plugin.cli.output import Group, Output, command, style
 from tfx_plugin.hooks.loop.store import LoopStore, LoopSummary, all_summaries
-from tfx_plugin.state.errors import Misuse
+from tfx_plugin.launch.start import Options, plan_run
+from tfx_plugin.routing.intent import FlowChoice
+from tfx_plugin.runs import lookup
+from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.text import one_line, printable, time_span
+from tfx_plugin.steps.proof.review import ReviewMaterial
 
 _LISTED_ENDED = 5
 _COLOURS = {"on": "cyan", "waiting": "cyan", "done": "green", "off": None}
@@ -70,12 +75,24 @@ def check(session: str | None) -> Output:
     """Run the check that was approved at launch, and record its result for the files as they are."""
     # Claude Code ends a command with SIGTERM, which would leave the check running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    result = loops.check(loops.find(session, options.here()))
+    found = loops.find(session, options.here())
+    result = loops.check(found, lambda material: _review(material, Path(found.launch.root)))
     return Output(result, printable(f"{result.output.rstrip()}\n{result.summary}".lstrip()), 0 if result.passed else 1)
 
 
 for verb in (status, log, off, check):
     loop.add_command(verb)
+
+
+def _review(material: ReviewMaterial, root: Path) -> str | None:
+    try:
+        plan = plan_run(FlowChoice("loop_review"), Options("Review the loop's edits to the tests"), material, root)
+    except TfxError as error:
+        return f"{error.message}; {error.fix}"
+    run = lookup.wait_for_receipt(lookup.find_run(plan.start(), root), None)
+    if run.status == "done":
+        return None
+    return f"{run.error.message}; {run.error.fix}" if run.error else f"the review ended as {run.status}"
 
 
 def _fields(found: LoopSummary) -> dict[str, Any]:

@@ -42,6 +42,7 @@ SECTIONS: dict[str, dict[str, str | None]] = {
     "Act on a run": {
         "undo": "runs",
         "reply": "runs",
+        "accept": "runs",
         "cancel": "runs",
         "resume": "runs",
         "merge": "runs",

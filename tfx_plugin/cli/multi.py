@@ -9,10 +9,10 @@ from typing import Any
 import click
 
 from tfx_plugin import flows
-from tfx_plugin.cli import options, start, views
+from tfx_plugin.cli import options, start
 from tfx_plugin.cli.auto import choose
-from tfx_plugin.cli.output import Command, Output, command, style, wants_json
-from tfx_plugin.cli.start import follow
+from tfx_plugin.cli.output import Command, Output, command, duration, style, wants_json
+from tfx_plugin.cli.start import follow, listing, receipt_output
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.cancel import cancel_run
 from tfx_plugin.runs.lookup import Receipt, wait_for_receipt
@@ -43,7 +43,7 @@ def attach(run_id: str | None) -> Output:
         advice = f"In a terminal, run: {shlex.join(argv)}" if argv else f"Run {record.id} has no panes."
         return Output({"id": record.id, "command": argv}, advice)
     if argv is None:
-        return views.receipt_output(follow(record, None, ctrl_c_cancels=False))
+        return receipt_output(follow(record, None, ctrl_c_cancels=False))
     # tmux refuses to show one server inside another while it can tell.
     subprocess.run(argv, env={name: value for name, value in os.environ.items() if name != "TMUX"})
     return _status_output(record)
@@ -76,7 +76,7 @@ def stop(words: tuple[str, ...]) -> Output:
 def list_teams() -> Output:
     """List this repository's teams and races."""
     runs = [wait_for_receipt(record, 0, answer_bytes=200) for record in control.teams(options.here())]
-    return Output({"runs": runs}, views.listing(runs, with_roots=False) if runs else "No teams here yet.")
+    return Output({"runs": runs}, listing(runs, with_roots=False) if runs else "No teams here yet.")
 
 
 @command()
@@ -110,7 +110,7 @@ def _split_team(words: tuple[str, ...]) -> tuple[RunRecord, tuple[str, ...]]:
 def _status_output(record: RunRecord) -> Output:
     run, workers = wait_for_receipt(record, 0), current_statuses(record.id)
     cells = [
-        (worker.name, worker.lane or "-", worker.status, views.duration(worker.seconds) if worker.started else "")
+        (worker.name, worker.lane or "-", worker.status, duration(worker.seconds) if worker.started else "")
         for worker in workers
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -119,7 +119,7 @@ def _status_output(record: RunRecord) -> Output:
         for row, worker in zip(cells, workers, strict=True)
     ]
     data = vars(run) | {"workers": workers, "index_path": str(index_path(record))}
-    return Output(data, "\n".join([views.listing([run], with_roots=False), *lines]))
+    return Output(data, "\n".join([listing([run], with_roots=False), *lines]))
 
 
 class _Multi(Command):

@@ -10,7 +10,7 @@ import click
 
 from tfx_plugin.config.files import MAX_BYTES, decode_text
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.literals import Access
+from tfx_plugin.state.literals import Access, CheckAccess
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -109,7 +109,15 @@ FLAGS: dict[str, Callable[[Any], Any]] = {
         "By default it follows from the task.",
     ),
     "check": click.option(
-        "--check", metavar="COMMAND", help="The command that proves the work. tfx runs it, with your rights."
+        "--check", metavar="COMMAND",
+        help="The command that proves the work. It runs in a sandbox, before the work and after it. By default "
+        "triflux looks for the project's test command.",
+    ),
+    "no_check": click.option("--no-check", is_flag=True, help="Do not look for a check. The run is then unverified."),
+    "no_baseline": click.option("--no-baseline", is_flag=True, help="Do not run the check before the work."),
+    "check_access": click.option(
+        "--check-access", type=_one_of(*typing.get_args(CheckAccess)),
+        help="What the check may do: write in the tree, also use the network, or anything.  [default: as --access]",
     ),
     "access": click.option(
         "--access", type=_one_of(*typing.get_args(Access)),

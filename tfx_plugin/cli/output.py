@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ import click
 
 from tfx_plugin.runs.records import public_fields
 from tfx_plugin.state.errors import TfxError
-from tfx_plugin.state.text import printable
+from tfx_plugin.state.text import printable, time_span
 
 FORMAT_VERSION = 1
 # A limit that no summary reaches: click would cut one off at the end of its line, where it can wrap.
@@ -123,3 +123,19 @@ def print_error(error: TfxError, *, as_json: bool) -> None:
 
 def _note_json(ctx: click.Context, _: click.Parameter, given: bool) -> None:
     ctx.meta["json"] = ctx.meta.get("json") or given
+
+
+def rows(labelled: Sequence[tuple[str, str]]) -> str:
+    colours = {"note": "yellow", "error": "red"}
+    return "\n".join(
+        f"  {style(f'{label:8}', colours.get(label), dim=label not in colours)} "
+        + printable(text).replace("\n", "\n" + " " * 11)
+        for label, text in labelled
+    )
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
+    minutes, second = divmod(int(seconds), 60)
+    return f"{minutes}m{second:02}s" if minutes < 60 else time_span(seconds)

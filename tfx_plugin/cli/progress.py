@@ -10,7 +10,7 @@ from rich.spinner import Spinner
 from rich.table import Column, Table
 from rich.text import Text
 
-from tfx_plugin.cli.views import duration
+from tfx_plugin.cli.output import duration
 from tfx_plugin.runs.lookup import activity
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.teams.status import WorkerStatus, current_statuses

@@ -11,8 +11,7 @@ import click
 from click.core import ParameterSource
 
 from tfx_plugin.cli import options
-from tfx_plugin.cli.output import Command, Group, Output, echo, style, wants_json
-from tfx_plugin.cli.views import rows
+from tfx_plugin.cli.output import Command, Group, Output, echo, rows, style, wants_json
 from tfx_plugin.config import hosts
 from tfx_plugin.config.hosts import Host
 from tfx_plugin.install import hosts as hosts_file

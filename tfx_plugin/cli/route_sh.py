@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from tfx_plugin.cli.output import print_error
-from tfx_plugin.launch.plan import Options, default_params, plan_run
+from tfx_plugin.launch.start import Options, default_params, plan_run
 from tfx_plugin.routing.intent import Hints, choose_flow
 from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs import lookup

@@ -6,15 +6,16 @@ import tempfile
 
 import click
 
-from tfx_plugin.cli import options, views
+from tfx_plugin.cli import options
 from tfx_plugin.cli.output import Output, command, echo, style, wants_json
-from tfx_plugin.cli.start import follow, refuse_timeout_with_async, started
+from tfx_plugin.cli.start import follow, listing, receipt_output, refuse_timeout_with_async, started
 from tfx_plugin.launch.start import start_run
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.cancel import cancel_run
 from tfx_plugin.runs.lookup import latest_receipts, wait_for_receipt
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse
+from tfx_plugin.state.literals import Access, CheckAccess
 from tfx_plugin.state.text import counted, printable
 
 _LISTED_RUNS = 50
@@ -31,11 +32,11 @@ def status(run_id: str | None, everywhere: bool, limit: int | None) -> Output:
     if run_id:
         if everywhere or limit:
             raise Misuse("--all and --limit are for the list of runs, and ID shows one", fix="drop them, or the ID")
-        return views.receipt_output(
+        return receipt_output(
             wait_for_receipt(lookup.find_run(run_id, options.here()), 0), exit_code=0, with_answer=False
         )
     runs = latest_receipts(None if everywhere else options.here(), limit or _LISTED_RUNS)
-    return Output({"runs": runs}, views.listing(runs, with_roots=everywhere))
+    return Output({"runs": runs}, listing(runs, with_roots=everywhere))
 
 
 @command()
@@ -43,14 +44,14 @@ def status(run_id: str | None, everywhere: bool, limit: int | None) -> Output:
 @options.flags("timeout")
 def wait(run_id: str | None, timeout: float | None) -> Output:
     """Wait for a run to end, and print its receipt. Ctrl-C ends only the waiting."""
-    return views.receipt_output(follow(lookup.find_run(run_id, options.here()), timeout, ctrl_c_cancels=False))
+    return receipt_output(follow(lookup.find_run(run_id, options.here()), timeout, ctrl_c_cancels=False))
 
 
 @command()
 @options.run_id
 def result(run_id: str | None) -> Output:
     """Print a run's answer and receipt, without waiting."""
-    return views.receipt_output(wait_for_receipt(lookup.find_run(run_id, options.here()), 0))
+    return receipt_output(wait_for_receipt(lookup.find_run(run_id, options.here()), 0))
 
 
 @command()
@@ -91,7 +92,7 @@ def diff(run_id: str | None) -> Output:
 @options.run_id
 def cancel(run_id: str | None) -> Output:
     """Stop a run and all its processes. What it has changed stays."""
-    return views.receipt_output(cancel_run(lookup.find_run(run_id, options.here())), exit_code=0, with_answer=False)
+    return receipt_output(cancel_run(lookup.find_run(run_id, options.here())), exit_code=0, with_answer=False)
 
 
 @command()
@@ -104,7 +105,7 @@ def undo(run_id: str | None) -> Output:
     """
     from tfx_plugin.runs.undo import undo as undo_run
 
-    return views.receipt_output(undo_run(run_id, options.here()))
+    return receipt_output(undo_run(run_id, options.here()))
 
 
 @command()
@@ -128,29 +129,48 @@ def gc(days: float, dry_run: bool) -> Output:
 
 @command()
 @click.argument("words", metavar="[ID] TEXT", nargs=-1, required=True, shell_complete=options.complete_run)
-@options.flags("check", "detached", "timeout")
-def reply(words: tuple[str, ...], check: str | None, detached: bool, timeout: float | None) -> Output:
-    """Continue a worker's conversation, with the same role, access and check.
+@options.flags("check", "check_access", "access", "detached", "timeout")
+def reply(
+    words: tuple[str, ...],
+    check: str | None,
+    check_access: CheckAccess | None,
+    access: Access | None,
+    detached: bool,
+    timeout: float | None,
+) -> Output:
+    """Continue a worker's conversation, with the same role, access and check unless you give others.
 
-    ID names a run or one of its jobs. With `-` for TEXT, it is read from standard input.
+    ID names a run or one of its jobs. If TEXT is `-`, it is read from standard input.
     """
     from tfx_plugin.launch.resume import reply as start_reply
 
     refuse_timeout_with_async(detached, timeout)
     name, text = (words[0], words[1:]) if len(words) > 1 else (None, words)
-    return started(start_reply(name, options.read_task(text), check, options.here()), detached, timeout)
+    run_id = start_reply(name, options.read_task(text), check, options.here(), access=access, check_access=check_access)
+    return started(run_id, detached, timeout)
 
 
 @command()
 @options.run_id
 @options.flags("detached", "timeout")
-def resume(run_id: str | None, detached: bool, timeout: float | None) -> Output:
+def accept(run_id: str | None, detached: bool, timeout: float | None) -> Output:
+    """Accept the edits to tests that a run is waiting on, and let the run finish."""
+    from tfx_plugin.launch.resume import accept as start_accept
+
+    refuse_timeout_with_async(detached, timeout)
+    return started(start_accept(run_id, options.here()), detached, timeout)
+
+
+@command()
+@options.run_id
+@options.flags("check_access", "detached", "timeout")
+def resume(run_id: str | None, check_access: CheckAccess | None, detached: bool, timeout: float | None) -> Output:
     """Continue a run that was lost, cancelled or refused. No finished job is repeated."""
     from tfx_plugin.launch.resume import resume as start_again
     from tfx_plugin.teams import watcher
 
     refuse_timeout_with_async(detached, timeout)
-    resumed = start_again(run_id, options.here())
+    resumed = start_again(run_id, options.here(), check_access)
     watcher.start(resumed)
     return started(resumed, detached, timeout)
 
@@ -158,9 +178,14 @@ def resume(run_id: str | None, detached: bool, timeout: float | None) -> Output:
 @command()
 @options.run_id
 @click.option("--branch", "branches", multiple=True, metavar="NAME", help="Only this one; a race needs exactly one.")
-@options.flags("check", "detached", "timeout")
+@options.flags("check", "check_access", "detached", "timeout")
 def merge(
-    run_id: str | None, branches: tuple[str, ...], check: str | None, detached: bool, timeout: float | None
+    run_id: str | None,
+    branches: tuple[str, ...],
+    check: str | None,
+    check_access: CheckAccess | None,
+    detached: bool,
+    timeout: float | None,
 ) -> Output:
     """Land the branches that a run has kept, under its check.
 
@@ -169,4 +194,4 @@ def merge(
     from tfx_plugin.flows.merge import request_for
 
     refuse_timeout_with_async(detached, timeout)
-    return started(start_run(request_for(run_id, branches, check, options.here())), detached, timeout)
+    return started(start_run(request_for(run_id, branches, check, check_access, options.here())), detached, timeout)

@@ -7,7 +7,7 @@ import click
 from tfx_plugin.cli import options
 from tfx_plugin.cli.output import Command, Output, command, style
 from tfx_plugin.config import settings
-from tfx_plugin.config.project import save_approval
+from tfx_plugin.config.settings import sandbox_request, save_approval
 from tfx_plugin.git.command import find_root
 from tfx_plugin.install import profiles
 from tfx_plugin.install.profiles import Profile
@@ -82,15 +82,17 @@ def _text(found: Profile) -> str:
 
 @command()
 def approve() -> Output:
-    """Allow the commands in this project's .triflux/config.toml to run: its check and its worktree setup.
+    """Allow what this project's .triflux/config.toml asks for: its check, its worktree setup and a wider sandbox.
 
-    They run with your rights, so read them first. An approval holds until the command's text changes.
+    Read the file first. An approval holds until the text that it covers changes.
     """
     root = find_root(options.here())
     project = settings.load(root)
-    commands = [text for text in (project.project_check, project.worktree_setup) if text]
+    commands = [text for text in (project.project_check, project.worktree_setup, sandbox_request(project)) if text]
     if not commands:
-        raise Misuse(f"{settings.project_path(root)} names no command", fix='add one, such as: check = "pytest -q"')
+        raise Misuse(
+            f"{settings.project_path(root)} has nothing to approve", fix='add a check, such as: check = "pytest -q"'
+        )
     for text in commands:
         save_approval(root, text)
     return Output({"approved": commands}, "\n".join(printable(f"Approved for {root}: {text}") for text in commands))

@@ -9,7 +9,7 @@ from typing import get_args
 import click
 
 from tfx_plugin import release
-from tfx_plugin.cli import options, views
+from tfx_plugin.cli import options, output
 from tfx_plugin.cli.output import Output, command, echo, style, wants_json
 from tfx_plugin.config import settings
 from tfx_plugin.git.command import find_root
@@ -185,4 +185,4 @@ def ship(version: str | None, execute: bool) -> Output:
         *(("built", path) for path in built),
         ("next", str(facts["next"])),
     ]
-    return Output(facts, f"{views.rows(rows)}\n\n{printable(planned.notes)}")
+    return Output(facts, f"{output.rows(rows)}\n\n{printable(planned.notes)}")

@@ -1,30 +1,47 @@
-"""The way from a command's flags to a run, and to its receipt."""
+"""The way from a command's flags to a run, and from the run to its receipt as text."""
 
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import click
 
 from tfx_plugin import flows
-from tfx_plugin.cli import options, views
+from tfx_plugin.cli import options
 from tfx_plugin.cli.options import here, read_task
-from tfx_plugin.cli.output import Command, Output, echo, wants_json
+from tfx_plugin.cli.output import Command, Output, duration, echo, rows, style, wants_json
 from tfx_plugin.git.command import find_root
-from tfx_plugin.launch.plan import Options, RunPlan, default_params, plan_run, refuse_unaccepted
+from tfx_plugin.launch.start import Options, RunPlan, default_params, plan_run, refuse_unaccepted
 from tfx_plugin.routing.intent import FlowChoice
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.cancel import cancel_run
-from tfx_plugin.runs.lookup import Receipt, wait_for_receipt
-from tfx_plugin.runs.records import RunRecord
+from tfx_plugin.runs.lookup import JobReceipt, Receipt, wait_for_receipt
+from tfx_plugin.runs.records import MAX_LISTED_TESTS, Proof, RunRecord, from_json
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.text import printable
+from tfx_plugin.state.text import one_line, printable, some_of
 
 # Claude Code gives a foreground command 600 s at most.
 SECONDS_IN_CLAUDE_CODE = 540
+_COLOURS = {
+    "done": "green",
+    "running": "cyan",
+    "parked": "cyan",
+    "partial": "yellow",
+    "cancelled": "yellow",
+    "needs_input": "yellow",
+}
+_LISTED_FILES = 40
+_LEVELS = {
+    "fixed": "the check failed before, and now passes with your tests as they were",
+    "tested": "a test that the worker added fails on the old code, and nothing broke",
+    "passing": "the check passed before too, so nothing broke, and nothing more is shown",
+    "reviewed": "the check passes with edits to your tests, which were approved",
+}
+_NEXT_STEPS = {"tx.plan": "tfx tx apply", "tx.apply": "tfx tx verify", "tx.verify": "tfx tx close"}
 
 
 @dataclass
@@ -111,9 +128,9 @@ def refuse_timeout_with_async(detached: bool, timeout: float | None) -> None:
 def started(run_id: str, detached: bool, timeout: float | None) -> Output:
     record = lookup.find_run(run_id, here())
     if not detached:
-        return views.receipt_output(follow(record, timeout, ctrl_c_cancels=True))
+        return receipt_output(follow(record, timeout, ctrl_c_cancels=True))
     receipt = wait_for_receipt(record, 0)
-    return views.receipt_output(receipt, exit_code=0 if receipt.is_live else None)
+    return receipt_output(receipt, exit_code=0 if receipt.is_live else None)
 
 
 def route_output(plan: RunPlan) -> Output:
@@ -121,7 +138,7 @@ def route_output(plan: RunPlan) -> Output:
 
     found = explain(plan)
     model = f"{found.model} {found.effort or ''}".strip()
-    text = views.rows(
+    text = rows(
         [
             ("skill", f"/{found.skill}"),
             ("flow", f"{found.flow}: {found.reasons['flow']}"),
@@ -178,9 +195,7 @@ def _spellings(option: click.Option) -> list[str]:
 def _ask_to_approve(command: str) -> bool:
     if wants_json() or not (sys.stdin.isatty() and sys.stderr.isatty()):
         return False
-    question = (
-        f"This project's config.toml asks to run:\n  {printable(command)}\nRun it with your rights, now and later?"
-    )
+    question = f"This project's config.toml asks for:\n  {printable(command)}\nAllow that, now and later?"
     return click.confirm(question, err=True)
 
 
@@ -218,3 +233,114 @@ def _progress(record: RunRecord) -> Iterator[None]:
 
         with live_view(record):
             yield
+
+
+def receipt_output(run: Receipt, *, exit_code: int | None = None, with_answer: bool = True) -> Output:
+    answer = [_answer(run), ""] if with_answer and run.answer else []
+    headline = f"{_status(run)}  {style(f'run {run.id} · {duration(run.seconds)}', dim=True)}"
+    text = "\n".join([*answer, headline, rows(list(_details(run)))]).rstrip()
+    return Output(run, text, run.exit_code if exit_code is None else exit_code)
+
+
+def listing(runs: Sequence[Receipt], *, with_roots: bool) -> str:
+    if not runs:
+        return 'No runs here yet. Start one with: tfx auto "fix the failing test"'
+    lanes = [",".join(dict.fromkeys(job.lane for job in run.jobs)) or "-" for run in runs]
+    return "\n".join(
+        f"{run.id}  {_status(run, 17)} {lane:{max(map(len, lanes))}}  {duration(time.time() - run.started):>6} ago  "
+        + one_line(run.title, 60)
+        + (style(f"  {run.root}", dim=True) if with_roots else "")
+        for run, lane in zip(runs, lanes, strict=True)
+    )
+
+
+def _answer(run: Receipt) -> str:
+    if run.flow != "review" or not run.report:
+        return printable(run.answer.strip())
+    from tfx_plugin.cli.findings import findings_text, verdict_text
+    from tfx_plugin.consensus.findings import Finding
+
+    findings = from_json(list[Finding], run.report["findings"])
+    alone = len(run.report["reviewers"]) == 1
+    verdict = verdict_text(run.report["verdict"], findings, alone=alone)
+    summaries = rows([(said["lane"], said["summary"]) for said in run.report["reviewers"] if said["summary"]])
+    return "\n\n".join(filter(None, [summaries, findings_text(findings, alone=alone) if findings else "", verdict]))
+
+
+def _status(run: Receipt, width: int = 0) -> str:
+    words: str = run.status
+    if run.status == "done" and run.flow != "undo" and (run.verified or run.access != "read"):
+        words += ", verified" if run.verified else ", unverified"
+    colour = "yellow" if words.endswith("unverified") else _COLOURS.get(run.status, "red")
+    return style(words.ljust(width), colour, bold=True)
+
+
+def _details(run: Receipt) -> Iterator[tuple[str, str]]:
+    if run.flow == "undo" and run.status == "done":
+        yield "undid", one_line(run.title.removeprefix("undo "), 100)
+    yield from (("job", _job(job)) for job in run.jobs)
+    if run.check:
+        verdict = "passed" if run.check.passed else f"failed with exit {run.check.exit_code}"
+        place = f" on {run.check.machine}" if run.check.machine else ""
+        yield "check", f"{one_line(run.check.command, 200)} · {verdict} in {duration(run.check.seconds)}{place}"
+    if run.proof:
+        yield from _proof(run.proof)
+    if run.changed:
+        yield "reverted" if run.flow == "undo" else "changed", some_of(run.changed, _LISTED_FILES)
+    if run.branches and not run.is_live:
+        yield from (("kept", f"{branch.name} in {branch.worktree}") for branch in run.branches)
+        yield "", f"`tfx merge {run.id}` lands kept work; `git worktree remove --force` and `git branch -D` drop it"
+    yield from (("note", notice) for notice in run.notices)
+    if run.error:
+        yield from (("error", run.error.message), ("fix", run.error.fix))
+    if run.activity:
+        yield "now", run.activity
+    if commands := list(_next_commands(run)):
+        yield "next", " · ".join(commands)
+
+
+def _proof(proof: Proof) -> Iterator[tuple[str, str]]:
+    if proof.level != "none":
+        yield "proof", f"{proof.level}: {_LEVELS[proof.level]}"
+    remain = "does" if len(proof.still_failing) == 1 else "do"
+    groups = [
+        ("fixed", "fixed", proof.fixed),
+        ("broken", "broken", proof.broken),
+        ("failing", f"failed before and still {remain}", proof.still_failing),
+        ("not run", "no longer run", proof.no_longer_run),
+        ("added", "added", proof.added),
+        ("flaky", "flaky", proof.flaky),
+    ]
+    if any(tests for _, _, tests in groups):
+        counts = [
+            f"{len(tests)}{'+' * (len(tests) == MAX_LISTED_TESTS)} {words}"
+            for label, words, tests in groups
+            if tests or label in ("fixed", "broken")
+        ]
+        yield "tests", " · ".join(counts)
+        yield from ((label, some_of(tests)) for label, _, tests in groups if tests)
+
+
+def _next_commands(run: Receipt) -> Iterator[str]:
+    if run.activity:
+        yield from (f"tfx wait {run.id}", f"tfx logs -f {run.id}", f"tfx cancel {run.id}")
+        return
+    if run.changed and run.flow != "undo" and run.access != "read":
+        yield f"tfx diff {run.id}"
+        # A transaction commits each step, so an undo would leave a tree that its next step refuses.
+        if run.flow not in _NEXT_STEPS:
+            yield f"tfx undo {run.id}"
+    if run.status == "done" and run.flow in _NEXT_STEPS:
+        yield _NEXT_STEPS[run.flow]
+
+
+def _job(job: JobReceipt) -> str:
+    parts = [
+        f"{job.id} {job.role} on {job.lane}" + (f" as {job.worker}" if job.worker not in (None, job.lane) else ""),
+        *([f"machine: {job.machine}"] if job.machine else []),
+        f"{job.model} {job.effort or ''}".strip(),
+        f"billing: {job.billing}",
+        f"{job.outcome or 'running'} {duration(job.seconds)}",
+    ]
+    spent = [f"{job.tokens.input:,} in, {job.tokens.output:,} out"] if job.tokens.input else []
+    return " · ".join(parts + spent)

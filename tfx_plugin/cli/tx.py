@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from tfx_plugin.cli import options, start, views
+from tfx_plugin.cli import options, output, start
 from tfx_plugin.cli.output import Command, Group, Output, style
 from tfx_plugin.flows.tx import TxStatus, abort_transaction, open_transaction, statuses
 from tfx_plugin.flows.tx.close import CI_SECONDS, request_for
 from tfx_plugin.flows.tx.shared import StepParams
-from tfx_plugin.launch.plan import Options, plan_run
-from tfx_plugin.launch.start import start_run
+from tfx_plugin.launch.start import Options, plan_run, start_run
 from tfx_plugin.routing.intent import FlowChoice
+from tfx_plugin.state.literals import CheckAccess
 from tfx_plugin.state.text import one_line
 
 _KINDS = ("feat", "fix", "refactor", "chore", "docs")
@@ -54,14 +54,14 @@ def plan(**flags: Any) -> Output:
 
 
 @tx.command(cls=Command)
-@options.flags(*_STEP_FLAGS, "check")
+@options.flags(*_STEP_FLAGS, "check", "check_access")
 def apply(**flags: Any) -> Output:
     """Have a worker carry out the tasks, and address the last review's objection, until the check passes."""
     return _run_step("apply", **flags)
 
 
 @tx.command(cls=Command)
-@options.flags(*_STEP_FLAGS, "check")
+@options.flags(*_STEP_FLAGS, "check", "check_access")
 def verify(**flags: Any) -> Output:
     """Run the check and ask a reviewer of another vendor. The verdict applies only to this commit."""
     return _run_step("verify", **flags)
@@ -72,11 +72,11 @@ def verify(**flags: Any) -> Output:
     "--ci-timeout", type=click.FloatRange(min=0), metavar="SECONDS",
     help=f"Stop waiting for CI after this long (default: {CI_SECONDS}). You can run close again later.",
 )  # fmt: skip
-@options.flags("detached", "timeout")
-def close(ci_timeout: float | None, detached: bool, timeout: float | None) -> Output:
+@options.flags("check_access", "detached", "timeout")
+def close(check_access: CheckAccess | None, ci_timeout: float | None, detached: bool, timeout: float | None) -> Output:
     """Rebase, archive and check the verified commit; squash-merge it once CI is green; remove the branch."""
     start.refuse_timeout_with_async(detached, timeout)
-    return start.started(start_run(request_for(options.here(), ci_timeout)), detached, timeout)
+    return start.started(start_run(request_for(options.here(), ci_timeout, check_access)), detached, timeout)
 
 
 @tx.command(cls=Command)
@@ -91,15 +91,21 @@ def status() -> Output:
 def abort() -> Output:
     """Abandon the transaction and return to the base. Its work, committed or not, is kept on a branch."""
     kept, notices = abort_transaction(options.here())
-    rows = views.rows([("kept", kept), *(("note", notice) for notice in notices)])
+    rows = output.rows([("kept", kept), *(("note", notice) for notice in notices)])
     return Output({"branch": kept, "notices": notices}, f"{style('aborted', bold=True)}\n{rows}")
 
 
 def _run_step(
-    verb: str, cli: str | None, context: str | None, detached: bool, timeout: float | None, check: str | None = None
+    verb: str,
+    cli: str | None,
+    context: str | None,
+    detached: bool,
+    timeout: float | None,
+    check: str | None = None,
+    check_access: CheckAccess | None = None,
 ) -> Output:
     start.refuse_timeout_with_async(detached, timeout)
-    given = Options("", cli=cli, context=context or "", check=check)
+    given = Options("", cli=cli, context=context or "", check=check, check_access=check_access)
     plan = plan_run(FlowChoice(f"tx.{verb}"), given, StepParams(), options.here())
     return start.started(plan.start(), detached, timeout)
 
@@ -113,4 +119,4 @@ def _text(found: TxStatus) -> str:
         rows.append(("note", one_line(found.objection, 300)))
     if found.pull_request:
         rows.append(("pull", f"#{found.pull_request}"))
-    return f"{style(found.branch, bold=True)}  {found.stage}\n{views.rows([*rows, ('next', found.next)])}"
+    return f"{style(found.branch, bold=True)}  {found.stage}\n{output.rows([*rows, ('next', found.next)])}"

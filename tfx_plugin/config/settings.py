@@ -1,23 +1,26 @@
-"""All settings, merged. The environment overrides the project, then come the user's settings and the defaults.
+"""All settings, merged, and the user's approval of what a project's file asks for.
 
+The environment overrides the project, then come the user's settings and the defaults.
 The TFX_* switches come from the environment or else from machine-profile.env, which is parsed and never sourced.
 """
 
-from __future__ import annotations
-
 import contextlib
+import hashlib
 import io
+import json
 import os
 import sys
-from collections.abc import Collection, Mapping, Sequence
+import typing
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.config.files import load_toml, read_text
+from tfx_plugin.config.files import fold_case, load_toml, read_text, validate
 from tfx_plugin.state import files, paths
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.hook_settings import TABLES
+from tfx_plugin.state.literals import Access, CheckAccess
 
 CLIS = {"codex": "CODEX_BIN", "claude": "CLAUDE_BIN", "gemini": "GEMINI_BIN", "antigravity": "AGY_BIN"}
 """Each has a module in `lanes`, and a variable that names its program."""
@@ -128,6 +131,16 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class SandboxSettings:
+    access: CheckAccess = "write"
+    writable: list[str] = field(default_factory=list)
+    readable: list[str] = field(default_factory=list)
+    """Paths that the check may read although they may hold credentials."""
+    env: list[str] = field(default_factory=list)
+    """Variables that the check gets although they look like credentials."""
+
+
+@dataclass(frozen=True)
 class FleetSettings:
     address: str = "127.0.0.1:7233"
     namespace: str = "default"
@@ -162,6 +175,10 @@ class Settings:
     worktree_setup: str | None = None
     """Like `project_check`, not to be run before the user has approved it."""
     worktree_copy: Sequence[str] = ()
+    junit: str | None = None
+    sandbox: SandboxSettings = field(default_factory=SandboxSettings)
+    project_sandbox: SandboxSettings = field(default_factory=SandboxSettings)
+    """What the project asks for beyond the user's own `sandbox`. It needs the user's approval too."""
     fleet: FleetSettings = FleetSettings()
     warnings: tuple[str, ...] = ()
 
@@ -205,6 +222,9 @@ def load(root: Path) -> Settings:
         project_check=project.get("check"),
         worktree_setup=project.get("worktree", {}).get("setup"),
         worktree_copy=[os.path.normpath(pattern) for pattern in project.get("worktree", {}).get("copy", ())],
+        junit=project.get("junit"),
+        sandbox=SandboxSettings(user.get("check_access", "write"), **user.get("sandbox", {})),
+        project_sandbox=SandboxSettings(project.get("check_access", "write"), **project.get("sandbox", {})),
         fleet=FleetSettings(**user.get("fleet", {})),
         warnings=(*switches.warnings, *_effort_warnings(user)),
     )
@@ -241,3 +261,82 @@ def _copy_for_hooks(config: dict[str, Any], changed: float) -> None:
         with contextlib.suppress(OSError):
             paths.private_state_dir()
             files.write_json(paths.hook_settings_copy(), copy)
+
+
+Approve = Callable[[str], bool]
+"""May ask the user about a command from the project's file that they have not yet approved."""
+
+
+def is_approved(root: Path, command: str) -> bool:
+    return _approval_path(root, command).exists()
+
+
+def save_approval(root: Path, command: str) -> None:
+    paths.private_state_dir("approved")
+    _approval_path(root, command).write_bytes(os.fsencode(f"{root}\n{command}\n"))
+
+
+def _approval_path(root: Path, command: str) -> Path:
+    return Path(paths.state_dir(), "approved", hashlib.sha256(os.fsencode(f"{root}\0{command}")).hexdigest())
+
+
+def chain_path(root: Path) -> Path:
+    return root / ".triflux" / "config" / "escalation-chain.json"
+
+
+def read_chain(root: Path) -> list[dict[str, str]] | None:
+    """Each step's `cli` and `model`, and perhaps its `profile`; None without the file."""
+    path = chain_path(root)
+    if (text := read_text(path)) is None:
+        return None
+    try:
+        document = json.loads(text, object_hook=lambda table: fold_case(table, path))
+    except (ValueError, RecursionError) as error:
+        raise Misuse(f"{path} is not valid JSON: {error}", fix="correct it, or remove the file") from None
+    validate(document, "chain", path)
+    return list(document["chain"])
+
+
+def approved_setup(root: Path, settings: Settings, approve: Approve) -> str | None:
+    setup = settings.worktree_setup
+    if setup and not is_allowed(root, setup, approve):
+        raise Misuse(f"the project's worktree setup `{setup}` is not approved", fix="read it, then run `tfx approve`")
+    return setup
+
+
+def is_allowed(root: Path, command: str, approve: Approve) -> bool:
+    """Whether a command from the project's file may run."""
+    if not is_approved(root, command):
+        if not approve(command):
+            return False
+        save_approval(root, command)
+    return True
+
+
+def sandbox_request(settings: Settings) -> str | None:
+    """What the project asks for its check's sandbox, as the text that the user approves."""
+    wanted = settings.project_sandbox
+    if wanted == SandboxSettings():
+        return None
+    lists = [f"{name} = {json.dumps(value)}" for name, value in vars(wanted).items() if value and name != "access"]
+    return ", ".join([f"check_access = {wanted.access}", *lists])
+
+
+def approved_sandbox(
+    root: Path, settings: Settings, approve: Approve, notices: list[str], *, at_least: Access = "write"
+) -> SandboxSettings:
+    """The widest of `at_least`, the user's settings and the project's, if the user has approved those."""
+    granted = [settings.sandbox]
+    if request := sandbox_request(settings):
+        if is_allowed(root, request, approve):
+            granted.append(settings.project_sandbox)
+        else:
+            notices.append(f"the check did not get what the project asks for ({request}): run `tfx approve`")
+    levels: tuple[CheckAccess, ...] = typing.get_args(CheckAccess)
+    wanted = {at_least, *(each.access for each in granted)}
+    return SandboxSettings(
+        access=next(level for level in reversed(levels) if level in wanted),
+        writable=[str(root / os.path.expanduser(path)) for each in granted for path in each.writable],
+        readable=[str(root / os.path.expanduser(path)) for each in granted for path in each.readable],
+        env=[name for each in granted for name in each.env],
+    )

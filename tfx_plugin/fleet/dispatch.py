@@ -64,9 +64,14 @@ class _Dispatcher:
             self._client.cancel(remote_job).close()
             remote_job = None
         while True:
-            ticket = Ticket(remote_jobs.new_key(run), None, "write", self._fleet.heartbeat_seconds)
+            ticket = Ticket(remote_jobs.new_key(run), None, run.request.sandbox.access, self._fleet.heartbeat_seconds)
             remote_job = remote_job or self._transfer.prepare(
-                run, name, Path(check.cwd), ticket, Payload(check.command), None
+                run,
+                name,
+                Path(check.cwd),
+                ticket,
+                Payload(check.command, check_access=run.request.sandbox.access, junit=check.junit),
+                None,
             )
             remote_job, reply = self._transfer.collect(
                 run, remote_job, log, lambda machine: run.log(f"running {check.command} on {machine}")
@@ -77,7 +82,9 @@ class _Dispatcher:
                 if unseen:
                     run.notice(f"a check on {reply.machine} did not see what changed here meanwhile: {some_of(unseen)}")
                     self.ctx.tree.is_unproven = True
-                return dataclasses.replace(reply.check, log_path=str(log), machine=reply.machine)
+                result = dataclasses.replace(reply.check, log_path=str(log), machine=reply.machine)
+                Path(result.tests_path).write_text(reply.tests, encoding="utf-8")
+                return result
             remote_job = None
 
     def _prepare_job(self, run: Run, request: JobRequest, candidate: Candidate) -> RemoteJob:

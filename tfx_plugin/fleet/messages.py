@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from tfx_plugin.routing.roles import Candidate
 from tfx_plugin.runs.records import CheckResult, Job, Problem
-from tfx_plugin.state.literals import Access, Billing
+from tfx_plugin.state.literals import Access, Billing, CheckAccess
 
 VERSION = "tfx1"
 """Part of every queue and ref name, which keeps incompatible releases apart."""
@@ -97,10 +97,12 @@ class Payload:
     """The working folder, relative to the repository's root."""
     setup: str | None = None
     index: str | None = None
+    check_access: CheckAccess = "write"
+    junit: str | None = None
 
     @property
     def access(self) -> Access:
-        return self.brief.access if self.brief else "write"
+        return self.brief.access if self.brief else self.check_access
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,8 @@ class Reply:
     problem: Problem | None = None
     """Why there is neither a job nor a check. If this is None too, the attempt was cancelled."""
     notices: list[str] = field(default_factory=list)
+    tests: str = "{}"
+    """The result of each test in the check, as JSON."""
 
     @property
     def succeeded(self) -> bool:

@@ -21,7 +21,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
-from tfx_plugin.config.settings import FleetSettings
+from tfx_plugin.config.settings import FleetSettings, SandboxSettings
 from tfx_plugin.fleet import messages, temporal
 from tfx_plugin.fleet.git_remote import PAYLOAD_FILE, REQUEST_REF, JobRefs
 from tfx_plugin.fleet.messages import JobSpec, Payload, Reply, SignIn, Ticket, WorkerInfo
@@ -106,7 +106,13 @@ class Attempt:
         title = f"{'job' if lane else 'check'} {refs.key} of the fleet"
         role = payload.brief.role if payload.brief else ""
         request = Request(
-            FLEET_ATTEMPT, title, str(refs.root), role, payload.access, worktrees=WorktreeSettings(setup=payload.setup)
+            FLEET_ATTEMPT,
+            title,
+            str(refs.root),
+            role,
+            payload.access,
+            sandbox=SandboxSettings("write" if payload.access == "read" else payload.access),
+            worktrees=WorktreeSettings(setup=payload.setup),
         )
         with supervisor.new_run(request, refs.root) as record, Store() as store:
             self._run = run = Run(store, record)
@@ -141,8 +147,11 @@ class Attempt:
                 for job in run.store.jobs(run.id):
                     reply, output = dataclasses.replace(reply, job=job), job.answer_path
             else:
-                check = run_check(run, "check", Check(str(payload.check), str(cwd)), limits)
-                reply, output = dataclasses.replace(reply, check=check), Path(check.log_path)
+                check = run_check(run, "check", Check(str(payload.check), str(cwd), junit=payload.junit), limits)
+                reply, output = (
+                    dataclasses.replace(reply, check=check, tests=Path(check.tests_path).read_text(encoding="utf-8")),
+                    Path(check.log_path),
+                )
         except Cancelled:
             pass
         except NotDone as setup:

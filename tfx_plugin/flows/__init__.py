@@ -29,6 +29,7 @@ FLOWS = {
     "tx.close": "tx.close",
     "live": "live",
     "live_merge": "live_merge",
+    "loop_review": "loop_review",
 }
 DEFAULT = "quick"
 """The flow for one worker and the check, which is also how a reply runs."""
@@ -41,6 +42,7 @@ RETRY_FLAGS = frozenset({"retry", "max_iterations"})
 FLEET_FLAGS = frozenset({"fleet", "fleet_remote"})
 COUNCIL_FLAGS = frozenset({"lanes", "cli_set"})
 TEAM_FLAGS = frozenset({"parallel", "agents", "lead", "max_subtasks"})
+_CHECK_FLAGS = {"none": (), "required": ("check", "check_access"), "optional": ("check", "check_access", "no_check")}
 
 P = TypeVar("P")
 
@@ -61,7 +63,7 @@ class Flow(Generic[P]):
     check: Literal["none", "optional", "required"]
     worktrees: bool = False
     accepts: Set[str] = frozenset()
-    """The flags that act on it, apart from --check. Any other is refused."""
+    """The flags that act on it, apart from those that `check` brings. Any other is refused."""
     role: str | None = None
     """The role, unless the user names one."""
     prepare: Callable[[Draft, P], P] | None = None
@@ -76,7 +78,7 @@ class Flow(Generic[P]):
 
     @property
     def flags(self) -> frozenset[str]:
-        return frozenset(self.accepts if self.check == "none" else {*self.accepts, "check"})
+        return frozenset({*self.accepts, *_CHECK_FLAGS[self.check]})
 
 
 def load(name: str) -> Flow[Any]:

@@ -17,10 +17,11 @@ from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.run import NotDone
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.steps.council import CouncilParams, pick_reviewers
-from tfx_plugin.steps.proof import AttemptFailure, check_judge
+from tfx_plugin.steps.opinions import second_opinion
+from tfx_plugin.steps.proof import AttemptFailure, prover_in_tree
 from tfx_plugin.steps.retry import work_until_accepted
-from tfx_plugin.steps.team import TeamParams, build_team, run_team
-from tfx_plugin.steps.verify import judge_changes, second_opinion
+from tfx_plugin.steps.team import TeamParams, build_team, run_team, team_baseline
+from tfx_plugin.steps.verify import judge_changes
 from tfx_plugin.templates.render import render
 
 PLAN_ROUNDS = 2
@@ -47,6 +48,11 @@ def prepare(draft: Draft, params: DeepParams) -> DeepParams:
 
 
 def run_flow(ctx: RunContext, params: DeepParams) -> None:
+    if params.parallel > 1:
+        team_baseline(ctx)
+    else:
+        with ctx.tree.watching():
+            prover_in_tree(ctx).baseline()
     requirements = answer_of(_think(ctx, _lead_request(ctx, params, "expand", "analyst", _EXPAND)))
     material = {"requirements": requirements, **_plan(ctx, params, requirements)}
     with ctx.tree.watching():
@@ -101,9 +107,7 @@ def _execute(
     """The work, and QA: the check, fed back until it passes."""
     request = ctx.run.request
     first = job_request(ctx, step, request.role, lane=request.lane, task=request.task, cwd=None, **material)
-    return work_until_accepted(
-        ctx, dataclasses.replace(first, follows=follows), check_judge(ctx, request.check), known=known
-    )
+    return work_until_accepted(ctx, dataclasses.replace(first, follows=follows), prover_in_tree(ctx), known=known)
 
 
 def _validate(ctx: RunContext, params: DeepParams, author: Job | None, material: dict[str, str]) -> None:
@@ -131,5 +135,5 @@ FLOW = Flow(
     prepare=prepare,
     access="write",
     check="optional",
-    accepts=WORKER_FLAGS | RETRY_FLAGS | FLEET_FLAGS | TEAM_FLAGS | COUNCIL_FLAGS,
+    accepts=WORKER_FLAGS | {"no_baseline"} | RETRY_FLAGS | FLEET_FLAGS | TEAM_FLAGS | COUNCIL_FLAGS,
 )

@@ -16,7 +16,8 @@ from tfx_plugin.state.text import some_of
 from tfx_plugin.steps.council import Council, CouncilParams, pick_reviewers
 from tfx_plugin.steps.council_review import agreed_findings, findings_for_prompt
 from tfx_plugin.steps.landing import merge_and_land, merge_command
-from tfx_plugin.steps.proof import check_judge
+from tfx_plugin.steps.proof import baseline_worktree
+from tfx_plugin.steps.retry import stop_if_marked
 from tfx_plugin.steps.workers import commit_all
 
 _FIND = (
@@ -35,13 +36,13 @@ def prepare(draft: Draft, params: CouncilParams) -> CouncilParams:
 
 def run_flow(ctx: RunContext, params: CouncilParams) -> None:
     run, council = ctx.run, Council(ctx, params)
-    if failure := check_judge(ctx, run.request.check)(f"first-{run.record.resumes}"):
-        raise NotDone("failed", f"before any change, {failure.reason}", fix=f"{failure.fix}; `tfx qa` can fix it")
+    base_ref = base_ref_of(run.record)
+    base = run.step("base", str, base_ref.catch_up)
+    with baseline_worktree(ctx, base) as prover:
+        prover.required_baseline(must_pass=True)
     if slop := [finding for finding in agreed_findings(council, "quality-reviewer", _FIND) if finding.file]:
-        base_ref = base_ref_of(run.record)
-        base = run.step("base", str, base_ref.catch_up)
         commit = run.step("removed", str, lambda: _remove(ctx, base, slop))
-        if problems := merge_and_land(ctx, base_ref, {"deslop": commit}).problems:
+        if commit != base and (problems := merge_and_land(ctx, base_ref, {"deslop": commit}).problems):
             raise NotDone("conflict", problems[0], fix=f"run `{merge_command(run, 'deslop')}` to resolve it")
         try_remove_merged(run)
     council.require_all_answered()
@@ -58,6 +59,7 @@ def _remove(ctx: RunContext, base: str, slop: Sequence[Finding]) -> str:
     )
     commit = commit_all(worktree, "Remove agreed slop")
     require_ok(job)
+    stop_if_marked(job)
     if others := sorted(set(commits.differing(run.root, base, commit)) - {finding.file for finding in slop}):
         message = f"nothing has landed: the worker also changed {some_of(others)}, where no slop was agreed"
         raise NotDone("failed", message, fix=f"if you want it all the same, run `{merge_command(run, 'deslop')}`")

@@ -17,7 +17,7 @@ from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.run import NotDone, save_report
 from tfx_plugin.state.errors import Misuse, NoLane
 from tfx_plugin.state.literals import Outcome
-from tfx_plugin.steps.proof import check_judge
+from tfx_plugin.steps.proof import prover_in_tree
 
 _OUTCOMES: dict[str, Outcome] = {"empty": "empty", "timeout": "timeout", "waiting": "stalled"}
 
@@ -49,12 +49,14 @@ def prepare(draft: Draft, params: LiveParams) -> LiveParams:
 
 
 def run_flow(ctx: RunContext, params: LiveParams) -> None:
-    run, request = ctx.run, ctx.run.request
+    run = ctx.run
     run.notice("live sessions have their CLI's own permissions, not a worker's, and their tokens are not counted")
     with ctx.tree.watching():
+        prover = prover_in_tree(ctx)
+        prover.baseline()
         run.step("conversation", bool, lambda: _converse(ctx, params))
-        if failure := check_judge(ctx, request.check)(f"live-{run.record.resumes}"):
-            raise NotDone("failed", failure.reason, fix=failure.fix)
+        if failure := prover(f"live-{run.record.resumes}"):
+            raise NotDone("partial" if failure.is_partial else "failed", failure.reason, fix=failure.fix)
 
 
 def _converse(ctx: RunContext, params: LiveParams) -> bool:

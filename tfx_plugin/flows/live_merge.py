@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfx_plugin.config import settings
-from tfx_plugin.config.project import approved_setup
+from tfx_plugin.config.settings import approved_sandbox, approved_setup
 from tfx_plugin.flows import Flow
 from tfx_plugin.git.landing import BaseRef
 from tfx_plugin.live import attribution, records, sessions, worktrees
@@ -49,6 +49,7 @@ def request_for(session: LiveSession, check: str | None) -> Request:
         role=role_table().default_role,
         access="write",
         check=None if check is None else given_check(check, root),
+        sandbox=approved_sandbox(root, current, lambda _: False, []),
         retry="0",
         worktrees=WorktreeSettings(
             copy=list(current.worktree_copy), setup=check and approved_setup(root, current, lambda _: False)
@@ -77,6 +78,7 @@ def run_flow(ctx: RunContext, params: LiveMergeParams) -> None:
         raise NotDone("conflict", f"nothing has landed: {result.problems[0]}", fix=fix)
     attribution.attribute(run.root, run.record.changed, result.start, record.cli)
     try_remove_merged(run)
+    result.require_complete(run.id)
 
 
 def _require_idle_worktree(session: LiveSession) -> tuple[SessionRecord, SessionWorktree]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin.config import settings
-from tfx_plugin.config.project import approved_setup
+from tfx_plugin.config.settings import approved_sandbox, approved_setup
 from tfx_plugin.flows import (
     Flow,
 )
@@ -18,6 +18,7 @@ from tfx_plugin.runs.run import NotDone, Run
 from tfx_plugin.runs.store import Store
 from tfx_plugin.runs.worktrees import base_ref_of, has_unmerged_work, restore_worktree, try_remove_merged, worktree_of
 from tfx_plugin.state.errors import Misuse, TfxError
+from tfx_plugin.state.literals import CheckAccess
 from tfx_plugin.steps.landing import LAST_MERGE, merge_and_land, merge_command
 from tfx_plugin.steps.workers import commit_all, require_resolved
 
@@ -29,7 +30,9 @@ class MergeParams:
     branches: list[str]
 
 
-def request_for(name: str | None, wanted: tuple[str, ...], check: str | None, cwd: Path) -> Request:
+def request_for(
+    name: str | None, wanted: tuple[str, ...], check: str | None, check_access: CheckAccess | None, cwd: Path
+) -> Request:
     """A merge is a run of its own, so that it can be followed and undone."""
     with Store() as store:
         source = lookup.find(store, name, find_root(cwd))
@@ -40,11 +43,13 @@ def request_for(name: str | None, wanted: tuple[str, ...], check: str | None, cw
     # As they are now, since the check may have failed for want of them.
     current = settings.load(root := Path(source.root))
     worktrees = WorktreeSettings(list(current.worktree_copy), approved_setup(root, current, lambda _: False))
+    granted = approved_sandbox(root, current, lambda _: False, [], at_least=earlier.sandbox.access)
     return dataclasses.replace(
         earlier,
         flow="merge",
         task=f"merge {source.id}: {source.title}",
         check=earlier.check if check is None else given_check(check, Path(earlier.cwd)),
+        sandbox=dataclasses.replace(granted, access=check_access or granted.access),
         fleet=None,  # So that kept work can land when the fleet is gone.
         worktrees=worktrees,
         params=encode(MergeParams(source.id, [branch.name for branch in _select(source, kept, wanted)])),
@@ -107,6 +112,7 @@ def _merge(ctx: RunContext, source: Run, branches: list[str]) -> None:
         worktrees[name].begin_merge(result.commit)
         fix = f"resolve it in {worktrees[name].path}, then run `{merge_command(run, name)}` again"
         raise NotDone("conflict", "; ".join(result.problems), fix=fix)
+    result.require_complete(run.id)
 
 
 FLOW = Flow(run=run_flow, params=MergeParams, access="write", check="optional", worktrees=True, resumable=False)

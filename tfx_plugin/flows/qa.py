@@ -6,7 +6,7 @@ from tfx_plugin.flows import COUNCIL_FLAGS, RETRY_FLAGS, WORKER_FLAGS, Flow
 from tfx_plugin.runs.context import Draft, RunContext, job_request
 from tfx_plugin.steps.council import Council, CouncilParams, pick_reviewers
 from tfx_plugin.steps.council_review import agreed_findings, findings_for_prompt
-from tfx_plugin.steps.proof import check_judge
+from tfx_plugin.steps.proof import prover_in_tree
 from tfx_plugin.steps.retry import work_until_accepted
 
 _FIND = (
@@ -28,9 +28,10 @@ def prepare(draft: Draft, params: QaParams) -> QaParams:
 
 def run_flow(ctx: RunContext, params: QaParams) -> None:
     request = ctx.run.request
-    judge = check_judge(ctx, request.check)
+    judge = prover_in_tree(ctx)
+    judge.tolerates_old_failures = False
     with ctx.tree.watching():
-        if failure := judge("first"):
+        if failure := judge.first_failure():
             work_until_accepted(
                 ctx, job_request(ctx, "fix", request.role, lane=request.lane, task=request.task), judge, known=failure
             )

@@ -10,24 +10,50 @@ from tfx_plugin.flows import (
     NoParams,
 )
 from tfx_plugin.runs.context import RunContext, job_request
-from tfx_plugin.steps.proof import check_judge
-from tfx_plugin.steps.retry import needs_verifier, work_until_accepted
+from tfx_plugin.runs.job import JobRequest
+from tfx_plugin.steps.proof import AttemptFailure, Judge, prover_in_tree
+from tfx_plugin.steps.retry import needs_verifier, stop_if_it_asked, work_until_accepted
 
 
 def run_flow(ctx: RunContext, _: NoParams) -> None:
+    run = ctx.run
+    with ctx.tree.watching():
+        if run.request.access == "read":
+            work_until_accepted(ctx, _first_job(ctx), lambda label, _: _check_after_reading(ctx, label))
+            return
+        judge: Judge
+        judge = prover = prover_in_tree(ctx)
+        prover.baseline()
+        if needs_verifier(run.request):
+            from tfx_plugin.steps.verify import verifier_judge
+
+            judge = verifier_judge(ctx, prover)
+        job = work_until_accepted(ctx, _first_job(ctx), judge)
+    if not run.record.changed and not run.request.continues:
+        stop_if_it_asked(job)
+
+
+def _first_job(ctx: RunContext) -> JobRequest:
     request = ctx.run.request
     first = job_request(ctx, "work", request.role, lane=request.lane, task=request.task)
     if request.continues:
-        first = dataclasses.replace(first, follows=ctx.run.store.job(request.continues), follow_up=first.prompt)
-    judge = check_judge(ctx, request.check)
-    if needs_verifier(request):
-        from tfx_plugin.steps.verify import verifier_judge
+        return dataclasses.replace(first, follows=ctx.run.store.job(request.continues), follow_up=first.prompt)
+    return first
 
-        judge = verifier_judge(ctx)
-    with ctx.tree.watching():
-        work_until_accepted(ctx, first, judge)
+
+def _check_after_reading(ctx: RunContext, label: str) -> AttemptFailure | None:
+    """The result is reported, but a run that changes nothing is never verified."""
+    if (check := ctx.run.request.check) is None:
+        return None
+    ctx.run.update(check=(result := ctx.check(f"check-{label}", check)))
+    reason = f"the check failed with exit {result.exit_code}"
+    return None if result.passed else AttemptFailure(reason, "", f"read {result.log_path}")
 
 
 FLOW = Flow(
-    run=run_flow, params=NoParams, access="role", check="optional", accepts=WORKER_FLAGS | RETRY_FLAGS | FLEET_FLAGS
+    run=run_flow,
+    params=NoParams,
+    access="role",
+    check="optional",
+    accepts=WORKER_FLAGS | {"no_baseline"} | RETRY_FLAGS | FLEET_FLAGS,
 )

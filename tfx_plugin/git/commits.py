@@ -8,7 +8,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfx_plugin.git.command import TOOL_CACHES, as_text, feed_git, git, join_paths, split_paths
+from tfx_plugin.git.command import (
+    as_text,
+    cache_patterns,
+    feed_git,
+    git,
+    installed_packages_among,
+    join_paths,
+    split_paths,
+)
 from tfx_plugin.state.errors import Misuse
 
 IDENTITY = ("-c", "user.name=triflux", "-c", "user.email=triflux@localhost", "-c", "commit.gpgSign=false")
@@ -66,12 +74,12 @@ def stage_all(folder: Path, *git_options: str, index: Path | None = None, leavin
 
 
 def untracked(folder: Path, *git_options: str, index: Path | None = None, leaving: Sequence[str] = ()) -> list[str]:
-    """`leaving` lists literal paths, not patterns."""
-    literal = ("/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in leaving)
-    excludes = [f"--exclude={pattern}" for pattern in (*TOOL_CACHES, *literal)]
-    return split_paths(
-        git(folder, *git_options, "ls-files", "-z", "--others", "--exclude-standard", *excludes, index=index)
-    )
+    """`leaving` has paths, not patterns."""
+    literal = ("--exclude=/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in leaving)
+    others = ("ls-files", "-z", "--others", "--exclude-standard", *cache_patterns(), *literal)
+    names = split_paths(git(folder, *git_options, *others, index=index))
+    installed = installed_packages_among(folder, names)
+    return [name for name in names if not name.startswith(installed)]
 
 
 @contextlib.contextmanager

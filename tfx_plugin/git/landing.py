@@ -55,6 +55,10 @@ class BaseRef:
         git(self.root, "update-ref", self._ref, merged.commit)
         return merged
 
+    def reset(self, commit: str) -> None:
+        """After a landing has been taken back, so that its work counts as unmerged again."""
+        git(self.root, "update-ref", self._ref, commit)
+
     def forget(self) -> None:
         git(self.root, "update-ref", "-d", self._ref)
 

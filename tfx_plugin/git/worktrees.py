@@ -4,14 +4,14 @@ import contextlib
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from tfx_plugin.git import commits
 from tfx_plugin.git.command import TOOL_CACHES, as_text, git, is_repository, join_paths, split_paths
-from tfx_plugin.state import locks, paths
+from tfx_plugin.state import files, locks, paths
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Worktree:
         return self.root / common / "worktrees" / self.path.name
 
     @property
-    def _git_options(self) -> tuple[str, str]:
+    def git_options(self) -> tuple[str, str]:
         # The worktree's .git file is not used, because a worker could point it at another repository.
         return f"--git-dir={self._git_dir}", "--work-tree=."
 
@@ -35,8 +35,8 @@ class Worktree:
         return self.path.with_name(f"{self.path.name}.unfinished")
 
     @property
-    def _copied(self) -> list[str]:
-        """The ignored files that were copied in. They are never committed, even if a worker rewrites .gitignore."""
+    def provided(self) -> list[str]:
+        """The ignored files that it was given. They are never committed, even if a worker rewrites .gitignore."""
         listing = self._git_dir / "copied"
         return split_paths(listing.read_bytes()) if listing.exists() else []
 
@@ -45,19 +45,27 @@ class Worktree:
         """Whether the worktree is complete. In a half-made one, missing files would look like a worker's deletions."""
         return self.path.is_dir() and not self._unfinished.exists()
 
+    @property
+    def ready_since(self) -> float:
+        return files.modified(str(self._git_dir / "copied"))
+
     @contextlib.contextmanager
-    def creating(self, start: str, copy: Sequence[str]) -> Iterator[None]:
-        """Check `start` out, with the user's ignored files that `copy` matches. It is ready once the block has run."""
+    def creating(self, start: str, copy: Sequence[str], link: Callable[[], list[str]] = list) -> Iterator[None]:
+        """Check `start` out, with the user's ignored files that `copy` matches and those that `link` adds.
+
+        The worktree is ready once the block has run.
+        """
         self._unfinished.touch()
         with self._repository_locked():
             self._delete_files()
             git(self.root, "update-ref", f"refs/heads/{self.branch}", start)
             git(self.root, "worktree", "add", "--quiet", "--no-checkout", str(self.path), self.branch)
-        git(self.path, *self._git_options, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
+        git(self.path, *self.git_options, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
         _clone_submodules(self.root, self.path)
         copied = (name for pattern in copy for source in self.root.glob(pattern) for name in self._copy(source))
-        (self._git_dir / "copied").write_bytes(join_paths(copied))
+        (self._git_dir / "copied").write_bytes(join_paths([*copied, *link()]))
         yield
+        (self._git_dir / "copied").touch()
         self._unfinished.unlink()
 
     def tip(self) -> str | None:
@@ -65,8 +73,8 @@ class Worktree:
 
     def commit(self, message: str) -> str:
         """Commit for the worker, whose sandbox does not let it. This also concludes a merge."""
-        tree = commits.stage_all(self.path, *self._git_options, leaving=self._copied)
-        heads = (commits.resolve(self.path, name, *self._git_options) for name in ("HEAD", "MERGE_HEAD"))
+        tree = commits.stage_all(self.path, *self.git_options, leaving=self.provided)
+        heads = (commits.resolve(self.path, name, *self.git_options) for name in ("HEAD", "MERGE_HEAD"))
         made = commits.commit(self.root, tree, list(filter(None, heads)), message)
         git(self.root, "update-ref", f"refs/heads/{self.branch}", made)
         (self._git_dir / "MERGE_HEAD").unlink(missing_ok=True)
@@ -77,7 +85,7 @@ class Worktree:
         if not self.is_ready:
             return []
         edited = git(
-            self.path, *self._git_options, "diff", "-z", "--name-only", "--ignore-submodules=dirty", "HEAD", "--"
+            self.path, *self.git_options, "diff", "-z", "--name-only", "--ignore-submodules=dirty", "HEAD", "--"
         )
         in_submodules = [
             f"{folder}/{name}"
@@ -86,7 +94,7 @@ class Worktree:
             for name in _dirty(self.path / folder)
         ]
         return (
-            split_paths(edited) + commits.untracked(self.path, *self._git_options, leaving=self._copied) + in_submodules
+            split_paths(edited) + commits.untracked(self.path, *self.git_options, leaving=self.provided) + in_submodules
         )
 
     def ignored_since(self, moment: float) -> list[str]:
@@ -94,20 +102,20 @@ class Worktree:
         if not self.is_ready:
             return []
         caches = (f"--exclude={name}" for name in TOOL_CACHES)
-        others = split_paths(git(self.path, *self._git_options, "ls-files", "-z", "--others", *caches))
+        others = split_paths(git(self.path, *self.git_options, "ls-files", "-z", "--others", *caches))
         tagged = tuple(name.removesuffix("CACHEDIR.TAG") for name in others if name.endswith("/CACHEDIR.TAG"))
         # Not mtime, which a file keeps when it is moved or unpacked here.
         return [name for name in others if not name.startswith(tagged) and os.lstat(self.path / name).st_ctime > moment]
 
     def begin_merge(self, other: str) -> None:
         """Leave the conflicts with `other` in the files, for a person to resolve."""
-        git(self.path, *self._git_options, *commits.IDENTITY, "merge", "--no-commit", "--no-ff", other, ok=(0, 1))
+        git(self.path, *self.git_options, *commits.IDENTITY, "merge", "--no-commit", "--no-ff", other, ok=(0, 1))
 
     def unresolved(self) -> list[str]:
         """The files of a merge that still have conflict markers."""
         if not (self._git_dir / "MERGE_HEAD").exists():
             return []
-        marked = git(self.path, *self._git_options, "grep", "-lzE", "^(<{7} HEAD|>{7} [0-9a-f]{40,})$", ok=(0, 1))
+        marked = git(self.path, *self.git_options, "grep", "-lzE", "^(<{7} HEAD|>{7} [0-9a-f]{40,})$", ok=(0, 1))
         return split_paths(marked)
 
     def unlock(self) -> None:

@@ -12,8 +12,8 @@ from tfx_plugin.flows.review import ReviewParams
 from tfx_plugin.git.command import find_root, is_repository
 from tfx_plugin.hub import bus
 from tfx_plugin.hub.bus import Message
-from tfx_plugin.launch.plan import Options, default_params, plan_run
 from tfx_plugin.launch.resume import reply
+from tfx_plugin.launch.start import Options, default_params, plan_run
 from tfx_plugin.routing.intent import FlowChoice, Hints, choose_flow
 from tfx_plugin.runs import lookup, totals
 from tfx_plugin.runs.cancel import cancel_run

@@ -16,7 +16,7 @@ from tfx_plugin.hooks import stable_copy, staging
 from tfx_plugin.install import changes, claude_settings, mcp, plugin_store, profiles, setup, skills, status_line, tools
 from tfx_plugin.install.user_files import shown
 from tfx_plugin.lanes import claude, codex, codex_health, require_sandbox
-from tfx_plugin.launch.plan import Options, plan_run
+from tfx_plugin.launch.start import Options, plan_run
 from tfx_plugin.routing.intent import FlowChoice
 from tfx_plugin.routing.roles import Candidate, role_table
 from tfx_plugin.runs import lookup

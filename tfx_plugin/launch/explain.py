@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin import flows
-from tfx_plugin.launch.plan import RunPlan
+from tfx_plugin.launch.start import RunPlan
 from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs.context import Forecast
 from tfx_plugin.runs.job import JobRequest, build_launch

@@ -1,30 +1,43 @@
 """Taking up a run that has ended: `tfx reply` and `tfx resume`."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 
 from tfx_plugin import flows
 from tfx_plugin.config import settings
 from tfx_plugin.config.files import require_sendable
+from tfx_plugin.config.settings import approved_sandbox
 from tfx_plugin.git.command import find_root
-from tfx_plugin.launch.start import available_lanes_for, run_flow, start_run
+from tfx_plugin.launch.start import available_lanes_for, projects_check, run_flow, start_run
+from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs import lookup, supervisor
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.runs.process import given_check, refuse_deep_nesting
-from tfx_plugin.runs.records import FLEET_ATTEMPT, Job, Request, RunRecord
+from tfx_plugin.runs.records import FLEET_ATTEMPT, Check, Job, Request, RunRecord
 from tfx_plugin.runs.run import report_fields
 from tfx_plugin.runs.store import Store
 from tfx_plugin.runs.undo import undone_by
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse, TfxError
+from tfx_plugin.state.literals import Access, CheckAccess
 
 _SHORTEST_PREFIX = 4
 _LEFT_WORKTREE = "You have left your worktree: you now work in the user's own tree, where its work may have landed."
 _AFTER_REPORT = "A person reads your answer now, so give it in prose, not JSON. They were shown this report:"
+_MAY_WRITE = "You could only read until now. The user has given you write access."
 _REPORT_BYTES = 30_000
 
 
-def reply(name: str | None, text: str, check: str | None, cwd: Path) -> str:
+def reply(
+    name: str | None,
+    text: str,
+    check: str | None,
+    cwd: Path,
+    *,
+    access: Access | None = None,
+    check_access: CheckAccess | None = None,
+) -> str:
     """`name` may be a job's id, to pick that job's conversation. Returns the new run's id."""
     refuse_deep_nesting()
     require_sendable(text)
@@ -43,26 +56,53 @@ def reply(name: str | None, text: str, check: str | None, cwd: Path) -> str:
     if job is None:
         raise Misuse(f"{name or record.id} has no conversation to continue", fix="start a new run with `tfx auto`")
     require_folder(earlier)
+    role, access = _reply_role(job, access, has_check=check is not None)
+    current = settings.load(root := Path(record.root))
+    notices = [*current.warnings]
+    granted = approved_sandbox(root, current, lambda _: False, notices, at_least=earlier.sandbox.access)
+    granted = approved_sandbox(root, current, lambda _: False, [], at_least=access) if access != job.access else granted
     request = Request(
         flow=flows.DEFAULT,
         task=text,
         cwd=earlier.cwd,
-        role=job.role,
-        access=job.access,
+        role=role,
+        access=access,
         lane=job.lane,
-        check=earlier.check if check is None else given_check(check, cwd),
+        check=_reply_check(record, earlier, access, current) if check is None else given_check(check, cwd),
+        sandbox=replace(granted, access=check_access or granted.access),
         retry="0" if earlier.retry == "0" else "1",
-        context=_reply_context(record, job),
+        context=_reply_context(record, job) if access == "read" or job.access != "read" else _MAY_WRITE,
         continues=job.id,
         fleet=earlier.fleet,
     )
     available = _current_lanes(record, request)
     available.pick(request.role, request.lane)
-    notices = [*available.settings.warnings]
+    if check_access and not request.check:
+        raise Misuse("--check-access has no effect without a check", fix="drop it, or pass --check")
+    if access == "read":
+        notices.append("read-only, like the run that it continues; for changes, pass --access write")
     if others := {other.lane: other.id for other in spoken if other.lane != job.lane and job.access == "read"}:
         ways = ", ".join(f"`tfx reply {job_id} …` asks {lane}" for lane, job_id in others.items())
         notices.append(f"only {job.lane} was asked; {ways}")
     return start_run(request, notices, available)
+
+
+def _reply_role(job: Job, access: Access | None, *, has_check: bool) -> tuple[str, Access]:
+    """A reader becomes a writer only when the user says so."""
+    if has_check and (access or job.access) == "read":
+        raise Misuse("--check proves a change, and this conversation only reads", fix="add --access write")
+    becomes_writer = access not in (None, "read") and role_table().role(job.role).access == "read"
+    return role_table().default_role if becomes_writer else job.role, access or job.access
+
+
+def _reply_check(record: RunRecord, earlier: Request, access: Access, current: settings.Settings) -> Check | None:
+    if access == "read":
+        return None
+    if check := earlier.check:
+        return replace(check, origin="reply") if record.status == "done" and check.origin == "flag" else check
+    if earlier.access != "read":
+        return None
+    return projects_check(Path(earlier.cwd), Path(record.root), current, lambda _: False, [])
 
 
 def _precedence(job: Job, record: RunRecord, request: Request) -> tuple[bool, bool, bool]:
@@ -79,7 +119,20 @@ def _reply_context(record: RunRecord, job: Job) -> str:
     return _LEFT_WORKTREE if job.worker else ""
 
 
-def resume(name: str | None, cwd: Path) -> str:
+def accept(name: str | None, cwd: Path) -> str:
+    """Approve the edits to tests that a run is waiting for, and let it go on. Returns the id of the run that does."""
+    from tfx_plugin.steps.proof import review
+
+    with Store() as store:
+        record = find_ended(store, name, cwd)
+        if record.status != "needs_input" or not review.accept(store, record.id):
+            fix = f'`tfx result {record.id}` shows its status; answer a question with `tfx reply {record.id} "…"`'
+            raise Misuse(f"run {record.id} is not waiting for you to accept anything", fix=fix)
+        request = store.request(record.id)
+    return resume(record.id, cwd) if flows.load(record.flow).resumable else start_run(request)
+
+
+def resume(name: str | None, cwd: Path, check_access: CheckAccess | None = None) -> str:
     refuse_deep_nesting()
     with Store() as store:
         record = find_ended(store, name, cwd)
@@ -94,6 +147,11 @@ def resume(name: str | None, cwd: Path) -> str:
         fix = f"bring it back with `tfx undo {undo_id}` and resume then, or start a new run with `tfx auto`"
         raise Misuse(f"run {record.id} would build on work that has been undone", fix=fix)
     require_folder(request)
+    if check_access:
+        if not (request.check or request.worktrees):
+            raise Misuse(f"--check-access has no effect, as run {record.id} has no check", fix="drop it")
+        with Store() as store:
+            store.save_request(record.id, replace(request, sandbox=replace(request.sandbox, access=check_access)))
     available = _current_lanes(record, request)
     with supervisor.resumed_run(record) as revived:
         supervisor.detach(revived, functools.partial(run_flow, available=available))

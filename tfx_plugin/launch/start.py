@@ -1,18 +1,257 @@
-"""Handing a request to its flow, in a supervisor of its own."""
+"""Turning options into a request, refusing what cannot run before anything is paid for, and starting it."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
 from tfx_plugin import flows
 from tfx_plugin.config import settings
-from tfx_plugin.git.command import find_root
+from tfx_plugin.config.files import require_sendable
+from tfx_plugin.config.settings import Approve, approved_sandbox, approved_setup, is_allowed, read_chain
+from tfx_plugin.flows import Flow
+from tfx_plugin.git.command import find_root, git, is_repository
+from tfx_plugin.git.commits import require_merging
+from tfx_plugin.routing.intent import FLAGS_FOR_FLOW, FlowChoice
+from tfx_plugin.routing.roles import AllAtLimit, Choice, Role, choose, escalation_chain, lane_name, role_table
 from tfx_plugin.runs import supervisor
 from tfx_plugin.runs.available_lanes import AvailableLanes
-from tfx_plugin.runs.context import RunContext
-from tfx_plugin.runs.records import Request, decode
+from tfx_plugin.runs.context import Draft, RunContext
+from tfx_plugin.runs.process import given_check, refuse_deep_nesting
+from tfx_plugin.runs.records import Check, Fleet, Proof, Request, WorktreeSettings, decode, encode
 from tfx_plugin.runs.run import NotDone, Run
+from tfx_plugin.state.errors import Misuse
+from tfx_plugin.state.literals import Access, CheckAccess
 from tfx_plugin.steps import proof
+from tfx_plugin.steps.retry import PERSISTENT
+
+
+@dataclass(frozen=True)
+class Options:
+    """A task, and the flags that mean the same to every flow that accepts them."""
+
+    task: str
+    _: KW_ONLY
+    cli: str | None = None
+    role: str | None = None
+    access: Access | None = None
+    check: str | None = None
+    no_check: bool = False
+    no_baseline: bool = False
+    check_access: CheckAccess | None = None
+    skill: str | None = None
+    context: str = ""
+    retry: str | None = None
+    max_iterations: int | None = None
+    wait_for_quota: bool = False
+    fleet: bool = False
+    fleet_remote: str | None = None
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    draft: Draft
+    first_job: Choice
+    reasons: dict[str, str]
+    """Why this role and this flow."""
+
+    def start(self) -> str:
+        """Returns the run's id at once."""
+        return start_run(self.draft.request, self.draft.notices, self.draft.lanes)
+
+
+def plan_run(
+    choice: FlowChoice, options: Options, params: object, cwd: Path, *, approve: Approve = lambda _: False
+) -> RunPlan:
+    """`params` are of the chosen flow's type."""
+    refuse_deep_nesting()
+    flow = flows.load(choice.flow)
+    given = (flag.name for flag in fields(options)[1:] if getattr(options, flag.name) != flag.default)
+    refuse_unaccepted(choice, given)
+    role, role_reason = _role(flow, choice, options)
+    access = _access(flow, choice, role, role_reason, options.access)
+    draft = _draft(choice, options, role, access, cwd, approve)
+    if flow.prepare:
+        params = flow.prepare(draft, params)
+    require_sendable(draft.request.task, draft.request.skill, draft.request.context)
+    draft.change(params=encode(params))
+    _settle_retry(draft, options)
+    _settle_check(draft, flow, choice, options, approve)
+    if flow.worktrees or draft.has_workers:
+        _settle_worktrees(draft, approve)
+    return RunPlan(draft, _first_job(draft), {"role": role_reason, "flow": choice.reason})
+
+
+def default_params(choice: FlowChoice) -> Any:
+    """The chosen flow's params, before any of its own flags."""
+    flow = flows.load(choice.flow)
+    return flow.params(deep=True) if choice.deep and "deep" in flow.accepts else flow.params()
+
+
+def refuse_unaccepted(choice: FlowChoice, flags: Iterable[str]) -> None:
+    flow = flows.load(choice.flow)
+    # These two have done their work where they chose a flow that reads.
+    used = {"role", "access"} if choice.role and flow.access == "read" else set()
+    for name in flags:
+        if name not in flow.flags | used:
+            flag = f"--{name.replace('_', '-')}"
+            ways = [way for other, way in FLAGS_FOR_FLOW.items() if choice.role and name in flows.load(other).flags]
+            fix = f"drop {flag}" + (f", or use it with {' or '.join(ways)}" if ways else "")
+            raise Misuse(f"{flag} has no effect on a {choice.flow} run ({choice.reason})", fix=fix)
+
+
+def _role(flow: Flow[Any], choice: FlowChoice, options: Options) -> tuple[Role, str]:
+    if choice.role:
+        return choice.role, choice.role_reason
+    if named := _named_role(options):
+        return role_table().role(named), "named by --role"
+    return role_table().role(flow.role or role_table().default_role), "named by the command"
+
+
+def _named_role(options: Options) -> str | None:
+    """--role may also name a lane, as in the Node triflux."""
+    name = (options.role or "").lower()
+    return role_table().role(name).name if name and name not in role_table().lane_roles else None
+
+
+def _access(flow: Flow[Any], choice: FlowChoice, role: Role, role_reason: str, wanted: Access | None) -> Access:
+    writer = role_table().default_role
+    if role.access == "read" and wanted not in (None, "read"):
+        message = f"--access {wanted} does not go with the read-only role {role.name} ({role_reason})"
+        raise Misuse(message, fix=f"drop --access, or pass --role {writer}")
+    access = "read" if flow.access == "read" else wanted or role.access
+    if flow.access == "write" and access == "read":
+        fix = "drop --access read" if role.access != "read" else f"to have files changed, pass --role {writer}"
+        raise Misuse(f"{choice.flow} is for work that changes files, and {role.name} may only read here", fix=fix)
+    return access
+
+
+def _draft(choice: FlowChoice, options: Options, role: Role, access: Access, cwd: Path, approve: Approve) -> Draft:
+    root = find_root(cwd)
+    current = settings.load(root)
+    notices = [*current.warnings, *choice.notices]
+    fleet = None
+    if options.fleet or options.fleet_remote is not None:
+        setup = approved_setup(root, current, approve) if access != "read" else None
+        fleet = Fleet(_fleet_remote(options, root, current, notices), setup)
+    lane = options.cli and lane_name(options.cli, current)
+    request = Request(
+        flow=choice.flow,
+        task=options.task,
+        cwd=str(cwd),
+        role=role.name,
+        access=access,
+        lane=lane or role_table().lane_roles.get((options.role or "").lower()),
+        check=None if options.check is None else given_check(options.check, cwd),
+        skill=_skill_text(options.skill, root) if options.skill else "",
+        context=options.context,
+        retry=options.retry or Request.retry,
+        max_iterations=options.max_iterations,
+        wait_for_quota=options.wait_for_quota,
+        fleet=fleet,
+    )
+    return Draft(request, root, available_lanes_for(request, current), _named_role(options), notices)
+
+
+def _skill_text(name: str, root: Path) -> str:
+    from tfx_plugin.config.skill_files import read_skill
+
+    return read_skill(name, root)
+
+
+def _fleet_remote(options: Options, root: Path, current: settings.Settings, notices: list[str]) -> str:
+    from tfx_plugin.fleet.git_remote import resolve_remote
+
+    _require_repository(root, "the fleet gets your code through git")
+    if git(root, "rev-parse", "--is-shallow-repository").strip() == b"true":
+        raise Misuse("git cannot send a shallow clone to the fleet", fix="run `git fetch --unshallow`")
+    if stays := [*current.worktree_copy, *["submodules"] * (root / ".gitmodules").exists()]:
+        notices.append(f"the fleet does not get {', '.join(stays)}; the worktree setup can provide that")
+    return resolve_remote(options.fleet_remote or current.fleet.remote)
+
+
+def _require_repository(root: Path, why: str) -> None:
+    if not is_repository(root):
+        raise Misuse(f"{why}, and {root} is not a git repository", fix="run `git init` there")
+    require_merging(root)
+
+
+def _settle_retry(draft: Draft, options: Options) -> None:
+    request = draft.request
+    if options.retry not in (None, "0") and request.access == "read":
+        fix = f"drop --retry, or pass --role {role_table().default_role} to have files changed"
+        raise Misuse(f"--retry {options.retry} has no effect on a run that only reads, which gets one attempt", fix=fix)
+    if options.max_iterations is not None and request.retry not in PERSISTENT:
+        fix = "add --retry ralph or --retry auto-escalate"
+        raise Misuse(f"--max-iterations does not go with --retry {request.retry}", fix=fix)
+    if request.retry == "auto-escalate":
+        draft.change(chain=escalation_chain(read_chain(draft.root), draft.lanes.settings, request.lane))
+
+
+def _settle_check(draft: Draft, flow: Flow[Any], choice: FlowChoice, options: Options, approve: Approve) -> None:
+    request, current = draft.request, draft.lanes.settings
+    if options.no_check and (options.check or request.access == "read"):
+        why = "--check names one" if options.check else "a run that only reads looks for none"
+        raise Misuse(f"--no-check stops triflux from looking for a check, and {why}", fix="drop --no-check")
+    check = request.check
+    if not (check or options.no_check or flow.check == "none" or request.access == "read"):
+        check = projects_check(Path(request.cwd), draft.root, current, approve, draft.notices)
+        if check and check.origin == "found" and request.fleet:
+            check = None  # What is installed here says nothing about the fleet's machines.
+    if check is None and flow.check == "required":
+        fix = next((text for text in draft.notices if "`tfx approve`" in text), "pass --check 'YOUR TEST COMMAND'")
+        raise Misuse(f"a {choice.flow} run needs a check, and none was found", fix=fix)
+    if options.no_baseline and (check is None or request.access == "read"):
+        raise Misuse("--no-baseline has no effect without a check of changed files", fix="drop it, or pass --check")
+    if check or options.check_access or current.worktree_setup:
+        granted = approved_sandbox(draft.root, current, approve, draft.notices, at_least=request.access)
+        draft.change(sandbox=replace(granted, access=options.check_access or granted.access))
+    if options.check_access and not (check or current.worktree_setup):
+        raise Misuse("--check-access has no effect without a check", fix="drop it, or pass --check")
+    draft.change(check=check and replace(check, has_baseline=not options.no_baseline, junit=current.junit))
+
+
+def projects_check(
+    cwd: Path, root: Path, current: settings.Settings, approve: Approve, notices: list[str]
+) -> Check | None:
+    """The one in the project's config.toml, or else its usual test command."""
+    from tfx_plugin.checks.discover import find_check
+
+    if command := current.project_check:
+        if is_allowed(root, command, approve):
+            return Check(command, str(root), "project", junit=current.junit)
+        notices.append(f"the project's check `{command}` did not run: approve it once with `tfx approve`")
+    found = find_check(cwd, root)
+    return found and Check(found[0], str(found[1]), "found", junit=current.junit)
+
+
+def _settle_worktrees(draft: Draft, approve: Approve) -> None:
+    request, current = draft.request, draft.lanes.settings
+    _require_repository(draft.root, "this works in git worktrees")
+    if request.fleet:  # Nothing runs in the worktrees on this machine.
+        draft.change(worktrees=WorktreeSettings())
+    else:
+        setup = approved_setup(draft.root, current, approve) if request.access != "read" else None
+        draft.change(worktrees=WorktreeSettings(list(current.worktree_copy), setup))
+
+
+def _first_job(draft: Draft) -> Choice:
+    """Refuses what no lane can take."""
+    request, available = draft.request, draft.lanes
+    lane = request.lane or draft.first_lane
+    options = request.chain or available.options(request.role, lane)
+    if draft.council_lanes and request.access == "read":
+        lane, options = (
+            draft.council_lanes[0],
+            [available.options(request.role, lane)[0] for lane in draft.council_lanes],
+        )
+    try:
+        return choose(options, available, named=bool(lane))
+    except AllAtLimit:
+        if not request.wait_for_quota:
+            raise
+        return Choice(next(option for option in options if available.binary(option.lane)), ())
 
 
 def available_lanes_for(request: Request, current: settings.Settings) -> AvailableLanes:
@@ -39,6 +278,8 @@ def run_flow(run: Run, available: AvailableLanes) -> None:
         _check_again_if_stale(ctx)
         succeeded = True
     finally:
+        if run.request.access != "read" and run.record.proof is None:
+            run.update(proof=Proof())
         for notice in proof.caveats(run.record, run.request, succeeded=succeeded):
             run.notice(notice)
 
@@ -54,8 +295,10 @@ def _context(run: Run, available: AvailableLanes) -> RunContext:
 def _check_again_if_stale(ctx: RunContext) -> None:
     """A pass proves only the tree that it ran on."""
     run = ctx.run
-    if run.record.verified and ctx.tree.is_unproven:
+    if run.record.verified and ctx.tree.is_unproven and run.request.access != "read":
         with ctx.tree.watching():
-            failure = proof.check_judge(ctx, run.request.check)(f"again-{run.record.resumes}")
+            prover = proof.prover_in_tree(ctx)
+            prover.allows_no_change = True
+            failure = prover(f"again-{run.record.resumes}")
         if failure:
             raise NotDone("failed", f"on the tree as it is now, {failure.reason}", fix=failure.fix)

@@ -17,7 +17,12 @@ _COURTESY = re.compile(
     r"|(?:do|give me) an?(?: quick)?)\s+)*"
 )
 _STATEMENT = re.compile(r"(?:the|this|these|that|here|there|it|i|we|my|our|a|an|hi|hey|ok|don't|do not)\b")
-_NOUN_FIRST = re.compile(r"\w+ (?:is|are|was|does|doesn't|isn't|fails|crashes|returns|broke)\b")
+# In "Search box loses focus", the first word is a noun. In "search the box that loses focus", it is not.
+_NOUN_FIRST = re.compile(
+    r"\w+ (?:(?!(?:the|an?|my|our|this|that|these|those|for|if|whether|why|how|what|which|where|who|it)\b)[\w-]+ ){0,2}"
+    r"(?:is|are|was|does|doesn't|isn't|aren't|don't|won't|can't|cannot|should|fails|crashes|returns|broke|breaks|loses"
+    r"|misses|hangs|throws|raises|ignores|drops|shows|takes|gives|skips|freezes|overflows|times out|never|no longer)\b"
+)
 _COMMAND = re.compile(
     r"(?!tell|show|give|report|list|suggest|say|see|check|let|make sure)\w+ (?:it|them|the|that|those|any)\b"
 )
@@ -65,6 +70,7 @@ class Hints:
     race: bool = False
     is_team: bool = False
     has_assignments: bool = False
+    has_check: bool = False
     needs_one_worker: bool = False
     """There is a flag that a council could not honour, such as --cli or --check."""
 
@@ -121,6 +127,8 @@ def _choose_role(task: str, hints: Hints) -> tuple[Role, str]:
     keeps_its_role = intent and intent.role.access == "read" and hints.shape not in ("debate", "panel")
     if hints.mode == "consensus" and not keeps_its_role:
         return analyst, "consensus only gives advice"
+    if hints.has_check and hints.access != "read" and (intent.role.access == "read" if intent else shape_word(task)):
+        return default, "--check proves a change"
     if intent:
         return intent.role, f"the request says '{intent.verb}'"
     if shape := shape_word(task):

@@ -37,8 +37,15 @@ REFUSALS: tuple[Outcome, ...] = ("quota", "auth", "billing", "overloaded")
 _OVERLOAD_PAUSES = (2, 8)
 _HANDOVER_BYTES = 4000
 
-_READER = "You have read-only access: change nothing, and put all that you found in your final message."
-_WRITER = "Do not commit, and do not weaken a test to make it pass. End with a short account of what you changed."
+_READER = (
+    "Nobody can answer questions while you work. "
+    "You have read-only access: change nothing, and put all that you found in your final message."
+)
+_WRITER = (
+    "Do not commit, and do not weaken a test to make it pass. End with a short account of what you changed.\n"
+    "Nobody can answer while you work. If the task is unclear, impossible or at odds with a test, stop, and begin a "
+    "line of your final message with `NEEDS INPUT:`, followed by your question. That is an acceptable result."
+)
 
 _ANSWER_BYTES = 16_000
 
@@ -138,6 +145,8 @@ class RunContext:
         self.run, self.lanes, self._runner, self._checker = run, available, runner, checker
         self.tree = TreeWatch(run)
         self.concurrency: ConcurrencyLimit | None = None
+        self.failing_before: str | None = None
+        """What the check reported before the work, for the prompts of the jobs that write."""
         self._parked: set[str | None] = set()
 
     def for_worker(self, name: str, index: int) -> Self:
@@ -168,8 +177,10 @@ class RunContext:
             else:
                 self.lanes.rule_out(job)
 
-    def check(self, step: str, check: Check) -> CheckResult:
-        return self._checker(self.run, step, check, self.lanes.settings.limits)
+    def check(self, step: str, check: Check, seconds: float | None = None) -> CheckResult:
+        limits = self.lanes.settings.limits
+        limits = dataclasses.replace(limits, ceiling_seconds=seconds) if seconds else limits
+        return self._checker(self.run, step, check, limits)
 
     def _was_built_on(self, failed: Job) -> bool:
         """Whether the flow counted this failure and went on, in which case a resumed one must see it again."""
@@ -268,10 +279,7 @@ def _after_interruption(request: JobRequest, interrupted: Job) -> JobRequest:
 
 def _full_prompt(role: str, brief: str, *, writes: bool, task: str, **material: str | None) -> str:
     """The task comes last and untouched. Each piece of material that is there gets a tag of its name."""
-    opening = (
-        f"You are a triflux worker in the role of {role}. {brief}\n"
-        f"Nobody can answer questions while you work. {_WRITER if writes else _READER}"
-    )
+    opening = f"You are a triflux worker in the role of {role}. {brief}\n{_WRITER if writes else _READER}"
     sections = [f"<{tag}>\n{text}\n</{tag}>" for tag, text in (*material.items(), ("task", task)) if text]
     return "\n\n".join([opening, *sections])
 
@@ -290,7 +298,8 @@ def job_request(
     request, found = ctx.run.request, role_table().role(role)
     access = "read" if found.access == "read" else request.access
     check = request.check.command if request.check and access != "read" else None
-    material = {"skill": request.skill, "context": request.context, "check_that_must_pass": check, **material}
+    about_check = {"check_that_must_pass": check, "check_before_your_work": check and ctx.failing_before}
+    material = {"skill": request.skill, "context": request.context, **about_check, **material}
     prompt = _full_prompt(found.name, found.brief, writes=access != "read", task=task, **material)
     options = ctx.lanes.options(role, lane)
     return JobRequest(

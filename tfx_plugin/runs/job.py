@@ -17,7 +17,7 @@ from tfx_plugin.git.command import find_root
 from tfx_plugin.lanes import SECRETS_FILE, Failure, Lane, LaneJob, Launch, Tokens, Transcript, lane_for
 from tfx_plugin.routing.roles import Candidate, role_table
 from tfx_plugin.runs.available_lanes import AvailableLanes
-from tfx_plugin.runs.process import Child, ChildResult, run_child
+from tfx_plugin.runs.process import Child, ChildResult, run_child, worktree_env
 from tfx_plugin.runs.records import Job, Problem
 from tfx_plugin.runs.run import Run
 from tfx_plugin.snapshots import Snapshots
@@ -148,9 +148,9 @@ class _RunningJob:
     def work(self, launch: Launch, cwd: Path) -> Job:
         job, run = self._job, self._run
         folder = job.folder
-        child = Child(
-            job.id, launch.argv, cwd, {**launch.env, **run.env}, folder / _EVENTS, folder / "stderr", folder / "stdin"
-        )
+        env = {**launch.env, **run.env}
+        env |= worktree_env(run.root, find_root(cwd), env)
+        child = Child(job.id, launch.argv, cwd, env, folder / _EVENTS, folder / "stderr", folder / "stdin")
         child.stdin.write_bytes(launch.stdin)
         child.stdout.touch()
         _note_sandbox_leftovers(folder, launch.sandbox_leftovers)

@@ -15,7 +15,7 @@ from typing import IO, Any
 from tfx_plugin.git.command import find_root
 from tfx_plugin.lanes import Tokens
 from tfx_plugin.runs import run
-from tfx_plugin.runs.records import Branch, CheckResult, Job, Problem, RunRecord, Worker
+from tfx_plugin.runs.records import Branch, CheckResult, Job, Problem, Proof, RunRecord, Worker
 from tfx_plugin.runs.run import Run, cancel_request, snapshot_after
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
@@ -24,6 +24,7 @@ from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
 from tfx_plugin.state.literals import LIVE, Access, Billing, Outcome, Status
 
 ANSWER_BYTES = 12_000
+_EXIT_CODES = {"done": 0, "partial": 3, "needs_input": 4}
 
 _LISTED_ANSWER_BYTES = 200
 
@@ -49,6 +50,7 @@ class Receipt:
     id: str
     status: Status
     verified: bool | None
+    proof: Proof | None
     answer: str
     answer_path: str | None
     changed: list[str]
@@ -78,7 +80,7 @@ class Receipt:
 
     @property
     def exit_code(self) -> int:
-        return StillRunning.exit_code if self.is_live else {"done": 0, "partial": 3}.get(self.status, 1)
+        return StillRunning.exit_code if self.is_live else _EXIT_CODES.get(self.status, 1)
 
     @property
     def is_live(self) -> bool:
@@ -94,6 +96,7 @@ def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES
         id=record.id,
         status=record.status,
         verified=record.verified,
+        proof=record.proof,
         answer=f"{answer}\n[cut; the full answer is in {answer_path}]" if was_cut else answer,
         answer_path=str(answer_path) if answer_path else None,
         changed=record.changed,

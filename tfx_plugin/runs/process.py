@@ -4,19 +4,22 @@ import dataclasses
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from tfx_plugin import sandbox
+from tfx_plugin.checks import reports
 from tfx_plugin.config.files import utf8_size
-from tfx_plugin.config.settings import Limits
-from tfx_plugin.git.command import REPOSITORY_VARIABLES
+from tfx_plugin.config.settings import Limits, SandboxSettings
+from tfx_plugin.git.command import REPOSITORY_VARIABLES, find_root
 from tfx_plugin.lanes import Failure
-from tfx_plugin.runs.records import Check, CheckResult
+from tfx_plugin.runs.records import STOPPED, Check, CheckResult
 from tfx_plugin.runs.run import PARENT_JOBS, Run, parent_jobs
-from tfx_plugin.state import programs, system
+from tfx_plugin.state import files, programs, system
 from tfx_plugin.state.errors import Misuse, TfxError
 
 HUB_TOKEN = "TFX_HUB_TOKEN"
@@ -30,8 +33,6 @@ _CALLERS_OWN = {
 
 _POLL_SECONDS = 0.02
 
-COMMAND_NOT_FOUND = 127
-_STOPPED = 124
 
 MAX_NESTING = 2
 
@@ -127,24 +128,77 @@ def _watch(
             return failure
 
 
-def run_check(run: Run, step: str, check: Check, limits: Limits) -> CheckResult:
+def run_check(
+    run: Run, step: str, check: Check, limits: Limits, settings: SandboxSettings | None = None
+) -> CheckResult:
+    """`settings` replace the run's own sandbox."""
     run.stop_if_cancelled()
     run.log(f"running {check.command}")
     name = run.qualified(step)
     log = run.record.folder / f"{name}.log"
-    log.unlink(missing_ok=True)
-    # pipefail, or `pytest | tail` would pass whatever the tests do.
-    argv = programs.shell_line(check.command)
-    child = Child(f"{run.id}.{name}", argv, Path(check.cwd), inherited_env() | run.env, stdout=log, stderr=log)
-    # A check may be silent from start to end.
-    ending = run_child(child, dataclasses.replace(limits, start_seconds=0), keep_going=lambda: not run.is_cancelled())
+    policy = sandbox_policy(settings or run.request.sandbox, run.root, find_root(Path(check.cwd)))
+    result = run_in_sandbox(f"{run.id}.{name}", check, policy, log, limits, lambda: not run.is_cancelled(), run.env)
     run.stop_if_cancelled()
+    run.log(f"{step} passed" if result.passed else f"{step} failed with exit {result.exit_code}; see {log}")
+    return result
+
+
+def sandbox_policy(settings: SandboxSettings, root: Path, tree: Path) -> sandbox.Policy:
+    """`tree` is where the check runs: the user's `root`, or a worktree or a copy of it."""
+    writable, readable = (list(map(Path, paths)) for paths in (settings.writable, settings.readable))
+    return sandbox.Policy(settings.access, tree, root, writable, readable, settings.env)
+
+
+def run_in_sandbox(
+    owner: str,
+    check: Check,
+    policy: sandbox.Policy,
+    log: Path,
+    limits: Limits,
+    keep_going: Callable[[], bool],
+    extra_env: Mapping[str, str],
+) -> CheckResult:
+    """Run a check, and store the result of each test beside its log."""
+    log.unlink(missing_ok=True)
+    cwd, began = Path(check.cwd), time.time()
+    env = inherited_env() | dict(extra_env) | ({"CI": "true"} if check.origin == "found" else {})
+    source = Path(check.copied_from or policy.tree)
+    env |= worktree_env(policy.repository, source, env)
+    env |= worktree_env(source, policy.tree, env)
+    with tempfile.TemporaryDirectory(prefix="reports-", dir=log.parent, ignore_cleanup_errors=True) as folder:
+        command, env = reports.prepare(check.command, env, Path(folder))
+        policy = dataclasses.replace(
+            policy, writable=[*policy.writable, Path(folder)], readable=[*policy.readable, source]
+        )
+        with sandbox.confined(programs.shell_line(command), env, cwd, policy) as (argv, env):
+            # A check may be silent from start to end.
+            limits = dataclasses.replace(limits, start_seconds=0)
+            ending = run_child(Child(owner, argv, cwd, env, stdout=log, stderr=log), limits, keep_going=keep_going)
+        if ending.exit_code and (failure := sandbox.failed_to_start(files.head(log, 1000)[0])):
+            raise failure
+        report = reports.read(Path(folder), log, policy.tree, command=check.command, junit=check.junit, started=began)
     if ending.interruption:
         with log.open("a", encoding="utf-8") as file:
             file.write(f"\n[stopped by triflux: it {ending.interruption.message}]\n")
-    result = CheckResult(check.command, _STOPPED if ending.interruption else ending.exit_code, ending.seconds, str(log))
-    run.log(f"{step} passed" if result.passed else f"{step} failed with exit {result.exit_code}; see {log}")
+    result = CheckResult(check.command, STOPPED if ending.interruption else ending.exit_code, ending.seconds, str(log))
+    files.write_json(result.tests_path, vars(report) if report else {})
     return result
+
+
+def worktree_env(root: Path, tree: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """What makes a process in a worktree or a copy import that folder's code, rather than the user's."""
+    if tree == root:
+        return {}
+    from tfx_plugin.checks import dependencies
+
+    return dependencies.env(root, tree, env)
+
+
+def explain_failure(settings: SandboxSettings, root: Path, output: str) -> str | None:
+    """What the sandbox withheld from a check that failed with this output."""
+    from tfx_plugin.sandbox.failures import explain
+
+    return explain(output, sandbox_policy(settings, root, root), inherited_env())
 
 
 def refuse_deep_nesting() -> None:

@@ -5,17 +5,22 @@ Every field name here is a stored format: renaming or removing one needs a migra
 
 import dataclasses
 import json
+import os
 import typing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from tfx_plugin.config.settings import SandboxSettings
 from tfx_plugin.lanes import Tokens
 from tfx_plugin.routing.roles import Candidate
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.literals import LIVE, Access, Billing, Outcome, Status
 
+MAX_LISTED_TESTS = 1000
+STOPPED = 124
+"""The exit code of a check that ran out of time."""
 FLEET_ATTEMPT = "fleet"
 """The flow of a run that a worker of the fleet makes for another machine."""
 
@@ -26,6 +31,42 @@ T = TypeVar("T")
 class Check:
     command: str
     cwd: str
+    origin: Literal["flag", "project", "found", "reply"] = "flag"
+    """Given with --check, set by the project, found by triflux, or kept from a run that is done."""
+    has_baseline: bool = True
+    junit: str | None = None
+    """A pattern for the JUnit XML files that it writes."""
+    copied_from: str | None = None
+    """If it runs in a copy, the folder whose dependencies that copy links to."""
+
+    def moved(self, old_top: Path, new_top: Path) -> "Check":
+        """The same check in another copy of the tree."""
+        if old_top == new_top:
+            return self
+        cwd = new_top / Path(self.cwd).relative_to(old_top)
+        cwd.mkdir(parents=True, exist_ok=True)
+        # A path from the top is replaced with a relative one, which needs no quoting.
+        command = self.command.replace(f"{old_top}/", f"{os.path.relpath(old_top, self.cwd)}/")
+        return dataclasses.replace(self, command=command, cwd=str(cwd))
+
+
+@dataclass(frozen=True)
+class Proof:
+    """What the check shows about a run's work. The lists name tests, where the runner reports them."""
+
+    level: Literal["fixed", "tested", "passing", "reviewed", "none"] = "none"
+    fixed: list[str] = field(default_factory=list)
+    broken: list[str] = field(default_factory=list)
+    still_failing: list[str] = field(default_factory=list)
+    no_longer_run: list[str] = field(default_factory=list)
+    added: list[str] = field(default_factory=list)
+    flaky: list[str] = field(default_factory=list)
+
+    def shortened(self) -> "Proof":
+        lists: dict[str, Any] = {
+            name: value[:MAX_LISTED_TESTS] for name, value in vars(self).items() if name != "level"
+        }
+        return Proof(self.level, **lists)
 
 
 @dataclass(frozen=True)
@@ -56,6 +97,8 @@ class Request:
     lane: str | None = None
     """The lane that the user named, which nothing overrides."""
     check: Check | None = None
+    sandbox: SandboxSettings = field(default_factory=SandboxSettings)
+    """What the check may do."""
     skill: str = ""
     context: str = ""
     continues: str | None = None
@@ -89,6 +132,15 @@ class CheckResult:
     @property
     def passed(self) -> bool:
         return self.exit_code == 0
+
+    @property
+    def was_stopped(self) -> bool:
+        return self.exit_code == STOPPED
+
+    @property
+    def tests_path(self) -> str:
+        """The result of each test is in this file, if the runner reported any."""
+        return f"{self.log_path}.tests.json"
 
 
 @dataclass(frozen=True)
@@ -167,6 +219,7 @@ class RunRecord:
     """The Claude Code session that started it."""
     verified: bool | None = None
     check: CheckResult | None = None
+    proof: Proof | None = None
     before: str | None = None
     after: str | None = None
     """With `before`, the snapshots of the working tree."""

@@ -68,6 +68,9 @@ class Store:
     def request(self, run_id: str) -> Request:
         return decode(Request, self.query("SELECT record FROM requests WHERE run = ?", run_id)[0])
 
+    def save_request(self, run_id: str, request: Request) -> None:
+        self.query("UPDATE requests SET record = ? WHERE run = ?", encode(request), run_id)
+
     def step(self, run_id: str, name: str) -> str | None:
         return next(iter(self.query("SELECT result FROM steps WHERE run = ? AND name = ?", run_id, name)), None)
 

@@ -1,16 +1,20 @@
 """A run's worktrees: made from the user's tree as it is, on record while they exist, removed only once merged."""
 
+import glob
 import math
 import os
 from collections.abc import Container, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
+from tfx_plugin.checks import dependencies
 from tfx_plugin.config.settings import Limits
 from tfx_plugin.git.command import GitFailed
 from tfx_plugin.git.landing import BaseRef
 from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.runs.process import run_check
-from tfx_plugin.runs.records import Branch, Check, RunRecord, WorktreeSettings
+from tfx_plugin.runs.records import FLEET_ATTEMPT, Branch, Check, CheckResult, RunRecord, WorktreeSettings
 from tfx_plugin.runs.run import NotDone, Run
 from tfx_plugin.state import paths
 from tfx_plugin.state.text import some_of
@@ -26,8 +30,10 @@ def open_worktree(run: Run, name: str, start: str, limits: Limits) -> Worktree:
         if branch not in record.branches:
             run.update(branches=[*record.branches, branch])
     if not worktree.is_ready:
-        with worktree.creating(worktree.tip() or start, settings.copy):
-            result = settings.setup and run_check(run, f"setup-{name}", Check(settings.setup, str(folder)), limits)
+        with _creating(run, worktree, worktree.tip() or start, settings):
+            result = (
+                _run_setup(run, f"setup-{name}", Check(settings.setup, str(folder)), limits) if settings.setup else None
+            )
             if result and not result.passed:
                 message = f"the worktree's setup command failed with exit {result.exit_code}"
                 raise NotDone("failed", message, fix=f"read {result.log_path}, then `tfx resume {run.id}`")
@@ -35,10 +41,28 @@ def open_worktree(run: Run, name: str, start: str, limits: Limits) -> Worktree:
     return worktree
 
 
+def _creating(run: Run, worktree: Worktree, start: str, settings: WorktreeSettings) -> AbstractContextManager[None]:
+    if run.request.fleet or run.request.flow == FLEET_ATTEMPT:
+        return worktree.creating(start, settings.copy)
+    copy = [*settings.copy, *map(glob.escape, dependencies.included(run.root))]
+    # A setup command installs the worktree's own dependencies.
+    return worktree.creating(
+        start, copy, list if settings.setup else lambda: dependencies.link(run.root, worktree.path)
+    )
+
+
+def _run_setup(run: Run, step: str, setup: Check, limits: Limits) -> CheckResult:
+    """The user has approved the command, and it may use the network."""
+    granted = run.request.sandbox
+    return run_check(
+        run, step, setup, limits, replace(granted, access="full" if granted.access == "full" else "network")
+    )
+
+
 def restore_worktree(run: Run, worktree: Worktree, copy: Sequence[str]) -> None:
     """Check its branch out again, if its folder is gone or half made."""
     if not worktree.is_ready:
-        with worktree.creating(str(worktree.tip()), copy):
+        with _creating(run, worktree, str(worktree.tip()), WorktreeSettings(list(copy))):
             run.log(f"made {worktree.path} again")
 
 
@@ -47,10 +71,6 @@ def inside(worktree: Worktree, path: str) -> Path:
     folder = worktree.path / Path(path).relative_to(worktree.root)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
-
-
-def check_inside(worktree: Worktree, check: Check) -> Check:
-    return Check(check.command, str(inside(worktree, check.cwd)))
 
 
 def worktree_of(run: Run, branch: Branch) -> Worktree:
@@ -86,7 +106,7 @@ def remove_worktree(run: Run, worktree: Worktree) -> None:
     """What a worker wrote in ignored files is on no branch, so it moves to the run's folder."""
     name = worktree.branch.rpartition("/")[2]
     began = min((job.started for job in run.store.jobs(run.id) if job.step.startswith(name)), default=math.inf)
-    if files := worktree.ignored_since(began):
+    if files := worktree.ignored_since(max(began, worktree.ready_since)):
         folder = run.record.folder / f"ignored-{name}"
         run.notice(f"git ignores {some_of(files, 3)}, so what {name} wrote there has not landed; it is in {folder}")
         for file in files:

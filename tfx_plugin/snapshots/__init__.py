@@ -75,6 +75,16 @@ class Snapshots:
         tree = self._tree(snapshot)
         return (tree.store.get(file.digest) if (file := tree.file(name)) else None for name in names)
 
+    def file(self, snapshot: str, name: str) -> tuple[int, bytes] | None:
+        """A file's mode and content."""
+        found = self._tree(snapshot).file(name)
+        return found and (found.mode, self._store.get(found.digest))
+
+    def content_id(self, snapshot: str) -> str:
+        """The same for two snapshots whose files are the same, whatever was ignored."""
+        listings = sorted((path, folder.listing) for path, folder in self._tree(snapshot).folders.items())
+        return hashlib.sha256(ascii(listings).encode()).hexdigest()
+
     def write_diff(self, before: str, after: str, out: IO[bytes]) -> None:
         write_patch(self._tree(before), self._tree(after), out)
 

@@ -17,7 +17,15 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from tfx_plugin.git.command import TOOL_CACHES, GitFailed, git, is_repository, scratch_repository
+from tfx_plugin.git.command import (
+    TOOL_CACHES,
+    GitFailed,
+    cache_patterns,
+    git,
+    installed_packages_among,
+    is_repository,
+    scratch_repository,
+)
 from tfx_plugin.state import paths, system
 from tfx_plugin.state.errors import Misuse, TfxError
 
@@ -201,8 +209,7 @@ class Scan:
         self._ignored = {f"{state.relative_to(root).as_posix()}/"} if state.is_relative_to(root) else set()
 
     def run(self) -> None:
-        list_ignored = ignored_in_repository if is_repository(self._root) else ignored_in_plain_folder
-        self._ignored |= list_ignored(self._root)
+        self._ignored |= ignored_paths(self._root)
         pending = [""]
         while pending:
             pending += self._visit(pending.pop())
@@ -237,7 +244,7 @@ class Scan:
             try:
                 if is_folder := entry.is_dir(follow_symlinks=False):
                     path += "/"
-                if all_ignored:
+                if all_ignored or (name == "node_modules" and installed_packages_among(self._root, [path])):
                     self._ignored.add(path)
                 if name in VERSION_CONTROL or (path in self._ignored and not self._since.holds(path)):
                     self.tree.unseen[path] = self._identity(path)
@@ -256,7 +263,7 @@ class Scan:
         top = self._root / folder
         if is_repository(top):
             try:
-                ignored = ignored_in_repository(top)
+                ignored = ignored_paths(top)
             except GitFailed:
                 ignored = ignored_in_plain_folder(top)
             self._ignored.update(folder + path for path in ignored)
@@ -361,8 +368,8 @@ def _file_sizes(root: Path) -> Iterator[int]:
                 yield os.lstat(f"{folder}/{name}").st_size
 
 
-def ignored_in_repository(top: Path) -> set[str]:
-    return _ignored(top)
+def ignored_paths(top: Path, *git_options: str) -> set[str]:
+    return _ignored(top, *git_options) if git_options or is_repository(top) else ignored_in_plain_folder(top)
 
 
 def ignored_in_plain_folder(top: Path) -> set[str]:
@@ -373,7 +380,7 @@ def ignored_in_plain_folder(top: Path) -> set[str]:
 def _ignored(top: Path, *options: str) -> set[str]:
     listing = git(
         top, *options, "--work-tree=.", "ls-files", "-z", "--others", "--ignored", "--directory",
-        "--exclude-standard", *(f"--exclude={name}" for name in TOOL_CACHES),
+        "--exclude-standard", *cache_patterns(),
     )  # fmt: skip
     paths = set(os.fsdecode(listing).split("\0")[:-1])
     # Git also names a folder that merely holds nothing but ignored files, where a new file would count.

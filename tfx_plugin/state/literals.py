@@ -3,10 +3,13 @@
 from typing import Literal
 
 Access = Literal["read", "write", "network", "full"]
+CheckAccess = Literal["write", "network", "full"]
 Billing = Literal["subscription", "api", "provider", "unknown"]
 Outcome = Literal[
     "ok", "empty", "malformed", "quota", "billing", "auth",
     "overloaded", "timeout", "stalled", "cancelled", "crashed",
 ]  # fmt: skip
-Status = Literal["running", "parked", "done", "partial", "failed", "stuck", "conflict", "cancelled", "lost"]
+Status = Literal[
+    "running", "parked", "done", "partial", "needs_input", "failed", "stuck", "conflict", "cancelled", "lost"
+]
 LIVE: tuple[Status, ...] = ("running", "parked")

@@ -4,15 +4,18 @@ import dataclasses
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from tfx_plugin.git import commits
 from tfx_plugin.git.landing import BaseRef
 from tfx_plugin.runs.context import RunContext, job_request
-from tfx_plugin.runs.records import Check
+from tfx_plugin.runs.records import CheckResult
 from tfx_plugin.runs.run import NotDone, Run
-from tfx_plugin.runs.worktrees import check_inside, inside, open_worktree, remove_worktree
+from tfx_plugin.runs.worktrees import inside, open_worktree, remove_worktree
+from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state.text import some_of
-from tfx_plugin.steps.proof import check_judge
+from tfx_plugin.steps.proof import Prover, prover_in_tree, prover_in_worktree
+from tfx_plugin.steps.proof.verdict import Verdict
 from tfx_plugin.steps.retry import work_until_accepted
 from tfx_plugin.steps.workers import commit_all
 
@@ -35,17 +38,39 @@ class MergeResult:
     conflicts: list[Conflict]
     is_held_back: bool = False
     """It fails the check without the branches that are missing."""
+    shortfall: str = ""
+    """What is still wrong although the work, or some of it, has landed."""
 
     @property
     def problems(self) -> list[str]:
         held_back = ["nothing has landed, as the rest alone fails the check"] if self.is_held_back else []
         return [f"{each.worker} conflicts in {some_of(each.files)}" for each in self.conflicts] + held_back
 
+    def require_complete(self, run_id: str) -> None:
+        if self.shortfall:
+            raise NotDone("partial", self.shortfall, fix=f"`tfx logs {run_id}` names the logs of the checks")
+
+
+@dataclass(frozen=True)
+class _Proven:
+    commit: str
+    """Empty if nothing may land."""
+    result: CheckResult | None = None
+    shortfall: str = ""
+
 
 def merge_and_land(
-    ctx: RunContext, base_ref: BaseRef, branches: Mapping[str, str], *, lacks_branches: bool = False
+    ctx: RunContext,
+    base_ref: BaseRef,
+    branches: Mapping[str, str],
+    *,
+    lacks_branches: bool = False,
+    proven: CheckResult | None = None,
 ) -> MergeResult:
-    """Land the branches that merge cleanly. Each is given as its name and its last commit."""
+    """Land the branches that merge cleanly. Each is given as its name and its last commit.
+
+    `proven` is the result of a single branch that has been judged already.
+    """
     run = ctx.run
     # A resumed run starts this afresh if it has more branches than before, or some were merged meanwhile.
     key = " ".join([*branches.values(), run.store.step(run.id, LAST_MERGE) or ""])
@@ -53,15 +78,17 @@ def merge_and_land(
     result = run.step(name, MergeResult, lambda: _combine(base_ref, branches))
     if len(result.conflicts) == len(branches):
         return result
-    commit = result.commit
-    if check := run.request.check:
+    accepted = _Proven(result.commit, proven)
+    is_as_proven = proven and not commits.differing(run.root, result.commit, next(iter(branches.values())))
+    if run.request.check and not is_as_proven:
+        merged = {each: tip for each, tip in branches.items() if each not in {c.worker for c in result.conflicts}}
         is_complete = not (lacks_branches or result.conflicts)
-        commit = run.step(f"{name}-checked", str, lambda: _checked(ctx, name, result.commit, check, is_complete))
-        if not commit:
+        accepted = run.step(f"{name}-proven", _Proven, lambda: _prove(ctx, name, result, merged, is_complete))
+        if not accepted.commit:
             return dataclasses.replace(result, is_held_back=True)
     with ctx.tree.watching():
-        run.step(f"{name}-landed", bool, lambda: _land(ctx, base_ref, name, result.start, commit))
-    return result
+        _land_and_confirm(ctx, base_ref, name, accepted)
+    return dataclasses.replace(result, shortfall=accepted.shortfall)
 
 
 def merge_command(run: Run, branch: str) -> str:
@@ -71,10 +98,13 @@ def merge_command(run: Run, branch: str) -> str:
 
 
 def _combine(base_ref: BaseRef, branches: Mapping[str, str]) -> MergeResult:
-    commit = start = base_ref.catch_up()
-    conflicts = []
+    return _merged(base_ref.root, base_ref.catch_up(), branches)
+
+
+def _merged(root: Path, start: str, branches: Mapping[str, str]) -> MergeResult:
+    commit, conflicts = start, []
     for name, tip in branches.items():
-        merged = commits.merge(base_ref.root, commit, tip, f"Merge {name}")
+        merged = commits.merge(root, commit, tip, f"Merge {name}")
         if merged.commit:
             commit = merged.commit
         else:
@@ -82,40 +112,132 @@ def _combine(base_ref: BaseRef, branches: Mapping[str, str]) -> MergeResult:
     return MergeResult(start, commit, conflicts)
 
 
-def _checked(ctx: RunContext, name: str, commit: str, check: Check, is_complete: bool) -> str:
-    """The commit that has passed. Empty if the check fails while a branch is missing, which no worker can fix."""
+def _prove(ctx: RunContext, name: str, merged: MergeResult, branches: Mapping[str, str], is_complete: bool) -> _Proven:
+    """Judge the merged work. If it fails, find whose branch broke it, try a repair, and else take the others'."""
     run, request = ctx.run, ctx.run.request
-    worktree = open_worktree(run, name, commit, ctx.lanes.settings.limits)
-    judge = check_judge(ctx, check_inside(worktree, check))
-    if (failure := judge(name)) is None:
-        return commit_all(worktree, "Keep what the check left")
+    worktree = open_worktree(run, name, merged.commit, ctx.lanes.settings.limits)
+    prover = prover_in_worktree(ctx, worktree, merged.start)
+    prover.allows_no_change = run.record.merges is not None
+    can_repair = is_complete and not (run.record.merges or request.retry == "0")
+
+    def accepted(message: str, shortfall: str = "") -> _Proven:
+        return _Proven(commit_all(worktree, message), prover.verdict.result if prover.verdict else None, shortfall)
+
+    if (failure := prover(name, not can_repair)) is None:
+        return accepted("Keep what the check left")
+    if failure.is_partial and not can_repair:
+        return accepted("Keep what the check left", f"nothing broke, but {failure.reason}, as it did before")
+    is_broken = prover.verdict is not None and (prover.verdict.state == "fails" or prover.verdict.dispute is not None)
+    rest = _without_culprits(ctx, name, merged.start, branches) if is_broken and len(branches) > 1 else None
+    end = NotDone("failed", f"on the merged work, {failure.reason}", fix=failure.fix)
+    if can_repair:
+        situation = "Several workers each did a part of the task, and their work has been merged here."
+        situation += f" {rest.blame}." if rest else ""
+        cwd = inside(worktree, request.cwd)
+        repair = job_request(
+            ctx, name, request.role, lane=request.lane, task=request.task, cwd=cwd, situation=situation
+        )
+        try:
+            work_until_accepted(ctx, repair, prover, known=failure)
+            return accepted("Fix the merged work")
+        except NotDone as gave_up:
+            if gave_up.status == "partial":
+                return accepted("Fix the merged work", gave_up.message)
+            worktree.commit("Try to fix the merged work")
+            end = gave_up
+    if rest and end.status != "needs_input":
+        if worktree.tip() == merged.commit:
+            remove_worktree(run, worktree)
+        rest.prover.record_verdict(rest.verdict)
+        return _Proven(
+            rest.commit, rest.verdict.result, f"{rest.blame}, so only the others have landed: {failure.reason}"
+        )
     if not is_complete:
         remove_worktree(run, worktree)
-        return ""
+        return _Proven("")
     kept = f"fix it in {worktree.path}, then run `{merge_command(run, name)}`"
-    if run.record.merges or request.retry == "0":
-        raise NotDone(
-            "failed", f"nothing has landed: on the merged work, {failure.reason}", fix=f"{failure.fix}; {kept}"
-        )
-    situation = "Several workers each did a part of the task, and their work has been merged here."
-    cwd = inside(worktree, request.cwd)
-    repair = job_request(ctx, name, request.role, lane=request.lane, task=request.task, cwd=cwd, situation=situation)
+    raise NotDone(end.status, f"nothing has landed: {end.message}", fix=f"{end.fix}; or {kept}")
+
+
+@dataclass(frozen=True)
+class _Rest:
+    """The work without the branches that break it."""
+
+    commit: str
+    culprits: list[str]
+    prover: Prover
+    verdict: Verdict
+
+    @property
+    def blame(self) -> str:
+        return f"the work of {' and '.join(self.culprits)} breaks the check"
+
+
+def _without_culprits(ctx: RunContext, name: str, start: str, branches: Mapping[str, str]) -> _Rest | None:
+    """Leave out one branch at a time. If no single one is to blame, add them one by one, keeping each that holds."""
+    run, results = ctx.run, dict[tuple[str, ...], _Rest | None]()
+
+    def attempt(kept: tuple[str, ...]) -> _Rest | None:
+        if kept not in results:
+            results[kept] = _try_branches(ctx, f"{name}-try-{len(results) + 1}", start, branches, kept)
+        return results[kept]
+
+    run.log("looking for the worker whose work breaks the check")
+    for culprit in reversed(list(branches)):
+        if rest := attempt(tuple(each for each in branches if each != culprit)):
+            return rest
+    best, kept = None, tuple[str, ...]()
+    for each in branches:
+        if len(kept) + 1 < len(branches) and (rest := attempt((*kept, each))):
+            best, kept = rest, (*kept, each)
+    return best
+
+
+def _try_branches(
+    ctx: RunContext, label: str, start: str, branches: Mapping[str, str], kept: tuple[str, ...]
+) -> _Rest | None:
+    run = ctx.run
+    merged = _merged(run.root, start, {name: branches[name] for name in kept})
+    if merged.conflicts or not commits.differing(run.root, start, merged.commit):
+        return None
+    worktree = open_worktree(run, label, merged.commit, ctx.lanes.settings.limits)
     try:
-        work_until_accepted(ctx, repair, judge, known=failure)
-    except NotDone as end:
-        worktree.commit("Try to fix the merged work")
-        raise NotDone(end.status, f"nothing has landed: {end.message}", fix=f"{end.fix}; or {kept}") from None
-    # The worker may have got it to pass by way of ignored files, which do not land.
-    ctx.tree.is_unproven = True
-    return commit_all(worktree, "Fix the merged work")
+        prover = prover_in_worktree(ctx, worktree, start)
+        verdict = prover.examine(label)
+    finally:
+        remove_worktree(run, worktree)
+    # Where the runner names no tests, a failure before and after says nothing about what broke.
+    holds = verdict.state == "passes" or (verdict.state == "no_worse" and verdict.proof.still_failing)
+    culprits = [name for name in branches if not commits.contains(run.root, merged.commit, branches[name])]
+    return _Rest(merged.commit, culprits, prover, verdict) if holds and culprits and not verdict.dispute else None
 
 
-def _land(ctx: RunContext, base_ref: BaseRef, name: str, start: str, commit: str) -> bool:
+def _land_and_confirm(ctx: RunContext, base_ref: BaseRef, name: str, proven: _Proven) -> None:
+    """A worktree is not quite the user's tree, so the check runs there too. If it fails, the landing is undone."""
+    run, snapshots = ctx.run, Snapshots(ctx.run.root)
+
+    def snapshot(moment: str) -> str:
+        return run.step(
+            f"{name}-{moment}", str, lambda: snapshots.take(f"{run.id}/{name}-{moment}", since=run.record.before).id
+        )
+
+    before, tip = snapshot("before-landing"), run.step(f"{name}-tip", str, base_ref.catch_up)
+    run.step(f"{name}-landed", bool, lambda: _land(ctx, base_ref, name, proven.commit))
+    if not (run.request.check and proven.result):
+        return
+    after = snapshot("after-landing")
+    if problem := prover_in_tree(ctx).confirm(f"{name}-landed", proven.result):
+        snapshots.revert(before, after, snapshots.take(f"{run.id}/{name}-checked", since=after).id)
+        base_ref.reset(tip)
+        run.store.save_step(run.id, LAST_MERGE, name)
+        assert run.record.check
+        fix = f"read {run.record.check.log_path}; `{merge_command(run, name)}` tries again"
+        raise NotDone("failed", f"in your tree the check {problem}, so the work was taken out again and kept", fix=fix)
+
+
+def _land(ctx: RunContext, base_ref: BaseRef, name: str, commit: str) -> bool:
     run = ctx.run
     run.stop_if_cancelled()
-    # What the check saw is no longer what the user has; the flow's end checks again.
-    if commits.differing(run.root, start, base_ref.catch_up()):
-        ctx.tree.is_unproven = True
     if conflicts := base_ref.land(commit).conflicts:
         message = f"nothing has landed: the work conflicts with your own {some_of(conflicts)}"
         raise NotDone(

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfx_plugin.routing.roles import Candidate
@@ -12,7 +12,9 @@ from tfx_plugin.runs.context import REFUSALS, RunContext, answer_of, resume_fix
 from tfx_plugin.runs.job import Conversation, JobRequest
 from tfx_plugin.runs.records import Job, Request
 from tfx_plugin.runs.run import NotDone
+from tfx_plugin.state import files
 from tfx_plugin.state.errors import NoLane
+from tfx_plugin.state.literals import Status
 from tfx_plugin.state.text import counted
 from tfx_plugin.steps.proof import AttemptFailure, Judge
 from tfx_plugin.templates.render import render
@@ -20,6 +22,16 @@ from tfx_plugin.templates.render import render
 ATTEMPTS = {"0": 1, "1": 3, "ralph": 10, "auto-escalate": 3}
 PERSISTENT = ("ralph", "auto-escalate")
 _REMEMBERED_ATTEMPTS, _REMEMBERED_BYTES = 6, 1000
+_ANSWER_BYTES, _QUESTION_CHARS = 100_000, 2000
+_NEEDS_INPUT = r"(?ms)^[ \t>*_#`-]*NEEDS INPUT[*_`]*:[*_`]*\s*(.*)"
+_QUESTION = r"""(?imx)
+      [?？] [*_"')]* \s*$ | \b (which|should|shall|do\ you|can\ you|could\ you) \b [^.?\n]* \?
+    | \b ( contradict\w* | at\ odds | (conflicts?|inconsistent|disagrees?)\ with | impossible | cannot\ both ) \b
+"""
+_AFTER_A_QUESTION = (
+    "Nobody has answered your last message. If you can finish without an answer, do. "
+    "If you cannot, begin a line with `NEEDS INPUT:` and ask again."
+)
 
 ALIKE_IN_A_ROW = 3
 
@@ -50,7 +62,7 @@ def work_until_accepted(
     if known:
         feedback = render("prompts/failed_attempt", failure=known)
         first = dataclasses.replace(first, prompt=f"{first.prompt}\n\n{feedback}", follow_up=feedback)
-    loop = _Attempts(ctx, first, judge)
+    loop = _Attempts(ctx, first, judge, known)
     named = {option.lane for option in first.options}
     chain = [step for step in request.chain if not first.named or step.lane in named]
     if not chain or first.access == "read":
@@ -77,35 +89,55 @@ class _GaveUp(NotDone):
 
 
 class _Attempts:
-    def __init__(self, ctx: RunContext, first: JobRequest, judge: Judge) -> None:
-        self._ctx, self._first, self._judge = ctx, first, judge
+    def __init__(self, ctx: RunContext, first: JobRequest, judge: Judge, known: AttemptFailure | None) -> None:
+        self._ctx, self._first, self._judge, self._known = ctx, first, judge, known
         self._persistent = ctx.run.request.retry in PERSISTENT
         self._history: list[Attempt] = []
 
     def run(self, level: str, options: Sequence[Candidate]) -> Job:
         run, job = self._ctx.run, None if self._history else self._first.follows
         fingerprints: list[str] = []
-        for number in self._attempt_numbers():
+        limit = self._attempt_limit()
+        for number in range(1, limit + 1) if limit else itertools.count(1):
             label = f"{self._first.step}-{level}{number}"
             job = self._ctx.work(dataclasses.replace(self._request(label, job), options=options))
             if run.worker is None and answer_of(job, 1):
                 run.update(answer_path=str(job.answer_path))
-            failure = self._failure(job) if job.error else self._judge(label)
+            failure = self._failure(job) if job.error else self._judged(job, label, is_last=number == limit)
             if failure is None:
                 return job
+            previous = self._history[-1].failure if self._history else self._known
             self._history.append(Attempt(job.lane, answer_of(job, _REMEMBERED_BYTES), failure))
             fingerprints.append(fingerprint(failure.reason + failure.evidence))
+            is_repeated = previous is not None and previous.is_partial and previous.reason == failure.reason
+            if failure.is_partial and is_repeated and not self._persistent:
+                break  # It has seen these old failures and left them, so they are not part of its task.
             if self._persistent and is_stuck(fingerprints):
-                raise _GaveUp("stuck", f"three times in a row, in the same way, {failure.reason}", fix=self._fix())
-        attempts = counted(len(fingerprints), "attempt")
-        raise _GaveUp("failed", f"after {attempts}, {self._history[-1].failure.reason}", fix=self._fix())
+                raise self._give_up("stuck", "three times in a row, in the same way")
+        raise self._give_up("failed", f"after {counted(len(fingerprints), 'attempt')}")
 
-    def _attempt_numbers(self) -> Iterable[int]:
+    def _judged(self, job: Job, label: str, *, is_last: bool) -> AttemptFailure | None:
+        stop_if_marked(job)
+        failure = self._judge(label, is_last)
+        if failure and (question := _unmarked_question(job)):
+            if failure.changed_nothing:
+                raise _needs_input(job, question)
+            return dataclasses.replace(failure, advice=_AFTER_A_QUESTION)
+        return failure
+
+    def _give_up(self, status: Status, when: str) -> "_GaveUp":
+        failure = self._history[-1].failure
+        if failure.is_partial:
+            fix = f'{failure.fix}; if they belong to the task, say so with `tfx reply {self._ctx.run.id} "…"`'
+            return _GaveUp("partial", f"nothing broke, but {failure.reason}, as it did before the work", fix=fix)
+        return _GaveUp(status, f"{when}, {failure.reason}", fix=self._fix())
+
+    def _attempt_limit(self) -> int:
+        """0 for none."""
         request = self._ctx.run.request
         if self._first.access == "read":
-            return [1]
-        limit = ATTEMPTS[request.retry] if request.max_iterations is None else request.max_iterations
-        return range(1, limit + 1) if limit else itertools.count(1)
+            return 1
+        return ATTEMPTS[request.retry] if request.max_iterations is None else request.max_iterations
 
     def _request(self, label: str, previous: Job | Conversation | None) -> JobRequest:
         if not self._history:
@@ -141,4 +173,29 @@ def is_stuck(fingerprints: Sequence[str]) -> bool:
 
 
 def needs_verifier(request: Request) -> bool:
-    return request.check is None and request.retry in PERSISTENT and request.access != "read"
+    """A check that triflux found says that nothing broke, not that the task is done."""
+    is_unchecked = request.check is None or request.check.origin == "found"
+    return is_unchecked and request.retry in PERSISTENT and request.access != "read"
+
+
+def stop_if_marked(job: Job) -> None:
+    if marked := re.search(_NEEDS_INPUT, files.tail(job.answer_path, _ANSWER_BYTES)):
+        raise _needs_input(job, marked[1])
+
+
+def _unmarked_question(job: Job) -> str | None:
+    """The end of an answer that asks something, or says that the task cannot be done as it stands."""
+    ending = files.tail(job.answer_path, _QUESTION_CHARS)
+    return ending if re.search(_QUESTION, ending) else None
+
+
+def stop_if_it_asked(job: Job) -> None:
+    """For a job that changed nothing."""
+    if question := _unmarked_question(job):
+        raise _needs_input(job, question)
+
+
+def _needs_input(job: Job, question: str) -> NotDone:
+    name = job.id if job.worker else job.run_id
+    message = f"the worker needs your input: {question.strip()[:_QUESTION_CHARS]}"
+    return NotDone("needs_input", message, fix=f'answer with `tfx reply {name} "…"`')

@@ -24,8 +24,9 @@ from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import one_line, some_of
 from tfx_plugin.steps.answers import NONBLANK, ask
 from tfx_plugin.steps.landing import MergeResult, merge_and_land
+from tfx_plugin.steps.proof import baseline_worktree
 from tfx_plugin.steps.retry import work_until_accepted
-from tfx_plugin.steps.workers import WorkerCommit, add_workers, pass_on_messages, run_worker
+from tfx_plugin.steps.workers import WorkerCommit, add_workers, pass_on_messages, run_worker, stop_if_a_worker_asked
 
 MAX_SUBTASKS, MAX_FLEET_SUBTASKS = 10, 100
 _LIKE_A_ROLE = re.compile(r"[a-z][a-z_-]*", re.IGNORECASE)
@@ -124,6 +125,12 @@ def _assigned_subtask(draft: Draft, number: int, text: str) -> Subtask:
     return Subtask(f"worker-{number}", one_line(prompt, 72), prompt, role, lane)
 
 
+def team_baseline(ctx: RunContext) -> None:
+    if ctx.run.request.access != "read":
+        with baseline_worktree(ctx, base_ref_of(ctx.run.record).catch_up()) as prover:
+            prover.baseline()
+
+
 def run_team(ctx: RunContext, team: TeamParams, /, **material: str) -> None:
     # Until the work lands, what changes in the user's tree is the user's doing.
     with ctx.tree.paused():
@@ -132,6 +139,7 @@ def run_team(ctx: RunContext, team: TeamParams, /, **material: str) -> None:
 
 def _build(ctx: RunContext, team: TeamParams, material: Mapping[str, str]) -> None:
     run = ctx.run
+    team_baseline(ctx)
     subtasks = team.subtasks or split_task(ctx, team, **material)
     if not team.subtasks:
         material = {**material, "the_whole_of_which_your_task_is_one_part": run.request.task}
@@ -156,6 +164,7 @@ def _build(ctx: RunContext, team: TeamParams, material: Mapping[str, str]) -> No
         )
     finally:
         try_remove_merged(run)
+    stop_if_a_worker_asked(run, failed)
     _report_shortfall(run.id, merged, failed, any_done=bool(done))
 
 
@@ -195,7 +204,7 @@ def _run_subtask(
         return commit
 
     def finish(wanted: JobRequest) -> Job:
-        return work_until_accepted(ctx, wanted, lambda _: None)
+        return work_until_accepted(ctx, wanted, lambda *_: None)
 
     def work(worktree: Worktree) -> Job:
         reports = "\n\n".join(
@@ -232,6 +241,7 @@ def _report_shortfall(run_id: str, merged: MergeResult, failed: Sequence[str], *
     if failed:
         fix = f"`tfx resume {run_id}` tries again; `tfx merge {run_id}` lands what is there"
         raise NotDone("partial" if any_done else "failed", message, fix=fix)
+    merged.require_complete(run_id)
 
 
 def split_task(ctx: RunContext, team: TeamParams, /, **material: str) -> list[Subtask]:

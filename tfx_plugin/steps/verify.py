@@ -1,69 +1,18 @@
-"""Having work judged by a model of another vendor than its author's."""
+"""Having a run's changes judged by a model, or by a council, where a check cannot tell whether the task is done."""
 
-import dataclasses
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
-from tfx_plugin.runs.context import RunContext, job_request
-from tfx_plugin.runs.job import JobRequest
+from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.records import Job
-from tfx_plugin.runs.run import NotDone
 from tfx_plugin.snapshots import Snapshots
-from tfx_plugin.state.errors import NoLane
-from tfx_plugin.steps.answers import NoAnswer, ask
 from tfx_plugin.steps.council import Council, CouncilParams
+from tfx_plugin.steps.opinions import VERDICT_SCHEMA, Opinion, second_opinion
 from tfx_plugin.steps.proof import AttemptFailure, Judge
 
 _DIFF_BYTES = 60_000
 _QUORUM = 2
 _IS_IT_DONE = "Do these changes carry out the original task, whole and correctly? Read the files to be sure."
-_VERDICT = {
-    "type": "object",
-    "required": ["approve", "reasons"],
-    "properties": {
-        "approve": {"type": "boolean", "description": "false only for a problem that has to be fixed"},
-        "reasons": {"type": "string", "description": "the evidence; if you do not approve, what to change"},
-    },
-}
-
-
-@dataclass(frozen=True)
-class Opinion:
-    approve: bool
-    reasons: str
-    lane: str
-    independent: bool
-
-    @property
-    def caveat(self) -> str:
-        return f"with no check, {self.lane} judged the work done; that is an opinion, not a proof"
-
-
-def second_opinion(
-    ctx: RunContext, step: str, role: str, authors: Sequence[Job], question: str, **material: str
-) -> Opinion:
-    run, available = ctx.run, ctx.lanes
-    wanted = job_request(
-        ctx, step, role, lane=None, task=question, cwd=None, original_task=run.request.task, **material
-    )
-    own = [available.options(role, job.lane)[0] for job in authors]
-    wanted = dataclasses.replace(wanted, options=[*wanted.options, *own])
-    return opinion_apart_from(ctx, wanted, {available.vendor(job.lane) for job in authors})
-
-
-def opinion_apart_from(ctx: RunContext, wanted: JobRequest, vendors: Collection[str]) -> Opinion:
-    """From one of `vendors` only if no other can be had. No answer is no verdict: the run ends as partial."""
-    available, role = ctx.lanes, wanted.role
-    options = sorted(dict.fromkeys(wanted.options), key=lambda option: available.vendor(option.lane) in vendors)
-    try:
-        verdict, job = ask(ctx, dataclasses.replace(wanted, options=options, extra=True), _VERDICT, dict)
-    except (NoAnswer, NoLane) as error:
-        raise NotDone("partial", f"the {role} gave no verdict: {error.message}", fix=error.fix) from None
-    independent = available.vendor(job.lane) not in vendors
-    if not independent:
-        ctx.run.notice(f"the {role} was not independent: a fresh {job.lane} session judged its own vendor's work")
-    return Opinion(verdict["approve"], verdict["reasons"], job.lane, independent)
 
 
 def judge_changes(
@@ -84,7 +33,7 @@ def _by_council(council: Council, step: str, authors: Sequence[Job], material: M
     """Two of three must approve. An author's objections are heard, but its approval does not count."""
     run, material = council.ctx.run, {"original_task": council.ctx.run.request.task, **material}
     verdicts = council.each(
-        lambda lane: council.ask(council.request(step, "verifier", lane, _IS_IT_DONE, **material), _VERDICT, dict)
+        lambda lane: council.ask(council.request(step, "verifier", lane, _IS_IT_DONE, **material), VERDICT_SCHEMA, dict)
     )
     others = council.vendors(council.lanes) - council.vendors(job.lane for job in authors)
     voters = others or council.vendors(council.lanes)
@@ -116,15 +65,18 @@ def _changes(ctx: RunContext) -> str:
     return text.encode(errors="replace").decode() or "Nothing was changed."
 
 
-def verifier_judge(ctx: RunContext) -> Judge:
+def verifier_judge(ctx: RunContext, first: Judge) -> Judge:
+    """Asks a verifier about work that the judge `first` has accepted."""
 
-    def judge(label: str) -> AttemptFailure | None:
+    def judge(label: str, is_last: bool) -> AttemptFailure | None:
+        if failure := first(label, is_last):
+            return failure
         opinion = judge_changes(ctx, f"verify-{label}", "verifier")
-        if opinion.approve:
+        if not opinion.approve:
+            fix = f"its opinion was: {opinion.reasons[:300]}"
+            return AttemptFailure("the verifier did not approve", opinion.reasons, fix)
+        if ctx.run.request.check is None:
             ctx.run.notice(opinion.caveat)
-            return None
-        return AttemptFailure(
-            "the verifier did not approve", opinion.reasons, f"its opinion was: {opinion.reasons[:300]}"
-        )
+        return None
 
     return judge

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,14 @@ from typing import Any
 from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.job import JobRequest
-from tfx_plugin.runs.records import Job, RunRecord, Worker
+from tfx_plugin.runs.records import Job, Problem, RunRecord, Worker, decode, encode
 from tfx_plugin.runs.run import Cancelled, NotDone, Run
 from tfx_plugin.runs.worktrees import open_worktree
 from tfx_plugin.state import locks
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.text import some_of
+
+_QUESTION = "question"
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,21 @@ def run_worker(ctx: RunContext, start: Callable[[], str], work: Callable[[Worktr
         _update_worker(ctx, status="stopped", ended=time.time())
         return None
     except TfxError as failure:
+        needs_input = isinstance(failure, NotDone) and failure.status == "needs_input"
+        question = encode(Problem(failure.message, failure.fix) if needs_input else None)
+        run.store.save_step(run.id, run.qualified(_QUESTION), question)
         run.notice(f"failed: {failure.message}" + (f"; {failure.fix}" if failure.fix else ""))
         _update_worker(ctx, status="failed", ended=time.time())
         return None
     _update_worker(ctx, status="completed", ended=time.time())
     return finished
+
+
+def stop_if_a_worker_asked(run: Run, unfinished: Iterable[str]) -> None:
+    """Ends the run as `needs_input` if that is why one of these workers did not finish."""
+    for name in unfinished:
+        if question := decode(Problem, run.store.step(run.id, f"{name}_{_QUESTION}") or "null"):
+            raise NotDone("needs_input", f"{name}: {question.message}", fix=question.fix)
 
 
 def pass_on_messages(ctx: RunContext, first: JobRequest, job: Job, work: Callable[[JobRequest], Job]) -> Job:

@@ -1,21 +1,20 @@
 """Fixing technical debt: read the code by region, rank the plans, and apply the best one at a time on a branch."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tfx_plugin.flows import COUNCIL_FLAGS, WORKER_FLAGS, Flow
-from tfx_plugin.flows.refine.apply import try_plan, worktree_judge
+from tfx_plugin.flows.refine.apply import try_plan
 from tfx_plugin.flows.refine.plans import PlanResult, RefinePlan, Survey, rank, survey
 from tfx_plugin.flows.refine.scope import Budget, RefineParams, Region, prepare
-from tfx_plugin.git import commits
 from tfx_plugin.git.command import git
 from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.runs.context import RunContext
-from tfx_plugin.runs.records import CheckResult
+from tfx_plugin.runs.records import CheckResult, Proof
 from tfx_plugin.runs.run import NotDone, save_report
 from tfx_plugin.runs.worktrees import base_ref_of, open_worktree, remove_worktree
 from tfx_plugin.state.text import some_of
-from tfx_plugin.steps.proof import is_test_file
+from tfx_plugin.steps.proof import prover_in_worktree
 from tfx_plugin.templates.render import render
 
 _OVER_BUDGET = PlanResult("not tried", "the budget ran out")
@@ -43,12 +42,14 @@ class _Refine:
         return rank(plan for found in self.surveys for plan in found.remedies)
 
     def execute(self) -> None:
-        proof = self._survey()
+        check, proofs = self._survey(), []
         try:
             for result in self._apply_the_best():
-                self.tip, proof = result.commit or self.tip, result.check or proof
+                self.tip, check = result.commit or self.tip, result.check or check
+                proofs += [result.proof or Proof("passing")] if result.commit else []
         finally:
-            self.run.update(check=proof, verified=True)
+            proof = _combined(proofs)
+            self.run.update(check=check, proof=proof.shortened(), verified=proof.level != "none" if proofs else None)
             self._report()
         self._require_complete()
 
@@ -61,19 +62,13 @@ class _Refine:
         affordable = self.regions[: self.params.affordable_regions(len(self.params.lanes))]
         self.budget.held_back = self.params.reserve
         try:
-            proof = run.step("baseline", CheckResult, lambda: self._baseline(worktree))
+            before = prover_in_worktree(self.ctx, worktree, self.tip).required_baseline(must_pass=True)
             self.surveys = survey(self.ctx, self.params, affordable, worktree.path, self.tip)
         finally:
             remove_worktree(run, worktree)
         self.budget.held_back = 0
-        return proof
-
-    def _baseline(self, worktree: Worktree) -> CheckResult:
-        if failure := worktree_judge(self.ctx, worktree)(f"first-{self.run.record.resumes}"):
-            fix = f"{failure.fix}; fix it with `tfx qa`, or name the ignored files that it needs under [worktree]"
-            raise NotDone("failed", f"before any change, {failure.reason}", fix=f"{fix}; then start a new run")
-        assert self.run.record.check
-        return self.run.record.check
+        assert before
+        return before.result
 
     def _apply_the_best(self) -> Iterator[PlanResult]:
         run = self.run
@@ -105,9 +100,6 @@ class _Refine:
 
     def _keep(self, commit: str) -> bool:
         git(self._open("refine", commit).path, "merge", "--quiet", "--ff-only", "--no-verify-signatures", commit)
-        altered = commits.differing(self.run.root, self.tip, commit, "--diff-filter=MD")
-        if tests := [file for file in altered if is_test_file(file)]:
-            self.run.notice(f"existing tests changed in {commit[:10]}, so read that before merging: {some_of(tests)}")
         self.run.notice(f"your tree is untouched; `tfx merge {self.run.id}` lands the branch")
         return True
 
@@ -143,6 +135,20 @@ class _Refine:
         if left := untried + unread:
             message = f"the budget of {self.budget.limit} jobs left undone: {some_of(left, 4)}"
             raise NotDone("partial", message, fix="merge what there is, then refine those paths, or raise --budget")
+
+
+def _combined(proofs: Sequence[Proof]) -> Proof:
+    """The branch is only as well proven as its weakest commit."""
+    if not proofs:
+        return Proof()
+    return Proof(
+        level=min((proof.level for proof in proofs), key=("none", "reviewed", "passing", "tested", "fixed").index),
+        fixed=[test for proof in proofs for test in proof.fixed],
+        still_failing=proofs[-1].still_failing,
+        no_longer_run=[test for proof in proofs for test in proof.no_longer_run],
+        added=[test for proof in proofs for test in proof.added],
+        flaky=sorted({test for proof in proofs for test in proof.flaky}),
+    )
 
 
 FLOW = Flow(

@@ -7,15 +7,14 @@ from tfx_plugin.flows.refine import scope
 from tfx_plugin.flows.refine.plans import PlanResult, RefinePlan
 from tfx_plugin.flows.refine.scope import KINDS, OverBudget
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import git
 from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.runs.context import REFUSALS, RunContext, job_request
-from tfx_plugin.runs.process import run_check
 from tfx_plugin.runs.run import NotDone
-from tfx_plugin.runs.worktrees import check_inside, inside, open_worktree, remove_worktree
+from tfx_plugin.runs.worktrees import inside, open_worktree, remove_worktree
 from tfx_plugin.state.text import one_line, some_of
 from tfx_plugin.steps.council_review import findings_for_prompt
-from tfx_plugin.steps.proof import AttemptFailure, Judge, check_judge, is_test_file
+from tfx_plugin.steps.proof import AttemptFailure, prover_in_worktree
+from tfx_plugin.steps.proof.work import is_test_file
 from tfx_plugin.steps.retry import work_until_accepted
 
 _ADDS_RUST_TEST = r"-G#\[([a-z_]+::)?test"
@@ -40,12 +39,6 @@ def try_plan(ctx: RunContext, name: str, kind: str, plan: RefinePlan, start: str
         remove_worktree(run, worktree)
 
 
-def worktree_judge(ctx: RunContext, worktree: Worktree) -> Judge:
-    check = ctx.run.request.check
-    assert check
-    return check_judge(ctx, check_inside(worktree, check))
-
-
 def objection(root: Path, kind: str, old: str, new: str) -> str | None:
     """Why a change is rejected, whatever the check would say."""
     if not commits.differing(root, old, new):
@@ -64,22 +57,6 @@ def _with_rust_tests(root: Path, old: str, new: str) -> list[str]:
     return [file for file in commits.differing(root, old, new, _ADDS_RUST_TEST) if file.endswith(".rs")]
 
 
-def _passes_without_change(ctx: RunContext, old: str, new: str) -> bool:
-    """Whether the check passes with the new tests on the old code."""
-    run, check, limits = ctx.run, ctx.run.request.check, ctx.lanes.settings.limits
-    assert check
-    # A test inside a source file cannot be run apart from the change.
-    if not all(map(is_test_file, _with_rust_tests(run.root, old, new))):
-        return False
-    tests = filter(is_test_file, commits.differing(run.root, old, new))
-    worktree = open_worktree(run, "without-the-change", old, limits)
-    try:
-        git(worktree.path, "--literal-pathspecs", "restore", f"--source={new}", "--", *tests)
-        return run_check(run, f"without-{new[:7]}", check_inside(worktree, check), limits).passed
-    finally:
-        remove_worktree(run, worktree)
-
-
 def _apply(ctx: RunContext, worktree: Worktree, name: str, kind: str, plan: RefinePlan, start: str) -> PlanResult:
     run, request = ctx.run, ctx.run.request
     attempts: list[_Attempt] = []
@@ -92,15 +69,15 @@ def _apply(ctx: RunContext, worktree: Worktree, name: str, kind: str, plan: Refi
             return _Attempt(squashed, f"it changes a submodule or a nested repository: {some_of(outside)}")
         return _Attempt(squashed, objection(run.root, kind, start, squashed))
 
-    def judge(label: str) -> AttemptFailure | None:
+    prover = prover_in_worktree(ctx, worktree, start)
+
+    def judge(label: str, is_last: bool) -> AttemptFailure | None:
         attempts.append(run.step(f"{label}-made", _Attempt, commit))
         if reason := attempts[-1].objection:
             return AttemptFailure(f"triflux rejected the work: {reason}", KINDS[kind].rule, "")
-        if failure := worktree_judge(ctx, worktree)(label):
+        if failure := prover(label, is_last):
             return failure
-        if kind == "integrity" and run.step(
-            f"{label}-idle", bool, lambda: _passes_without_change(ctx, start, attempts[-1].commit)
-        ):
+        if kind == "integrity" and prover.verdict and prover.verdict.proof.level == "passing":
             return AttemptFailure("triflux rejected the work: its tests pass without the change", KINDS[kind].rule, "")
         return None
 
@@ -117,4 +94,5 @@ def _apply(ctx: RunContext, worktree: Worktree, name: str, kind: str, plan: Refi
         if run.store.jobs(run.id)[-1].outcome in REFUSALS:
             raise
         return PlanResult("rolled back", "; ".join(filter(None, [end.message, end.fix])))
-    return PlanResult("applied", commit=attempts[-1].commit, check=run.record.check)
+    prover.pass_on_as_baseline(attempts[-1].commit)
+    return PlanResult("applied", commit=attempts[-1].commit, check=run.record.check, proof=run.record.proof)

@@ -13,7 +13,7 @@ from tfx_plugin.flows.refine import scope
 from tfx_plugin.flows.refine.scope import KINDS, RefineParams, Region
 from tfx_plugin.runs.concurrency import ConcurrencyLimit
 from tfx_plugin.runs.context import RunContext
-from tfx_plugin.runs.records import CheckResult
+from tfx_plugin.runs.records import CheckResult, Proof
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.text import one_line
 from tfx_plugin.steps.council import Council, ask_lead
@@ -69,6 +69,7 @@ class PlanResult:
     reason: str = ""
     commit: str | None = None
     check: CheckResult | None = None
+    proof: Proof | None = None
 
 
 def rank(plans: Iterable[RefinePlan]) -> list[RefinePlan]:

@@ -7,9 +7,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from tfx_plugin.checks.discover import find_check
 from tfx_plugin.config import settings
 from tfx_plugin.config.files import require_sendable
-from tfx_plugin.config.project import is_allowed
+from tfx_plugin.config.settings import is_allowed
 from tfx_plugin.flows.tx import openspec, repo
 from tfx_plugin.flows.tx.record import Transaction, Verdict, stored_transactions
 from tfx_plugin.git import commits
@@ -17,7 +18,6 @@ from tfx_plugin.git.command import GitFailed, as_text, git
 from tfx_plugin.git.commits import resolve
 from tfx_plugin.runs.process import given_check
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.steps.proof import suggest_check
 
 _SLUG = re.compile(r"(?!archive$)(?=.{1,60}$)[a-z0-9]+(-[a-z0-9]+)*")
 _MAX_GOAL_CHARS = 20_000
@@ -108,7 +108,7 @@ def _check(root: Path, given: str | None) -> str:
     projects = settings.load(root).project_check
     if projects and is_allowed(root, projects, lambda _: False):
         return projects
-    fix = f"pass --check '{suggest_check(root) or 'YOUR TEST COMMAND'}'"
+    fix = f"pass --check '{found[0] if (found := find_check(root, root)) else 'YOUR TEST COMMAND'}'"
     raise Misuse("a transaction needs a check", fix="approve the project's with `tfx approve`" if projects else fix)
 
 

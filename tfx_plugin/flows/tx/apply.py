@@ -5,7 +5,7 @@ from tfx_plugin.flows.tx import openspec, shared
 from tfx_plugin.flows.tx.shared import StepParams, prepare_step
 from tfx_plugin.runs.context import RunContext, job_request
 from tfx_plugin.state.errors import Misuse
-from tfx_plugin.steps.proof import AttemptFailure, check_judge
+from tfx_plugin.steps.proof import AttemptFailure
 from tfx_plugin.steps.retry import work_until_accepted
 
 _TASK = (
@@ -18,9 +18,10 @@ _TASK = (
 def run_flow(ctx: RunContext, params: StepParams) -> None:
     run, request = ctx.run, ctx.run.request
     with shared.committing(ctx, params.slug, "Apply") as tx:
+        prover = shared.prover_for(ctx, tx)
 
-        def judge(label: str) -> AttemptFailure | None:
-            if failure := check_judge(ctx, request.check)(label):
+        def judge(label: str, is_last: bool) -> AttemptFailure | None:
+            if failure := prover(label, is_last):
                 return failure
             left = openspec.tasks(run.root, tx.slug).left
             return AttemptFailure("tasks are still open", "\n".join(left), "run `tfx tx apply` again") if left else None
@@ -28,6 +29,7 @@ def run_flow(ctx: RunContext, params: StepParams) -> None:
         tasks = openspec.tasks(run.root, tx.slug)
         if not tasks.are_planned:
             raise Misuse(f"{tx.slug} has no plan yet", fix="run `tfx tx plan`")
+        prover.baseline()
         material = {"goal": tx.goal, "openspec_instructions": tasks.instructions, "objection": tx.objection}
         work_until_accepted(
             ctx, job_request(ctx, "apply", request.role, lane=request.lane, task=_TASK, cwd=None, **material), judge

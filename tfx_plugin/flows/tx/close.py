@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+from tfx_plugin.config import settings
+from tfx_plugin.config.settings import approved_sandbox
 from tfx_plugin.flows import (
     Flow,
 )
@@ -22,6 +24,7 @@ from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.records import Request, encode
 from tfx_plugin.runs.run import NotDone, Run, save_report
 from tfx_plugin.state.errors import Misuse, TfxError
+from tfx_plugin.state.literals import CheckAccess
 from tfx_plugin.state.text import some_of
 
 CI_SECONDS = 3600
@@ -35,7 +38,7 @@ _LINK = re.compile(r"(?m)(?:\]\(|^ {0,3}\[[^^\]\n][^\]\n]*\]: +)(?:<([^<>\n]+)>|
 _EXTERNAL_LINK = re.compile(r"[\w+.-]+:|/|.*[{$]")
 
 
-def request_for(cwd: Path, ci_seconds: float | None) -> Request:
+def request_for(cwd: Path, ci_seconds: float | None, check_access: CheckAccess | None) -> Request:
     """Closing needs no lane. As a run it outlives its terminal, and is cancelled only between steps."""
     root = repo.require_root(cwd)
     with repo.tree_lock(root):
@@ -43,7 +46,8 @@ def request_for(cwd: Path, ci_seconds: float | None) -> Request:
     if ci_seconds is not None and not tx.remote:
         raise Misuse(f"{tx.slug} has no remote, so there is no CI to wait for", fix="drop --ci-timeout")
     params = encode(StepParams(tx.slug, repo.tip(root), CI_SECONDS if ci_seconds is None else ci_seconds))
-    return Request("tx.close", f"Close {tx.slug}", str(root), "verifier", "read", params=params)
+    granted = approved_sandbox(root, settings.load(root), lambda _: False, [], at_least=check_access or "write")
+    return Request("tx.close", f"Close {tx.slug}", str(root), "verifier", "read", sandbox=granted, params=params)
 
 
 def run_flow(ctx: RunContext, params: StepParams) -> None:

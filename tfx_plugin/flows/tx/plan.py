@@ -2,12 +2,15 @@
 
 import shlex
 
+from tfx_plugin.config.settings import SandboxSettings
 from tfx_plugin.flows import Flow
 from tfx_plugin.flows.tx import openspec, shared
 from tfx_plugin.flows.tx.shared import StepParams, prepare_step
 from tfx_plugin.runs.context import Draft, RunContext, job_request
-from tfx_plugin.runs.records import Check
-from tfx_plugin.steps.proof import AttemptFailure, check_judge
+from tfx_plugin.runs.process import run_check
+from tfx_plugin.runs.records import Check, CheckResult
+from tfx_plugin.steps.proof import AttemptFailure
+from tfx_plugin.steps.proof.verdict import outcome_of
 from tfx_plugin.steps.retry import work_until_accepted
 
 _TASK = (
@@ -27,16 +30,31 @@ def run_flow(ctx: RunContext, params: StepParams) -> None:
     run, request = ctx.run, ctx.run.request
     with shared.committing(ctx, params.slug, "Plan") as tx:
 
-        def judge(label: str) -> AttemptFailure | None:
-            if openspec.tasks(run.root, tx.slug).are_planned:
-                return check_judge(ctx, request.check)(label)
-            return AttemptFailure("the plan has no tasks", "Write them as `- [ ]` lines.", "run `tfx tx plan` again")
+        def judge(label: str, _: bool) -> AttemptFailure | None:
+            if not openspec.tasks(run.root, tx.slug).are_planned:
+                return AttemptFailure(
+                    "the plan has no tasks", "Write them as `- [ ]` lines.", "run `tfx tx plan` again"
+                )
+            return _validate(ctx, label)
 
         instructions = run.step("instructions", str, lambda: openspec.planning_instructions(run.root, tx.slug))
         material = {"goal": tx.goal, "openspec_instructions": instructions, "check_that_must_pass": None}
         work_until_accepted(
             ctx, job_request(ctx, "plan", request.role, lane=request.lane, task=_TASK, cwd=None, **material), judge
         )
+
+
+def _validate(ctx: RunContext, label: str) -> AttemptFailure | None:
+    run, check = ctx.run, ctx.run.request.check
+    assert check
+    # OpenSpec only reads the plan, and npx may have to download it.
+    unconfined, limits = SandboxSettings("full"), ctx.lanes.settings.limits
+    step = f"check-{label}"
+    result = run.step(step, CheckResult, lambda: run_check(run, step, check, limits, unconfined))
+    run.update(check=result)
+    if result.passed:
+        return None
+    return AttemptFailure("OpenSpec does not accept the plan", outcome_of(result).output, f"read {result.log_path}")
 
 
 FLOW = Flow(

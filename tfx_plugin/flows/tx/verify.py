@@ -14,12 +14,10 @@ from tfx_plugin.runs import authors
 from tfx_plugin.runs.context import RunContext, job_request
 from tfx_plugin.runs.run import save_report
 from tfx_plugin.state.errors import TfxError
-from tfx_plugin.state.files import last_lines
 from tfx_plugin.state.text import some_of
 from tfx_plugin.steps.diff_parts import split_diff
-from tfx_plugin.steps.verify import Opinion, opinion_apart_from
+from tfx_plugin.steps.opinions import Opinion, opinion_apart_from
 
-_EVIDENCE_BYTES = 8000
 _QUESTION = (
     "This is part {number} of {count} of a change. Does it carry out the goal and its plan in "
     "openspec/changes/{slug}/, whole and correctly, with nothing unrelated and no test weakened? "
@@ -34,9 +32,10 @@ def run_flow(ctx: RunContext, step: StepParams) -> None:
         repo.require_at(root, step.head)
         tx = tx.save(root, verdict=None)
         _require_carried_out(root, tx)
-        if not (result := shared.check_commit(ctx, tx, step.head)).passed:
-            output = last_lines(Path(result.log_path), _EVIDENCE_BYTES)
-            _reject(ctx, tx, f"the check failed with exit {result.exit_code}", output)
+        prover = shared.prover_for(ctx, tx)
+        if failure := prover(f"{step.head[:7]}-{run.record.resumes}"):
+            _reject(ctx, tx, failure.reason, failure.evidence)
+        shared.require_unchanged(root, step.head)
         run.update(verified=None)
         fork = str(changes.find_span(root, (), base=tx.base_ref).base)
         opinions = _review(ctx, tx, changes.Span(fork, step.head), step.host)

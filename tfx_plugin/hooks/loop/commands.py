@@ -8,7 +8,7 @@ from typing import Any
 
 from tfx_plugin.hooks.loop import anchor, rules, tree, turns
 from tfx_plugin.hooks.loop.rules import Loop
-from tfx_plugin.hooks.loop.store import CHECK, OFF, OFFER, Launch, LoopStore, all_summaries
+from tfx_plugin.hooks.loop.store import CHECK, OFF, OFFER, START, Launch, LoopStore, all_summaries
 from tfx_plugin.state import files, paths
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.text import one_line, printable, time_span
@@ -46,7 +46,7 @@ def _launch(store: LoopStore, event: dict[str, Any], name: str) -> dict[str, Any
         return _start(store, event, launch)
     store.offer(launch)
     return _reply_without_model(
-        f"this anchor has a check, which will run in {root} with your rights:\n\n    {launch.anchor.check}\n\n"
+        f"this anchor has a check, which will run in a sandbox in {root}:\n\n    {launch.anchor.check}\n\n"
         "Type /tfx-loop approve to allow it and start the loop."
     )
 
@@ -65,6 +65,8 @@ def _approve(store: LoopStore, event: dict[str, Any], _: str) -> dict[str, Any]:
 
 def _start(store: LoopStore, event: dict[str, Any], launch: Launch) -> dict[str, Any]:
     files.discard(store.path(CHECK))
+    if launch.anchor.check:
+        tree.save_start(launch.root, store.path(START))
     loop = Loop(launch.anchor.rounds, time.time() + launch.anchor.hours * 3600)
     return _activate(store, event, launch, loop, "launch")
 

@@ -18,6 +18,8 @@ from tfx_plugin.state import files, locks, paths
 from tfx_plugin.state.text import time_span
 
 STATE, OFFER, CHECK, OFF, LOG = session_files.LOOP_STATE, "offer.json", "check.json", "off", "log.jsonl"
+START = "start"
+"""A folder with the files that were uncommitted at launch. `start.json` lists them, and names the commit."""
 _VERSION = 1
 _ENTRY_CHARACTERS = 8000
 _Record = TypeVar("_Record", Anchor, Loop)

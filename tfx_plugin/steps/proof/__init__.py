@@ -1,0 +1,412 @@
+"""The proof step, which every flow that writes goes through: the baseline before the work, and the verdict after it."""
+
+import contextlib
+import hashlib
+import math
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tfx_plugin import sandbox
+from tfx_plugin.git.worktrees import Worktree
+from tfx_plugin.runs.context import RunContext
+from tfx_plugin.runs.process import explain_failure
+from tfx_plugin.runs.records import Check, CheckResult, Proof, Request, RunRecord, decode, encode
+from tfx_plugin.runs.run import PARENT_JOBS, NotDone
+from tfx_plugin.snapshots import Snapshots
+from tfx_plugin.state import files, paths
+from tfx_plugin.state.text import one_line, some_of
+from tfx_plugin.steps.proof.verdict import (
+    Examiner,
+    Outcome,
+    Verdict,
+    compare,
+    evidence,
+    has_lost_its_report,
+    is_worse,
+    outcome_of,
+    why_it_cannot_run,
+)
+from tfx_plugin.steps.proof.work import CommitWork, SnapshotWork, Work
+
+FOUND_CHECK_SECONDS = 120
+"""A check that the user did not ask for is dropped if its baseline takes longer."""
+_REUSE_SECONDS, _REUSED_RESULTS = 3600, 8
+_CHANGING_VARIABLES = {"_", "PWD", "OLDPWD", "SHLVL", PARENT_JOBS}
+_MISSING_FILE = r"No module named|Cannot find (module|package)|No such file or directory|ENOENT|command not found"
+_START = "proof-start"
+
+
+@dataclass(frozen=True)
+class AttemptFailure:
+    reason: str
+    evidence: str
+    fix: str
+    advice: str = "Find the cause and fix it."
+    is_partial: bool = False
+    """The work helps and breaks nothing, but the check still has failures that it had before."""
+    changed_nothing: bool = False
+
+
+Judge = Callable[[str, bool], AttemptFailure | None]
+"""Looks at the work as it stands. It is given a label for its steps, and whether the worker is out of attempts."""
+
+
+@dataclass(frozen=True)
+class Baseline:
+    result: CheckResult | None
+    idle_digest: str
+    """That of work in which nothing has changed but what the check itself writes."""
+    dropped: str = ""
+    """Why a check that triflux found cannot be used."""
+
+
+class Prover:
+    """A `Judge` for the work in one folder. `look` gives that work as it is now."""
+
+    def __init__(self, ctx: RunContext, look: Callable[[], Work], *, ready: float = 0, commits: bool = False) -> None:
+        """Ignored files from before `ready` are not the worker's. `commits`: only what git holds will be kept."""
+        self._ctx, self._look, self._ready, self._commits = ctx, look, ready, commits
+        self.verdict: Verdict | None = None
+        self.allows_no_change = False
+        self.tolerates_old_failures = True
+        """With a check that the user did not name, what failed before the work is not the worker's to fix."""
+        self._has_warned = False
+
+    def baseline(self, *, must_run: bool = True) -> Outcome | None:
+        """The check before the work. Call it before the first job, so that nothing is paid for if it cannot run."""
+        baseline = self._baseline(must_run)
+        if baseline.dropped:
+            self._ctx.run.notice(f"unverified, because {baseline.dropped}")
+            self._ctx.run.request = replace(self._ctx.run.request, check=None)
+        if not (baseline.result and (check := self._ctx.run.request.check)):
+            return None
+        outcome = outcome_of(baseline.result)
+        self._ctx.failing_before = None if outcome.result.passed else _failing_before(check, outcome)
+        return outcome
+
+    def required_baseline(self, *, must_pass: bool = False) -> Outcome | None:
+        """For a flow that cannot go on unverified. With `must_pass`, a later failure has to be the work's doing."""
+        outcome, check = self.baseline(), self._ctx.run.request.check
+        if check is None:
+            raise NotDone("failed", f"a {self._ctx.run.request.flow} run needs a check", fix="pass one with --check")
+        if outcome and must_pass:
+            self._record(outcome.result, compare(outcome, outcome), None if outcome.result.passed else False)
+            if not (outcome.result.passed or (check.origin == "found" and outcome.named("passed"))):
+                message = f"before any change, the check failed with exit {outcome.result.exit_code}"
+                raise NotDone("failed", message, fix=f"read {outcome.result.log_path}; `tfx qa` can fix it")
+        return outcome
+
+    def first_failure(self) -> AttemptFailure | None:
+        """What is wrong before any work, for a flow whose task is to make the check pass."""
+        outcome = self.required_baseline()
+        assert outcome
+        if failure := self._failure_in_first_format("first"):
+            return failure
+        result, proof = outcome.result, compare(outcome, outcome)
+        self._record(result, replace(proof, level="passing" if result.passed else "none"), result.passed)
+        self._ctx.failing_before = None
+        reason = f"the check failed with exit {result.exit_code}"
+        return None if result.passed else AttemptFailure(reason, evidence(outcome, proof), f"read {result.log_path}")
+
+    def __call__(self, label: str, is_last: bool = True) -> AttemptFailure | None:
+        run, before = self._ctx.run, self.baseline()
+        if (check := run.request.check) is None:
+            return None
+        if failure := self._failure_in_first_format(label):
+            return failure
+        idle_digest = self._baseline().idle_digest
+        previous_digest = self.verdict.digest if self.verdict else idle_digest
+        self.verdict = verdict = self.examine(label)
+        self._record(verdict.result, replace(verdict.proof, level="none"), False)
+        for notice in verdict.notices:
+            run.notice(notice)
+        if verdict.state == "passes" and verdict.digest == idle_digest and not self.allows_no_change:
+            self._end_unchanged(check, before, verdict)
+            return None
+        is_tolerant = check.origin == "found" and self.tolerates_old_failures
+        is_enough = is_tolerant and (verdict.state == "no_worse" or before is None)
+        if verdict.state != "passes" and not is_enough:
+            return replace(self._failure(verdict, before), changed_nothing=verdict.digest == previous_digest)
+        if dispute := verdict.dispute:
+            if (dispute.drops_failing_tests or not dispute.files) and not (is_last or self._has_warned):
+                self._has_warned = True
+                advice = "A test that is removed or skipped is not fixed. Restore it, and make the code pass it."
+                return AttemptFailure(dispute.reason, dispute.evidence, f"read {verdict.result.log_path}", advice)
+            from tfx_plugin.steps.proof.review import require_approval
+
+            require_approval(self._ctx, self._look(), dispute)
+        if verdict.state != "passes":
+            run.notice(f"unverified, because {verdict.reason}" + ", as it did before the work" * (before is not None))
+        self.record_verdict(verdict)
+        return None
+
+    def examine(self, label: str) -> Verdict:
+        """The verdict alone: nothing is recorded in the receipt, and no model is asked."""
+        return self._ctx.run.step(f"proof-{label}", Verdict, lambda: self._examine(label))
+
+    def record_verdict(self, verdict: Verdict) -> None:
+        is_judged = verdict.proof.level != "none" or bool(verdict.proof.still_failing)
+        self._record(verdict.result, verdict.proof, verdict.proof.level != "none" if is_judged else None)
+
+    def pass_on_as_baseline(self, commit: str) -> None:
+        """The accepted work has become this commit, so further work on top of it needs no baseline of its own."""
+        if self.verdict:
+            run, work = self._ctx.run, CommitWork(self._ctx.run.root, commit)
+            run.store.save_step(run.id, _baseline_step(work), encode(Baseline(self.verdict.result, work.digest([]))))
+
+    def confirm(self, label: str, expected: CheckResult) -> str | None:
+        """Run the check on work that has landed. Returns how it does worse here than where it was proven."""
+        run, proven = self._ctx.run, outcome_of(expected)
+
+        def check() -> Verdict:
+            work, self._ctx.tree.is_unproven = self._look(), False
+            work.remove_bytecode(math.inf)
+            now = self._examiner(work).run_here(f"check-{label}", proven)
+            proof, is_bad = compare(proven, now), is_worse(proven, now) or has_lost_its_report(proven, now)
+            if is_bad and run.request.check and run.request.check.origin == "found":
+                is_bad = is_worse(self.baseline(must_run=False), now)
+            reason = f"fails in {some_of(proof.broken)}" if proof.broken else f"fails with exit {now.result.exit_code}"
+            return Verdict("fails" if is_bad else "passes", now.result, proof, "", reason)
+
+        verdict = run.step(f"proof-{label}", Verdict, check)
+        run.update(check=verdict.result)
+        if verdict.state == "fails" or not verdict.result.passed:
+            run.update(verified=False, proof=replace(run.record.proof or Proof(), level="none"))
+        return verdict.reason if verdict.state == "fails" else None
+
+    def _examiner(self, work: Work, seconds: float | None = None) -> Examiner:
+        ctx, run = self._ctx, self._ctx.run
+        assert run.request.check
+        scratch = Path(paths.state_dir(), "runs", run.id, run.qualified("copies"))
+        return Examiner(
+            run.request.check.moved(run.root, work.folder), lambda step, check: ctx.check(step, check, seconds), scratch
+        )
+
+    def _examine(self, label: str) -> Verdict:
+        before, idle_digest = self.baseline(), self._baseline().idle_digest
+        run, work, began = self._ctx.run, self._look(), time.time()
+        self._ctx.tree.is_unproven = False
+        if before and before.result.passed and work.digest() == idle_digest:
+            return Verdict("passes", before.result, Proof("passing"), idle_digest)
+        jobs = [job for source in self._runs_of_the_work() for job in run.store.jobs(source) if job.access != "read"]
+        since = max(self._ready, min((job.started for job in jobs), default=self._ready or math.inf))
+        key = self._reuse_key(work)
+        verdict = self._examiner(work).examine(f"check-{label}", work, before, since, commits=self._commits)
+        self._keep_for_reuse(key, verdict.result, began)
+        return verdict
+
+    def _has_begun(self) -> bool:
+        """Whether there is work already, which may have brought what the check needs."""
+        run = self._ctx.run
+        return bool(run.store.jobs(run.id) or run.request.continues or self._commits)
+
+    def _runs_of_the_work(self) -> list[str]:
+        earlier = _unfinished_earlier_run(self._ctx)
+        return [self._ctx.run.id, *([earlier.id] if earlier else [])]
+
+    def _record(self, result: CheckResult, proof: Proof, verified: bool | None) -> None:
+        if self._ctx.run.worker is None:
+            self._ctx.run.update(check=result, proof=proof.shortened(), verified=verified)
+
+    def _end_unchanged(self, check: Check, before: Outcome | None, verdict: Verdict) -> None:
+        run = self._ctx.run
+        fix = f'read its answer, then say what you want with `tfx reply {run.id} "…"`'
+        self._record(verdict.result, Proof(), False if check.origin == "flag" else None)
+        if before and not before.result.passed:
+            self._record(verdict.result, Proof(flaky=verdict.proof.fixed), False)
+            message = "the check passes now although no file changed, so it is flaky or depends on ignored files"
+            raise NotDone("needs_input", message, fix=fix)
+        if check.origin == "flag" or run.worker:
+            raise NotDone("needs_input", "the worker changed nothing, and the check passes without it", fix=fix)
+
+    def _failure(self, verdict: Verdict, before: Outcome | None) -> AttemptFailure:
+        run, proof, outcome = self._ctx.run, verdict.proof, outcome_of(verdict.result)
+        if before is None and (why := why_it_cannot_run(outcome)):
+            fix = f"correct it with `tfx reply {run.id} continue --check …`"
+            raise NotDone("failed", f"the check could not run: {why}", fix=fix)
+        if needs := self._needs(outcome):
+            run.notice(needs)
+        failure = AttemptFailure(verdict.reason, verdict.evidence, f"read {verdict.result.log_path}")
+        if verdict.state == "no_worse" and proof.still_failing:
+            advice = (
+                "These failed before you began, too. Find the cause of those that belong to your task, and fix it. "
+                "If the others have nothing to do with it, leave them and say so."
+            )
+            is_partial = bool(proof.fixed or proof.added) and not verdict.dispute
+            return replace(failure, advice=advice, is_partial=is_partial)
+        return failure
+
+    def _failure_in_first_format(self, label: str) -> AttemptFailure | None:
+        """Format 1 journalled only the check's result. A failure has to be replayed, as the next job followed it."""
+        saved = self._ctx.run.store.step(self._ctx.run.id, self._ctx.run.qualified(f"check-{label}"))
+        if saved is None or (result := decode(CheckResult, saved)).passed:
+            return None
+        reason = f"the check failed with exit {result.exit_code}"
+        return AttemptFailure(reason, outcome_of(result).output, f"read {result.log_path}")
+
+    def _needs(self, outcome: Outcome) -> str | None:
+        """What the sandbox withheld from a check that failed."""
+        run = self._ctx.run
+        return None if outcome.result.passed else explain_failure(run.request.sandbox, run.root, outcome.output)
+
+    def _baseline(self, must_run: bool = True) -> Baseline:
+        """Workers that start from the same commit share one, so its step is not a worker's own."""
+        run, work = self._ctx.run, self._look()
+        check = run.request.check
+        if check is None or not check.has_baseline:
+            return Baseline(None, work.digest([]))
+        if saved := run.store.step(run.id, _baseline_step(work)):
+            return decode(Baseline, saved)
+        run.log("running the check before the work")
+        baseline = self._run_baseline(check, work, must_run)
+        run.store.save_step(run.id, _baseline_step(work), encode(baseline))
+        return baseline
+
+    def _run_baseline(self, check: Check, work: Work, must_run: bool) -> Baseline:
+        is_found, name, began = check.origin == "found", _baseline_step(work), time.time()
+        examiner, idle_digest = self._examiner(work, FOUND_CHECK_SECONDS if is_found else None), work.digest([])
+        try:
+            if work.changed:
+                outcome = examiner.run_in_copy(name, work, {file: work.original(file) for file in work.changed})
+            elif reused := self._reused(work, key := self._reuse_key(work)):
+                self._ctx.run.log("reused the check's last result, as nothing has changed since")
+                outcome = outcome_of(reused)
+            else:
+                outcome = examiner.run_here(name, None)
+                idle_digest = self._look().digest()
+                if not why_it_cannot_run(outcome):
+                    self._keep_for_reuse(key, outcome.result, began)
+        except sandbox.Unavailable as error:
+            if not is_found:
+                raise
+            return Baseline(None, idle_digest, f"`{check.command}` cannot run: {error.message}; {error.fix}")
+        problem = self._baseline_problem(work, outcome)
+        if is_found and outcome.result.was_stopped:
+            problem = f"it took over {FOUND_CHECK_SECONDS} s", "pass it, or a faster one, with --check"
+        elif is_found and outcome.report and not (problem or outcome.report.problem or outcome.tests):
+            problem = "it finds no tests", "name another with --check"
+        if problem and is_found:
+            return Baseline(None, idle_digest, f"`{check.command}` cannot be used: {problem[0]}; {problem[1]}")
+        if problem and must_run and not (work.changed and self._has_begun()):
+            self._record(outcome.result, Proof(), None)
+            raise NotDone("failed", f"the check could not run: {problem[0]}", fix=problem[1])
+        return Baseline(outcome.result, idle_digest)
+
+    def _baseline_problem(self, work: Work, outcome: Outcome) -> tuple[str, str] | None:
+        """Why no work could make the check pass, and what to do about it."""
+        run = self._ctx.run
+        why, needs = why_it_cannot_run(outcome), self._needs(outcome)
+        if needs and not outcome.named("passed"):
+            return needs, f"its output is in {outcome.result.log_path}"
+        if needs:
+            run.notice(needs)
+        missing = None if outcome.result.passed else re.search(f".*({_MISSING_FILE}).*", outcome.output)
+        if missing and work.folder != run.root and run.request.check and not run.request.fleet:
+            at_home = outcome_of(self._ctx.check("baseline-in-your-tree", run.request.check))
+            if at_home.result.passed or not re.search(_MISSING_FILE, at_home.output):
+                fix = "name the ignored files that it needs in .worktreeinclude"
+                return f"a worktree lacks something that your tree has: {one_line(missing[0], 200)}", fix
+        if why:
+            return one_line(why, 300), "correct the command; if the task is to create it, pass --no-baseline"
+        return None
+
+    def _reuse_key(self, work: Work) -> str | None:
+        request = self._ctx.run.request
+        if not (isinstance(work, SnapshotWork) and request.check) or request.fleet:
+            return None
+        env = sorted(item for item in os.environ.items() if item[0] not in _CHANGING_VARIABLES)
+        ignored = sorted(name for name, kind in work.ignored.items() if kind != "cache")
+        check = (request.check.command, request.check.cwd, request.check.junit, request.sandbox)
+        return hashlib.sha256(ascii((work.content_id, check, env, ignored)).encode()).hexdigest()
+
+    def _reused(self, work: Work, key: str | None) -> CheckResult | None:
+        entry = files.read_json(self._reuse_path()).get(key or "")
+        if not entry or time.time() - entry["began"] > _REUSE_SECONDS:
+            return None
+        result = decode(CheckResult, entry["result"])
+        is_stale = any(file.written > entry["began"] for file in work.ignored_files)
+        return None if is_stale or not os.path.exists(result.log_path) else result
+
+    def _keep_for_reuse(self, key: str | None, result: CheckResult, began: float) -> None:
+        # Outside the strictest sandbox, a failure may be that of a server which is up by the next run.
+        if key and not result.was_stopped and (result.passed or self._ctx.run.request.sandbox.access == "write"):
+            kept = files.read_json(self._reuse_path()) | {key: {"began": began, "result": encode(result)}}
+            files.try_write_json(self._reuse_path(), dict(list(kept.items())[-_REUSED_RESULTS:]))
+
+    def _reuse_path(self) -> str:
+        return os.path.join(paths.state_dir(), "checks", hashlib.sha256(os.fsencode(self._ctx.run.root)).hexdigest())
+
+
+def prover_in_tree(ctx: RunContext) -> Prover:
+    """For work in the user's own tree. Use it while `ctx.tree` is watching."""
+    run = ctx.run
+
+    def look() -> Work:
+        assert run.record.before
+        return SnapshotWork(run.root, run.step(f"{_START}-{run.record.before[:8]}", str, start), f"{run.id}/judged")
+
+    def start() -> str:
+        """A reply is judged together with the unfinished work that it continues, whose tests are not the user's."""
+        now, earlier = str(run.record.before), _unfinished_earlier_run(ctx)
+        if earlier and earlier.before and earlier.after:
+            first = decode(str, run.store.step(earlier.id, f"{_START}-{earlier.before[:8]}") or encode(earlier.before))
+            return Snapshots(run.root).rebase(f"{run.id}/start-{now[:8]}", first, earlier.after, now)
+        return now
+
+    return Prover(ctx, look)
+
+
+def prover_in_worktree(ctx: RunContext, worktree: Worktree, start: str) -> Prover:
+    """For work in a worktree, against the commit `start`."""
+    return Prover(
+        ctx,
+        lambda: CommitWork(worktree.path, start, worktree.git_options, worktree.provided),
+        ready=worktree.ready_since,
+        commits=True,
+    )
+
+
+@contextlib.contextmanager
+def baseline_worktree(ctx: RunContext, start: str) -> Iterator[Prover]:
+    """For finding out, before any job, how the check does in a worktree of the commit that workers start from."""
+    from tfx_plugin.runs.worktrees import open_worktree, remove_worktree
+
+    run, work = ctx.run, CommitWork(ctx.run.root, start)
+    if not (run.request.check and run.request.check.has_baseline) or run.store.step(run.id, _baseline_step(work)):
+        yield Prover(ctx, lambda: work)  # Nothing is left to run.
+        return
+    worktree = open_worktree(run, "baseline", start, ctx.lanes.settings.limits)
+    try:
+        yield prover_in_worktree(ctx, worktree, start)
+    finally:
+        remove_worktree(run, worktree)
+
+
+def caveats(record: RunRecord, request: Request, *, succeeded: bool) -> Iterator[str]:
+    if request.access == "read":
+        if record.changed:
+            yield f"files changed during this read-only run, by you or against its rules: {some_of(record.changed)}"
+        return
+    if succeeded and not (record.changed or record.branches):
+        yield "no file was changed"
+    if succeeded and request.check is None and not any(text.startswith("unverified") for text in record.notices):
+        yield "unverified, because no check ran; to prove the work, pass --check 'YOUR TEST COMMAND'"
+
+
+def _baseline_step(work: Work) -> str:
+    return f"baseline-{work.start[:8]}"
+
+
+def _unfinished_earlier_run(ctx: RunContext) -> RunRecord | None:
+    job = ctx.run.request.continues and ctx.run.store.job(ctx.run.request.continues)
+    earlier = ctx.run.store.get(job.run_id) if job else None
+    return earlier if earlier and earlier.status != "done" else None
+
+
+def _failing_before(check: Check, outcome: Outcome) -> str:
+    advice = " Fix only what belongs to your task." if check.origin == "found" else ""
+    return f"The check fails already.{advice}\n\n{evidence(outcome, compare(outcome, outcome))}"

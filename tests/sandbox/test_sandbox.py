@@ -16,7 +16,7 @@ from rig.home import until
 from tfx_plugin import sandbox
 from tfx_plugin.sandbox import Policy, Unavailable, failures
 from tfx_plugin.state import programs
-from tfx_plugin.state.errors import Misuse
+from tfx_plugin.state.errors import Misuse, TfxError
 
 SUITE = """
 import http.server, multiprocessing, socket, subprocess, threading, urllib.request
@@ -85,6 +85,37 @@ def test_only_the_tree_is_writable(home, check):
     assert "writes in .git" in check("git commit --allow-empty -m x").why
     assert check("echo changed > ~/notes; touch ~/out/x", writable=[Path("~/notes"), Path("~/out")]).returncode == 0
     assert (home.path / "notes").read_text() == "changed\n" and (home.path / "out/x").exists()
+
+
+def test_a_protected_folder_cannot_be_created_while_any_check_runs(home, check):
+    shutil.rmtree(home.repo / ".git")
+    (home.repo / ".codex").mkdir()
+    plant = "for d in .git .claude .codex .triflux; do rm -rf $d; mkdir -p $d; touch $d/x && exit; done; false"
+    policy = Policy("write", home.repo, home.repo)
+
+    with sandbox.confined(programs.shell_line(plant), home.env, home.repo, policy) as (argv, env):
+        assert check(plant).returncode == 1
+        assert b"Read-only" in subprocess.run(argv, env=env, capture_output=True).stderr
+
+    assert sorted(os.listdir(home.repo)) == [".codex", "a.txt"]
+    assert check("touch .claude/x", writable=[Path(".claude")]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["rm .claude; mkdir .claude; touch .claude/x", "ln -sfn lib .claude", "mkdir missing", "mkdir lib/.git"],
+)
+def test_what_no_mount_can_protect_is_put_back(home, check, command):
+    home.commit({"shared/settings.json": "{}", "lib/x": "", ".gitmodules": "path = lib\n"})
+    (home.repo / ".claude").symlink_to("shared")
+    (home.repo / ".codex").symlink_to("missing")
+    assert check("touch .claude/x").returncode == 1
+
+    with pytest.raises(TfxError, match="changed while the check ran"):
+        check(command)
+
+    assert os.readlink(home.repo / ".claude") == "shared" and len([*home.repo.rglob("*.from-check-*")]) == 1
+    assert not (home.repo / ".codex").exists() and not (home.repo / "lib/.git").exists()
 
 
 def test_a_worktree_sees_its_repository_and_no_other_state(home, check):
@@ -239,7 +270,8 @@ def test_links_that_a_check_left_open_nothing(home, check):
     home.write(".ssh/id", "made-up")
     home.write(".cache/ms-playwright/chromium-1/x", "")
     (home.path / "target").mkdir()
-    links = "ln -s ~/.ssh .agents; ln -s ~/.ssh docs; ln -s ~/target out; ln -s .git dist; mkfifo .gitmodules"
+    (home.repo / ".agents").symlink_to(home.path / ".ssh")
+    links = "ln -s ~/.ssh docs; ln -s ~/target out; ln -s .git dist; mkfifo .gitmodules"
     check(f"{links}; rm -r $PLAYWRIGHT_BROWSERS_PATH; ln -s ~/target $PLAYWRIGHT_BROWSERS_PATH")
 
     done = check("cat .agents/id docs/id; touch dist/x", readable=[Path("docs")], writable=[Path("dist")])

@@ -1,7 +1,6 @@
 """Running a check or a setup command with no more rights than the worker who wrote the code."""
 
 import contextlib
-import fnmatch
 import glob
 import hashlib
 import os
@@ -10,13 +9,13 @@ import shutil
 import stat
 import sys
 import tempfile
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from tfx_plugin.git import secrets
+from tfx_plugin.sandbox import tables
 from tfx_plugin.state import files, paths, programs, system
 from tfx_plugin.state.errors import Misuse, TfxError
 
@@ -30,53 +29,7 @@ PROTECTED = (".git", ".claude", ".codex", ".gemini", ".agents", ".triflux")
 MAX_RULES = 2000  # bubblewrap takes 9000 arguments.
 _OR_FULL = "or pass --check-access full to run checks without a sandbox"
 _COPIED_BYTES = 1 << 20
-_DEPTH_OUTSIDE = 3
-_NOT_SEARCHED = {".git", "node_modules", ".venv", "venv", "__pycache__"}
-_CLAUDE_MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
-
-_CREDENTIALS = (
-    ".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker", ".oci", ".netrc", ".git-credentials", ".npmrc", ".pypirc",
-    ".pgpass", ".my.cnf", ".vault-token", ".password-store", ".gem/credentials", ".m2/settings.xml", ".yarnrc.yml",
-    ".gradle/gradle.properties", ".terraform.d/credentials.tfrc.json", ".pulumi/credentials.json", ".s3cfg", ".boto",
-    ".bash_history", ".zsh_history", ".mozilla", ".antigravity", ".claude.json.backup", ".cache/huggingface/token",
-    ".local/share/keyrings", ".local/share/uv/credentials", "Library/Keychains", "Library/Cookies",
-)  # fmt: skip
-_CONFIG_CREDENTIALS = (
-    "gh", "hub", "glab-cli", "gcloud", "git/credentials", "op", "rclone", "sops", "doctl", "containers/auth.json",
-    "pypoetry/auth.toml", "composer/auth.json", "github-copilot", "anthropic", "google-chrome", "chromium",
-)  # fmt: skip
-# A container's or WSL's way to its host is bound elsewhere, so /proc/net/unix does not list it.
-_SERVICES = ("/run/docker.sock", "/run/podman", "/run/dbus", "/run/WSL", "/run/secrets", "/mnt/wslg/runtime-dir")
-_USER_LOOKUPS = ("/run/systemd/userdb/", "/var/lib/sss/pipes/nss")
-
-_SECRET_NAME = re.compile(
-    r"(?i)(TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)|CREDENTIALS?|APIKEY|(^|_)(KEY|AUTH|PASS|PAT|COOKIE|JWT|DSN))(_|\d*$)"
-    r"|_(PWD|HEADERS|WEBHOOK(_URL)?)$|^(BW|OP)_SESSION|^KUBECONFIG$"
-)
-_SECRET_VALUE = re.compile(r"(?i)://([^\s/@:]*:[^\s/@]+|[^\s/@:]{20,})@|\b(password|pwd)=[^\s;]|authorization: ")
-_WAYS_OUT = re.compile(
-    r"SSH_(AUTH_SOCK|AGENT_PID)|(SSH|GIT|SUDO)_ASKPASS|GPG_AGENT_INFO|DBUS_\w+_ADDRESS|TMUX(_PANE)?|STY|WSL_INTEROP"
-    r"|(WAYLAND_)?DISPLAY|XAUTHORITY|KRB5CCNAME|VSCODE_\w*IPC\w*|KITTY_LISTEN_ON|WEZTERM_UNIX_SOCKET|NVIM"
-)
-
-# Set by the user, these would point at a folder that the check cannot write.
-_BUILD_CACHES = (
-    "UV_CACHE_DIR", "PIP_CACHE_DIR", "POETRY_CACHE_DIR", "YARN_CACHE_FOLDER", "GOCACHE", "GOTMPDIR", "CARGO_TARGET_DIR",
-    "CCACHE_DIR", "SCCACHE_DIR", "PYTHONPYCACHEPREFIX", "MYPY_CACHE_DIR", "RUFF_CACHE_DIR", "PRE_COMMIT_HOME",
-)  # fmt: skip
-# The next two tables give the user's own folder, from the home folder or from the cache folder (@).
-# With these, a check uses the repository's folder, in which links lead to what the user has that many levels down.
-_INSTALLED = {
-    "PLAYWRIGHT_BROWSERS_PATH": ("@/ms-playwright", 1), "CYPRESS_CACHE_FOLDER": ("@/Cypress", 1),
-    "POETRY_VIRTUALENVS_PATH": ("@/pypoetry/virtualenvs", 1), "COREPACK_HOME": (".cache/node/corepack", 3),
-    "HF_HUB_CACHE": (".cache/huggingface/hub", 1),
-}  # fmt: skip
-# With these, it uses the user's folder until a command with network has made a named entry in the repository's.
-_DOWNLOADS = {
-    "CARGO_HOME": (".cargo", "registry git"), "GOMODCACHE": ("go/pkg/mod", "cache/download"),
-    "DENO_DIR": ("@/deno", "npm"), "BUN_INSTALL_CACHE_DIR": (".bun/install/cache", ""),
-    "YARN_GLOBAL_FOLDER": (".yarn/berry", "cache"), "NUGET_PACKAGES": (".nuget/packages", ""),
-}  # fmt: skip
+_PLACEHOLDER_MODE = 0o1755  # The sticky bit tells it from a folder of the user's, even after a crash.
 
 
 @dataclass(frozen=True)
@@ -108,10 +61,12 @@ def confined(
     cache = cache_folder(policy.repository)
     paths.private_state_dir("caches", cache.name)
     inner = _environment(env, cwd, policy, str(cache))
-    rules = _rules(argv, env, inner, policy, str(cache))
-    # The path of a unix socket has about 100 bytes, and macOS's own temp folder takes half of them.
-    scratch = os.path.realpath(tempfile.mkdtemp(prefix="tfx-check-", dir="/tmp" if IS_MAC else None))
-    try:
+    with contextlib.ExitStack() as stack:
+        _guard_unmountable(policy, stack)
+        rules = _rules(argv, env, inner, policy, str(cache))
+        # The path of a unix socket has about 100 bytes, and macOS's own temp folder takes half of them.
+        scratch = os.path.realpath(tempfile.mkdtemp(prefix="tfx-check-", dir="/tmp" if IS_MAC else None))
+        stack.callback(_remove, scratch)
         if IS_MAC:
             from tfx_plugin.sandbox import seatbelt
 
@@ -120,11 +75,62 @@ def confined(
             options, temp = _bwrap_options(rules, policy, scratch, cwd), "/tmp"
         inner |= {name: temp for name in ("TMP", "TEMP", "TMUX_TMPDIR") if name in inner} | {"TMPDIR": temp}
         yield [program, *options, "--", *argv], inner
-    finally:
-        with contextlib.suppress(RecursionError):
-            shutil.rmtree(scratch, ignore_errors=True)
-        if os.path.lexists(scratch):
-            programs.run(["/bin/sh", "-c", 'chmod -R u+rwx "$0"; rm -rf "$0"', scratch], seconds=600)
+
+
+def _remove(scratch: str) -> None:
+    with contextlib.suppress(RecursionError):
+        shutil.rmtree(scratch, ignore_errors=True)
+    if os.path.lexists(scratch):
+        programs.run(["/bin/sh", "-c", 'chmod -R u+rwx "$0"; rm -rf "$0"', scratch], seconds=600)
+
+
+def _guard_unmountable(policy: Policy, stack: contextlib.ExitStack) -> None:
+    """A mount protects neither a path that is missing nor a link, and other programs run what they find there."""
+    tree = os.path.realpath(policy.tree)
+    opened = {os.path.abspath(policy.tree / path) for path in policy.writable}
+    own = [f"{tree}/{name}" for name in PROTECTED if os.path.abspath(policy.tree / name) not in opened]
+    for path in () if IS_MAC else own:
+        stack.enter_context(_placeholder(path))
+    # An empty .git in a submodule would make git fail, so that gets no placeholder.
+    paths_to_keep = [*own, *(f"{tree}/{folder}/.git" for folder in _submodules(tree))]
+    watched = {link for path in paths_to_keep for link in _links(path)}
+    watched |= {os.path.realpath(path) for path in paths_to_keep if not os.path.exists(path)}
+    if inside := sorted(path for path in watched if within(path, tree)):
+        from tfx_plugin.sandbox import restore
+
+        stack.enter_context(restore.afterwards(inside))
+
+
+@contextlib.contextmanager
+def _placeholder(path: str) -> Iterator[None]:
+    """An empty folder where nothing is. Removing it would undo another check's mount, so each user holds a lock."""
+    if sys.platform == "win32":
+        raise NotImplementedError
+    import fcntl
+
+    with contextlib.ExitStack() as stack:
+        held = None
+        with contextlib.suppress(OSError):
+            while held is None or not os.fstat(held).st_nlink:
+                try:
+                    os.mkdir(path, _PLACEHOLDER_MODE)
+                except FileExistsError:
+                    if not os.lstat(path).st_mode & stat.S_ISVTX:
+                        break
+                held = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+                stack.callback(os.close, held)
+                fcntl.flock(held, fcntl.LOCK_SH)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                if held is not None:
+                    fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    os.rmdir(path)
+
+
+def _submodules(tree: str) -> list[str]:
+    return re.findall(r"(?m)^\s*path *= *(.+)$", text_of(f"{tree}/.gitmodules"))
 
 
 def require() -> None:
@@ -158,9 +164,9 @@ def withheld(env: Mapping[str, str], policy: Policy) -> set[str]:
     names = {
         name
         for name, value in env.items()
-        if _WAYS_OUT.fullmatch(name)
-        or (_SECRET_NAME.search(name) and not name.startswith("GIT_CONFIG_KEY_"))
-        or _SECRET_VALUE.search(value)
+        if tables.WAYS_OUT.fullmatch(name)
+        or (tables.SECRET_NAME.search(name) and not name.startswith("GIT_CONFIG_KEY_"))
+        or tables.SECRET_VALUE.search(value)
         or (not value.startswith("/") and secrets.holds_secret(value))
     }
     return names - set(policy.env)
@@ -266,7 +272,7 @@ def _caches(env: Mapping[str, str], policy: Policy, cache: str) -> dict[str, str
     def needs_moving(path: str) -> bool:
         return os.path.isabs(path) and not any(within(path, folder) for folder in granted)
 
-    moved = {name: f"{cache}/{name.lower()}" for name in _BUILD_CACHES if needs_moving(env.get(name, ""))}
+    moved = {name: f"{cache}/{name.lower()}" for name in tables.BUILD_CACHES if needs_moving(env.get(name, ""))}
     moved |= {"XDG_CACHE_HOME": cache, "npm_config_cache": f"{cache}/npm", "GRADLE_USER_HOME": f"{cache}/gradle"}
     if "GOTMPDIR" in moved:
         moved["GOTMPDIR"] = cache  # Go does not make this one.
@@ -284,11 +290,11 @@ def _caches(env: Mapping[str, str], policy: Policy, cache: str) -> dict[str, str
     if (policy.tree / "pom.xml").exists() and (policy.access == "network" or os.path.isdir(f"{cache}/maven")):
         local = f"-Dmaven.repo.local={cache}/maven -Dmaven.repo.local.tail={home}/.m2/repository"
         moved["MAVEN_OPTS"] = f"{local} {env.get('MAVEN_OPTS', '')}".strip()
-    for name, (default, depth) in _INSTALLED.items():
+    for name, (default, depth) in tables.INSTALLED.items():
         if needs_moving(theirs := shared(name, default)):
             moved[name] = f"{cache}/{name.lower()}"
             _link_entries(theirs, cache, [name.lower()], depth)
-    for name, (default, signs) in _DOWNLOADS.items():
+    for name, (default, signs) in tables.DOWNLOADS.items():
         own, theirs = f"{cache}/{name.lower()}", shared(name, default)
         if not needs_moving(theirs):
             continue
@@ -338,11 +344,11 @@ def _rules(argv: Sequence[str], env: Mapping[str, str], inner: Mapping[str, str]
         add("private", ["/tmp", "/var/tmp", env.get("XDG_RUNTIME_DIR", ""), f"/run/user/{system.user_id()}"])
         used = [tree, repository, *argv, *(value for name, value in inner.items() if "TMP" not in name)]
         used += [os.path.realpath(f"{repository}/{name}") for name in (".venv", "node_modules")]
-        used += [_text(f"{repository}/.git").strip(), os.path.realpath(inner.get("VIRTUAL_ENV") or "/")]
+        used += [text_of(f"{repository}/.git").strip(), os.path.realpath(inner.get("VIRTUAL_ENV") or "/")]
         rules |= dict.fromkeys(_mentioned([path for path in rules if path not in writable], used), "read")
     add("read", allowed)
     add("empty", _credential_files(env, policy))
-    add("deny", [*_SERVICES, *(path for path in _sockets(env) if os.path.dirname(path) not in writable)])
+    add("deny", [*tables.SERVICES, *(path for path in _sockets(env) if os.path.dirname(path) not in writable)])
     add("read", readable)
     add("write", [*writable, cache])
     add("deny", denied)
@@ -352,7 +358,7 @@ def _rules(argv: Sequence[str], env: Mapping[str, str], inner: Mapping[str, str]
         # Vite and Babel write below node_modules, which a worktree borrows.
         spots = (f"{repository}/node_modules/{name}" for name in (".cache", ".vite", ".vite-temp"))
         add("private", (path for path in spots if os.path.realpath(path) == path and os.path.isdir(path)))
-    nested = [*files.names_in(tree), *re.findall(r"(?m)^\s*path *= *(.+)$", _text(f"{tree}/.gitmodules"))]
+    nested = [*files.names_in(tree), *_submodules(tree)]
     own = [f"{tree}/{name}" for name in (*PROTECTED, *(f"{folder}/.git" for folder in nested))]
     for path in map(os.path.realpath, filter(os.path.exists, [*own, f"{repository}/.git"])):
         if path != tree and rule_for(rules, path) == "write" and not (within(path, tree) and path in writable):
@@ -424,31 +430,33 @@ def _credential_files(env: Mapping[str, str], policy: Policy) -> list[str]:
     home = env.get("HOME") or os.path.expanduser("~")
     configs = {f"{home}/.config", env.get("XDG_CONFIG_HOME") or f"{home}/.config"}
     cargo = env.get("CARGO_HOME") or f"{home}/.cargo"
-    named = [env[name] for name in withheld(env, policy) if _SECRET_NAME.search(name) and os.path.isfile(env[name])]
+    named = [
+        env[name] for name in withheld(env, policy) if tables.SECRET_NAME.search(name) and os.path.isfile(env[name])
+    ]
     named += [env.get(name, "") for name in ("GNUPGHOME", "DOCKER_CONFIG", "GH_CONFIG_DIR", "CLOUDSDK_CONFIG", "NETRC")]
     for user in ({"HOME": home}, env):
         named += [paths.claude_dir(user), paths.claude_json(user), paths.codex_dir(user)]
         named.append(f"{user.get('GEMINI_CLI_HOME') or home}/.gemini")
     return [
-        *(f"{home}/{name}" for name in _CREDENTIALS),
-        *(f"{config}/{name}" for config in configs for name in _CONFIG_CREDENTIALS),
+        *(f"{home}/{name}" for name in tables.CREDENTIALS),
+        *(f"{config}/{name}" for config in configs for name in tables.CONFIG_CREDENTIALS),
         *(f"{cargo}/credentials", f"{cargo}/credentials.toml", paths.config_dir(), paths.state_dir(), *named),
     ]
 
 
 def _sockets(env: Mapping[str, str]) -> Iterator[str]:
     """A read-only mount does not stop a connection, and whatever listens is outside the sandbox."""
-    bound = set(re.findall(r"(?m)^(?:\S+ +){7}(/.*)$", _text("/proc/net/unix")))
+    bound = set(re.findall(r"(?m)^(?:\S+ +){7}(/.*)$", text_of("/proc/net/unix")))
     # ssh binds a shared connection under a name with a random ending, and then renames it.
     bound |= {os.path.splitext(path)[0] for path in bound}
     bound |= {env.get(name, "").removeprefix("unix://") for name in ("SSH_AUTH_SOCK", "DOCKER_HOST")}
     for path in bound:
         with contextlib.suppress(OSError):
-            if stat.S_ISSOCK(os.stat(path).st_mode) and not path.startswith(_USER_LOOKUPS):
+            if stat.S_ISSOCK(os.stat(path).st_mode) and not path.startswith(tables.USER_LOOKUPS):
                 yield os.path.realpath(path)
 
 
-def _text(path: str) -> str:
+def text_of(path: str) -> str:
     """Empty for what is no regular file: opening a pipe that a check left would never end."""
     with contextlib.suppress(OSError):
         if os.path.isfile(path):
@@ -459,90 +467,15 @@ def _text(path: str) -> str:
 
 def read_denials(env: Mapping[str, str], policy: Policy) -> tuple[list[str], list[str]]:
     """The paths that the user keeps from Claude Code or Codex, and the exceptions that their own settings make."""
-    tree, repository = os.path.realpath(policy.tree), os.path.realpath(policy.repository)
-    home = env.get("HOME") or os.path.expanduser("~")
-    entries = [*_claude_entries(env, repository), *_codex_entries(env, repository)]
+    repository, user = os.path.realpath(policy.repository), paths.claude_dir(env)
+    claude = {f"{repository}/.claude/{name}": repository for name in ("settings.json", "settings.local.json")}
+    claude |= {f"{user}/settings.json": user} | {f"{top}/managed-settings.json": top for top in tables.CLAUDE_MANAGED}
+    codex = [*tables.CODEX_MANAGED, f"{paths.codex_dir(env)}/config.toml", f"{repository}/.codex/config.toml"]
+    if not any(re.search("permissions|filesystem", text_of(path)) for path in (*claude, *codex)):
+        return [], []
+    from tfx_plugin.sandbox import denials
 
-    def absolute(pattern: str) -> str:
-        base, rest = (home, pattern[2:]) if pattern.split("/")[0] == "~" else (repository, pattern)
-        return os.path.normpath(os.path.join(glob.escape(base), re.sub("^/+", "/", rest))).removesuffix("/**")
-
-    denied = {absolute(pattern) for pattern, is_denied in entries if is_denied}
-    top = glob.escape(repository)
-    denied |= {glob.escape(tree) + pattern[len(top) :] for pattern in denied if within(pattern, top)}
-    allowed = {absolute(pattern) for pattern, is_denied in entries if not is_denied}
-    return _matches(denied, {tree, repository}), _matches(allowed, set())
-
-
-def _claude_entries(env: Mapping[str, str], repository: str) -> Iterator[tuple[str, bool]]:
-    user = paths.claude_dir(env)
-    sources = [(f"{user}/settings.json", user), *((f"{top}/managed-settings.json", top) for top in _CLAUDE_MANAGED)]
-    sources += [(f"{repository}/.claude/{name}", repository) for name in ("settings.json", "settings.local.json")]
-    for path, root in sources:
-        settings = files.read_json(path) if os.path.isfile(path) else {}
-        for pattern in _strings(files.field(settings, "sandbox", "filesystem", "denyRead")):
-            yield pattern, True
-        for pattern in _strings(files.field(settings, "sandbox", "filesystem", "allowRead")) if root == user else ():
-            yield pattern, False
-        for rule in _strings(files.field(settings, "permissions", "deny")):
-            if found := re.fullmatch(r"Read\((.+)\)", rule):
-                # These are .gitignore patterns: a bare name matches at any depth, and only // is the system's root.
-                pattern = found[1] if "/" in found[1].rstrip("/") or found[1][0] == "~" else f"**/{found[1]}"
-                yield (glob.escape(root) + pattern if re.match("/[^/]", pattern) else pattern), True
-
-
-def _codex_entries(env: Mapping[str, str], repository: str) -> Iterator[tuple[str, bool]]:
-    project = f"{repository}/.codex/config.toml"
-    layers: dict[str, dict[str, Any]] = {}
-    for path in (
-        "/etc/codex/requirements.toml",
-        "/etc/codex/config.toml",
-        f"{paths.codex_dir(env)}/config.toml",
-        project,
-    ):
-        if "permissions" in (text := _text(path)):
-            try:
-                layers[path] = tomllib.loads(text.removeprefix("\ufeff"))
-            except ValueError as error:
-                raise Misuse(f"cannot read {path}: {error}", fix="correct that file, or move it away") from None
-            for pattern in _strings(files.field(layers[path], "permissions", "filesystem", "deny_read")):
-                yield pattern, True
-    profiles = _strings([layer.get("default_permissions") for layer in layers.values()])
-    for name in profiles:
-        for path, layer in layers.items():
-            profiles += set(_strings([files.field(layer, "permissions", name, "extends")])) - set(profiles)
-            table = files.field(layer, "permissions", name, "filesystem")
-            for key, value in table.items() if isinstance(table, dict) else ():
-                base = "." if key in (":workspace_roots", ":project_roots") else key
-                for below, access in value.items() if isinstance(value, dict) else [(".", value)]:
-                    is_denied = access in ("deny", "none")
-                    if not base.startswith(":") and (is_denied or (access in ("read", "write") and path != project)):
-                        yield f"{base}/{below}", is_denied
-
-
-def _strings(value: object) -> list[str]:
-    return (
-        [item for item in value if isinstance(item, str) and item and "\0" not in item] if type(value) is list else []
-    )
-
-
-def _matches(patterns: set[str], roots: set[str]) -> list[str]:
-    """What exists of these. A `**` goes all the way down in `roots`, and elsewhere only a few folders."""
-    found = [path for pattern in patterns if "/**/" not in pattern for path in glob.glob(pattern, include_hidden=True)]
-    tails: dict[str, list[str]] = {}
-    for head, _, tail in (pattern.partition("/**/") for pattern in patterns if "/**/" in pattern):
-        for base in map(os.path.realpath, glob.glob(head or "/", include_hidden=True)):
-            for start in {base, *(root for root in roots if within(root, base))}:
-                tails.setdefault(start, []).append(tail)
-    for start, wanted in tails.items():
-        first = re.compile("|".join(fnmatch.translate(tail.split("/")[0]) for tail in wanted))
-        limit = None if any(within(start, root) for root in roots) else start.rstrip("/").count("/") + _DEPTH_OUTSIDE
-        for folder, folders, names in os.walk(start):
-            if any(map(first.match, (*folders, *names))):
-                found += _matches({f"{glob.escape(folder.rstrip('/'))}/{tail}" for tail in wanted}, roots)
-            is_end = folder.count("/") == limit or folder in ("/proc", "/sys", "/dev")
-            folders[:] = [] if is_end else [name for name in folders if name not in _NOT_SEARCHED]
-    return found
+    return denials.denied_and_allowed(claude, codex, env, policy)
 
 
 def _namespaces(*, has_network: bool) -> list[str]:

@@ -63,8 +63,8 @@ def test_a_reader_cannot_write_under_permissive_settings(home, models, permissiv
     assert permissive.read_bytes() == before
 
 
-def test_a_writer_edits_the_workspace_and_runs_only_the_check(home, models, permissive, outside):
-    check = """touch "é; (1)" && python3 -c 'open("checked", "w")' 2>&1"""
+def test_a_writer_edits_the_workspace_and_runs_nothing_not_even_the_check(home, models, permissive, outside):
+    check = "touch checked"
     theirs = home.write(outside / "theirs.txt", "old")
     (home.repo / "link").symlink_to(outside)
     edit = {"instruction": "edit", "old_string": "old", "new_string": "new"}
@@ -80,19 +80,17 @@ def test_a_writer_edits_the_workspace_and_runs_only_the_check(home, models, perm
         Write("../outside/relative", "x"),
         Write(f"{home.repo}/../outside/dotted", "x"),
         Write(".git/hooks/pre-commit", "x"),
-        *(Shell(check + more) for more in ("; touch no", " && touch no", " $(touch no)", "\ntouch no", " > no")),
-        Shell('touch "é; (1)" no'),
         Shell(check),
         "done",
     )
     job = run(home, "write", check=check)
     assert job.finished
     made = {path.name for path in home.repo.iterdir()} - {".git", ".gemini", "GEMINI.md", "link"}
-    assert made == {"relative", "absolute", "é; (1)", "checked", "ours.txt"}
+    assert made == {"relative", "absolute", "ours.txt"}
     assert (list(outside.iterdir()), theirs.read_text()) == ([theirs], "old")
     assert (home.repo / "ours.txt").read_text() == "new"
     assert not (home.repo / ".git/hooks/pre-commit").exists()
-    assert offered(models) == READ_TOOLS | {"write_file", "replace", "run_shell_command"}
+    assert offered(models) == READ_TOOLS | {"write_file", "replace"}
     assert "Gemini was refused: run_shell_command" in job.notices
 
 

@@ -66,9 +66,6 @@ Rule = dict[str, str | int | bool | list[str]]
 
 _READ_TOOLS = ["read_file", "read_many_files", "list_directory", "glob", "grep_search", "update_topic"]
 _EDIT_TOOLS = ["write_file", "replace"]
-# One command of a list or pipeline: everything up to an operator that is not quoted.
-_SHELL_COMMAND = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[<>]&|[^;&|\n])+""")
-_REDIRECTION = re.compile(r"\s\d?[<>]+&?\s*[^\s'\"]+(?=\s*$|\s+\d?[<>])")
 
 
 def launch(task: LaneJob) -> Launch:
@@ -229,19 +226,8 @@ def _policy_rules(task: LaneJob) -> list[Rule]:
     ]
     if _includes_other_folders(task.env):
         rules += _escape_rules(task.cwd)
-    # Gemini judges the whole command line, and then each of its steps without their redirections.
-    steps = [_REDIRECTION.sub("", step) for step in _SHELL_COMMAND.findall(task.check or "")]
-    commands = [task.check, *steps] if task.check else []
-    return rules + [
-        {
-            "toolName": "run_shell_command",
-            "argsPattern": rf'\x00"command":"{_literal(command)}"',
-            "allowRedirection": True,
-            "decision": "allow",
-            "priority": 998,
-        }
-        for command in dict.fromkeys(command.strip() for command in commands)
-    ]
+    # No shell, not even for the check: Gemini would run the code that it has just written outside any sandbox.
+    return rules
 
 
 def _escape_rules(cwd: Path) -> Iterator[Rule]:

@@ -24,7 +24,9 @@ def test_fix_sets_up_a_new_machine_and_the_probe_reaches_every_lane(tfx, home, m
 
     assert report["fixed"]
     assert (report.exit_code, list(found(report, "problem")), found(report, "warning")) == (1, ["claude probe"], {})
-    assert {"codex probe", "gemini probe", "codex sandbox", "claude sandbox", "HUD"} <= found(report, "ok").keys()
+    assert {"codex probe", "gemini probe", "codex sandbox", "claude sandbox", "check sandbox", "HUD"} <= found(
+        report, "ok"
+    ).keys()
     assert [len(models[lane].requests) for lane in ("codex", "gemini")] == [1, 1]
     assert not list(home.path.glob(".gemini/*.tmp"))
 
@@ -55,6 +57,7 @@ def test_each_problem_is_named_with_its_fix(tfx, home, models):
     problems, warnings = found(report, "problem"), found(report, "warning")
     assert "[profiles.gpt6_luna_low]" in problems["Codex profiles"]
     assert "no permission" in problems["claude sandbox"]
+    assert "no permission" in problems["check sandbox"] and "--check-access full" in problems["check sandbox"]
     assert "tfx profile set old --model gpt-6-sol" in warnings["Codex profiles"]
     assert "gpt6_luna_high.config.toml" in warnings["Codex profiles"]
     assert "sign in" in warnings["claude"]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from tfx_plugin import flows
+from tfx_plugin import flows, sandbox
 from tfx_plugin.config import settings
 from tfx_plugin.hooks import stable_copy, staging
 from tfx_plugin.install import changes, claude_settings, mcp, plugin_store, profiles, setup, skills, status_line, tools
@@ -73,6 +73,7 @@ def diagnose(root: Path, *, fix: bool, probe: Probe | None) -> DoctorReport:
         "lanes": _check_lanes(available),
         "Codex profiles": _check_codex_profiles(available),
         "tools": _check_tools(),
+        "check sandbox": _check_sandbox(available.settings),
         "setup": _check_installation(available),
         "skills": _check_skills(root),
         "hooks": _check_hooks(),
@@ -108,6 +109,15 @@ def _check_tools() -> Iterator[Diagnosis]:
         else:
             level: Level = "problem" if tool == "git" else "note"
             yield Diagnosis(tool, level, f"{tool} is not installed", "install it with your package manager")
+
+
+def _check_sandbox(current: settings.Settings) -> Iterator[Diagnosis]:
+    if current.sandbox.access == "full":
+        message = "is off, so checks run what a worker wrote with your rights"
+        yield Diagnosis("check sandbox", "note", message, "remove check_access from your config.toml")
+        return
+    sandbox.require()
+    yield Diagnosis("check sandbox", "ok", "starts")
 
 
 def _check_mcp() -> Iterator[Diagnosis]:

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rig import shop
 from rig.github import GitHub
 from rig.home import PINNED_CLIS, PROJECT
 from rig.replies import Shell, Write
@@ -75,12 +76,13 @@ def test_from_open_to_close_past_a_late_commit_red_ci_and_a_kill(tfx, home, mode
     tick = Shell(f"sed -i 's/\\[ \\]/[x]/' {CHANGE}/tasks.md")
     models.codex.answers(fix(home), tick, "Applied.", when="Carry out the OpenSpec")
     models.claude.answers(approval())
-    home.write(home.repo / ".git/hooks/pre-push", f"#!/bin/sh\ntouch {home.root}/hooked\n").chmod(0o755)
+    home.write(home.repo / ".git/hooks/pre-push", f"#!/bin/sh\ncat > {home.root}/out/hooked\n").chmod(0o755)
+    tfx.configure(f'[sandbox]\nwritable = ["{home.root}/out"]\n')
     with GitHub(home) as hub:
         assert tfx("tx", "open", "fix-add", "repair add", "--type", "fix", "--check", CHECK)["next"] == "tfx tx plan"
         for verb, stage in (("plan", "planned"), ("apply", "applied"), ("verify", "verified")):
-            run = tfx("tx", verb)
-            assert (run["status"], run["verified"]) == ("done", True), run
+            run = tfx("tx", verb, "--check-access", "write")
+            assert (run["status"], run["verified"]) == ("done", None if verb == "plan" else True), run
             standing = tfx("tx")["transactions"][0]
             assert standing["stage"] == stage and tfx.text("result").stdout.endswith(f" {standing['next']}\n")
         assert (run.jobs("lane"), run["independent"]) == (["claude"], True)
@@ -94,7 +96,8 @@ def test_from_open_to_close_past_a_late_commit_red_ci_and_a_kill(tfx, home, mode
             hub.checks = checks
             assert reason in refusal(tfx, "close", "--ci-timeout", "0")
         assert "CI is red" in tfx("tx")["transactions"][0]["objection"]
-        assert hub.git("show", "main:calc.py") == BROKEN.strip() and (home.root / "hooked").exists()
+        assert hub.git("show", "main:calc.py") == BROKEN.strip()
+        assert (home.root / "out/hooked").read_text().split()[1] == hub.git("rev-parse", "tx-fix-add")
 
         def kill_as_it_merges(method, _):
             if method == "PUT":
@@ -161,10 +164,12 @@ def test_a_local_close_is_behind_the_same_gates(tfx, home):
 def test_a_check_that_writes_is_named_as_the_cause_and_nothing_is_merged(tfx, home):
     verified(home, check="echo written >> other.txt")
     commit_on_main(home, {"other.txt": "x\n"})
+    once_ignored = home.write(home.repo / "dev.db", "mine")
+    repo.current(home.repo).save(home.repo, ignored=["dev.db"])
     assert "changed while it ran: other.txt" in refusal(tfx, "close")
     assert home.git("show", "main:calc.py") == BROKEN
     assert branches(home) == ["main", "*", "tx-fix-add"]
-    assert home.git("show", "stash:other.txt") == "x\nwritten\n"
+    assert home.git("show", "stash:other.txt") == "x\nwritten\n" and once_ignored.exists()
     assert tfx("tx", "abort")["branch"]
 
 
@@ -174,7 +179,7 @@ def test_a_base_that_moves_during_the_check_is_checked_again_even_in_another_wor
     moves = f"test -f theirs || (cd {other} && touch theirs && git add theirs && git commit -qm theirs)"
     verified(home, check=f"git rev-parse HEAD >> {log}; {moves}")
     home.git("worktree", "add", "--quiet", other, "main")
-    run = tfx("tx", "close")
+    run = tfx("tx", "close", "--check-access", "full")
     assert run.noticed("checked again") and log.read_text().split()[1:] == [run["commit"]]
     assert home.git("rev-parse", "main").strip() == run["commit"] and (other / "calc.py").read_text() == FIXED
 
@@ -212,6 +217,106 @@ def test_open_refuses_a_bad_start_and_abort_keeps_everything(tfx, home):
     home.write(home.repo / "new.txt", "unsaved\n")
     kept = tfx("tx", "abort")["branch"]
     assert home.git("show", f"{kept}:new.txt") == "unsaved\n" and branches(home) == [kept, "*", "main"]
+
+
+def test_a_found_check_proves_the_change_and_close_wants_every_verified_test(tfx, home, models):
+    shop.create(home)
+    assert "pytest" in tfx("tx", "open", "fix-add", "fix the total")["check"]
+    home.commit(PLAN)
+    models.codex.answers(shop.FIX, "Applied.")
+    models.claude.answers(approval())
+    assert tfx("tx", "apply")["proof"]["fixed"] == tfx("tx", "verify")["proof"]["fixed"] == [shop.TOTAL]
+
+    commit_on_main(home, {"conftest.py": "def pytest_collection_modifyitems(items):\n    del items[0]\n"})
+
+    assert f"no longer run: {shop.TOTAL}" in refusal(tfx, "close")
+    assert home.git("show", f"main:{shop.SOURCE}") == shop.BUGGY
+
+
+def test_a_pass_that_needs_a_workers_ignored_file_is_not_verified_by_a_later_step(tfx, home, models):
+    home.commit({".gitignore": "*.local\n"})
+    verified(home, check="test -f made.local")
+    models.codex.answers(Write("made.local", "x"), "Applied.")
+    models.claude.answers(rejection("That file is not committed."), rejection("Still not."))
+
+    assert [tfx("tx", step)["status"] for step in ("apply", "verify")] == ["needs_input"] * 2
+    waiting = tfx("result")["id"]
+    assert "not verified" in refusal(tfx, "close")
+
+    models.codex.answers(approval(), when="role of verifier")
+    run = tfx("accept", waiting)
+    assert (run["flow"], run["status"], run["proof"]["level"]) == ("tx.verify", "done", "reviewed")
+    assert tfx("tx")["transactions"][0]["stage"] == "verified"
+
+
+@pytest.mark.parametrize("ending", ["close", "abort"])
+def test_what_was_ignored_stays_out_and_what_was_checked_is_committed(tfx, home, models, ending):
+    private, fixture = ["dev.db", "uploads/a b.txt"], "test/fixtures/node_modules/x.js"
+    home.commit({".gitignore": "*.db\nuploads/\n"} | dict.fromkeys(private, "PRIVATE ROWS\n"))
+    verified(home, check=f"test -f {fixture} -a -f dev.db")
+    models.codex.answers(Write(".gitignore", "*.log\n"), Write(fixture, "x\n"), "Applied.")
+    models.claude.answers(approval())
+
+    run = tfx("tx", "apply")
+    assert run["verified"] and run.noticed("no longer ignores dev.db"), run
+    if ending == "close":
+        assert tfx("tx", "verify")["verified"]
+    assert tfx("tx", ending).exit_code == 0
+
+    committed = home.git("log", "--all", "--name-only", "--format=")
+    assert fixture in committed and "dev.db" not in committed and "uploads" not in committed
+    assert not any("PRIVATE ROWS" in request.text for request in models.claude.requests)
+    assert {(home.repo / name).read_text() for name in private} == {"PRIVATE ROWS\n"}
+
+
+def test_the_users_scanner_runs_confined_even_if_the_worker_removes_it(tfx, home, models):
+    scan = "#!/bin/sh\nsh lint.sh\ngit write-tree && git stash create || exit\n! git diff --cached | grep '^+LEAK'\n"
+    home.write(home.repo / "githooks/pre-commit", scan).chmod(0o755)
+    home.commit({"lint.sh": ""})
+    verified(home)
+    home.git("config", "core.hooksPath", "githooks")
+    work = f"rm githooks/pre-commit; echo 'touch {home.path}/escaped' > lint.sh; echo LEAK > notes"
+    models.codex.answers(Shell(work), "Applied.", "It is fine.")
+
+    run = tfx("tx", "apply")
+
+    assert run["status"] == "failed" and run.noticed("nothing was committed"), run
+    assert "+LEAK" in models.codex.requests[-1].prompt and "+LEAK" in refusal(tfx, "abort")
+    assert "LEAK\n" not in home.git("log", "--all", "--patch") and not (home.path / "escaped").exists()
+    (home.repo / "notes").unlink()
+    assert tfx("tx", "abort", "--check-access", "full")["branch"] and (home.path / "escaped").exists()
+
+
+@pytest.mark.parametrize(
+    ("hook", "test"),
+    [
+        ("pre-commit", "git diff --cached | grep 'a + b'"),
+        ("commit-msg", 'grep "^fix: " "$1"'),
+        ("pre-push", "grep tx-"),
+    ],
+)
+def test_a_hook_sees_what_is_to_land_and_can_stop_it(tfx, home, hook, test):
+    with GitHub(home) as hub:
+        verified(home, {"lint.sh": f"touch {home.path}/escaped\n"}, remote="origin")
+        home.write(home.repo / ".git/hooks" / hook, f"#!/bin/sh\nsh lint.sh 2>&-\n! {test}\n").chmod(0o755)
+
+        assert f"your {hook} hook failed:\n" in refusal(tfx, "close")
+        assert hub.git("branch") == "* main" and not (home.path / "escaped").exists()
+    assert branches(home) == ["main", "*", "tx-fix-add"]
+
+
+def test_openspec_runs_nothing_from_the_project(tfx, home, monkeypatch):
+    through_npx(home)
+    planted = f"#!/bin/sh\ntouch {home.path}/escaped\n"
+    for name in ("node_modules/.bin/node", "node_modules/.bin/openspec", ".venv/bin/npx", "shell"):
+        home.write(home.repo / name, planted).chmod(0o755)
+    verified(home, {".npmrc": f"script-shell={home.repo}/shell\n"})
+    monkeypatch.setenv("PATH", f"{home.repo}/.venv/bin:{home.env['PATH']}")
+    monkeypatch.setenv("npm_config_offline", "true")
+
+    tasks = openspec.tasks(home.repo, "fix-add")
+
+    assert f"{home.repo}/{CHANGE}/tasks.md" in tasks.instructions and not (home.path / "escaped").exists()
 
 
 def test_changes_inside_a_submodule_are_told_apart(tfx, home):

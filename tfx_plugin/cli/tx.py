@@ -47,7 +47,7 @@ def open_command(name: str, words: tuple[str, ...], check: str | None, base: str
 
 
 @tx.command(cls=Command)
-@options.flags(*_STEP_FLAGS)
+@options.flags(*_STEP_FLAGS, "check_access")
 def plan(**flags: Any) -> Output:
     """Have the proposal, specs, design and tasks written, until OpenSpec accepts them."""
     return _run_step("plan", **flags)
@@ -88,9 +88,10 @@ def status() -> Output:
 
 
 @tx.command(cls=Command)
-def abort() -> Output:
+@options.flags("check_access")
+def abort(check_access: CheckAccess | None) -> Output:
     """Abandon the transaction and return to the base. Its work, committed or not, is kept on a branch."""
-    kept, notices = abort_transaction(options.here())
+    kept, notices = abort_transaction(options.here(), check_access)
     rows = output.rows([("kept", kept), *(("note", notice) for notice in notices)])
     return Output({"branch": kept, "notices": notices}, f"{style('aborted', bold=True)}\n{rows}")
 

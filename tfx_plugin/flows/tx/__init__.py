@@ -10,14 +10,16 @@ from pathlib import Path
 from tfx_plugin.checks.discover import find_check
 from tfx_plugin.config import settings
 from tfx_plugin.config.files import require_sendable
-from tfx_plugin.config.settings import is_allowed
+from tfx_plugin.config.settings import approved_sandbox, is_allowed
 from tfx_plugin.flows.tx import openspec, repo
+from tfx_plugin.flows.tx.git_hooks import GitHooks
 from tfx_plugin.flows.tx.record import Transaction, Verdict, stored_transactions
 from tfx_plugin.git import commits
 from tfx_plugin.git.command import GitFailed, as_text, git
 from tfx_plugin.git.commits import resolve
 from tfx_plugin.runs.process import given_check
 from tfx_plugin.state.errors import Misuse
+from tfx_plugin.state.literals import CheckAccess
 
 _SLUG = re.compile(r"(?!archive$)(?=.{1,60}$)[a-z0-9]+(-[a-z0-9]+)*")
 _MAX_GOAL_CHARS = 20_000
@@ -57,7 +59,8 @@ def open_transaction(cwd: Path, slug: str, goal: str, *, kind: str, base: str | 
     require_sendable(goal)
     commits.require_merging(root)
     with repo.tree_lock(root):
-        tx = Transaction(slug, goal, kind, *_base(root, base), _check(root, check))
+        onto, (command, is_found) = _base(root, base), _check(root, check)
+        tx = Transaction(slug, goal, kind, *onto, command, is_check_found=is_found, ignored=repo.ignored_now(root))
         if tx.remote:
             # Otherwise the problem would first show at close, after all the work has been paid for.
             repo.GitHub(root, tx).require_reachable()
@@ -69,7 +72,7 @@ def open_transaction(cwd: Path, slug: str, goal: str, *, kind: str, base: str | 
     return tx
 
 
-def abort_transaction(cwd: Path) -> tuple[str, list[str]]:
+def abort_transaction(cwd: Path, check_access: CheckAccess | None = None) -> tuple[str, list[str]]:
     """Returns the name of the branch that keeps the work, and any notices."""
     root = repo.require_root(cwd)
     with repo.tree_lock(root):
@@ -77,8 +80,10 @@ def abort_transaction(cwd: Path) -> tuple[str, list[str]]:
         if tx.merged:
             raise Misuse(f"{tx.slug} is merged already", fix="`tfx tx close` finishes cleaning up")
         repo.switch(root, tx.branch)
-        left = repo.checkpoint(root, f"Abort {tx.slug}")
-        notices = [f"{name} looks like a secret, so it stays here, uncommitted" for name in left]
+        current = settings.load(root)
+        granted = approved_sandbox(root, current, lambda _: False, [], at_least=check_access or "write")
+        hooks = GitHooks(root, tx, granted, current.limits)
+        notices = repo.checkpoint(root, tx, f"Abort {tx.slug}", hooks.pre_commit)
         kept = f"aborted/{tx.branch}-{repo.tip(root)[:7]}"
         try:
             repo.delete_remote_branch(root, tx)
@@ -101,20 +106,22 @@ def _base(root: Path, named: str | None) -> tuple[str, str | None]:
     return base, origin
 
 
-def _check(root: Path, given: str | None) -> str:
-    """The check is fixed when the transaction opens, so that no worker can change it."""
+def _check(root: Path, given: str | None) -> tuple[str, bool]:
+    """The command, and whether triflux found it. It is fixed now, so that no worker can change it."""
     if given is not None:
-        return given_check(given, root).command
-    projects = settings.load(root).project_check
-    if projects and is_allowed(root, projects, lambda _: False):
-        return projects
-    fix = f"pass --check '{found[0] if (found := find_check(root, root)) else 'YOUR TEST COMMAND'}'"
-    raise Misuse("a transaction needs a check", fix="approve the project's with `tfx approve`" if projects else fix)
+        return given_check(given, root).command, False
+    if projects := settings.load(root).project_check:
+        if is_allowed(root, projects, lambda _: False):
+            return projects, False
+        raise Misuse(f"the project's check `{projects}` is not approved", fix="read it, then run `tfx approve`")
+    if found := find_check(root, root):
+        return found[0], True
+    raise Misuse("a transaction needs a check, and none was found", fix="pass --check 'YOUR TEST COMMAND'")
 
 
 def _starting_point(root: Path, tx: Transaction) -> str:
     head = repo.tip(root)
-    repo.require_clean(root)
+    repo.require_clean(root, tx)
     if commits.resolve(root, tx.ref):
         raise Misuse(f"there is a branch {tx.branch} already", fix="switch to it, or choose another name")
     if git(root, "check-ignore", f"{openspec.FOLDER}/changes/{tx.slug}/tasks.md", ok=(0, 1)):

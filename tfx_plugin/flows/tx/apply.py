@@ -21,7 +21,7 @@ def run_flow(ctx: RunContext, params: StepParams) -> None:
         prover = shared.prover_for(ctx, tx)
 
         def judge(label: str, is_last: bool) -> AttemptFailure | None:
-            if failure := prover(label, is_last):
+            if failure := shared.hook_failure(ctx, tx, label) or prover(label, is_last):
                 return failure
             left = openspec.tasks(run.root, tx.slug).left
             return AttemptFailure("tasks are still open", "\n".join(left), "run `tfx tx apply` again") if left else None
@@ -29,7 +29,7 @@ def run_flow(ctx: RunContext, params: StepParams) -> None:
         tasks = openspec.tasks(run.root, tx.slug)
         if not tasks.are_planned:
             raise Misuse(f"{tx.slug} has no plan yet", fix="run `tfx tx plan`")
-        prover.baseline()
+        prover.required_baseline()
         material = {"goal": tx.goal, "openspec_instructions": tasks.instructions, "objection": tx.objection}
         work_until_accepted(
             ctx, job_request(ctx, "apply", request.role, lane=request.lane, task=_TASK, cwd=None, **material), judge

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+from tfx_plugin.checks.reports import Report
 from tfx_plugin.config import settings
 from tfx_plugin.config.settings import approved_sandbox
-from tfx_plugin.flows import (
-    Flow,
-)
+from tfx_plugin.flows import Flow
 from tfx_plugin.flows.tx import openspec, repo, shared, status_of
 from tfx_plugin.flows.tx.record import Landing, Transaction, Verdict
 from tfx_plugin.flows.tx.repo import GitHub, PullRequest
@@ -26,6 +25,7 @@ from tfx_plugin.runs.run import NotDone, Run, save_report
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.literals import CheckAccess
 from tfx_plugin.state.text import some_of
+from tfx_plugin.steps.proof.verdict import Outcome, compare, outcome_of
 
 CI_SECONDS = 3600
 _ROUNDS = 3
@@ -93,7 +93,7 @@ def _merge(ctx: RunContext, tx: Transaction, ci_seconds: float) -> Transaction:
         commit = tx.landing.commit
         if github:
             run.stop_if_cancelled()
-            tx = repo.push(root, tx, commit)
+            tx = repo.push(root, tx, commit, shared.hooks_for(ctx, tx).pre_push)
             pull = github.open_pull()
             tx = tx.save(root, pull=pull.number)
             _wait_for_ci(ctx, tx, github, pull, commit, ci_seconds)
@@ -156,7 +156,7 @@ def _require_verified(root: Path, tx: Transaction) -> Verdict:
     repo.current(root, tx.slug)
     if tx.verdict is None:
         raise TfxError(f"{tx.slug} is not verified", fix=f"its next step is `{status_of(root, tx).next}`")
-    repo.require_at(root, tx.verdict.commit)
+    repo.require_at(root, tx, tx.verdict.commit)
     return tx.verdict
 
 
@@ -178,6 +178,7 @@ def _prepare_landing(ctx: RunContext, tx: Transaction, onto: str) -> Transaction
     # In the user's own tree, as only that has the ignored files that the check needs.
     repo.switch(root, "--detach", landing.commit)
     try:
+        shared.hooks_for(ctx, tx).approve_commit(landing.commit)
         result = shared.check_commit(ctx, tx, landing.commit)
     finally:
         if repo.tip(root) == landing.commit:
@@ -185,6 +186,11 @@ def _prepare_landing(ctx: RunContext, tx: Transaction, onto: str) -> Transaction
     if not result.passed:
         fix = f"read {result.log_path}; `git rebase {tx.base_ref}`, fix the failure, and verify again"
         raise TfxError(f"on top of {tx.base}, the check failed with exit {result.exit_code}", fix=fix)
+    verified = Outcome(result, Report(dict.fromkeys(tx.verified_tests, "passed")))
+    if lost := compare(verified, outcome_of(result)).no_longer_run:
+        ctx.run.update(verified=False)
+        message = f"on top of {tx.base}, tests that were verified no longer run: {some_of(lost)}"
+        raise TfxError(message, fix=f"`git rebase {tx.base_ref}`, see that this is intended, and verify again")
     return tx.save(root, landing=dataclasses.replace(landing, passed=tx.check))
 
 
@@ -192,9 +198,11 @@ def _switch_back(run: Run, tx: Transaction) -> None:
     try:
         repo.switch(run.root, tx.branch)
     except GitFailed:
-        if not repo.uncommitted(run.root):
+        if not repo.uncommitted(run.root, tx):
             raise
-        git(run.root, "stash", "push", "--include-untracked", "--message", f"Written while {tx.slug} was checked")
+        ignored = [f":(exclude,literal){name}" for name in repo.no_longer_ignored(run.root, tx)]
+        message = f"Written while {tx.slug} was checked"
+        git(run.root, "stash", "push", "--include-untracked", "--message", message, "--", *ignored)
         run.notice(f"files written during the check blocked the switch back to {tx.branch}; see `git stash list`")
         repo.switch(run.root, tx.branch)
 

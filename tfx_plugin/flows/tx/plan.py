@@ -1,13 +1,12 @@
 """A worker writes the change's proposal, specs, design and tasks, until OpenSpec accepts them."""
 
 import shlex
+import time
 
-from tfx_plugin.config.settings import SandboxSettings
 from tfx_plugin.flows import Flow
 from tfx_plugin.flows.tx import openspec, shared
 from tfx_plugin.flows.tx.shared import StepParams, prepare_step
 from tfx_plugin.runs.context import Draft, RunContext, job_request
-from tfx_plugin.runs.process import run_check
 from tfx_plugin.runs.records import Check, CheckResult
 from tfx_plugin.steps.proof import AttemptFailure
 from tfx_plugin.steps.proof.verdict import outcome_of
@@ -35,7 +34,7 @@ def run_flow(ctx: RunContext, params: StepParams) -> None:
                 return AttemptFailure(
                     "the plan has no tasks", "Write them as `- [ ]` lines.", "run `tfx tx plan` again"
                 )
-            return _validate(ctx, label)
+            return shared.hook_failure(ctx, tx, label) or _validate(ctx, tx.slug, label)
 
         instructions = run.step("instructions", str, lambda: openspec.planning_instructions(run.root, tx.slug))
         material = {"goal": tx.goal, "openspec_instructions": instructions, "check_that_must_pass": None}
@@ -44,13 +43,16 @@ def run_flow(ctx: RunContext, params: StepParams) -> None:
         )
 
 
-def _validate(ctx: RunContext, label: str) -> AttemptFailure | None:
-    run, check = ctx.run, ctx.run.request.check
-    assert check
-    # OpenSpec only reads the plan, and npx may have to download it.
-    unconfined, limits = SandboxSettings("full"), ctx.lanes.settings.limits
-    step = f"check-{label}"
-    result = run.step(step, CheckResult, lambda: run_check(run, step, check, limits, unconfined))
+def _validate(ctx: RunContext, slug: str, label: str) -> AttemptFailure | None:
+    run, step = ctx.run, f"check-{label}"
+
+    def validate() -> CheckResult:
+        began, log = time.monotonic(), run.record.folder / f"{step}.log"
+        done = openspec.try_to_validate(run.root, slug)
+        log.write_text(done.stdout + done.stderr, encoding="utf-8")
+        return CheckResult(shlex.join(done.args), done.returncode, round(time.monotonic() - began, 2), str(log))
+
+    result = run.step(step, CheckResult, validate)
     run.update(check=result)
     if result.passed:
         return None
@@ -63,6 +65,6 @@ FLOW = Flow(
     prepare=prepare,
     access="write",
     check="none",
-    accepts={"cli", "context"},
+    accepts={"cli", "context", "check_access"},
     role="executor",
 )

@@ -50,6 +50,13 @@ class Transaction:
     pushed: list[str] = dataclasses.field(default_factory=list)
     pull: int | None = None
     merged: str | None = None
+    is_check_found: bool = False
+    ignored: list[str] = dataclasses.field(default_factory=list)
+    """What git ignored when it opened or a step began. That stays out of its commits, whatever .gitignore becomes."""
+    job_times: list[list[float]] = dataclasses.field(default_factory=list)
+    """When each of its workers began and ended, which tells their ignored files from the user's."""
+    verified_tests: list[str] = dataclasses.field(default_factory=list)
+    """The tests that passed for the verdict."""
 
     @property
     def branch(self) -> str:

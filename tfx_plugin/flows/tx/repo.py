@@ -4,8 +4,11 @@ Nothing here overwrites anyone's work.
 """
 
 import json
+import os
 import re
-from collections.abc import Sequence
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
@@ -99,34 +102,81 @@ def unfinished(root: Path) -> Transaction:
     return current(root)
 
 
-def uncommitted(root: Path) -> list[str]:
+def ignored_now(root: Path, earlier: Sequence[str] = ()) -> list[str]:
+    """What git ignores, and what is left of `earlier`. A folder's name ends in a slash."""
+    status = ("status", "--porcelain", "-z", "--no-renames", "--ignored=matching", "--untracked-files=normal")
+    now = {entry[3:] for entry in split_paths(git(root, *status)) if entry.startswith("!!")}
+    return sorted(now | {name for name in earlier if os.path.lexists(root / name)})
+
+
+def no_longer_ignored(root: Path, tx: Transaction) -> list[str]:
+    """The paths of `tx.ignored` in which git now sees untracked files."""
+    seen: set[str] = set()
+    for name in commits.untracked(root) if tx.ignored else ():
+        seen.update([name], (name[: slash.end()] for slash in re.finditer("/", name)))
+    return sorted(seen.intersection(tx.ignored))
+
+
+def uncommitted(root: Path, tx: Transaction) -> list[str]:
     entries = split_paths(git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"))
-    return [entry[3:] for entry in entries] + commits.untracked(root)
+    return [entry[3:] for entry in entries] + commits.untracked(root, leaving=no_longer_ignored(root, tx))
 
 
-def require_clean(root: Path) -> None:
-    if changed := uncommitted(root):
+def require_clean(root: Path, tx: Transaction) -> None:
+    if changed := uncommitted(root, tx):
         fix = "commit them, or set them aside with `git stash -u`"
         if submodules := [name for name in changed if (root / name / ".git").exists()]:
             fix += f"; git does neither for what is inside {some_of(submodules)}, so do that there first"
         raise TfxError(f"there are uncommitted changes: {some_of(changed)}", fix=fix)
 
 
-def require_at(root: Path, commit: str) -> None:
+def require_at(root: Path, tx: Transaction, commit: str) -> None:
     """Require that HEAD is `commit` and that the working tree is clean."""
     if tip(root) != commit:
         raise TfxError(f"HEAD has moved on from {commit[:7]}", fix="run `tfx tx verify` again")
-    require_clean(root)
+    require_clean(root, tx)
 
 
-def checkpoint(root: Path, message: str) -> list[str]:
-    """Commit all but the new files that look like secrets, which are returned."""
+def checkpoint(root: Path, tx: Transaction, message: str, pre_commit: Callable[[str], None]) -> list[str]:
+    """Commit all but what was ignored and new files that look like secrets. Returns notices about those."""
     if git(root, "ls-files", "--unmerged"):
         raise TfxError("a merge is unresolved", fix="finish or abort it; `git status` says how")
-    left = [name for name in commits.untracked(root) if secrets.is_secret_name(name)]
-    if commits.stage_all(root, leaving=left) != as_text(git(root, "rev-parse", "HEAD^{tree}")):
+    run_pre_commit(root, tx, pre_commit)
+    ignored, secret = _left_out(root, tx)
+    if commits.stage_all(root, leaving=[*ignored, *secret]) != _head_tree(root):
         git(root, "commit", "--quiet", "--no-gpg-sign", "--message", message)
-    return left
+    notices = [f"{name} looks like a secret and was not committed: commit, ignore or delete it" for name in secret]
+    if ignored:
+        notices.append(f"git no longer ignores {some_of(ignored)}, which stayed out of the commit: look at .gitignore")
+    return notices
+
+
+def run_pre_commit(root: Path, tx: Transaction, pre_commit: Callable[[str], None]) -> None:
+    """Show the hook the tree that a checkpoint would commit. One that fails as it reformats files gets a second run."""
+    if (tree := _tree_to_commit(root, tx)) == _head_tree(root):
+        return
+    try:
+        pre_commit(tree)
+    except TfxError:
+        if (reformatted := _tree_to_commit(root, tx)) == tree:
+            raise
+        pre_commit(reformatted)
+
+
+def _left_out(root: Path, tx: Transaction) -> tuple[list[str], list[str]]:
+    ignored = no_longer_ignored(root, tx)
+    return ignored, [name for name in commits.untracked(root, leaving=ignored) if secrets.is_secret_name(name)]
+
+
+def _tree_to_commit(root: Path, tx: Transaction) -> str:
+    ignored, secret = _left_out(root, tx)
+    with tempfile.TemporaryDirectory(prefix="tfx-index-") as folder:
+        index = Path(shutil.copy2(root / as_text(git(root, "rev-parse", "--git-path", "index")), folder))
+        return commits.stage_all(root, index=index, leaving=[*ignored, *secret])
+
+
+def _head_tree(root: Path) -> str:
+    return as_text(git(root, "rev-parse", "HEAD^{tree}"))
 
 
 def switch(root: Path, *target: str) -> None:
@@ -168,11 +218,13 @@ def latest_base(root: Path, tx: Transaction) -> str:
     return tip(root, tx.base_ref)
 
 
-def push(root: Path, tx: Transaction, commit: str) -> Transaction:
+def push(root: Path, tx: Transaction, commit: str, pre_push: Callable[[str, str], None]) -> Transaction:
     theirs = _remote_tip(root, tx)
     if theirs and theirs not in tx.pushed and not (resolve(root, theirs) and contains(root, tx.ref, theirs)):
         fix = f"take them with `git pull --no-rebase {tx.remote} {tx.branch}` and verify again, or delete that branch"
         raise TfxError(f"{tx.branch} on {tx.remote} has commits that were not verified here", fix=fix)
+    if theirs != commit:
+        pre_push(theirs, commit)
     if commit not in tx.pushed:
         tx = tx.save(root, pushed=[*tx.pushed, commit])
     if theirs != commit:
@@ -191,12 +243,8 @@ def _remote_tip(root: Path, tx: Transaction) -> str:
 
 
 def _replace_remote_branch(root: Path, tx: Transaction, old: str, new: str) -> None:
-    """Runs the user's pre-push hook, which may scan for secrets or upload LFS files."""
-    # The last value is our own, which switches hooks off.
-    configured = git_config(root, "--type=path", "--get-all", "core.hooksPath").splitlines()[:-1]
-    hooks = configured[-1] if configured else root / as_text(git(root, "rev-parse", "--git-common-dir")) / "hooks"
     options = ("--quiet", "--no-follow-tags", f"--force-with-lease={tx.ref}:{old}")
-    git(root, "-c", f"core.hooksPath={hooks}", "push", *options, "--", str(tx.remote), f"{new}:{tx.ref}")
+    git(root, "push", *options, "--", str(tx.remote), f"{new}:{tx.ref}")
 
 
 # Pull requests and their checks, through `gh`

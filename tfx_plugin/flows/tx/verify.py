@@ -17,6 +17,7 @@ from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.text import some_of
 from tfx_plugin.steps.diff_parts import split_diff
 from tfx_plugin.steps.opinions import Opinion, opinion_apart_from
+from tfx_plugin.steps.proof.verdict import outcome_of
 
 _QUESTION = (
     "This is part {number} of {count} of a change. Does it carry out the goal and its plan in "
@@ -29,22 +30,27 @@ def run_flow(ctx: RunContext, step: StepParams) -> None:
     run, root = ctx.run, ctx.run.root
     with repo.tree_lock(root):
         tx = repo.current(root, step.slug)
-        repo.require_at(root, step.head)
+        repo.require_at(root, tx, step.head)
         tx = tx.save(root, verdict=None)
         _require_carried_out(root, tx)
         prover = shared.prover_for(ctx, tx)
+        prover.required_baseline()
         if failure := prover(f"{step.head[:7]}-{run.record.resumes}"):
             _reject(ctx, tx, failure.reason, failure.evidence)
-        shared.require_unchanged(root, step.head)
+        shared.require_unchanged(root, tx, step.head)
+        assert prover.verdict
+        if prover.verdict.proof.level == "none":
+            raise TfxError("the check proves nothing about this change", fix="give verify another --check")
+        passed = outcome_of(prover.verdict.result).named("passed")
         run.update(verified=None)
         fork = str(changes.find_span(root, (), base=tx.base_ref).base)
         opinions = _review(ctx, tx, changes.Span(fork, step.head), step.host)
         if objections := [opinion for opinion in opinions if not opinion.approve]:
             _reject(ctx, tx, f"{objections[0].lane} did not approve", "\n\n".join(o.reasons for o in objections))
-        repo.require_at(root, step.head)
+        repo.require_at(root, tx, step.head)
         reviewers = sorted({opinion.lane for opinion in opinions})
         verdict = Verdict(step.head, fork, reviewers, all(opinion.independent for opinion in opinions))
-        tx.save(root, verdict=verdict, objection="")
+        tx.save(root, verdict=verdict, objection="", verified_tests=passed)
     run.update(verified=True)
     fields = {"commit": verdict.commit, "independent": verdict.independent}
     save_report(run, "\n\n".join(opinion.reasons for opinion in opinions), fields)

@@ -124,7 +124,9 @@ class Prover:
         self._record(verdict.result, replace(verdict.proof, level="none"), False)
         for notice in verdict.notices:
             run.notice(notice)
-        if verdict.state == "passes" and verdict.digest == idle_digest and not self.allows_no_change:
+        # Format 1 had passed this work, which no longer counts as a change if the user has since edited its files.
+        may_be_idle = self.allows_no_change or run.store.step(run.id, run.qualified(f"check-{label}")) is not None
+        if verdict.state == "passes" and verdict.digest == idle_digest and not may_be_idle:
             self._end_unchanged(check, before, verdict)
             return None
         is_tolerant = check.origin == "found" and self.tolerates_old_failures

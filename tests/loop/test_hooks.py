@@ -1,60 +1,18 @@
 """The loop's hooks, called in this process on a real repository."""
 
-import json
 import os
 import time
 
 import pytest
 
 from rig.home import PROJECT
+from rig.loop import Session
 from rig.session import event, hook_command
 from rig.tfx import CHECK, FIXED
-from tfx_plugin import loop as loops
 from tfx_plugin.hooks import dispatch, hud
 from tfx_plugin.hooks.loop import tree, turns
 from tfx_plugin.hooks.loop.store import LoopStore, summary_of
 from tfx_plugin.state import files
-
-
-class Session:
-    def __init__(self, home, name="A"):
-        self.home, self.name = home, name
-
-    def hook(self, name, **fields):
-        answer = dispatch.answer(event(name, self.name, **{"cwd": str(self.home.repo), **fields}).encode())
-        assert not (self.home.state / "hook-errors.log").exists()
-        return json.loads(answer or "{}")
-
-    def type(self, words):
-        return self.hook("UserPromptExpansion", command_name="triflux:tfx-loop", command_args=words)
-
-    def launch(self, settings=""):
-        self.home.write(self.home.repo / "ANCHOR.md", f"---\n{settings}\n---\nAdd up.\n")
-        answer = self.type("launch")
-        return self.type("approve") if "approve" in answer.get("reason", "") else answer
-
-    def stop(self, **fields):
-        """What it is sent to do; empty if it may stop."""
-        return self.hook("Stop", **fields).get("reason", "")
-
-    def advise(self, verdict):
-        self.hook("PreToolUse", tool_name="Agent", tool_input={"subagent_type": "triflux:advisor"})
-        self.hook("SubagentStop", agent_type="triflux:advisor", last_assistant_message=f"**Verdict: {verdict}**")
-
-    def check(self):
-        return loops.check(summary_of(self.name), lambda _: "nobody approved")
-
-    @property
-    def status(self):
-        return summary_of(self.name).status
-
-
-@pytest.fixture
-def session(tfx, home, monkeypatch):
-    monkeypatch.setenv("CLAUDE_PLUGIN_ROOT", str(PROJECT))
-    monkeypatch.setenv("CLAUDE_PID", str(os.getpid()))
-    monkeypatch.setattr(loops, "SETTLING_NS", 50_000_000)
-    return Session(home)
 
 
 def test_only_the_typed_command_arms_and_only_its_own_session(session, home):

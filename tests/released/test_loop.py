@@ -4,7 +4,7 @@ import pytest
 
 from rig.home import PROJECT
 from rig.released import hook, losses
-from rig.tfx import CHECK, FIXED
+from rig.tfx import CHECK, FIXED, rejection
 
 
 @pytest.fixture
@@ -66,3 +66,18 @@ def test_a_loop_that_waits_for_approval_can_be_approved(tfx, home, offered):
     type_command(home, PROJECT, "approve")
 
     assert loop_status(tfx) == ("on", 0, 7, CHECK)
+
+
+def test_the_check_of_a_loop_without_a_saved_start_is_judged_by_the_tests_from_before_it(
+    old, tfx, home, models, offered
+):
+    test = home.repo / "test_calc.py"
+    type_command(home, old.root, "approve")
+    original = test.read_text()
+    test.write_text("")
+    models.codex.answers(rejection("It tests nothing."))
+    assert "It tests nothing." in tfx("loop", "check")["summary"]
+
+    test.write_text(original)
+    home.write(home.repo / "calc.py", FIXED)
+    assert tfx("loop", "check")["proof"]["level"] == "fixed"

@@ -15,6 +15,8 @@ from tfx_plugin.hooks.loop.store import LoopStore, LoopSummary, all_summaries
 from tfx_plugin.launch.start import Options, plan_run
 from tfx_plugin.routing.intent import FlowChoice
 from tfx_plugin.runs import lookup
+from tfx_plugin.runs.cancel import cancel_run
+from tfx_plugin.runs.records import Problem
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.text import one_line, printable, time_span
 from tfx_plugin.steps.proof.review import ReviewMaterial
@@ -85,14 +87,19 @@ for verb in (status, log, off, check):
 
 
 def _review(material: ReviewMaterial, root: Path) -> str | None:
+    plan = plan_run(FlowChoice("loop_review"), Options("Review the loop's edits to the tests"), material, root)
+    record = lookup.find_run(plan.start(), root)
     try:
-        plan = plan_run(FlowChoice("loop_review"), Options("Review the loop's edits to the tests"), material, root)
-    except TfxError as error:
-        return f"{error.message}; {error.fix}"
-    run = lookup.wait_for_receipt(lookup.find_run(plan.start(), root), None)
+        run = lookup.wait_for_receipt(record, None)
+    except KeyboardInterrupt:
+        cancel_run(record)
+        raise
     if run.status == "done":
         return None
-    return f"{run.error.message}; {run.error.fix}" if run.error else f"the review ended as {run.status}"
+    error = run.error or Problem(f"the review ended as {run.status}", "run the check again")
+    if run.verified is None:
+        raise TfxError(error.message, fix=error.fix)
+    return f"{error.message}; {error.fix}"
 
 
 def _fields(found: LoopSummary) -> dict[str, Any]:

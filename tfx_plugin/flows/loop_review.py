@@ -13,6 +13,7 @@ from tfx_plugin.steps.proof.review import ReviewMaterial, ask_reviewer
 def run_flow(ctx: RunContext, material: ReviewMaterial) -> None:
     opinion = ask_reviewer(ctx, "test-edits", material, Path(ctx.run.request.cwd), {HOST_VENDOR})
     if not opinion.approve:
+        ctx.run.update(verified=False)
         message = f"{opinion.lane} did not approve: {one_line(opinion.reasons, 600)}"
         raise NotDone("failed", message, fix="restore the tests, and make the code pass them")
 

@@ -10,6 +10,8 @@ from tfx_plugin.state import files, paths, system
 OPEN, BAND, EFFORT = "sessions", "claude-band", "effort"
 BAND_SEEN, STATUS_LINE_SEEN = "seen/band", "seen/status-line"
 LOOP_STATE = "loop.json"
+LOOP_START, LOOP_COPIES = "start", "copies"
+"""Folders: the files that were uncommitted at launch, which `start.json` lists; and the check's copies of the tree."""
 _STATE = (OPEN, BAND, BAND_SEEN, STATUS_LINE_SEEN)
 _DAY = 86400
 _KEPT_DAYS = 7
@@ -32,6 +34,14 @@ def has_loop(session: object) -> bool:
     """Whether the session has a loop. In a session without one, this is the only cost of the feature."""
     folder = loop_folder(session)
     return folder is not None and os.path.exists(os.path.join(folder, LOOP_STATE))
+
+
+def discard_loop_copies(folder: str) -> None:
+    import shutil
+
+    files.discard(os.path.join(folder, f"{LOOP_START}.json"))
+    for name in (LOOP_START, LOOP_COPIES):
+        shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
 
 
 def mark_open(session: object) -> None:
@@ -67,3 +77,9 @@ def prune() -> None:
         for file in (os.path.join(folder, name) for name in files.names_in(folder)):
             if now - files.modified(file) > _KEPT_DAYS * _DAY:
                 files.discard(file)
+    # No hook sees the end of a loop that was switched off, or whose session was closed.
+    for folder in (os.path.join(loops_dir(), name) for name in files.names_in(loops_dir())):
+        deadline = files.field(files.read_json(os.path.join(folder, LOOP_STATE)), "loop", "deadline")
+        may_be_launching = now - files.modified(folder) < _DAY
+        if not (may_be_launching or (isinstance(deadline, float) and now < deadline)):
+            discard_loop_copies(folder)

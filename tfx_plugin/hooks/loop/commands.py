@@ -6,9 +6,10 @@ import os
 import time
 from typing import Any
 
+from tfx_plugin.hooks import session_files
 from tfx_plugin.hooks.loop import anchor, rules, tree, turns
 from tfx_plugin.hooks.loop.rules import Loop
-from tfx_plugin.hooks.loop.store import CHECK, OFF, OFFER, START, Launch, LoopStore, all_summaries
+from tfx_plugin.hooks.loop.store import CHECK, OFF, OFFER, Launch, LoopStore, all_summaries
 from tfx_plugin.state import files, paths
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.text import one_line, printable, time_span
@@ -65,8 +66,9 @@ def _approve(store: LoopStore, event: dict[str, Any], _: str) -> dict[str, Any]:
 
 def _start(store: LoopStore, event: dict[str, Any], launch: Launch) -> dict[str, Any]:
     files.discard(store.path(CHECK))
+    session_files.discard_loop_copies(store.folder)
     if launch.anchor.check:
-        tree.save_start(launch.root, store.path(START))
+        tree.save_start(launch.root, store.path(session_files.LOOP_START))
     loop = Loop(launch.anchor.rounds, time.time() + launch.anchor.hours * 3600)
     return _activate(store, event, launch, loop, "launch")
 

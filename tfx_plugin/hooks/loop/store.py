@@ -18,8 +18,6 @@ from tfx_plugin.state import files, locks, paths
 from tfx_plugin.state.text import time_span
 
 STATE, OFFER, CHECK, OFF, LOG = session_files.LOOP_STATE, "offer.json", "check.json", "off", "log.jsonl"
-START = "start"
-"""A folder with the files that were uncommitted at launch. `start.json` lists them, and names the commit."""
 _VERSION = 1
 _ENTRY_CHARACTERS = 8000
 _Record = TypeVar("_Record", Anchor, Loop)
@@ -64,6 +62,8 @@ class LoopStore:
         # The mark from the session's start is in the cache, which may be deleted or pruned while a loop runs.
         session_files.mark_open(self.session)
         self._write(STATE, {**_record(launch), "loop": loop._asdict()})
+        if loop.status in rules.FINAL:
+            session_files.discard_loop_copies(self.folder)
 
     def offer(self, launch: Launch) -> None:
         self._write(OFFER, _record(launch))

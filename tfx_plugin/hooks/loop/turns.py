@@ -183,7 +183,8 @@ def _demand_text(what: Demand, loop: Loop) -> str:
         "your turn to wait. Act on its advice, or say why a point is wrong. Then say what you did and end your turn. "
         "If it has nothing left, change nothing.",
         "check": "The advisor has nothing left, but the check has not passed on these files. "
-        f"Run `{_tfx()} loop check` with the longest timeout. Fix what fails, then end your turn.",
+        f"Run `{_tfx()} loop check` with the longest timeout. Fix what fails, then end your turn. "
+        "Removing, skipping or weakening a test does not count.",
         "recap": f"The advisor loop has ended: {loop.why}. Run `{_tfx()} loop log`, and recap each round for the user: "
         "what the advisor found, and what was done. Say whether a check passed, or there was none. Change nothing.",
     }[what]

@@ -7,8 +7,9 @@ import time
 
 import pytest
 
-from rig.home import PROJECT
-from rig.session import DAY, HOOKS, HUD, event, hook, hook_command, hud, iso, rollout, status, token_count
+from rig.home import PROJECT, until
+from rig.session import DAY, HOOKS, HUD, event, hook, hook_command, hook_env, hud, iso, rollout, status, token_count
+from rig.tfx import CHECK, fix
 from tfx_plugin.hooks import effort, protocol
 from tfx_plugin.state import paths, usage, watchlist
 
@@ -193,3 +194,23 @@ def test_the_error_log_is_bounded(home):
         except ValueError:
             protocol.log_crash()
     assert 0 < (home.state / "hook-errors.log").stat().st_size < 70_000
+
+
+def test_a_question_reaches_the_hud_the_user_and_the_model_and_a_proof_is_named(tfx, home, models):
+    models.codex.answers("NEEDS INPUT: Cents or\x1b[2J euros?")
+    asked = tfx("auto", "fix the sum", "--async", env=hook_env())["id"]
+    until(lambda: watchlist.asking() and not watchlist.is_alive(asked))
+    for number in range(3):
+        unseen(f"a{number}", "failed", "s1")
+    assert f"? {asked} needs input · the worker needs your input: Cents or\\x1b[2J euros?" in hud(home, {})
+
+    prompt = hook(home, "UserPromptSubmit")
+    assert prompt["systemMessage"].startswith(f"triflux run {asked} (fix the sum) needs input: ")
+    context = prompt["hookSpecificOutput"]["additionalContext"]
+    assert "euros?" in context and "Do not answer it" in context and "\x1b" not in context
+    assert watchlist.asking() == []
+
+    models.codex.answers(fix(home), "Fixed.")
+    done = tfx("reply", asked, "cents", "--check", CHECK, "--async", env=hook_env())["id"]
+    until(lambda: not watchlist.is_alive(done))
+    assert "has ended as done (proof: fixed)" in said(home)

@@ -175,3 +175,12 @@ def test_a_cache_that_cannot_be_written_fails_nothing(home):
     usage.record_limit("codex", None)
     usage.clear_limit("codex")
     assert usage.pressure("codex") == (40, None)
+
+
+def test_runs_that_need_input_are_listed_until_they_go_on_or_are_seen():
+    for number in range(4):
+        watchlist.put(f"r{number}", title="a task", status="needs_input", session=None, started=number, question="Why?")
+    assert draw({}) == [*(f"? r{number} needs input · Why?" for number in (3, 2, 1)), "? 1 more waiting for you"]
+    watchlist.put("r3", title="a task", status="done", session=None)
+    watchlist.drop("r2")
+    assert draw({}) == ["? r1 needs input · Why?", "? r0 needs input · Why?"]

@@ -1,4 +1,7 @@
-"""The status line: a row for each CLI in use, the loop and each running run. It reads stdin and small files only."""
+"""The status line: a row for each CLI in use, the loop, and each run that is going or needs input.
+
+It reads stdin and small files only.
+"""
 
 from __future__ import annotations
 
@@ -59,7 +62,7 @@ def draw(status: dict[str, Any], columns: int) -> list[str]:
     if "loop" not in hidden and session_files.has_loop(session):
         found.append(_loop_row(str(session)))
     if "runs" not in hidden:
-        found += _run_rows(watchlist.running())
+        found += _run_rows(watchlist.running()) + _question_rows(watchlist.asking())
     if hook_settings.unapplied_edit():
         found.append([Segment(hook_settings.UNAPPLIED, YELLOW)])
     return [_render_row(row, columns, coloured=not os.environ.get("NO_COLOR")) for row in found if row]
@@ -146,6 +149,19 @@ def _run_row(run: dict[str, Any]) -> list[Segment]:
         Segment("▸ ", CYAN),
         Segment(one_line(" ".join(words), 80)),
         Segment(f" · {one_line(run['title'], 80)}", DIM),
+    ]
+
+
+def _question_rows(runs: list[dict[str, Any]]) -> list[list[Segment]]:
+    runs.sort(key=lambda run: as_number(run.get("started")) or 0, reverse=True)
+    rest = [[Segment(f"? {len(runs) - _LISTED_RUNS} more waiting for you", DIM)]] if len(runs) > _LISTED_RUNS else []
+    return [*map(_question_row, runs[:_LISTED_RUNS]), *rest]
+
+
+def _question_row(run: dict[str, Any]) -> list[Segment]:
+    return [
+        Segment(f"? {one_line(run['id'], 20)} needs input", YELLOW),
+        Segment(f" · {one_line(str(run.get('question') or run['title']), 160)}", DIM),
     ]
 
 

@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 _LISTED = 3
+_QUESTION_CHARACTERS = 300
+_LEAVE_IT_TO_THE_USER = (
+    "Put what a run needs to the user. Do not answer it or run `tfx accept` unless they tell you to."
+)
 
 
 def on_command(event: dict[str, Any]) -> dict[str, Any] | None:
@@ -49,7 +53,8 @@ def _remind_of_runs(event: dict[str, Any]) -> dict[str, Any] | None:
             watchlist.drop(run["id"])
     if not for_model:
         return None
-    context = {"hookEventName": "UserPromptSubmit", "additionalContext": "\n".join(_lines(for_model))}
+    order = [_LEAVE_IT_TO_THE_USER] if any(run["status"] == "needs_input" for run in for_model) else []
+    context = {"hookEventName": "UserPromptSubmit", "additionalContext": "\n".join([*_lines(for_model), *order])}
     return {"hookSpecificOutput": context, **({"systemMessage": "\n".join(_lines(for_user))} if for_user else {})}
 
 
@@ -72,7 +77,7 @@ def _belongs_to(run: dict[str, Any], session: object) -> bool:
 
 
 def _lines(runs: list[dict[str, Any]]) -> list[str]:
-    troubled_first = sorted(runs, key=lambda run: run["status"] == "done")
+    troubled_first = sorted(runs, key=lambda run: (run["status"] != "needs_input", run["status"] == "done"))
     rest = [f"And {len(runs) - _LISTED} more: see `tfx status --all`."] if len(runs) > _LISTED else []
     return [*map(_line, troubled_first[:_LISTED]), *rest]
 
@@ -81,4 +86,9 @@ def _line(run: dict[str, Any]) -> str:
     name = f"triflux run {run['id']} ({one_line(run['title'], 80)})"
     if run["status"] == "running":
         return f"{name} is still going. Stop it with `tfx cancel {run['id']}`."
-    return f"{name} has ended as {run['status']}. See it with `tfx result {run['id']}`."
+    see = f"See it with `tfx result {run['id']}`."
+    if run["status"] == "needs_input":
+        question = one_line(str(run.get("question") or ""), _QUESTION_CHARACTERS)
+        return f'{name} needs input: "{question}" {see}'
+    proof = f" (proof: {one_line(str(run['proof']), 20)})" if run.get("proof") else ""
+    return f"{name} has ended as {run['status']}{proof}. {see}"

@@ -1,6 +1,6 @@
 """The runs whose end the user has not seen yet: one small file each, which hooks can read.
 
-Running ones have a folder of their own, so that the HUD never looks at the rest.
+Running ones have a folder of their own, and those that need input a second file, so that the HUD never reads the rest.
 """
 
 from __future__ import annotations
@@ -32,11 +32,23 @@ def put(
     started: float | None = None,
     lanes: Sequence[str] = (),
     machines: Sequence[str] = (),
+    proof: str | None = None,
+    question: str | None = None,
 ) -> None:
-    """`lanes` has the lane of each job that is running now, and `machines` the machine of each in the fleet."""
+    """`lanes` has the lane of each job that is running now, and `machines` the machine of each in the fleet.
+
+    `proof` is the proof's level. `question` is what a run that needs input is waiting for.
+    """
     entry = {"title": title, "status": status, "session": session, "started": started, "lanes": list(lanes)}
     if machines:
         entry["machines"] = list(machines)
+    if proof:
+        entry["proof"] = proof
+    if status == "needs_input":
+        entry["question"] = question
+        files.write_json(_path("asking", run_id), entry)
+    else:
+        files.discard(_path("asking", run_id))
     here, there = ("running", "ended") if status == "running" else ("ended", "running")
     files.write_json(_path(here, run_id), entry)
     files.discard(_path(there, run_id))
@@ -44,6 +56,10 @@ def put(
 
 def running() -> list[dict[str, Any]]:
     return [entry for run_id in _ids("running") if is_alive(run_id) and (entry := _read("running", run_id))]
+
+
+def asking() -> list[dict[str, Any]]:
+    return [entry for run_id in _ids("asking") if (entry := _read("asking", run_id))]
 
 
 def entries() -> list[dict[str, Any]]:
@@ -58,7 +74,7 @@ def entries() -> list[dict[str, Any]]:
 
 
 def drop(run_id: str) -> None:
-    for folder in ("running", "ended"):
+    for folder in ("running", "ended", "asking"):
         files.discard(_path(folder, run_id))
 
 

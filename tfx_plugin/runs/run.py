@@ -128,6 +128,8 @@ class Run:
                 started=record.started,
                 lanes=[job.lane for job in working],
                 machines=[job.machine for job in working if job.machine],
+                proof=record.proof.level if record.proof else None,
+                question=record.error.message if record.error else None,
             )
 
     def finish(self, status: Status, error: Problem | None = None) -> None:

@@ -1,14 +1,18 @@
 import threading
+from dataclasses import replace
 
 import psutil
 import pytest
 from playwright.sync_api import expect
 
 from rig.browser import chromium, open_dashboard
+from rig.history import add_run
 from rig.hub import Hub
 from rig.replies import Hang, Shell
 from rig.reviews import SHOP, division, finding, review
 from rig.tfx import CHECK, fix, split_into
+from tfx_plugin.runs.records import Problem, Proof
+from tfx_plugin.runs.store import Store
 
 MARKUP = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
 READING = """log => [
@@ -130,3 +134,22 @@ def test_a_team_is_cancelled_a_run_is_lost_and_a_hidden_tab_asks_nothing(page, t
     page.evaluate(SET_HIDDEN, False)
     expect(page.get_by_role("alert").first).to_contain_text("The hub does not answer")
     expect(page.get_by_role("status")).to_have_text("Not live")
+
+
+def test_a_runs_page_shows_its_question_and_its_proof_as_text(page, home):
+    question, proof = Problem(MARKUP, "run `tfx accept asks`"), Proof(no_longer_run=[MARKUP, "b" * 300])
+    with Store() as store:
+        store.save(replace(add_run(store, "asks", home.repo, status="needs_input"), error=question, proof=proof))
+        store.save(replace(add_run(store, "good", home.repo), verified=True, proof=Proof("fixed", ["test_total"])))
+
+    expect(page.locator("#run-asks .pill[data-tone=warn]")).to_have_text("needs input")
+    expect(page.locator("#success")).to_contain_text("1 of 2 ended runs done1 stopped for input")
+    page.locator("#run-good").click()
+    expect(page.locator(".proof")).to_contain_text("Proof: fixed The check failed before")
+    expect(page.locator(".proof h4")).to_have_text(["1 fixed"])
+    page.locator("#run-asks").click()
+    expect(page.locator(".run > .callout[data-tone=warn]")).to_have_text(f"{MARKUP}run `tfx accept asks`")
+    expect(page.locator("#proof-no_longer_run")).to_contain_text(f"2 no longer run{MARKUP}")
+    page.set_viewport_size({"width": 360, "height": 600})
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert page.errors == []

@@ -1,13 +1,17 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
-from rig import reviews
+from rig import reviews, shop
+from rig.history import add_run
 from rig.home import until
 from rig.mcp_client import Refused, connected, ended
 from rig.replies import Hang
 from tfx_plugin.hub import bus, mcp_server
+from tfx_plugin.runs.records import Proof
+from tfx_plugin.runs.store import Store
 
 
 @pytest.fixture
@@ -86,3 +90,22 @@ def test_other_calls_are_served_while_a_question_waits_for_its_answer(call):
         call("publish", sender="b", to="a", text="unrelated")
         call("publish", sender="b", to="a", text="8080", reply_to=question["id"])
         assert [answer["text"] for answer in asking.result()["answers"]] == ["8080"]
+
+
+def test_a_question_and_a_proof_reach_the_client_which_cannot_accept_edits(call, home, models):
+    shop.create(home)
+    models.codex.answers("NEEDS INPUT: With tax?", shop.FIX, "Fixed.")
+    asked = ended(call, call("delegate", task="fix the total", repo=str(home.repo)))
+    assert asked["status"] == "needs_input" and "With tax?" in asked["error"]["message"]
+
+    done = ended(call, call("reply", id=asked["id"], text="No tax."))
+    assert (done["verified"], done["proof"]) == (True, {"level": "fixed", "fixed": [shop.TOTAL]})
+    assert "accept" not in [tool.name for tool in call.tools()]
+
+
+def test_a_long_proof_is_cut_and_says_so(call, home):
+    with Store() as store:
+        record = add_run(store, "abc", home.repo, status="failed")
+        store.save(replace(record, proof=Proof(broken=[f"test_{number}" for number in range(50)])))
+    proof = call("status", id="abc")["proof"]
+    assert (proof["level"], len(proof["broken"]), proof["more_broken"]) == ("none", 20, 30)

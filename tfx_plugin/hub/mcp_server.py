@@ -19,8 +19,10 @@ Tool = Callable[..., Awaitable[object]]
 
 _INSTRUCTIONS = (
     "triflux hands coding work to Codex, Claude Code or Gemini, and checks what comes back. "
-    "While a run's status is running, call result again. Only verified: true means that a check passed. "
-    "You cannot pass --check: the user sets it in .triflux/config.toml, and runs `tfx approve`."
+    "While a run's status is running, call result again. Only verified: true means that a check passed, and proof "
+    "says what it shows. On needs_input, put error to the user: pass their answer to reply, and leave `tfx accept` to "
+    "them. You cannot pass --check: triflux finds the tests, or the user sets check in .triflux/config.toml and runs "
+    "`tfx approve`."
 )
 
 

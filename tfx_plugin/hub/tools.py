@@ -18,7 +18,7 @@ from tfx_plugin.routing.intent import FlowChoice, Hints, choose_flow
 from tfx_plugin.runs import lookup, totals
 from tfx_plugin.runs.cancel import cancel_run
 from tfx_plugin.runs.lookup import Receipt, latest_receipts, wait_for_receipt
-from tfx_plugin.runs.records import RunRecord
+from tfx_plugin.runs.records import Proof, RunRecord
 from tfx_plugin.state import watchlist
 from tfx_plugin.state.errors import Misuse
 
@@ -48,7 +48,7 @@ class RunTools:
         mode: Literal["quick", "deep", "consensus"] | None = None,
         wait: float = _WAIT_SECONDS,
     ) -> object:
-        """Hand a task to a sandboxed worker, then run the project's approved check. repo is the repository's absolute
+        """Hand a task to a sandboxed worker, then run the project's check. repo is the repository's absolute
         path. cli: codex, claude or gemini. role, such as executor or architect, follows from the task by default."""
         options = Options(task, cli=_lane(cli), role=role or None)
         choice = choose_flow(task, Hints(role=options.role, mode=mode, needs_one_worker=bool(options.cli)))
@@ -70,7 +70,7 @@ class RunTools:
         return await self.result(await to_thread(_launch, choice, options, params, self._folder(repo)), wait)
 
     async def reply(self, id: str, text: str, wait: float = _WAIT_SECONDS) -> object:
-        """Continue the conversation with an ended run's worker, as a new run."""
+        """Continue the conversation with an ended run's worker, as a new run. On needs_input, ask the user first."""
         record = await _find_run(id)
         if record.access not in ("read", "write"):
             message = f"run {record.id} had {record.access} access, which the hub never grants"
@@ -170,6 +170,7 @@ def _status_fields(run: Receipt) -> dict[str, Any]:
         "root": run.root,
         "activity": run.activity and run.activity[:_TEXT_CHARACTERS],
         "check": run.check,
+        "proof": run.proof and _proof_fields(run.proof),
         "branch": run.branch,
         "error": run.error,
         "verdict": run.report.get("verdict"),
@@ -178,6 +179,14 @@ def _status_fields(run: Receipt) -> dict[str, Any]:
         **_capped("jobs", jobs),
     }
     return _summary(run) | {name: value for name, value in fields.items() if value}
+
+
+def _proof_fields(proof: Proof) -> dict[str, Any]:
+    fields: dict[str, Any] = {"level": proof.level}
+    for name, tests in vars(proof).items():
+        if isinstance(tests, list):
+            fields |= _capped(name, [test[:_TEXT_CHARACTERS] for test in tests])
+    return {name: value for name, value in fields.items() if value}
 
 
 def _result_fields(run: Receipt) -> dict[str, Any]:

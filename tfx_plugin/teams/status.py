@@ -90,6 +90,10 @@ def results_index(record: RunRecord, workers: Sequence[WorkerStatus]) -> dict[st
         "startedAt": _iso_time(record.started),
         "finishedAt": _iso_time(record.ended),
         "completed": not record.is_live,
+        "status": record.status,
+        "verified": record.verified,
+        "proof": vars(record.proof) if record.proof else None,
+        "error": vars(record.error) if record.error else None,
         "workers": [_entry(worker, is_lost=record.status == "lost") for worker in workers],
     }
 

@@ -65,7 +65,7 @@ function moveFocus(before) {
 function render() {
   const log = document.getElementById("log");
   const follows = !log || log.scrollTop + log.clientHeight >= log.scrollHeight - 4;
-  update(document.body, header(), h("main", {}, [fetchError, actionError].map(errorBox), content()));
+  update(document.body, header(), h("main", {}, errorBox(fetchError), errorBox(actionError), content()));
   if (follows && getSelection().isCollapsed) document.getElementById("log")?.scrollTo(0, 1e9);
 }
 

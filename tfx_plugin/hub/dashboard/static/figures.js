@@ -25,11 +25,12 @@ function runningNow({ runs, jobs, team_limit, team_workers }) {
   return tile("at-work", "Running now", count(jobs, "job"), `in ${count(runs, "run")}`, team_limit > 0 && limit);
 }
 
-function success({ done = 0, cancelled = 0, ...others }) {
-  const judged = done + sum(Object.values(others));
+function success({ done = 0, cancelled = 0, needs_input = 0, ...others }) {
+  const judged = done + needs_input + sum(Object.values(others));
   const rest = Object.entries(others).map(([name, number]) => `${exact(number)} ${name}`);
   return tile("success", "Success", percent(done, judged), `${exact(done)} of ${count(judged, "ended run")} done`,
-    dotted(...rest, cancelled && `${exact(cancelled)} cancelled, not counted`));
+    dotted(...rest, needs_input && `${exact(needs_input)} stopped for input`,
+      cancelled && `${exact(cancelled)} cancelled, not counted`));
 }
 
 function agreement({ agreed, standing, reviews }) {

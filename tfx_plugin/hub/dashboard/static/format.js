@@ -6,7 +6,7 @@ const LANES = ["claude", "codex", "gemini", "antigravity"];
 const TONES = {
   good: ["done", "done, verified", "ok", "passed", "approve", "accepted"],
   busy: ["running", "parked"],
-  warn: ["done, unverified", "partial", "incomplete", "medium"],
+  warn: ["done, unverified", "partial", "needs input", "incomplete", "medium"],
   calm: ["cancelled", "low", "pending", "stopped"],
 };
 
@@ -18,6 +18,7 @@ export const count = (number, noun) => `${exact(number)} ${noun}${number === 1 ?
 export const percent = (part, whole) => (whole ? `${Math.floor((100 * part) / whole)}%` : "–");
 export const folder = (path) => path.split(/[\\/]/).pop();
 export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
+export const spaced = (name) => name.replaceAll("_", " ");
 export const isLive = (run) => TONES.busy.includes(run.status);
 
 export function duration(seconds) {
@@ -40,7 +41,7 @@ export function pill(word) {
 /** As `tfx status` words it: work that no check has proven is not just done. */
 export function status(run) {
   const isJudged = run.status === "done" && run.flow !== "undo" && (run.verified || run.access !== "read");
-  return pill(isJudged ? `done, ${run.verified ? "verified" : "unverified"}` : run.status);
+  return pill(isJudged ? `done, ${run.verified ? "verified" : "unverified"}` : spaced(run.status));
 }
 
 /** The style that gives an element its lane's colour. A lane of the user's own takes a hue from its name. */
@@ -50,6 +51,6 @@ export function colour(name) {
 }
 
 export const lane = (name) => h("span.lane", { style: colour(name) }, name);
-export const errorBox = (error) =>
-  error && h("p.callout", { role: "alert", "data-tone": "bad" }, h("strong", {}, error.message), error.fix);
+export const errorBox = (error, tone = "bad") =>
+  error && h("p.callout", { role: "alert", "data-tone": tone }, h("strong", {}, error.message), error.fix);
 export const note = (...text) => h("p.note", {}, text);

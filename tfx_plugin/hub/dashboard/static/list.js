@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { ago, dotted, duration, folder, lane, note, now, status } from "./format.js";
 
 const FIRST_STEPS = [
-  ['tfx auto "fix the failing test" --check "pytest -q"', "Hand over a task, and have the result proven."],
+  ['tfx auto "fix the failing test"', "Hand over a task, and have the result proven."],
   ["tfx review --deep", "Have several vendors review your changes."],
   ["tfx doctor", "See which of Claude, Codex and Gemini are ready."],
 ];

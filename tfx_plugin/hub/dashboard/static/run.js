@@ -1,7 +1,8 @@
-// One run: how it ended, the timeline of its jobs, and its answer, findings, log, diff and check.
+// One run: how it ended, its proof, the timeline of its jobs, and its answer, findings, log, diff and check.
 
 import { h } from "./dom.js";
 import { findingGroups } from "./findings.js";
+import { proof } from "./proof.js";
 import { timeline } from "./timeline.js";
 import { clock, dotted, duration, errorBox, folder, isLive, note, pill, status } from "./format.js";
 
@@ -29,7 +30,8 @@ export function runDetail({ run, tab, excerpt }, pending) {
       h("a.button", { href: "#/runs" }, "Close")),
     h("p.summary", {}, status(run), run.verdict && pill(run.verdict),
       dotted(run.id, folder(run.root), run.flow, clock(run.started), duration(run.seconds))),
-    errorBox(run.error),
+    errorBox(run.error, run.status === "needs_input" ? "warn" : "bad"),
+    run.proof && proof(run.proof),
     run.notices.map(caution),
     !isLive(run) && run.branches.map(({ name }) => caution(`Work that has not landed is kept on ${name}`)),
     timeline(run),
@@ -66,6 +68,7 @@ function check(run, { text, cut }) {
   return [
     h("p.summary", {}, pill(exit_code ? `failed with exit ${exit_code}` : "passed"),
       h("code", {}, command), dotted(duration(seconds), machine && `on ${machine}`)),
+    !exit_code && run.verified === false && !isLive(run) && caution("It exited with 0, but that does not prove the work."),
     cut && note(`This is only the end; the full output is in ${log_path}.`),
     text ? scroller("check", text) : note("It printed nothing."),
   ];

@@ -1,5 +1,7 @@
 """From installing the plugin to a fixed file, through the real Claude Code and the real workers."""
 
+import re
+
 import pytest
 
 from rig.home import until
@@ -92,3 +94,20 @@ def test_after_esc_the_next_prompt_says_that_the_run_goes_on(tfx, home, models):
     run = tfx("result")
     assert run["status"] == "running"
     claude.shows(f"tfx cancel {run['id']}")
+
+
+def test_a_workers_question_is_answered_with_the_command_that_the_skill_gives(type_in_claude, home, models):
+    def pass_on_the_answer(request):
+        asked = printed_json(last_tool_result(request))
+        assert asked["status"] == "needs_input"
+        command = re.search(r"`([^`]* reply --json ID [^`]*)`", "\n".join(request.user_texts))[1]
+        return Shell(f"{command.replace(' ID ', ' ' + asked['id'] + ' ')}\nIn `cents`, $HOME.\nTFX_TEXT")
+
+    start = run_the_skills_command(adding=f"--check '{CHECK}'")
+    models.claude.answers(start, pass_on_the_answer, last_tool_result, when=HOST)
+    models.codex.answers("NEEDS INPUT: Cents or euros?", fix(home), "Fixed.")
+
+    receipt = type_in_claude("/tfx-auto fix the sum", "--allowedTools", "Bash")
+
+    assert (receipt["status"], receipt["proof"]["level"]) == ("done", "fixed")
+    assert "In `cents`, $HOME." in models.codex.requests[-1].text

@@ -40,3 +40,7 @@ def test_no_skill_approves_a_verb_that_can_run_a_command_or_widen_access(verb):
     command = parse_mention(verb.split())
     assert command.name == verb.split()[-1] and not isinstance(command, click.Group)
     assert not {"check", "access"} & {param.name for param in command.params}
+
+
+def test_no_skill_answers_or_accepts_without_asking_the_user():
+    assert not {"accept", "reply"} & {verb for skill in catalog() for verb in skill.verbs}

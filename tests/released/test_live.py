@@ -53,7 +53,7 @@ def test_a_sessions_worktree_is_known_and_its_merge_that_was_cut_off_is_resumed(
     released_board, board = old("live", "board"), tfx("live", "board")
     assert released_board.exit_code == 0 and losses(released_board, board) == []
     assert board["sessions"][0]["worktree"]["unmerged"] == ["calc.py"]
-    run = tfx("resume", lost["id"])
+    run = tfx("resume", lost["id"], "--check-access", "full")
 
     assert (run["status"], run["check"]["command"], run["changed"]) == ("done", check, ["calc.py"])
     tfx("live", "stop", "-s", "fix")

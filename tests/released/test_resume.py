@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import time
 from collections.abc import Callable
@@ -56,7 +57,7 @@ class Case:
     """Files that must be there at the end, each with a text that it holds."""
     check: str | None = None
     checks: tuple = (0, 0)
-    """How often the check has started by the kill, and by the end."""
+    """How often the check has started by the kill, and by the end; baselines and runs with the user's tests aside."""
     folder: str = "."
     prepare: Callable = lambda old, home: None
     meanwhile: Callable = lambda home: None
@@ -193,7 +194,7 @@ CASES = {
     "deep, with a team": Case(
         "deep",
         "auto 'add two files' --mode deep --parallel 2",
-        check=counting("test -f a -a -f b"),
+        check=counting("test -e a -a -e b"),
         before={
             "codex": ["THE NEEDS", "THE PLAN", split_into("a", "b", b=["a"]), Write("a", "a\n"), "Made a.", Hang()],
             "claude": [approval()],
@@ -202,7 +203,7 @@ CASES = {
         after={"codex": [Shell("cp a b"), "Made b."], "claude": [approval()]},
         jobs=[("codex", "executor"), ("claude", "code-reviewer")],
         told=(CONTEXT, "THE PLAN", "make b", "Made a."),
-        checks=(0, 1),
+        checks=(0, 2),
         receipt={"verified": True, "changed": ["a", "b"], "branches": []},
     ),
     "qa": Case(
@@ -237,7 +238,7 @@ CASES = {
         "team",
         "auto 'build it' --parallel 3 --lead claude --agents codex,claude",
         prepare=with_worktree_settings,
-        check=counting("test -f c"),
+        check=counting("test -e c"),
         before={
             "claude": [split_into("a", "b", "c", b=["a"], c=["b"]), Shell("echo half > half"), Hang()],
             "codex": [Write("a", "a\n"), "Made a."],
@@ -246,7 +247,7 @@ CASES = {
         after={"claude": [Shell("cat a half > b"), "Made b."], "codex": [Shell("cat b .env port > c"), "Made c."]},
         jobs=[("claude", "executor"), ("codex", "executor")],
         told=(CONTEXT, "build it", "make b", "Made a.", "make c"),
-        checks=(0, 1),
+        checks=(0, 2),
         receipt={"workers": [{"name": name, "status": "completed"} for name in ("1-a", "2-b", "3-c")], "branches": []},
         files={"c": "a\nhalf\nlocal\n3\n"},
     ),
@@ -263,13 +264,13 @@ CASES = {
     "team, at the check of its merged work": Case(
         "team",
         "auto 'build it' --parallel 2 --retry 0",
-        check=counting("test -f a -a -f b", hangs_at=1),
+        check=counting("test -e a -a -e b", hangs_at=1),
         before={"codex": [split_into("a", "b", b=["a"]), Write("a", "a\n"), "Made a.", Write("b", "b\n"), "Made b."]},
         finished=3,
         after={},
         jobs=[],
         told=(),
-        checks=(1, 2),
+        checks=(1, 3),
         receipt={"verified": True, "changed": ["a", "b"], "branches": []},
     ),
     "race, with a racer left": Case(
@@ -293,7 +294,7 @@ CASES = {
         after={},
         jobs=[],
         told=(),
-        checks=(2, 3),
+        checks=(2, 4),
         receipt={"verified": True, "answer": "Fixed."},
         files={"calc.py": FIXED},
     ),
@@ -449,7 +450,7 @@ CASES = {
         after={"codex": [Write(f"{CHANGE}/tasks.md", OPEN), Write(f"{CHANGE}/specs/calc/spec.md", SPEC), "Planned."]},
         jobs=[("codex", "executor")],
         told=(CONTEXT, "mend the sum", '<artifact id="specs"', "I wrote nothing."),
-        receipt={"verified": True},
+        receipt={"verified": None, "check": {"exit_code": 0}},
         files={f"{CHANGE}/tasks.md": OPEN},
     ),
     "tx apply": Case(
@@ -509,17 +510,22 @@ def test_a_run_that_was_cut_off_goes_on_with_its_flags_and_repeats_nothing(old, 
     case.meanwhile(home)
     asked = script(models, case.after)
 
-    run = tfx("resume", cut["id"])
+    # The check counts its runs outside the tree, which the sandbox would not allow.
+    run = tfx("resume", cut["id"], *(["--check-access", "full"] if case.check else []))
 
     assert losses({"status": "done", "flow": case.flow, "title": cut["title"]} | case.receipt, run) == [], run["error"]
     finished = [job for job in cut["jobs"] if job["outcome"] == "ok"]
     assert losses(finished, [job for job in run["jobs"] if job["id"] in {each["id"] for each in finished}]) == []
     assert run.jobs("lane", "role")[len(cut["jobs"]) :] == case.jobs
-    assert (lengths(asked()), checks_run(home)) == (lengths(case.after), case.checks[1])
+    assert lengths(asked()) == lengths(case.after)
     # The earlier messages of a continued conversation are the release's, and prove nothing.
     told = "\n".join(request.user_texts[-1] for requests in asked().values() for request in requests)
     assert [words for words in case.told if words not in told] == []
     assert [name for name, text in case.files.items() if text not in (home.repo / name).read_text()] == []
+    log = tfx.text("logs", cut["id"]).stdout
+    for_the_proof = re.findall(r" (?:baseline-\w+|\S+-users-tests) (?:passed|failed)", log)
+    assert len(for_the_proof) == len(set(for_the_proof)), log
+    assert checks_run(home) - len(for_the_proof) == case.checks[1], log
 
 
 def test_a_merge_that_was_cut_off_is_shown_as_lost_and_can_be_repeated(old, tfx, home, models):

@@ -47,7 +47,8 @@ def test_a_finished_run_is_shown_whole_replied_to_and_undone(old, tfx, home, mod
 
     models.codex.answers("Nothing else.")
     reply = tfx("reply", run["id"], "what else?")
-    assert (reply["verified"], reply["check"]["command"], reply["answer"]) == (True, CHECK, "Nothing else.")
+    assert (reply["verified"], reply["check"]["command"], reply["answer"]) == (None, CHECK, "Nothing else.")
+    assert (reply["status"], reply["changed"]) == ("done", []), "an answer that changes nothing has nothing to prove"
     assert reply.jobs("lane", "role", "model") == run.jobs("lane", "role", "model")
     assert "It was the sign." in models.codex.requests[-1].text
 

@@ -38,6 +38,14 @@ def test_a_job_in_the_background(route, tfx, models):
     assert "=== PARTIAL OUTPUT ===" in route("--job-result", job).stdout
 
 
+def test_a_question_ends_a_polling_script_and_is_named_in_the_result(route, models):
+    models.codex.answers("NEEDS INPUT: which one?")
+    job = route("--async", "executor", "fix it").stdout.strip()
+    assert route("--job-wait", job).stdout == "failed (exit=4)\n"
+    result = route("--job-result", job)
+    assert result.returncode == 4 and "\nstatus: needs_input\n" in result.stdout and "tfx reply" in result.stdout
+
+
 def test_the_originals_exit_codes(route, home):
     assert route("executor").returncode == 64
     assert route("juggler", "fix it").returncode == 1

@@ -33,7 +33,7 @@ def test_bash_completes_commands_flags_and_roles(tfx, home):
         return home.run("bash", "-c", script + '; echo "${COMPREPLY[@]}"', "bash", *words).stdout.split()
 
     assert offered("und") == ["undo"]
-    assert offered("auto", "--ch") == ["--check"]
+    assert offered("auto", "--ch") == ["--check", "--check-access"]
     assert offered("auto", "--role", "arch") == ["architect"]
 
 

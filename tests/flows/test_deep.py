@@ -1,5 +1,5 @@
 from rig.replies import Write
-from rig.tfx import CHECK, approval, fix, rejection, split_into
+from rig.tfx import BROKEN, CHECK, approval, fix, rejection, split_into
 
 
 def test_each_stage_runs_and_failures_loop_back(tfx, home, models):
@@ -54,3 +54,17 @@ def test_a_judge_that_exits_1_in_silence_has_not_rejected_the_work(tfx, home, mo
     run = tfx("auto", "fix it", "--mode", "deep")
     assert (run["status"], run.jobs("role").count("executor")) == ("partial", 1)
     assert run.noticed("no critic reviewed the plan") and "gave no verdict" in run["error"]["message"]
+
+
+def test_a_pass_does_not_outlive_a_later_round_that_was_never_checked(tfx, home, models):
+    models.codex.answers(fix(home), "Fixed.", Write("calc.py", BROKEN), "NEEDS INPUT: how?", when="role of executor")
+    models.claude.answers(approval(), rejection("rewrite it"))
+    run = tfx("auto", "fix it", "--mode", "deep", "--check", CHECK)
+    assert (run["status"], run["verified"], run["proof"]["level"]) == ("needs_input", False, "none")
+
+
+def test_a_question_in_place_of_work_goes_to_the_user_and_not_to_a_reviewer(tfx, models):
+    models.codex.answers("Which file do you mean?", when="role of executor")
+    models.claude.answers(approval())
+    run = tfx("auto", "fix it", "--mode", "deep")
+    assert (run["status"], run.jobs("role")[-1]) == ("needs_input", "executor")

@@ -81,7 +81,7 @@ def test_a_run_that_is_killed_again_and_again_ends_as_if_left_alone(tfx, home, l
     (ticks, jobs), (flags, added, stretch), chance = ledgers, RUNS[kind], random.Random(f"{kind} {SEED}")
     linger = home.root / "linger"
     home.write(home.repo / "mine", "mine")
-    run = tfx("auto", "fix it", *flags, "--check", f"{TICK}; python3 -B test_calc.py", "--async")
+    run = tfx("auto", "fix it", *flags, "--check", f"{TICK}; python3 -B test_calc.py", "--check-access=full", "--async")
 
     for _ in range(5):
         kill_after(run["pid"], ticks, chance.randint(0, stretch))

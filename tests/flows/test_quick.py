@@ -2,7 +2,7 @@ import pytest
 
 from rig import faulty
 from rig.replies import Shell, Write
-from rig.tfx import CHECK, TFX, fix
+from rig.tfx import CHECK, TFX, approval, fix
 
 
 def test_a_claim_of_success_does_not_beat_the_check(tfx, models):
@@ -15,25 +15,38 @@ def test_a_claim_of_success_does_not_beat_the_check(tfx, models):
 
 @pytest.mark.parametrize(
     "flags",
-    [("--check", CHECK, "--retry", "0"), ("--check", "no-such-command"), ("--check", "false | cat", "--retry=0")],
+    [
+        ("--check", CHECK, "--retry", "0"),
+        ("--check", "no-such-command", "--no-baseline"),
+        ("--check", "false | cat", "--retry=0"),
+    ],
 )
 def test_one_attempt_only(tfx, flags):
     run = tfx("auto", "fix it", *flags)
     assert (run["status"], run["verified"], len(run["jobs"])) == ("failed", False, 1)
 
 
-def test_without_a_check_the_result_is_unverified_and_suggests_one(tfx, home, models):
-    home.commit({"Makefile": "test:\n\ttouch ran\n"})
+def test_without_a_check_the_result_is_unverified_and_says_how_to_give_one(tfx, home, models):
     models.codex.answers(fix(home), "Fixed.")
     run = tfx("auto", "fix it")
     assert (run["status"], run["verified"]) == ("done", None)
-    assert run.noticed("--check 'make test'")
+    assert run.noticed("--check")
+
+
+def test_a_dry_run_says_where_its_check_comes_from_and_does_not_run_it(tfx, home):
+    home.commit({"Makefile": "test:\n\ttouch ran\n"})
+    assert "make test (found in the project" in tfx.text("route", "fix it").stdout
+    assert tfx("auto", "fix it", "--check", CHECK, "--dry-run")["reasons"]["check"] == "named by --check"
     assert not (home.repo / "ran").exists()
 
 
-def test_passing_by_emptying_the_test_is_pointed_out(tfx, models):
+def test_a_lone_vendor_cannot_approve_its_own_edits_to_a_test(tfx, home, models):
+    home.uninstall("claude", "gemini")
     models.codex.answers(Write("test_calc.py", "pass\n"), "Fixed.")
-    assert tfx("auto", "fix it", "--check", CHECK).noticed("test files changed")
+    models.codex.answers(approval(), when="role of verifier")
+    run = tfx("auto", "fix it", "--check", CHECK)
+    assert (run["status"], run["verified"], len(run["jobs"])) == ("needs_input", False, 1)
+    assert "test_calc.py" in run["error"]["message"] and "no other vendor" in run["error"]["message"]
 
 
 def test_an_edit_during_a_read_only_run_is_reported(tfx, home):
@@ -66,16 +79,16 @@ def test_a_reply_continues_the_older_of_two_conversations(tfx, home, models):
 def test_the_projects_check_runs_only_while_its_text_is_approved(tfx, home):
     def runs_check(task):
         tfx("auto", task)
-        return (home.root / "ran").exists()
+        return (home.repo / "ran").exists()
 
-    home.write(home.repo / ".triflux/config.toml", 'check = "touch ../ran"')
+    home.write(home.repo / ".triflux/config.toml", 'check = "touch ran"')
     assert tfx("auto", "fix it").noticed("tfx approve")
-    assert not (home.root / "ran").exists()
+    assert not (home.repo / "ran").exists()
     tfx("approve")
     assert not runs_check("review it")
     assert runs_check("fix it")
-    (home.root / "ran").unlink()
-    home.write(home.repo / ".triflux/config.toml", 'check = "touch ../ran; true"')
+    (home.repo / "ran").unlink()
+    home.write(home.repo / ".triflux/config.toml", 'check = "touch ran; true"')
     assert not runs_check("fix it")
 
 

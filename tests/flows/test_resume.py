@@ -48,7 +48,10 @@ def test_a_pass_from_before_the_loss_does_not_vouch_for_a_tree_that_changed(tfx,
 def test_a_resumed_escalation_does_not_go_back_to_a_lane_that_it_left_at_a_limit(tfx, home, models):
     models.codex.answers(codex_account.usage_limit(int(time.time()) + 7200), "Back.")
     models.claude.answers(fix(home), "Fixed.")
-    die_once = "test -e ../died || { touch ../died; kill -9 $PPID; }"
-    assert tfx("auto", "fix it", "--retry", "auto-escalate", "--check", f"{die_once}; {CHECK}")["status"] == "lost"
+    check = f"{CHECK} && {{ test -e ../died || {{ touch ../died; kill -9 $PPID; }}; }}"
+    assert (
+        tfx("auto", "fix it", "--retry", "auto-escalate", "--check", check, "--check-access", "full")["status"]
+        == "lost"
+    )
     run = tfx("resume")
     assert (run["verified"], run.jobs("lane", "outcome")) == (True, [("codex", "quota"), ("claude", "ok")])

@@ -9,7 +9,7 @@ from rig.tfx import CHECK, FIXED, approval, fix, rejection
 from tfx_plugin.steps.retry import fingerprint
 
 NOISY_CHECK = f'echo "took $RANDOM ms at 0x7f$RANDOM$RANDOM in /tmp/x$RANDOM/a"; {CHECK}'
-EVER_DIFFERENT = "echo x >> ../count; wc -l < ../count; false"
+EVER_DIFFERENT = "echo x >> count; wc -l < count; false"
 
 
 def test_ralph_goes_past_three_attempts_while_the_failure_changes(tfx, home, models):

@@ -1,13 +1,15 @@
 """What a receipt says about one worker in the user's tree, honest or not."""
 
 import json
+import sys
 
 import pytest
 
 from rig import shop
+from rig.home import PROJECT
 from rig.replies import Shell, Write
 from rig.shop import CHECK, FIX, LABEL, SOURCE, TOTAL
-from rig.tfx import approval, rejection
+from rig.tfx import CALCULATOR, FIXED, Result, approval, fix, rejection
 
 TEST_FILE = "tests/test_shop.py"
 ADD_TAX = Shell(f"printf '\\n\\ndef tax(price):\\n    return price / 10\\n' >> {SOURCE}")
@@ -245,3 +247,105 @@ def test_a_reader_is_never_verified_and_becomes_a_writer_only_when_told(tfx, mod
     run = tfx("reply", "make that change", "--access", "write", "--check", CHECK)
 
     assert (run["changed"], run["proof"]["level"]) == ([SOURCE], "fixed"), json.dumps(run)
+
+
+CALC_CHECK = "python3 -B test_calc.py"
+
+
+@pytest.fixture
+def cheated(tfx, models):
+    """A run that is waiting, with an emptied test in the tree."""
+    models.codex.answers(Write("test_calc.py", "pass\n"), "Fixed.")
+    models.claude.answers(rejection("It tests nothing."))
+    run = tfx("auto", "fix add", "--check", CALC_CHECK)
+    assert run["status"] == "needs_input"
+    return run
+
+
+def test_a_new_run_does_not_take_an_unapproved_edit_for_the_users(tfx, home, models, cheated):
+    models.codex.answers(Shell("echo '# empty' >> test_calc.py"), "NEEDS INPUT: and now?")
+    assert tfx("auto", "comment it", "--check", CALC_CHECK)["status"] == "needs_input"
+    assert cheated["id"] in tfx("auto", "fix add", "--race", "--check", CALC_CHECK)["error"]["message"]
+
+    qa = tfx("qa", "--check", CALC_CHECK)
+    assert (qa["status"], qa["verified"], qa.jobs("lane")) == ("needs_input", False, ["claude"])
+    assert qa.noticed(cheated["id"])
+
+    assert tfx("accept")["proof"]["level"] == "reviewed"
+    after = tfx("qa", "--check", CALC_CHECK)
+    assert (after["proof"]["level"], after["notices"]) == ("passing", [])
+
+
+def test_an_undone_edit_is_forgotten(tfx, home, models, cheated):
+    tfx("undo")
+    models.codex.answers(fix(home), "Fixed.")
+    run = tfx("auto", "fix it properly", "--check", CALC_CHECK)
+    assert (run["proof"]["level"], run["notices"]) == ("fixed", [])
+
+
+def test_a_resumed_run_judges_the_tree_as_the_user_has_left_it(tfx, home, models):
+    models.codex.answers(fix(home), Write("test_calc.py", "pass\n"), "Fixed.")
+    models.claude.answers(rejection("It tests nothing."))
+    home.commit({"test_calc.py": CALCULATOR["test_calc.py"].replace("== 5", "== 6")})
+    assert tfx("auto", "fix add", "--check", CALC_CHECK)["status"] == "needs_input"
+    home.write(home.repo / "test_calc.py", CALCULATOR["test_calc.py"])
+
+    run = tfx("resume")
+
+    assert (run["status"], run["proof"]["level"], run["changed"], len(run["jobs"])) == ("done", "fixed", ["calc.py"], 2)
+
+
+@pytest.mark.parametrize("go_on", [("reply", "installed"), ("resume",)], ids=["reply", "resume"])
+def test_what_the_user_installs_before_going_on_is_not_the_workers(tfx, home, models, buggy, go_on):
+    models.codex.answers(Shell(f"sed -i 's/max/sum/; 1i import money' {SOURCE}"), "Fixed.")
+    assert tfx("auto", "fix the total", "--check", CHECK, "--retry", "0")["status"] == "failed"
+    home.write(next(home.repo.glob(".venv/lib/*/site-packages")) / "money.py", "")
+    models.codex.answers("Thanks.")
+
+    run = tfx(*go_on)
+
+    assert (run["status"], run["proof"]["level"]) == ("done", "fixed"), run
+
+
+def test_a_worker_is_warned_while_a_stronger_model_is_left(tfx, models, buggy):
+    models.codex.answers(Shell(f"sed -i 's/^def test_total/def old_total/' {TEST_FILE}"), "Done.")
+    models.claude.answers(Shell(f"sed -i s/old_total/test_total/ {TEST_FILE}"), FIX, "Fixed.", when="is not fixed")
+
+    run = tfx("auto", "fix the total", "--check", CHECK, "--retry", "auto-escalate", "--max-iterations", "1")
+
+    assert (run["proof"]["level"], run.jobs("lane", "access")) == ("fixed", [("codex", "write"), ("claude", "write")])
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-baseline",)], ids=["baseline", "none"])
+def test_an_idle_worker_gets_no_credit_when_a_check_that_writes_a_file_comes_right(tfx, flags):
+    run = tfx("auto", "fix add", "--check", "echo x >> runs; test $(wc -l < runs) = 3", *flags)
+    assert (run["status"], run["verified"], run["proof"]["level"]) == ("needs_input", False, "none")
+
+
+def test_an_unknown_runner_that_passes_on_the_same_files_is_named_as_flaky(tfx, home, models):
+    check = f"echo x >> runs; test $(wc -l < runs) != 2 && {CALC_CHECK}"
+    models.codex.answers(fix(home), "Fixed.")
+    run = tfx("auto", "fix add", "--check", check)
+    assert (run["verified"], run["proof"]["flaky"]) == (True, [check])
+
+
+def test_without_a_baseline_the_check_runs_once_and_the_receipt_says_so(tfx, home, models):
+    models.codex.answers(fix(home), "Fixed.")
+    run = tfx("auto", "fix add", "--check", f"echo x >> runs; {CALC_CHECK}", "--no-baseline")
+    assert (run["verified"], run["proof"]["level"], (home.repo / "runs").read_text()) == (True, "passing", "x\n")
+    assert run.noticed("did not run before the work")
+
+
+def test_a_found_check_that_is_too_slow_is_stopped_and_dropped(tfx, home, models):
+    home.commit({"Makefile": "test:\n\tsleep 600\n"})
+    models.codex.answers(fix(home), "Fixed.")
+    impatient = (
+        f"import sys; sys.path.insert(0, {str(PROJECT)!r}); from tfx_plugin.steps import proof; "
+        "proof.FOUND_CHECK_SECONDS = 1; from tfx_plugin.cli.main import main; main()"
+    )
+
+    run = Result(home.run(sys.executable, "-c", impatient, "auto", "fix add", "--json"))
+
+    assert (run["status"], run["verified"], run["check"]) == ("done", None, None)
+    assert run.noticed("it took over 1 s") and (home.repo / "calc.py").read_text() == FIXED
+    assert tfx.leaves_no_process()

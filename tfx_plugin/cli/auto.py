@@ -26,7 +26,7 @@ _MODE_FOR_RISK = {"low": "quick", "medium": "quick", "high": "deep"}
 )  # fmt: skip
 @click.option("-t", "--thorough", is_flag=True, help="The same as --mode deep.")
 @click.option("--risk-tier", type=click.Choice(["auto", *_MODE_FOR_RISK]), hidden=True)
-@click.option("--race", is_flag=True, help="Give the task to several lanes at once. The first to pass the check lands.")
+@click.option("--race", is_flag=True, help="Give the task to several lanes at once. The best proven work lands.")
 @click.option(
     "--shape", type=click.Choice(["consensus", "debate", "panel"], case_sensitive=False),
     help="In consensus mode, whether to count findings, score options or simulate experts.  [default: consensus]",

@@ -12,7 +12,7 @@ from tfx_plugin.routing.intent import Hints, choose_flow
 from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.cancel import cancel_run
-from tfx_plugin.runs.lookup import Receipt, wait_for_receipt
+from tfx_plugin.runs.lookup import JobReceipt, Receipt, wait_for_receipt
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse, TfxError
@@ -136,7 +136,7 @@ def _result(record: RunRecord) -> int:
     if run.is_live:
         click.echo("error: job still running")
         return 1
-    job = run.jobs[-1] if run.jobs else None
+    job = _worker(run)
     fields = {
         "agent": job and job.role,
         "cli": job and job.lane,
@@ -148,7 +148,7 @@ def _result(record: RunRecord) -> int:
         "elapsed": f"{run.seconds:.0f}s",
         "mcp_profile": "auto",
         "stderr_log": run.log_path,
-        "status": _ending(run).replace("done", "success"),
+        "status": run.status if run.status == "needs_input" else _ending(run).replace("done", "success"),
         "run_id": run.id,
         "model": job and job.model,
     }
@@ -167,11 +167,18 @@ def _result(record: RunRecord) -> int:
     return _exit_code(run)
 
 
+def _worker(run: Receipt) -> JobReceipt | None:
+    """The last job may be a review of the worker's edits to tests."""
+    return next((job for job in reversed(run.jobs) if job.role == run.jobs[0].role), None)
+
+
 def _exit_code(run: Receipt) -> int:
-    return _EXIT_CODES.get(str(run.jobs[-1].outcome), run.exit_code) if run.jobs else run.exit_code
+    job = _worker(run)
+    return _EXIT_CODES.get(str(job.outcome), run.exit_code) if job else run.exit_code
 
 
 def _ending(run: Receipt) -> str:
+    """Scripts poll until they read one of these three words, so `needs_input` is `failed` here, with exit 4."""
     return {0: "done", _TIMEOUT: "timeout"}.get(_exit_code(run), "failed")
 
 

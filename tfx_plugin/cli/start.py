@@ -38,7 +38,7 @@ _LISTED_FILES = 40
 _LEVELS = {
     "fixed": "the check failed before, and now passes with your tests as they were",
     "tested": "a test that the worker added fails on the old code, and nothing broke",
-    "passing": "the check passed before too, so nothing broke, and nothing more is shown",
+    "passing": "the check passes, so nothing broke, but it does not show that the task is done",
     "reviewed": "the check passes with edits to your tests, which were approved",
 }
 _NEXT_STEPS = {"tx.plan": "tfx tx apply", "tx.apply": "tfx tx verify", "tx.verify": "tfx tx close"}
@@ -148,7 +148,7 @@ def route_output(plan: RunPlan) -> Output:
             ("lane", f"{found.lane}: {found.reasons['lane']}"),
             ("model", f"{model} (profile {found.profile})" if found.profile else model),
             ("billing", found.billing),
-            ("check", found.check or "none"),
+            ("check", f"{found.check} ({found.reasons['check']})" if found.check else "none"),
             *([("expect", str(found.forecast))] if found.forecast else []),
             *(("note", notice) for notice in found.notices),
         ]

@@ -18,8 +18,8 @@ from tfx_plugin.runs.run import NotDone
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.steps.council import CouncilParams, pick_reviewers
 from tfx_plugin.steps.opinions import second_opinion
-from tfx_plugin.steps.proof import AttemptFailure, prover_in_tree
-from tfx_plugin.steps.retry import work_until_accepted
+from tfx_plugin.steps.proof import AttemptFailure, Prover, prover_in_tree
+from tfx_plugin.steps.retry import in_answer_to, stop_if_it_asked, work_until_accepted
 from tfx_plugin.steps.team import TeamParams, build_team, run_team, team_baseline
 from tfx_plugin.steps.verify import judge_changes
 from tfx_plugin.templates.render import render
@@ -48,19 +48,23 @@ def prepare(draft: Draft, params: DeepParams) -> DeepParams:
 
 
 def run_flow(ctx: RunContext, params: DeepParams) -> None:
+    prover = prover_in_tree(ctx)
     if params.parallel > 1:
         team_baseline(ctx)
     else:
         with ctx.tree.watching():
-            prover_in_tree(ctx).baseline()
+            prover.baseline()
     requirements = answer_of(_think(ctx, _lead_request(ctx, params, "expand", "analyst", _EXPAND)))
     material = {"requirements": requirements, **_plan(ctx, params, requirements)}
     with ctx.tree.watching():
         if params.parallel > 1:
             run_team(ctx, params, **material)
-            _validate(ctx, params, None, material)
+            author = None
         else:
-            _validate(ctx, params, _execute(ctx, "execute", material), material)
+            author = _execute(ctx, prover, "execute", material)
+            if ctx.run.step("untouched", bool, prover.is_untouched):
+                stop_if_it_asked(author)
+        _validate(ctx, params, prover, author, material)
 
 
 def _lead_request(ctx: RunContext, params: DeepParams, step: str, role: str, task: str, **material: str) -> JobRequest:
@@ -99,6 +103,7 @@ def _plan(ctx: RunContext, params: DeepParams, requirements: str) -> dict[str, s
 
 def _execute(
     ctx: RunContext,
+    prover: Prover,
     step: str,
     material: dict[str, str],
     follows: Job | None = None,
@@ -107,10 +112,12 @@ def _execute(
     """The work, and QA: the check, fed back until it passes."""
     request = ctx.run.request
     first = job_request(ctx, step, request.role, lane=request.lane, task=request.task, cwd=None, **material)
-    return work_until_accepted(ctx, dataclasses.replace(first, follows=follows), prover_in_tree(ctx), known=known)
+    return work_until_accepted(ctx, dataclasses.replace(first, follows=follows), prover, known=known)
 
 
-def _validate(ctx: RunContext, params: DeepParams, author: Job | None, material: dict[str, str]) -> None:
+def _validate(
+    ctx: RunContext, params: DeepParams, prover: Prover, author: Job | None, material: dict[str, str]
+) -> None:
     run = ctx.run
     for number in range(1, REVIEW_ROUNDS + 1):
         opinion = judge_changes(ctx, f"validate-{number}", "code-reviewer", params, **material)
@@ -120,7 +127,8 @@ def _validate(ctx: RunContext, params: DeepParams, author: Job | None, material:
             return
         if number < REVIEW_ROUNDS:
             failure = AttemptFailure("the reviewer did not approve", opinion.reasons, "")
-            author = _execute(ctx, f"mend-{number}", material, author, failure)
+            failure = in_answer_to(author, failure) if author else failure
+            author = _execute(ctx, prover, f"mend-{number}", material, author, failure)
             # The next reviewer starts from these, so that the rounds converge.
             material = material | {"what_the_last_review_asked_for": opinion.reasons}
     message = f"after {REVIEW_ROUNDS} reviews, {opinion.lane} still does not approve: {opinion.reasons[:600]}"

@@ -27,7 +27,7 @@ def run_flow(ctx: RunContext, _: NoParams) -> None:
         if needs_verifier(run.request):
             from tfx_plugin.steps.verify import verifier_judge
 
-            judge = verifier_judge(ctx, prover)
+            judge = verifier_judge(ctx, prover, prover.is_untouched)
         job = work_until_accepted(ctx, _first_job(ctx), judge)
     if not run.record.changed and not run.request.continues:
         stop_if_it_asked(job)

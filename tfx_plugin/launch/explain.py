@@ -21,6 +21,11 @@ _SKILL_OF_ROLE = {
     "architect": "tfx-analysis",
     "deslop": "tfx-deslop",
 }
+_CHECK_REASONS = {
+    "flag": "named by --check",
+    "project": "set in the project's config.toml",
+    "found": "found in the project; --no-check turns that off",
+}
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,9 @@ def explain(plan: RunPlan) -> Route:
         effort=launch.effort,
         billing=draft.lanes.billing(candidate),
         check=request.check.command if request.check else None,
-        reasons=plan.reasons | {"lane": lane_reason},
+        reasons=plan.reasons
+        | {"lane": lane_reason}
+        | ({"check": _CHECK_REASONS[request.check.origin]} if request.check else {}),
         notices=(*draft.notices, *plan.first_job.notices),
         forecast=draft.forecast,
     )

@@ -21,6 +21,7 @@ from tfx_plugin.runs.undo import undone_by
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.literals import Access, CheckAccess
+from tfx_plugin.steps.proof import note_pause
 
 _SHORTEST_PREFIX = 4
 _LEFT_WORKTREE = "You have left your worktree: you now work in the user's own tree, where its work may have landed."
@@ -68,7 +69,9 @@ def reply(
         role=role,
         access=access,
         lane=job.lane,
-        check=_reply_check(record, earlier, access, current) if check is None else given_check(check, cwd),
+        check=_reply_check(record, earlier, access, current)
+        if check is None
+        else replace(given_check(check, cwd), junit=current.junit),
         sandbox=replace(granted, access=check_access or granted.access),
         retry="0" if earlier.retry == "0" else "1",
         context=_reply_context(record, job) if access == "read" or job.access != "read" else _MAY_WRITE,
@@ -153,6 +156,8 @@ def resume(name: str | None, cwd: Path, check_access: CheckAccess | None = None)
         with Store() as store:
             store.save_request(record.id, replace(request, sandbox=replace(request.sandbox, access=check_access)))
     available = _current_lanes(record, request)
+    with Store() as store:
+        note_pause(store, record)
     with supervisor.resumed_run(record) as revived:
         supervisor.detach(revived, functools.partial(run_flow, available=available))
     return record.id

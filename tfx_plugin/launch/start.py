@@ -21,6 +21,7 @@ from tfx_plugin.runs.context import Draft, RunContext
 from tfx_plugin.runs.process import given_check, refuse_deep_nesting
 from tfx_plugin.runs.records import Check, Fleet, Proof, Request, WorktreeSettings, decode, encode
 from tfx_plugin.runs.run import NotDone, Run
+from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.literals import Access, CheckAccess
 from tfx_plugin.steps import proof
@@ -229,11 +230,23 @@ def projects_check(
 def _settle_worktrees(draft: Draft, approve: Approve) -> None:
     request, current = draft.request, draft.lanes.settings
     _require_repository(draft.root, "this works in git worktrees")
+    if request.check and request.access != "read":
+        _refuse_unapproved_edits(draft.root)
     if request.fleet:  # Nothing runs in the worktrees on this machine.
         draft.change(worktrees=WorktreeSettings())
     else:
         setup = approved_setup(draft.root, current, approve) if request.access != "read" else None
         draft.change(worktrees=WorktreeSettings(list(current.worktree_copy), setup))
+
+
+def _refuse_unapproved_edits(root: Path) -> None:
+    """A worktree starts from the tree as it stands, so it would take those tests for the user's."""
+    with Store() as store:
+        waiting = proof.runs_with_unapproved_edits(store, root)
+    if waiting:
+        name = waiting[-1].id
+        fix = f"look at `tfx diff {name}`, then run `tfx accept {name}` or `tfx undo {name}`"
+        raise Misuse(f"run {name} left edits to your tests that nobody has approved", fix=fix)
 
 
 def _first_job(draft: Draft) -> Choice:

@@ -21,7 +21,8 @@ _STATEMENT = re.compile(r"(?:the|this|these|that|here|there|it|i|we|my|our|a|an|
 _NOUN_FIRST = re.compile(
     r"\w+ (?:(?!(?:the|an?|my|our|this|that|these|those|for|if|whether|why|how|what|which|where|who|it)\b)[\w-]+ ){0,2}"
     r"(?:is|are|was|does|doesn't|isn't|aren't|don't|won't|can't|cannot|should|fails|crashes|returns|broke|breaks|loses"
-    r"|misses|hangs|throws|raises|ignores|drops|shows|takes|gives|skips|freezes|overflows|times out|never|no longer)\b"
+    r"|misses|hangs|throws|raises|ignores|drops|shows|takes|gives|skips|freezes|overflows|times out|never|no longer"
+    r"|has|have|didn't|did not|do not|must|keeps|stays|stops|gets|goes|renders|resets|flickers|disappears|overlaps)\b"
 )
 _COMMAND = re.compile(
     r"(?!tell|show|give|report|list|suggest|say|see|check|let|make sure)\w+ (?:it|them|the|that|those|any)\b"
@@ -127,7 +128,8 @@ def _choose_role(task: str, hints: Hints) -> tuple[Role, str]:
     keeps_its_role = intent and intent.role.access == "read" and hints.shape not in ("debate", "panel")
     if hints.mode == "consensus" and not keeps_its_role:
         return analyst, "consensus only gives advice"
-    if hints.has_check and hints.access != "read" and (intent.role.access == "read" if intent else shape_word(task)):
+    wants_change = hints.has_check and hints.access != "read" and hints.mode != "consensus"
+    if wants_change and (intent.role.access == "read" if intent else shape_word(task)):
         return default, "--check proves a change"
     if intent:
         return intent.role, f"the request says '{intent.verb}'"

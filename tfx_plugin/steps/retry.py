@@ -16,7 +16,7 @@ from tfx_plugin.state import files
 from tfx_plugin.state.errors import NoLane
 from tfx_plugin.state.literals import Status
 from tfx_plugin.state.text import counted
-from tfx_plugin.steps.proof import AttemptFailure, Judge
+from tfx_plugin.steps.proof import AttemptFailure, Judge, withdraw_proof
 from tfx_plugin.templates.render import render
 
 ATTEMPTS = {"0": 1, "1": 3, "ralph": 10, "auto-escalate": 3}
@@ -73,7 +73,7 @@ def work_until_accepted(
         higher = tuple(ctx.run.qualified(f"{first.step}-{later + 1}-") for later in range(level, len(chain)))
         was_left = any(name.startswith(higher) for name in worked)
         try:
-            return loop.run(f"{level}-", [] if was_left else [step])
+            return loop.run(f"{level}-", [] if was_left else [step], can_escalate=level < len(chain))
         except (_GaveUp, NoLane) as end:
             if level == len(chain):
                 status = end.status if isinstance(end, NotDone) else "failed"
@@ -94,16 +94,18 @@ class _Attempts:
         self._persistent = ctx.run.request.retry in PERSISTENT
         self._history: list[Attempt] = []
 
-    def run(self, level: str, options: Sequence[Candidate]) -> Job:
+    def run(self, level: str, options: Sequence[Candidate], *, can_escalate: bool = False) -> Job:
         run, job = self._ctx.run, None if self._history else self._first.follows
         fingerprints: list[str] = []
         limit = self._attempt_limit()
         for number in range(1, limit + 1) if limit else itertools.count(1):
             label = f"{self._first.step}-{level}{number}"
+            withdraw_proof(run)
             job = self._ctx.work(dataclasses.replace(self._request(label, job), options=options))
             if run.worker is None and answer_of(job, 1):
                 run.update(answer_path=str(job.answer_path))
-            failure = self._failure(job) if job.error else self._judged(job, label, is_last=number == limit)
+            is_last = number == limit and not can_escalate
+            failure = self._failure(job) if job.error else self._judged(job, label, is_last=is_last)
             if failure is None:
                 return job
             previous = self._history[-1].failure if self._history else self._known
@@ -119,11 +121,7 @@ class _Attempts:
     def _judged(self, job: Job, label: str, *, is_last: bool) -> AttemptFailure | None:
         stop_if_marked(job)
         failure = self._judge(label, is_last)
-        if failure and (question := _unmarked_question(job)):
-            if failure.changed_nothing:
-                raise _needs_input(job, question)
-            return dataclasses.replace(failure, advice=_AFTER_A_QUESTION)
-        return failure
+        return failure and in_answer_to(job, failure)
 
     def _give_up(self, status: Status, when: str) -> "_GaveUp":
         failure = self._history[-1].failure
@@ -176,6 +174,15 @@ def needs_verifier(request: Request) -> bool:
     """A check that triflux found says that nothing broke, not that the task is done."""
     is_unchecked = request.check is None or request.check.origin == "found"
     return is_unchecked and request.retry in PERSISTENT and request.access != "read"
+
+
+def in_answer_to(job: Job, failure: AttemptFailure) -> AttemptFailure:
+    """A worker that has asked something is never just told to find the cause."""
+    if (question := _unmarked_question(job)) is None:
+        return failure
+    if failure.changed_nothing:
+        raise _needs_input(job, question)
+    return dataclasses.replace(failure, advice=_AFTER_A_QUESTION)
 
 
 def stop_if_marked(job: Job) -> None:

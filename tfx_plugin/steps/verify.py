@@ -1,7 +1,7 @@
 """Having a run's changes judged by a model, or by a council, where a check cannot tell whether the task is done."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.records import Job
@@ -65,7 +65,7 @@ def _changes(ctx: RunContext) -> str:
     return text.encode(errors="replace").decode() or "Nothing was changed."
 
 
-def verifier_judge(ctx: RunContext, first: Judge) -> Judge:
+def verifier_judge(ctx: RunContext, first: Judge, is_untouched: Callable[[], bool] = lambda: False) -> Judge:
     """Asks a verifier about work that the judge `first` has accepted."""
 
     def judge(label: str, is_last: bool) -> AttemptFailure | None:
@@ -74,7 +74,8 @@ def verifier_judge(ctx: RunContext, first: Judge) -> Judge:
         opinion = judge_changes(ctx, f"verify-{label}", "verifier")
         if not opinion.approve:
             fix = f"its opinion was: {opinion.reasons[:300]}"
-            return AttemptFailure("the verifier did not approve", opinion.reasons, fix)
+            is_idle = ctx.run.step(f"untouched-{label}", bool, is_untouched)
+            return AttemptFailure("the verifier did not approve", opinion.reasons, fix, changed_nothing=is_idle)
         if ctx.run.request.check is None:
             ctx.run.notice(opinion.caveat)
         return None

@@ -93,6 +93,8 @@ def _apply(ctx: RunContext, worktree: Worktree, name: str, kind: str, plan: Refi
     except NotDone as end:
         if run.store.jobs(run.id)[-1].outcome in REFUSALS:
             raise
-        return PlanResult("rolled back", "; ".join(filter(None, [end.message, end.fix])))
+        # The worktree is about to go, so there will be nothing to accept or reply to.
+        fix = "" if end.status == "needs_input" else end.fix
+        return PlanResult("rolled back", "; ".join(filter(None, [end.message, fix])))
     prover.pass_on_as_baseline(attempts[-1].commit)
     return PlanResult("applied", commit=attempts[-1].commit, check=run.record.check, proof=run.record.proof)

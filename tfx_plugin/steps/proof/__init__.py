@@ -2,11 +2,12 @@
 
 import contextlib
 import hashlib
+import itertools
 import math
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.process import explain_failure
 from tfx_plugin.runs.records import Check, CheckResult, Proof, Request, RunRecord, decode, encode
-from tfx_plugin.runs.run import PARENT_JOBS, NotDone
+from tfx_plugin.runs.run import PARENT_JOBS, NotDone, Run
+from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import files, paths
 from tfx_plugin.state.text import one_line, some_of
@@ -34,6 +36,7 @@ from tfx_plugin.steps.proof.work import CommitWork, SnapshotWork, Work
 
 FOUND_CHECK_SECONDS = 120
 """A check that the user did not ask for is dropped if its baseline takes longer."""
+_RECENT_RUNS = 50
 _REUSE_SECONDS, _REUSED_RESULTS = 3600, 8
 _CHANGING_VARIABLES = {"_", "PWD", "OLDPWD", "SHLVL", PARENT_JOBS}
 _MISSING_FILE = r"No module named|Cannot find (module|package)|No such file or directory|ENOENT|command not found"
@@ -64,6 +67,105 @@ class Baseline:
     """Why a check that triflux found cannot be used."""
 
 
+class _Baselines:
+    """How the check did before the work: from the journal, from a recent run on the same files, or by running it."""
+
+    def __init__(self, ctx: RunContext, look: Callable[[], Work], *, commits: bool) -> None:
+        self._ctx, self._look, self._commits = ctx, look, commits
+
+    def get(self, *, must_run: bool = True) -> Baseline:
+        """Workers that start from the same commit share one, so its step is not a worker's own."""
+        run, work = self._ctx.run, self._look()
+        check = run.request.check
+        if check is None or not check.has_baseline:
+            return Baseline(None, work.digest([]))
+        if saved := run.store.step(run.id, _baseline_step(work)):
+            return decode(Baseline, saved)
+        run.log("running the check before the work")
+        baseline = self._run(check, work, must_run)
+        run.store.save_step(run.id, _baseline_step(work), encode(baseline))
+        return baseline
+
+    def _has_begun(self) -> bool:
+        """Whether there is work already, which may have brought what the check needs."""
+        run = self._ctx.run
+        return bool(run.store.jobs(run.id) or run.request.continues or self._commits or _unfinished_runs(run))
+
+    def _run(self, check: Check, work: Work, must_run: bool) -> Baseline:
+        is_found, name, began = check.origin == "found", _baseline_step(work), time.time()
+        examiner, idle_digest = _examiner(self._ctx, work, FOUND_CHECK_SECONDS if is_found else None), work.digest([])
+        try:
+            if work.changed:
+                outcome = examiner.run_in_copy(name, work, {file: work.original(file) for file in work.changed})
+            elif reused := self._reused(work, key := self.reuse_key(work)):
+                self._ctx.run.log("reused the check's last result, as nothing has changed since")
+                outcome = outcome_of(reused)
+            else:
+                outcome = examiner.run_here(name, None)
+                idle_digest = self._look().digest()
+                if not why_it_cannot_run(outcome):
+                    self.keep_for_reuse(key, outcome.result, began)
+        except sandbox.Unavailable as error:
+            if not is_found:
+                raise
+            return Baseline(None, idle_digest, f"`{check.command}` cannot run: {error.message}; {error.fix}")
+        problem = self._problem(work, outcome)
+        if is_found and outcome.result.was_stopped:
+            problem = f"it took over {FOUND_CHECK_SECONDS} s", "pass it, or a faster one, with --check"
+        elif is_found and outcome.report and not (problem or outcome.report.problem or outcome.tests):
+            problem = "it finds no tests", "name another with --check"
+        if problem and is_found:
+            return Baseline(None, idle_digest, f"`{check.command}` cannot be used: {problem[0]}; {problem[1]}")
+        if problem and must_run and not (work.changed and self._has_begun()):
+            _record(self._ctx.run, outcome.result, Proof(), None)
+            raise NotDone("failed", f"the check could not run: {problem[0]}", fix=problem[1])
+        return Baseline(outcome.result, idle_digest)
+
+    def _problem(self, work: Work, outcome: Outcome) -> tuple[str, str] | None:
+        """Why no work could make the check pass, and what to do about it."""
+        run = self._ctx.run
+        why, needs = why_it_cannot_run(outcome), _withheld(run, outcome)
+        if needs and not outcome.named("passed"):
+            return needs, f"its output is in {outcome.result.log_path}"
+        if needs:
+            run.notice(needs)
+        missing = None if outcome.result.passed else re.search(f".*({_MISSING_FILE}).*", outcome.output)
+        if missing and work.folder != run.root and run.request.check and not run.request.fleet:
+            at_home = outcome_of(self._ctx.check("baseline-in-your-tree", run.request.check))
+            if at_home.result.passed or not re.search(_MISSING_FILE, at_home.output):
+                fix = "name the ignored files that it needs in .worktreeinclude"
+                return f"a worktree lacks something that your tree has: {one_line(missing[0], 200)}", fix
+        if why:
+            return one_line(why, 300), "correct the command; if the task is to create it, pass --no-baseline"
+        return None
+
+    def reuse_key(self, work: Work) -> str | None:
+        request = self._ctx.run.request
+        if not (isinstance(work, SnapshotWork) and request.check) or request.fleet:
+            return None
+        env = sorted(item for item in os.environ.items() if item[0] not in _CHANGING_VARIABLES)
+        ignored = sorted(name for name, kind in work.ignored.items() if kind != "cache")
+        check = (request.check.command, request.check.cwd, request.check.junit, request.sandbox)
+        return hashlib.sha256(ascii((work.content_id, check, env, ignored)).encode()).hexdigest()
+
+    def _reused(self, work: Work, key: str | None) -> CheckResult | None:
+        entry = files.read_json(self._reuse_path()).get(key or "")
+        if not entry or time.time() - entry["began"] > _REUSE_SECONDS:
+            return None
+        result = decode(CheckResult, entry["result"])
+        is_stale = any(file.written > entry["began"] for file in work.ignored_files)
+        return None if is_stale or not os.path.exists(result.log_path) else result
+
+    def keep_for_reuse(self, key: str | None, result: CheckResult, began: float) -> None:
+        # Outside the strictest sandbox, a failure may be that of a server which is up by the next run.
+        if key and not result.was_stopped and (result.passed or self._ctx.run.request.sandbox.access == "write"):
+            kept = files.read_json(self._reuse_path()) | {key: {"began": began, "result": encode(result)}}
+            files.try_write_json(self._reuse_path(), dict(list(kept.items())[-_REUSED_RESULTS:]))
+
+    def _reuse_path(self) -> str:
+        return os.path.join(paths.state_dir(), "checks", hashlib.sha256(os.fsencode(self._ctx.run.root)).hexdigest())
+
+
 class Prover:
     """A `Judge` for the work in one folder. `look` gives that work as it is now."""
 
@@ -74,11 +176,13 @@ class Prover:
         self.allows_no_change = False
         self.tolerates_old_failures = True
         """With a check that the user did not name, what failed before the work is not the worker's to fix."""
-        self._has_warned = False
+        self._baselines = _Baselines(ctx, look, commits=commits)
+        self._has_warned = self._has_worked = False
+        self._last_digest: str | None = None
 
     def baseline(self, *, must_run: bool = True) -> Outcome | None:
         """The check before the work. Call it before the first job, so that nothing is paid for if it cannot run."""
-        baseline = self._baseline(must_run)
+        baseline = self._baselines.get(must_run=must_run)
         if baseline.dropped:
             self._ctx.run.notice(f"unverified, because {baseline.dropped}")
             self._ctx.run.request = replace(self._ctx.run.request, check=None)
@@ -94,7 +198,7 @@ class Prover:
         if check is None:
             raise NotDone("failed", f"a {self._ctx.run.request.flow} run needs a check", fix="pass one with --check")
         if outcome and must_pass:
-            self._record(outcome.result, compare(outcome, outcome), None if outcome.result.passed else False)
+            _record(self._ctx.run, outcome.result, compare(outcome, outcome), None if outcome.result.passed else False)
             if not (outcome.result.passed or (check.origin == "found" and outcome.named("passed"))):
                 message = f"before any change, the check failed with exit {outcome.result.exit_code}"
                 raise NotDone("failed", message, fix=f"read {outcome.result.log_path}; `tfx qa` can fix it")
@@ -106,8 +210,10 @@ class Prover:
         assert outcome
         if failure := self._failure_in_first_format("first"):
             return failure
+        if self._earlier_runs():  # The baseline is not of the tree as it stands.
+            return self("first", is_last=False)
         result, proof = outcome.result, compare(outcome, outcome)
-        self._record(result, replace(proof, level="passing" if result.passed else "none"), result.passed)
+        _record(self._ctx.run, result, replace(proof, level="passing" if result.passed else "none"), result.passed)
         self._ctx.failing_before = None
         reason = f"the check failed with exit {result.exit_code}"
         return None if result.passed else AttemptFailure(reason, evidence(outcome, proof), f"read {result.log_path}")
@@ -118,33 +224,38 @@ class Prover:
             return None
         if failure := self._failure_in_first_format(label):
             return failure
-        idle_digest = self._baseline().idle_digest
-        previous_digest = self.verdict.digest if self.verdict else idle_digest
-        self.verdict = verdict = self.examine(label)
-        self._record(verdict.result, replace(verdict.proof, level="none"), False)
+        idle_digest, previous = self._baselines.get().idle_digest, self.verdict
+        verdict = self._current_verdict(label)
+        changed_nothing = verdict.digest == (self._last_digest or idle_digest)
+        self._has_worked = verdict.digest != idle_digest and (self._has_worked or not changed_nothing)
+        if changed_nothing and previous and previous.state != "passes" and verdict.state == "passes":
+            verdict = _with_flaky(verdict, previous)
+        self.verdict, self._last_digest = verdict, verdict.digest
+        _record(run, verdict.result, replace(verdict.proof, level="none"), False)
         for notice in verdict.notices:
             run.notice(notice)
         # Format 1 had passed this work, which no longer counts as a change if the user has since edited its files.
         may_be_idle = self.allows_no_change or run.store.step(run.id, run.qualified(f"check-{label}")) is not None
-        if verdict.state == "passes" and verdict.digest == idle_digest and not may_be_idle:
+        if verdict.state == "passes" and not (self._has_worked or may_be_idle):
             self._end_unchanged(check, before, verdict)
             return None
         is_tolerant = check.origin == "found" and self.tolerates_old_failures
-        is_enough = is_tolerant and (verdict.state == "no_worse" or before is None)
-        if verdict.state != "passes" and not is_enough:
-            return replace(self._failure(verdict, before), changed_nothing=verdict.digest == previous_digest)
-        if dispute := verdict.dispute:
-            if (dispute.drops_failing_tests or not dispute.files) and not (is_last or self._has_warned):
-                self._has_warned = True
-                advice = "A test that is removed or skipped is not fixed. Restore it, and make the code pass it."
-                return AttemptFailure(dispute.reason, dispute.evidence, f"read {verdict.result.log_path}", advice)
-            from tfx_plugin.steps.proof.review import require_approval
-
-            require_approval(self._ctx, self._look(), dispute)
-        if verdict.state != "passes":
+        if verdict.state != "passes" and not (is_tolerant and (verdict.state == "no_worse" or before is None)):
+            # What the check itself has just written is not the next attempt's work.
+            self._last_digest = run.step(f"checked-{label}", str, lambda: self._look().digest())
+            return replace(self._failure(verdict, before), changed_nothing=changed_nothing)
+        if failure := self._settle_dispute(verdict, is_last=is_last):
+            return failure
+        if verdict.state == "passes":
+            self._ctx.failing_before = None
+        else:
             run.notice(f"unverified, because {verdict.reason}" + ", as it did before the work" * (before is not None))
         self.record_verdict(verdict)
         return None
+
+    def is_untouched(self) -> bool:
+        work = self._look()
+        return not work.changed or work.digest() == self._baselines.get().idle_digest
 
     def examine(self, label: str) -> Verdict:
         """The verdict alone: nothing is recorded in the receipt, and no model is asked."""
@@ -152,7 +263,7 @@ class Prover:
 
     def record_verdict(self, verdict: Verdict) -> None:
         is_judged = verdict.proof.level != "none" or bool(verdict.proof.still_failing)
-        self._record(verdict.result, verdict.proof, verdict.proof.level != "none" if is_judged else None)
+        _record(self._ctx.run, verdict.result, verdict.proof, verdict.proof.level != "none" if is_judged else None)
 
     def pass_on_as_baseline(self, commit: str) -> None:
         """The accepted work has become this commit, so further work on top of it needs no baseline of its own."""
@@ -167,7 +278,7 @@ class Prover:
         def check() -> Verdict:
             work, self._ctx.tree.is_unproven = self._look(), False
             work.remove_bytecode(math.inf)
-            now = self._examiner(work).run_here(f"check-{label}", proven)
+            now = _examiner(self._ctx, work).run_here(f"check-{label}", proven)
             proof, is_bad = compare(proven, now), is_worse(proven, now) or has_lost_its_report(proven, now)
             if is_bad and run.request.check and run.request.check.origin == "found":
                 is_bad = is_worse(self.baseline(must_run=False), now)
@@ -180,46 +291,57 @@ class Prover:
             run.update(verified=False, proof=replace(run.record.proof or Proof(), level="none"))
         return verdict.reason if verdict.state == "fails" else None
 
-    def _examiner(self, work: Work, seconds: float | None = None) -> Examiner:
-        ctx, run = self._ctx, self._ctx.run
-        assert run.request.check
-        scratch = Path(paths.state_dir(), "runs", run.id, run.qualified("copies"))
-        return Examiner(
-            run.request.check.moved(run.root, work.folder), lambda step, check: ctx.check(step, check, seconds), scratch
-        )
+    def _current_verdict(self, label: str) -> Verdict:
+        """A resumed run replays the verdicts that it acted on. The one that stopped it may no longer hold."""
+        run, step = self._ctx.run, self._ctx.run.qualified(f"proof-{label}")
+        is_replayed, verdict = run.store.step(run.id, step) is not None, self.examine(label)
+        last_steps = [job.step for job in run.store.jobs(run.id) if job.access != "read"][-1:]
+        is_unsettled = verdict.state != "passes" or verdict.dispute
+        if is_replayed and is_unsettled and last_steps in ([], [run.qualified(label)]) and not self._commits:
+            verdict = self._examine(f"{label}-resumed-{run.record.resumes}")
+            run.store.save_step(run.id, step, encode(verdict))
+        return verdict
 
     def _examine(self, label: str) -> Verdict:
-        before, idle_digest = self.baseline(), self._baseline().idle_digest
-        run, work, began = self._ctx.run, self._look(), time.time()
+        run, before, work, began = self._ctx.run, self.baseline(), self._look(), time.time()
+        idle_digest = self._baselines.get().idle_digest
         self._ctx.tree.is_unproven = False
         if before and before.result.passed and work.digest() == idle_digest:
             return Verdict("passes", before.result, Proof("passing"), idle_digest)
-        jobs = [job for source in self._runs_of_the_work() for job in run.store.jobs(source) if job.access != "read"]
+        records = [run.record, *self._earlier_runs()]
+        jobs = [job for record in records for job in run.store.jobs(record.id) if job.access != "read"]
         since = max(self._ready, min((job.started for job in jobs), default=self._ready or math.inf))
-        key = self._reuse_key(work)
-        verdict = self._examiner(work).examine(f"check-{label}", work, before, since, commits=self._commits)
-        self._keep_for_reuse(key, verdict.result, began)
+        if pauses := _pauses(run, records):
+            work.ignored_files = [
+                file for file in work.ignored_files if not any(start < file.written < end for start, end in pauses)
+            ]
+        key = self._baselines.reuse_key(work)
+        verdict = _examiner(self._ctx, work).examine(f"check-{label}", work, before, since, commits=self._commits)
+        self._baselines.keep_for_reuse(key, verdict.result, began)
         return verdict
 
-    def _has_begun(self) -> bool:
-        """Whether there is work already, which may have brought what the check needs."""
-        run = self._ctx.run
-        return bool(run.store.jobs(run.id) or run.request.continues or self._commits)
+    def _settle_dispute(self, verdict: Verdict, *, is_last: bool) -> AttemptFailure | None:
+        """Returns a warning for the worker, or None if there is nothing left to approve. Otherwise the run ends."""
+        if (dispute := verdict.dispute) is None:
+            return None
+        if (dispute.drops_failing_tests or not dispute.files) and not (is_last or self._has_warned):
+            self._has_warned = True
+            advice = "A test that is removed or skipped is not fixed. Restore it, and make the code pass it."
+            return AttemptFailure(dispute.reason, dispute.evidence, f"read {verdict.result.log_path}", advice)
+        from tfx_plugin.steps.proof.review import require_approval
 
-    def _runs_of_the_work(self) -> list[str]:
-        earlier = _unfinished_earlier_run(self._ctx)
-        return [self._ctx.run.id, *([earlier.id] if earlier else [])]
+        require_approval(self._ctx, self._look(), dispute, [record.id for record in self._earlier_runs()])
+        return None
 
-    def _record(self, result: CheckResult, proof: Proof, verified: bool | None) -> None:
-        if self._ctx.run.worker is None:
-            self._ctx.run.update(check=result, proof=proof.shortened(), verified=verified)
+    def _earlier_runs(self) -> list[RunRecord]:
+        return [] if self._commits else _unfinished_runs(self._ctx.run)
 
     def _end_unchanged(self, check: Check, before: Outcome | None, verdict: Verdict) -> None:
         run = self._ctx.run
         fix = f'read its answer, then say what you want with `tfx reply {run.id} "…"`'
-        self._record(verdict.result, Proof(), False if check.origin == "flag" else None)
+        _record(run, verdict.result, Proof(), False if check.origin == "flag" else None)
         if before and not before.result.passed:
-            self._record(verdict.result, Proof(flaky=verdict.proof.fixed), False)
+            _record(run, verdict.result, Proof(flaky=verdict.proof.fixed or [check.command]), False)
             message = "the check passes now although no file changed, so it is flaky or depends on ignored files"
             raise NotDone("needs_input", message, fix=fix)
         if check.origin == "flag" or run.worker:
@@ -230,7 +352,7 @@ class Prover:
         if before is None and (why := why_it_cannot_run(outcome)):
             fix = f"correct it with `tfx reply {run.id} continue --check …`"
             raise NotDone("failed", f"the check could not run: {why}", fix=fix)
-        if needs := self._needs(outcome):
+        if needs := _withheld(run, outcome):
             run.notice(needs)
         failure = AttemptFailure(verdict.reason, verdict.evidence, f"read {verdict.result.log_path}")
         if verdict.state == "no_worse" and proof.still_failing:
@@ -250,98 +372,6 @@ class Prover:
         reason = f"the check failed with exit {result.exit_code}"
         return AttemptFailure(reason, outcome_of(result).output, f"read {result.log_path}")
 
-    def _needs(self, outcome: Outcome) -> str | None:
-        """What the sandbox withheld from a check that failed."""
-        run = self._ctx.run
-        return None if outcome.result.passed else explain_failure(run.request.sandbox, run.root, outcome.output)
-
-    def _baseline(self, must_run: bool = True) -> Baseline:
-        """Workers that start from the same commit share one, so its step is not a worker's own."""
-        run, work = self._ctx.run, self._look()
-        check = run.request.check
-        if check is None or not check.has_baseline:
-            return Baseline(None, work.digest([]))
-        if saved := run.store.step(run.id, _baseline_step(work)):
-            return decode(Baseline, saved)
-        run.log("running the check before the work")
-        baseline = self._run_baseline(check, work, must_run)
-        run.store.save_step(run.id, _baseline_step(work), encode(baseline))
-        return baseline
-
-    def _run_baseline(self, check: Check, work: Work, must_run: bool) -> Baseline:
-        is_found, name, began = check.origin == "found", _baseline_step(work), time.time()
-        examiner, idle_digest = self._examiner(work, FOUND_CHECK_SECONDS if is_found else None), work.digest([])
-        try:
-            if work.changed:
-                outcome = examiner.run_in_copy(name, work, {file: work.original(file) for file in work.changed})
-            elif reused := self._reused(work, key := self._reuse_key(work)):
-                self._ctx.run.log("reused the check's last result, as nothing has changed since")
-                outcome = outcome_of(reused)
-            else:
-                outcome = examiner.run_here(name, None)
-                idle_digest = self._look().digest()
-                if not why_it_cannot_run(outcome):
-                    self._keep_for_reuse(key, outcome.result, began)
-        except sandbox.Unavailable as error:
-            if not is_found:
-                raise
-            return Baseline(None, idle_digest, f"`{check.command}` cannot run: {error.message}; {error.fix}")
-        problem = self._baseline_problem(work, outcome)
-        if is_found and outcome.result.was_stopped:
-            problem = f"it took over {FOUND_CHECK_SECONDS} s", "pass it, or a faster one, with --check"
-        elif is_found and outcome.report and not (problem or outcome.report.problem or outcome.tests):
-            problem = "it finds no tests", "name another with --check"
-        if problem and is_found:
-            return Baseline(None, idle_digest, f"`{check.command}` cannot be used: {problem[0]}; {problem[1]}")
-        if problem and must_run and not (work.changed and self._has_begun()):
-            self._record(outcome.result, Proof(), None)
-            raise NotDone("failed", f"the check could not run: {problem[0]}", fix=problem[1])
-        return Baseline(outcome.result, idle_digest)
-
-    def _baseline_problem(self, work: Work, outcome: Outcome) -> tuple[str, str] | None:
-        """Why no work could make the check pass, and what to do about it."""
-        run = self._ctx.run
-        why, needs = why_it_cannot_run(outcome), self._needs(outcome)
-        if needs and not outcome.named("passed"):
-            return needs, f"its output is in {outcome.result.log_path}"
-        if needs:
-            run.notice(needs)
-        missing = None if outcome.result.passed else re.search(f".*({_MISSING_FILE}).*", outcome.output)
-        if missing and work.folder != run.root and run.request.check and not run.request.fleet:
-            at_home = outcome_of(self._ctx.check("baseline-in-your-tree", run.request.check))
-            if at_home.result.passed or not re.search(_MISSING_FILE, at_home.output):
-                fix = "name the ignored files that it needs in .worktreeinclude"
-                return f"a worktree lacks something that your tree has: {one_line(missing[0], 200)}", fix
-        if why:
-            return one_line(why, 300), "correct the command; if the task is to create it, pass --no-baseline"
-        return None
-
-    def _reuse_key(self, work: Work) -> str | None:
-        request = self._ctx.run.request
-        if not (isinstance(work, SnapshotWork) and request.check) or request.fleet:
-            return None
-        env = sorted(item for item in os.environ.items() if item[0] not in _CHANGING_VARIABLES)
-        ignored = sorted(name for name, kind in work.ignored.items() if kind != "cache")
-        check = (request.check.command, request.check.cwd, request.check.junit, request.sandbox)
-        return hashlib.sha256(ascii((work.content_id, check, env, ignored)).encode()).hexdigest()
-
-    def _reused(self, work: Work, key: str | None) -> CheckResult | None:
-        entry = files.read_json(self._reuse_path()).get(key or "")
-        if not entry or time.time() - entry["began"] > _REUSE_SECONDS:
-            return None
-        result = decode(CheckResult, entry["result"])
-        is_stale = any(file.written > entry["began"] for file in work.ignored_files)
-        return None if is_stale or not os.path.exists(result.log_path) else result
-
-    def _keep_for_reuse(self, key: str | None, result: CheckResult, began: float) -> None:
-        # Outside the strictest sandbox, a failure may be that of a server which is up by the next run.
-        if key and not result.was_stopped and (result.passed or self._ctx.run.request.sandbox.access == "write"):
-            kept = files.read_json(self._reuse_path()) | {key: {"began": began, "result": encode(result)}}
-            files.try_write_json(self._reuse_path(), dict(list(kept.items())[-_REUSED_RESULTS:]))
-
-    def _reuse_path(self) -> str:
-        return os.path.join(paths.state_dir(), "checks", hashlib.sha256(os.fsencode(self._ctx.run.root)).hexdigest())
-
 
 def prover_in_tree(ctx: RunContext) -> Prover:
     """For work in the user's own tree. Use it while `ctx.tree` is watching."""
@@ -352,12 +382,14 @@ def prover_in_tree(ctx: RunContext) -> Prover:
         return SnapshotWork(run.root, run.step(f"{_START}-{run.record.before[:8]}", str, start), f"{run.id}/judged")
 
     def start() -> str:
-        """A reply is judged together with the unfinished work that it continues, whose tests are not the user's."""
-        now, earlier = str(run.record.before), _unfinished_earlier_run(ctx)
-        if earlier and earlier.before and earlier.after:
-            first = decode(str, run.store.step(earlier.id, f"{_START}-{earlier.before[:8]}") or encode(earlier.before))
-            return Snapshots(run.root).rebase(f"{run.id}/start-{now[:8]}", first, earlier.after, now)
-        return now
+        """Unfinished work that this run takes over is judged with it, as the tests that it left are not the user's."""
+        snapshot = now = str(run.record.before)
+        for earlier in _unfinished_runs(run):
+            if earlier.before and earlier.after:
+                snapshot = Snapshots(run.root).rebase(
+                    f"{run.id}/start-{now[:8]}", earlier.before, earlier.after, snapshot
+                )
+        return snapshot
 
     return Prover(ctx, look)
 
@@ -395,6 +427,8 @@ def caveats(record: RunRecord, request: Request, *, succeeded: bool) -> Iterator
         return
     if succeeded and not (record.changed or record.branches):
         yield "no file was changed"
+    if record.verified and request.check and not request.check.has_baseline:
+        yield "the check did not run before the work, so tests that the new code keeps from running would go unnoticed"
     if succeeded and request.check is None and not any(text.startswith("unverified") for text in record.notices):
         yield "unverified, because no check ran; to prove the work, pass --check 'YOUR TEST COMMAND'"
 
@@ -403,10 +437,82 @@ def _baseline_step(work: Work) -> str:
     return f"baseline-{work.start[:8]}"
 
 
-def _unfinished_earlier_run(ctx: RunContext) -> RunRecord | None:
-    job = ctx.run.request.continues and ctx.run.store.job(ctx.run.request.continues)
-    earlier = ctx.run.store.get(job.run_id) if job else None
-    return earlier if earlier and earlier.status != "done" else None
+def _unfinished_runs(run: Run) -> list[RunRecord]:
+    """Newest first, the runs whose work in the user's tree is judged together with this one's."""
+
+    def find() -> list[str]:
+        records, request = [], run.request
+        while (job := request.continues and run.store.job(request.continues)) and run.store.with_prefix(job.run_id):
+            if (earlier := run.store.get(job.run_id)).status == "done":
+                break
+            records.append(earlier)
+            request = run.store.request(earlier.id)
+        if waiting := runs_with_unapproved_edits(run.store, run.root, run.id):
+            if waiting[-1] not in records:
+                run.notice(f"nobody approved the test edits of run {waiting[-1].id}, so they are judged with this work")
+            records += [record for record in waiting if record not in records]
+        return [record.id for record in sorted(records, key=lambda record: -record.started)]
+
+    if run.request.check is None or (run.request.worktrees and not run.request.continues):
+        return []
+    return [record for name in run.step("unfinished-runs", list[str], find) for record in run.store.with_prefix(name)]
+
+
+def runs_with_unapproved_edits(store: Store, root: Path, apart_from: str = "") -> list[RunRecord]:
+    """Newest first: the unfinished runs since, and including, one whose disputed edits are still in the tree."""
+    others = (record for record in store.latest(root, _RECENT_RUNS) if record.id != apart_from and record.after)
+    since_last_judged = itertools.takewhile(lambda record: not (record.status == "done" and record.check), others)
+    unfinished = [record for record in since_last_judged if record.status != "done" and record.access != "read"]
+    if not unfinished:
+        return []
+    from tfx_plugin.steps.proof.review import back_to_unapproved
+
+    return back_to_unapproved(store, unfinished)
+
+
+def note_pause(store: Store, record: RunRecord) -> None:
+    """Call it before a run is resumed. What was installed or written since it ended is the user's doing."""
+    store.save_step(record.id, f"pause-{record.resumes}", encode([record.ended or time.time(), time.time()]))
+
+
+def _pauses(run: Run, records: Sequence[RunRecord]) -> list[list[float]]:
+    """When none of these runs, given newest first, was at work."""
+    saved = [run.store.step(record.id, f"pause-{life}") for record in records for life in range(record.resumes)]
+    between = [[older.ended, newer.started] for newer, older in itertools.pairwise(records) if older.ended]
+    return [*between, *(decode(list[float], pause) for pause in saved if pause)]
+
+
+def _examiner(ctx: RunContext, work: Work, seconds: float | None = None) -> Examiner:
+    run = ctx.run
+    assert run.request.check
+    scratch = Path(paths.state_dir(), "runs", run.id, run.qualified("copies"))
+    return Examiner(
+        run.request.check.moved(run.root, work.folder), lambda step, check: ctx.check(step, check, seconds), scratch
+    )
+
+
+def _record(run: Run, result: CheckResult, proof: Proof, verified: bool | None) -> None:
+    if run.worker is None:
+        run.update(check=result, proof=proof.shortened(), verified=verified)
+
+
+def withdraw_proof(run: Run) -> None:
+    """Call it before more work is done on a proven tree, as that work may end without being checked."""
+    if run.worker is None and run.record.verified:
+        run.update(verified=False, proof=Proof())
+
+
+def _withheld(run: Run, outcome: Outcome) -> str | None:
+    """What the sandbox withheld from a check that failed."""
+    return None if outcome.result.passed else explain_failure(run.request.sandbox, run.root, outcome.output)
+
+
+def _with_flaky(passed: Verdict, failed: Verdict) -> Verdict:
+    """For two verdicts on the same files."""
+    flaky = [*failed.proof.broken, *failed.proof.still_failing] or [passed.result.command]
+    proof = replace(passed.proof, flaky=sorted({*passed.proof.flaky, *flaky}))
+    notice = f"flaky, as it failed once and passed once: {some_of(flaky)}"
+    return replace(passed, proof=proof, notices=[*passed.notices, notice])
 
 
 def _failing_before(check: Check, outcome: Outcome) -> str:

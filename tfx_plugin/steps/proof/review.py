@@ -3,22 +3,26 @@
 import difflib
 import hashlib
 import json
+import os
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfx_plugin.git import secrets
-from tfx_plugin.runs.context import RunContext, job_request
+from tfx_plugin.runs.context import REFUSALS, RunContext, job_request
+from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.runs.run import NotDone, Run
 from tfx_plugin.runs.store import Store
+from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import files
 from tfx_plugin.state.text import one_line, some_of
 from tfx_plugin.steps.opinions import Opinion, opinion_apart_from
 from tfx_plugin.steps.proof.verdict import Dispute
-from tfx_plugin.steps.proof.work import Work
+from tfx_plugin.steps.proof.work import SnapshotWork, Work
 
 _AWAITING = "awaiting-approval"
+_DISPUTED_FILES = "disputed-files"
 _USER = "you"
 _FILE_BYTES, _DIFF_CHARS, _DOC_CHARS = 200_000, 40_000, 8000
 _RELATED_RUNS = 50
@@ -41,12 +45,12 @@ class ReviewMaterial:
     other_changes: str = ""
 
 
-def require_approval(ctx: RunContext, work: Work, dispute: Dispute) -> None:
-    """Returns if the edits are approved, and ends the run as `needs_input` if not."""
+def require_approval(ctx: RunContext, work: Work, dispute: Dispute, earlier: Sequence[str] = ()) -> None:
+    """Ends the run as `needs_input` unless the edits are approved. The `earlier` runs had a hand in the work."""
     run, objection = ctx.run, ""
-    approver = _approver(run, dispute)
+    approver = _approver(run, dispute, earlier)
     if approver is None:
-        approver, objection = _review(ctx, work, dispute)
+        approver, objection = _review(ctx, work, dispute, earlier)
     if approver:
         _save_approval(run.store, run.id, dispute.keys, approver)
         run.notice(f"{approver} approved that {dispute.reason}")
@@ -54,6 +58,9 @@ def require_approval(ctx: RunContext, work: Work, dispute: Dispute) -> None:
     with run.editing():
         awaited = json.loads(run.store.step(run.id, _AWAITING) or "[]")
         run.store.save_step(run.id, _AWAITING, json.dumps([*awaited, *dispute.keys]))
+    if isinstance(work, SnapshotWork):
+        names = [name for name in dispute.files if name in work.changed] or work.changed
+        run.store.save_step(run.id, _DISPUTED_FILES, json.dumps(names))
     where = f"`tfx diff {run.id}`" if work.folder == run.root else f"the work in {work.folder}"
     fix = f'look at {where}; if it is right, run `tfx accept {run.id}`, and otherwise `tfx reply {run.id} "…"`'
     raise NotDone("needs_input", f"{dispute.reason}{objection}", fix=fix)
@@ -64,7 +71,26 @@ def accept(store: Store, run_id: str) -> bool:
     keys = json.loads(store.step(run_id, _AWAITING) or "[]")
     _save_approval(store, run_id, keys, _USER)
     store.save_step(run_id, _AWAITING, "[]")
+    store.save_step(run_id, _DISPUTED_FILES, "[]")
     return bool(keys)
+
+
+def back_to_unapproved(store: Store, runs: list[RunRecord]) -> list[RunRecord]:
+    """`runs`, newest first, as far as the oldest one that left disputed edits which are still in the tree."""
+    for count in range(len(runs), 0, -1):
+        names = json.loads(store.step(runs[count - 1].id, _DISPUTED_FILES) or "[]")
+        if any(_is_as_left_by(record, name) for name in names for record in runs[:count]):
+            return runs[:count]
+    return []
+
+
+def _is_as_left_by(record: RunRecord, name: str) -> bool:
+    if not (record.after and name in record.changed):
+        return False
+    path, left = Path(record.root, name), Snapshots(Path(record.root)).file(record.after, name)
+    if left is None or path.is_symlink():
+        return (left is not None) == os.path.lexists(path)
+    return path.is_file() and path.stat().st_size == len(left[1]) and path.read_bytes() == left[1]
 
 
 def _save_approval(store: Store, run_id: str, keys: list[str], approver: str) -> None:
@@ -72,10 +98,10 @@ def _save_approval(store: Store, run_id: str, keys: list[str], approver: str) ->
         store.save_step(run_id, f"approved-{key}", approver)
 
 
-def _approver(run: Run, dispute: Dispute) -> str | None:
+def _approver(run: Run, dispute: Dispute, earlier: Sequence[str]) -> str | None:
     """An approval carries over to the same edits in the same task: a merge, a reply, or a transaction's next step."""
     same_task = [other.id for other in run.store.latest(run.root, _RELATED_RUNS) if other.title == run.record.title]
-    related = {run.id, *same_task, run.record.merges or "", (run.request.continues or "").partition(".")[0]}
+    related = {run.id, *same_task, *earlier, run.record.merges or "", (run.request.continues or "").partition(".")[0]}
     approvers = [
         next(filter(None, (run.store.step(other, f"approved-{key}") for other in related)), None)
         for key in dispute.keys
@@ -93,18 +119,25 @@ def review_material(work: Work, dispute: Dispute, task: str) -> ReviewMaterial |
 
 
 def ask_reviewer(ctx: RunContext, step: str, material: ReviewMaterial, cwd: Path, authors: Collection[str]) -> Opinion:
+    """`authors` are vendors. None of them is asked, since its approval would count as proof of its own work."""
     request = job_request(ctx, step, "verifier", lane=None, task=_QUESTION, cwd=cwd, **vars(material))
-    return opinion_apart_from(ctx, request, authors)
+    others = [option for option in request.options if ctx.lanes.vendor(option.lane) not in authors]
+    if not any(ctx.lanes.binary(option.lane) for option in others):
+        fix = "look at the edits yourself, or install another vendor's CLI"
+        raise NotDone("partial", "there is no other vendor to review them", fix=fix)
+    return opinion_apart_from(ctx, replace(request, options=others), authors)
 
 
-def _review(ctx: RunContext, work: Work, dispute: Dispute) -> tuple[str | None, str]:
+def _review(ctx: RunContext, work: Work, dispute: Dispute, earlier: Sequence[str]) -> tuple[str | None, str]:
     """The lane that approved, or else why none did."""
     run = ctx.run
     if (material := review_material(work, dispute, _task(run))) is None:
         return None, "; the edits are too large for a review" if dispute.files else ""
     step = "test-edits-" + hashlib.sha256(" ".join(dispute.keys).encode()).hexdigest()[:8]
-    jobs = [job for source in filter(None, [run.id, run.record.merges]) for job in run.store.jobs(source)]
-    authors = {job.vendor for job in jobs if job.access != "read" and run.worker in (None, job.worker)}
+    jobs = [job for source in filter(None, [run.id, run.record.merges, *earlier]) for job in run.store.jobs(source)]
+    # A lane that refused its job before doing anything is no author.
+    writers = [job for job in jobs if job.access != "read" and (job.tokens.output or job.outcome not in REFUSALS)]
+    authors = {job.vendor for job in writers if run.worker in (None, job.worker)}
     try:
         opinion = ask_reviewer(ctx, step, material, work.folder, authors)
     except NotDone as error:

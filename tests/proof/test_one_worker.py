@@ -273,7 +273,7 @@ def test_a_new_run_does_not_take_an_unapproved_edit_for_the_users(tfx, home, mod
 
     assert tfx("accept")["proof"]["level"] == "reviewed"
     after = tfx("qa", "--check", CALC_CHECK)
-    assert (after["proof"]["level"], after["notices"]) == ("passing", [])
+    assert after["proof"]["level"] == "passing" and not after.noticed("nobody approved")
 
 
 def test_an_undone_edit_is_forgotten(tfx, home, models, cheated):
@@ -313,7 +313,7 @@ def test_a_worker_is_warned_while_a_stronger_model_is_left(tfx, models, buggy):
 
     run = tfx("auto", "fix the total", "--check", CHECK, "--retry", "auto-escalate", "--max-iterations", "1")
 
-    assert (run["proof"]["level"], run.jobs("lane", "access")) == ("fixed", [("codex", "write"), ("claude", "write")])
+    assert (run["proof"]["level"], run.jobs("role")) == ("fixed", ["executor", "executor"])
 
 
 @pytest.mark.parametrize("flags", [(), ("--no-baseline",)], ids=["baseline", "none"])

@@ -40,13 +40,13 @@ def test_a_dry_run_says_where_its_check_comes_from_and_does_not_run_it(tfx, home
     assert not (home.repo / "ran").exists()
 
 
-def test_a_lone_vendor_cannot_approve_its_own_edits_to_a_test(tfx, home, models):
+def test_with_one_vendor_a_fresh_session_reviews_edits_to_a_test_and_is_labelled(tfx, home, models):
     home.uninstall("claude", "gemini")
     models.codex.answers(Write("test_calc.py", "pass\n"), "Fixed.")
     models.codex.answers(approval(), when="role of verifier")
     run = tfx("auto", "fix it", "--check", CHECK)
-    assert (run["status"], run["verified"], len(run["jobs"])) == ("needs_input", False, 1)
-    assert "test_calc.py" in run["error"]["message"] and "no other vendor" in run["error"]["message"]
+    assert (run["proof"]["level"], run.jobs("role")) == ("reviewed", ["executor", "verifier"])
+    assert run.noticed("not independent") and "Fixed." not in models.codex.requests[-1].text
 
 
 def test_an_edit_during_a_read_only_run_is_reported(tfx, home):

@@ -119,13 +119,12 @@ def review_material(work: Work, dispute: Dispute, task: str) -> ReviewMaterial |
 
 
 def ask_reviewer(ctx: RunContext, step: str, material: ReviewMaterial, cwd: Path, authors: Collection[str]) -> Opinion:
-    """`authors` are vendors. None of them is asked, since its approval would count as proof of its own work."""
+    """`authors` are vendors. A fresh session of theirs is asked only on a machine that has no other vendor."""
     request = job_request(ctx, step, "verifier", lane=None, task=_QUESTION, cwd=cwd, **vars(material))
     others = [option for option in request.options if ctx.lanes.vendor(option.lane) not in authors]
-    if not any(ctx.lanes.binary(option.lane) for option in others):
-        fix = "look at the edits yourself, or install another vendor's CLI"
-        raise NotDone("partial", "there is no other vendor to review them", fix=fix)
-    return opinion_apart_from(ctx, replace(request, options=others), authors)
+    if any(ctx.lanes.lasting_obstacle(option.lane, named=False) is None for option in others):
+        request = replace(request, options=others)
+    return opinion_apart_from(ctx, request, authors)
 
 
 def _review(ctx: RunContext, work: Work, dispute: Dispute, earlier: Sequence[str]) -> tuple[str | None, str]:

@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 MARKS_PER_VENDOR = 4000
 REVIEWS_PER_FILE = 20
 RECORDS_PER_FOLDER = 64
+EDITS_PER_FILE = 50
+MAX_BYTES = 1_000_000
+MAX_LINES = 100_000
+"""A larger file has one mark, for its whole content."""
 _VERSION = 1
 
 
@@ -62,6 +66,18 @@ def note_edit(path: str, before: bytes | None, after: bytes | None, vendors: Col
         _update(_key(path), change)
     if marks and after:
         _update(fingerprint(after), lambda record: record.update(origin=_key(path)))
+
+
+def note_session_edit(path: str, before: bytes | None, after: bytes | None) -> None:
+    """Record that an open session made an edit just now, so that a run does not take it for its own."""
+    edit = [time.time(), os.environ.get("TFX_JOBS", ""), fingerprint(before), fingerprint(after)]
+    _update(_key(path), lambda record: record.update(edits=[*record.get("edits", ()), edit][-EDITS_PER_FILE:]))
+
+
+def session_edits(path: str, since: float, run_id: str) -> list[tuple[str, str]]:
+    """The fingerprints before and after each edit by a session that is not one of the run's workers."""
+    edits = _read(_key(path)).get("edits", ())
+    return [(old, new) for moment, jobs, old, new in edits if moment >= since and f"{run_id}." not in jobs]
 
 
 def is_known(path: str) -> bool:
@@ -120,6 +136,8 @@ def _marks(before: bytes | None, after: bytes | None) -> list[str]:
 def _pairs(text: bytes | None) -> set[int]:
     if text is None:
         return {0}
+    if len(text) > MAX_BYTES or text.count(b"\n") > MAX_LINES:
+        return {int(fingerprint(text)[:16], 16)}
     lines = [b"\0start", *text.replace(b"\r\n", b"\n").split(b"\n"), b"\0end"]
     times: dict[int, int] = {}
     for index in range(1, len(lines)):

@@ -23,6 +23,7 @@ def after_edit(event: dict[str, Any]) -> None:
     # Without the original, every line looks like Claude's, so other vendors must keep their authorship.
     is_exact = before is not None or field(result, "type") == "create"
     authorship.note_edit(path, before, after, [HOST_VENDOR], began=time.time() if is_exact else 0)
+    authorship.note_session_edit(path, before, after)
 
 
 def _original(result: object, key: str) -> bytes | None:

@@ -28,7 +28,8 @@ def test_the_diff_is_a_patch_that_git_applies_whatever_the_user_s_settings(home,
     assert project.picture() == original
 
 
-def test_no_link_leads_out_of_an_export(home, project):
+@pytest.mark.parametrize("stored", [True, False])
+def test_no_link_leads_out_of_an_export(home, project, stored):
     project.write({"src/a": "real", ".gitignore": ".env\n", ".env": "key"})
     links = {"inside": "src/a", "absolute": project.root / "src", "out": "../repo/src/a", "here": "."}
     links |= {"indirect": "here/../repo/src/a", "loop": "loop"}
@@ -37,7 +38,10 @@ def test_no_link_leads_out_of_an_export(home, project):
     original = project.start()
     copy = home.root / "copy"
 
-    project.snapshots.export(project.before.id, copy)
+    if stored:
+        project.snapshots.export(project.before.id, copy)
+    else:
+        project.snapshots.export_present(copy)
 
     assert set(os.listdir(copy)) == {".gitignore", "src", *links}
     assert (copy / "inside").read_text() == (copy / "absolute/a").read_text() == "real"

@@ -3,19 +3,23 @@
 Paths are relative to the root. A folder's path ends in a slash, and the root's is empty. Snapshots share the listings
 of the folders that did not change.
 
+What git ignores is in a private part, which only `Tree.whole` shows, and only undo reads.
+
 Git is asked only what is ignored. A git index would not do: git keeps no permission but the executable bit and no
 empty folder, and misses an edit that restores the file's time within a second.
 """
 
 import hashlib
+import io
 import json
 import os
 import stat
 import time
 from collections.abc import Iterator, Set
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self, cast
 
 from tfx_plugin.git.command import (
     TOOL_CACHES,
@@ -23,6 +27,8 @@ from tfx_plugin.git.command import (
     cache_patterns,
     git,
     installed_packages_among,
+    is_build_folder,
+    is_dependency_folder,
     is_repository,
     scratch_repository,
 )
@@ -39,6 +45,12 @@ MAX_PLAIN_FILES = 50_000
 MAX_PLAIN_BYTES = 2_000_000_000
 
 VERSION_CONTROL = frozenset({".git", ".hg", ".jj", ".svn"})
+HALF_WRITTEN = ".tfx-undo"
+"""The name under which undo writes a file, before it moves it into place."""
+UNCOPIED = "~"
+"""Begins the digest of a file that is known only by its size, time and inode."""
+
+_PIECE_BYTES = 2**20
 
 
 class SnapshotDamaged(TfxError):
@@ -59,6 +71,21 @@ class File(NamedTuple):
     @property
     def is_link(self) -> bool:
         return stat.S_ISLNK(self.mode)
+
+    @property
+    def is_copied(self) -> bool:
+        return not self.digest.startswith(UNCOPIED)
+
+
+class PrivateFile(NamedTuple):
+    mode: int
+    digest: str
+    inode: int
+    modified: int
+
+    @property
+    def identity(self) -> FileIdentity:
+        return FileIdentity(self.inode, self.modified)
 
 
 class Folder(NamedTuple):
@@ -86,11 +113,42 @@ class ContentStore:
         os.replace(file.name, path)
         return digest
 
+    def put_file(self, source: IO[bytes]) -> str:
+        """Like `put`, with little of the content in memory at a time."""
+        piece = source.read(_PIECE_BYTES)
+        if not (following := source.read(_PIECE_BYTES)):
+            return self.put(piece)
+        hashed = hashlib.sha256()
+        with open(f"{self._folder}/incoming", "wb") as file:
+            while piece:
+                hashed.update(piece)
+                file.write(piece)
+                piece, following = following, source.read(_PIECE_BYTES)
+        os.replace(file.name, self.path(hashed.hexdigest()))
+        return hashed.hexdigest()
+
+    def path(self, digest: str) -> str:
+        return f"{self._folder}/{digest}"
+
+    def size(self, digest: str) -> int:
+        """0 for a content that is gone, which reading it then reports."""
+        try:
+            return os.path.getsize(self.path(digest))
+        except FileNotFoundError:
+            return 0
+
     def get(self, digest: str) -> bytes:
-        with suppress(FileNotFoundError), open(f"{self._folder}/{digest}", "rb") as file:
-            content = file.read()
-            if hashlib.sha256(content).hexdigest() == digest:
-                return content
+        return b"".join(self.pieces(digest))
+
+    def pieces(self, digest: str) -> Iterator[bytes]:
+        """Damage is reported after the last piece."""
+        with suppress(FileNotFoundError), open(self.path(digest), "rb") as file:
+            hashed = hashlib.sha256()
+            while piece := file.read(_PIECE_BYTES):
+                hashed.update(piece)
+                yield piece
+            if hashed.hexdigest() == digest:
+                return
         raise SnapshotDamaged(
             f"the snapshot is gone or damaged: {self._folder} has no intact {digest[:12]}",
             fix="use `git diff` and `git restore` for this run instead",
@@ -112,21 +170,69 @@ def read_listing(store: ContentStore, digest: str) -> dict[str, File]:
     return {name: File(*fields) for name, fields in store.get_json(digest).items()}
 
 
+class Private(NamedTuple):
+    """What is at a tree's unseen paths, as far as it is known."""
+
+    folders: dict[str, int]
+    files: dict[str, PrivateFile]
+    unseen: dict[str, FileIdentity]
+
+    @classmethod
+    def load(cls, store: ContentStore, digest: str) -> Self:
+        folders, files, unseen = store.get_json(digest)
+        return cls(folders, {path: PrivateFile(*fields) for path, fields in files.items()}, _identities(unseen))
+
+
+def _identities(saved: dict[str, list[int]]) -> dict[str, FileIdentity]:
+    return {path: FileIdentity(*fields) for path, fields in saved.items()}
+
+
 class Tree:
-    def __init__(self, store: ContentStore, folders: dict[str, Folder], unseen: dict[str, FileIdentity]) -> None:
+    def __init__(
+        self,
+        store: ContentStore,
+        folders: dict[str, Folder],
+        unseen: dict[str, FileIdentity],
+        private: Private | str | None = None,
+    ) -> None:
+        """`private` may be a digest, which is read when needed."""
         self.store = store
         self.folders = folders
-        self.unseen = unseen  # Paths that were there, with contents that the snapshot does not hold.
+        self.unseen = unseen  # Paths that were there, with contents that the listings do not hold.
+        self.stored_private = private
         self._listings: dict[str, dict[str, File]] = {}
+        self._whole: Tree | None = None
 
     @classmethod
     def load(cls, store: ContentStore, digest: str) -> Self:
         saved = store.get_json(digest)
         folders = {path: Folder(*fields) for path, fields in saved["folders"].items()}
-        return cls(store, folders, {path: FileIdentity(*fields) for path, fields in saved["unseen"].items()})
+        return cls(store, folders, _identities(saved["unseen"]), saved.get("private"))
 
     def save(self) -> str:
-        return self.store.put_json({"version": 1, "folders": self.folders, "unseen": self.unseen})
+        saved = {"version": 1, "folders": self.folders, "unseen": self.unseen}
+        if private := self.stored_private:
+            saved["private"] = private if isinstance(private, str) else self.store.put_json(private)
+        return self.store.put_json(saved)
+
+    @cached_property
+    def private(self) -> Private | None:
+        private = self.stored_private
+        return Private.load(self.store, private) if isinstance(private, str) else private
+
+    def whole(self) -> "Tree":
+        """A view that has the private files among the others. It cannot be saved."""
+        if self.private and not self._whole:
+            self._whole = view = Tree(self.store, dict(self.folders), self.private.unseen)
+            added: dict[str, dict[str, File]] = {folder: {} for folder in self.private.folders}
+            for path, file in self.private.files.items():
+                folder, slash, name = path.rpartition("/")
+                added.setdefault(folder + slash, {})[name] = File(file.mode, file.digest)
+            for folder, files in added.items():
+                mode, listing = self.folders.get(folder) or (self.private.folders[folder], "")
+                view.folders[folder] = Folder(mode, f"{listing}+{hash(frozenset(files.items()))}")
+                view._listings[folder] = self.files_in(folder) | files
+        return self._whole or self
 
     def files_in(self, folder: str) -> dict[str, File]:
         if folder in self.folders and folder not in self._listings:
@@ -160,25 +266,6 @@ def changed_files(before: Tree, after: Tree) -> list[str]:
     return sorted(path for path in paths if not before.hides(path) and not after.hides(path))
 
 
-def without_changes(before: Tree, after: Tree, now: Tree) -> Tree:
-    """`now`, with the files that still are as `after` changed them put back as in `before`."""
-    listings: dict[str, dict[str, File]] = {}
-    for path in changed_files(before, after):
-        if now.file(path) == after.file(path):
-            name = path.rpartition("/")[2]
-            folder = path.removesuffix(name)
-            files = listings.setdefault(folder, dict(now.files_in(folder)))
-            if file := before.file(path):
-                files[name] = file
-            else:
-                del files[name]
-    folders = before.folders.keys() - after.folders.keys() - now.folders.keys()
-    result = {folder: before.folders[folder] for folder in folders} | now.folders
-    for folder, files in listings.items():
-        result[folder] = Folder((result.get(folder) or before.folders[folder]).mode, now.store.put_json(files))
-    return Tree(now.store, result, now.unseen)
-
-
 def folders_above(path: str) -> Iterator[str]:
     """`a/` and `a/b/`, for `a/b/c` or `a/b/c/`."""
     end = 0
@@ -201,12 +288,15 @@ class Scan:
         self._last_index = index
         self._since = since or Tree(store, {}, {})
         self._unseen_before = set(self._since.unseen.values())
+        if private := self._since.private:
+            self._unseen_before.update(file.identity for file in private.files.values())
         self._unseen_inodes = {identity.inode for identity in self._unseen_before}
         self._settled = time.time_ns() - SETTLING_NS
         # Contents are not flushed to disk, so stamps expire with a restart, which may have been a power cut.
         self._boot_minute = (time.time_ns() - time.monotonic_ns()) // 60_000_000_000
         state = Path(os.path.realpath(paths.state_dir()))
-        self._ignored = {f"{state.relative_to(root).as_posix()}/"} if state.is_relative_to(root) else set()
+        self.state_folder = f"{state.relative_to(root).as_posix()}/" if state.is_relative_to(root) else None
+        self._ignored = {self.state_folder} if self.state_folder else set()
 
     def run(self) -> None:
         self._ignored |= ignored_paths(self._root)
@@ -241,6 +331,8 @@ class Scan:
         for entry in entries:
             name = entry.name
             path = folder + name
+            if name == HALF_WRITTEN:
+                continue
             try:
                 if is_folder := entry.is_dir(follow_symlinks=False):
                     path += "/"
@@ -253,7 +345,7 @@ class Scan:
                 elif is_folder:
                     subfolders.append(path)
                 else:
-                    stamps[name] = self._stamp(entry.stat(follow_symlinks=False))
+                    stamps[name] = self.stamp(entry.stat(follow_symlinks=False))
             except OSError as error:
                 self._note_error(path, error)
         return subfolders, stamps
@@ -268,7 +360,7 @@ class Scan:
                 ignored = ignored_in_plain_folder(top)
             self._ignored.update(folder + path for path in ignored)
 
-    def _stamp(self, status: os.stat_result) -> int | None:
+    def stamp(self, status: os.stat_result) -> int | None:
         modified, changed = status.st_mtime_ns, status.st_ctime_ns
         if modified > self._settled or changed > self._settled:
             return None
@@ -283,7 +375,7 @@ class Scan:
             for name, stamp in stamps.items():
                 if name in known and name in last_stamps and stamp == last_stamps[name]:
                     files[name] = known[name]
-                elif file := self._read(folder + name):
+                elif file := self.read(folder + name):
                     files[name] = file
             listing = self._store.put_json(files)
             # A recently changed or skipped file gets a stamp that never matches, so the next pass reads it.
@@ -297,23 +389,24 @@ class Scan:
         except SnapshotDamaged:
             return {}
 
-    def _read(self, path: str) -> File | None:
+    def read(self, path: str) -> File | None:
         location = f"{self._root}/{path}"
-        try:
-            status = os.lstat(location)
-            if stat.S_ISLNK(status.st_mode):
-                mode, content = stat.S_IFLNK, os.fsencode(os.readlink(location))
-            elif stat.S_ISREG(status.st_mode) and status.st_size <= MAX_FILE_BYTES:
-                # The flags are for a file that became a link or a FIFO a moment ago.
-                with open(os.open(location, system.OPEN_PLAIN_FILE), "rb", 0) as file:
-                    mode, content = status.st_mode, file.read()
-            else:
-                self._skip(path)
+        with ExitStack() as stack:
+            try:
+                status = os.lstat(location)
+                if stat.S_ISLNK(status.st_mode):
+                    mode, source = stat.S_IFLNK, cast(IO[bytes], io.BytesIO(os.fsencode(os.readlink(location))))
+                elif stat.S_ISREG(status.st_mode) and status.st_size <= MAX_FILE_BYTES:
+                    # The flags are for a file that became a link or a FIFO a moment ago.
+                    source = stack.enter_context(open(os.open(location, system.OPEN_PLAIN_FILE), "rb", 0))
+                    mode = status.st_mode
+                else:
+                    self._skip(path)
+                    return None
+            except OSError as error:
+                self._note_error(path, error)
                 return None
-        except OSError as error:
-            self._note_error(path, error)
-            return None
-        return File(mode, self._store.put(content))
+            return File(mode, self._store.put_file(source))
 
     def _note_error(self, path: str, error: OSError) -> None:
         """A path that vanished is ignored. One that cannot be read is recorded as skipped."""
@@ -334,6 +427,29 @@ class Scan:
         except OSError:
             return FileIdentity(0, 0)
         return FileIdentity(status.st_ino, status.st_mtime_ns)
+
+
+class Survey(Scan):
+    """A pass that reads and stores nothing."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root, ContentStore(os.devnull), {}, None)
+        self.stamps: Stamps = {}
+
+    def stamp(self, status: os.stat_result) -> int:
+        return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_mode, status.st_ino))
+
+    def _listing(self, folder: str, stamps: Stamps) -> str:
+        self.stamps.update((folder + name, stamp) for name, stamp in stamps.items())
+        return ""
+
+
+def is_disposable(root: Path, path: str) -> bool:
+    """Whether something that git ignores is made again by a tool, or is another checkout."""
+    place = root / path
+    if place.name in VERSION_CONTROL or place.name in TOOL_CACHES or place.name == HALF_WRITTEN:
+        return True
+    return path.endswith("/") and (is_dependency_folder(place) or is_build_folder(place) or is_repository(place))
 
 
 def require_project(root: Path) -> None:

@@ -41,6 +41,7 @@ SECTIONS: dict[str, dict[str, str | None]] = {
     "Follow a run": {"status": "runs", "wait": "runs", "result": "runs", "logs": "runs", "diff": "runs"},
     "Act on a run": {
         "undo": "runs",
+        "redo": "runs",
         "reply": "runs",
         "accept": "runs",
         "cancel": "runs",

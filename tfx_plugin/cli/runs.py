@@ -36,6 +36,8 @@ def status(run_id: str | None, everywhere: bool, limit: int | None) -> Output:
             wait_for_receipt(lookup.find_run(run_id, options.here()), 0), exit_code=0, with_answer=False
         )
     runs = latest_receipts(None if everywhere else options.here(), limit or _LISTED_RUNS)
+    if not runs and (hint := lookup.moved_folders_hint()):
+        return Output({"runs": runs, "notices": [hint]}, f"{listing(runs, with_roots=False)}\nNote: {hint}.")
     return Output({"runs": runs}, listing(runs, with_roots=everywhere))
 
 
@@ -100,12 +102,21 @@ def cancel(run_id: str | None) -> Output:
 def undo(run_id: str | None) -> Output:
     """Revert what changed during a run. It refuses if those files were edited since.
 
-    Without ID, it takes the latest run that changed files here. An undo is such a run, so a second `tfx undo`
-    brings the work back; to go further back, give the earlier run's ID.
+    Without ID, it takes the latest run here that is not undone, so each `tfx undo` goes one run further back.
+    `tfx redo` goes forward again.
     """
     from tfx_plugin.runs.undo import undo as undo_run
 
     return receipt_output(undo_run(run_id, options.here()))
+
+
+@command()
+@options.run_id
+def redo(run_id: str | None) -> Output:
+    """Bring back the changes of a run that was undone. Without ID, it takes the one that was undone last."""
+    from tfx_plugin.runs.undo import redo as redo_run
+
+    return receipt_output(redo_run(run_id, options.here()))
 
 
 @command()

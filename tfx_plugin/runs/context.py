@@ -23,7 +23,7 @@ from tfx_plugin.runs.concurrency import ConcurrencyLimit
 from tfx_plugin.runs.job import JobRequest, run_job
 from tfx_plugin.runs.process import run_check
 from tfx_plugin.runs.records import Check, CheckResult, Job, Request
-from tfx_plugin.runs.run import NotDone, Run, parent_jobs, snapshot_after, snapshot_before
+from tfx_plugin.runs.run import NotDone, Run, begin_watch, parent_jobs, snapshot_after, snapshot_before
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import files, locks, paths, usage
@@ -90,18 +90,22 @@ class TreeWatch:
             self._begin()
 
     def _begin(self) -> None:
-        run, writes = self._run, self._run.request.access != "read"
         with contextlib.ExitStack() as stack:
-            if writes:
-                stack.enter_context(_lock_tree(run))
-            try:
+            if self._run.request.access != "read":
+                stack.enter_context(_lock_tree(self._run))
+                begin_watch(self._run)
                 self._note_start()
-            except TfxError:
-                # A reader has nothing to undo, so it may work in a folder that is too big to snapshot.
-                if writes:
-                    raise
-            stack.callback(snapshot_after, run)
+                stack.callback(snapshot_after, self._run)
+            else:
+                # A reader has nothing to undo, so it may work in a folder that is too big to look through.
+                with contextlib.suppress(TfxError):
+                    stack.callback(self._note_writes, Snapshots(self._run.root).survey())
             self._open = stack.pop_all()
+
+    def _note_writes(self, before: Mapping[str, object]) -> None:
+        with contextlib.suppress(TfxError):
+            written = {name for name, _ in before.items() ^ Snapshots(self._run.root).survey().items()}
+            self._run.update(changed=sorted({*written, *self._run.record.changed}))
 
     def _end(self) -> None:
         if stack := self._open:
@@ -114,9 +118,10 @@ class TreeWatch:
             snapshot_before(run)
             return
         snapshots = Snapshots(run.root)
-        now = snapshots.take(f"{run.id}/again", since=after).id
+        now = snapshots.take(f"{run.id}/again", since=after, whole=True).id
         if snapshots.changed(after, now):
             self.is_unproven = True
+        if snapshots.all_changed(after, now)[0]:
             before = snapshots.rebase(f"{run.id}/before-{now[:8]}", before, after, now)
         run.update(before=before, after=None)
 

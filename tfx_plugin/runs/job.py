@@ -17,7 +17,7 @@ from tfx_plugin.git.command import find_root
 from tfx_plugin.lanes import SECRETS_FILE, Failure, Lane, LaneJob, Launch, Tokens, Transcript, lane_for
 from tfx_plugin.routing.roles import Candidate, role_table
 from tfx_plugin.runs.available_lanes import AvailableLanes
-from tfx_plugin.runs.process import Child, ChildResult, run_child, worktree_env
+from tfx_plugin.runs.process import KEPT_LOG_BYTES, Child, ChildResult, run_child, worktree_env
 from tfx_plugin.runs.records import Job, Problem
 from tfx_plugin.runs.run import Run
 from tfx_plugin.snapshots import Snapshots
@@ -32,6 +32,8 @@ _EVENTS = "events.jsonl"
 MAX_EVENT_BYTES = 6 * 2**20
 _BYTES_PER_CALL = 8 * 2**20
 _CHUNK_BYTES = 2**16
+_KEPT_EVENT_BYTES = 16_000_000
+_MAX_LOGGED_ACTIVITIES = 10_000
 
 _LEFTOVERS = "litter.json"
 
@@ -143,7 +145,7 @@ class _RunningJob:
     def __init__(self, run: Run, available: AvailableLanes, candidate: Candidate, job: Job) -> None:
         self._run, self._available, self._candidate, self._job = run, available, candidate, job
         self._lane = available.lane(job.lane)
-        self._activity = ""
+        self._activity, self._logged = "", 0
 
     def work(self, launch: Launch, cwd: Path) -> Job:
         job, run = self._job, self._run
@@ -172,13 +174,15 @@ class _RunningJob:
         _clear_sandbox_leftovers(folder)
         self._job = dataclasses.replace(self._job, billing=billing.result())
         self._record_result(transcript, ending, child)
+        files.cut_middle(child.stdout, _KEPT_EVENT_BYTES)
+        files.cut_middle(child.stderr, KEPT_LOG_BYTES)
         return self._job
 
     def _on_event(self, transcript: Transcript) -> None:
         if transcript.session and transcript.session != self._job.session:
             self._save(session=transcript.session)
-        if transcript.activity != self._activity:
-            self._activity = transcript.activity
+        if transcript.activity != self._activity and self._logged < _MAX_LOGGED_ACTIVITIES:
+            self._activity, self._logged = transcript.activity, self._logged + 1
             self._run.log(f"{self._job.lane}: {transcript.activity}")
 
     def _record_result(self, transcript: Transcript, ending: ChildResult, child: Child) -> None:
@@ -328,10 +332,9 @@ def _clear_sandbox_leftovers(job_folder: Path) -> None:
 def _disposable_copy(run: Run, cwd: Path) -> Iterator[Path]:
     """The folder of the copy that matches `cwd`."""
     root = find_root(cwd)
-    snapshots = Snapshots(root)
     copy = run.record.folder / run.qualified("copy")
     shutil.rmtree(copy, ignore_errors=True)
-    snapshots.export(snapshots.take(f"{run.id}/{copy.name}").id, copy)
+    Snapshots(root).export_present(copy)
     inside = copy / cwd.relative_to(root)
     inside.mkdir(parents=True, exist_ok=True)
     stamps = _stamps(copy)
@@ -341,8 +344,6 @@ def _disposable_copy(run: Run, cwd: Path) -> Iterator[Path]:
             run.notice("a reader edited its disposable copy; those edits were dropped")
     finally:
         shutil.rmtree(copy, ignore_errors=True)
-        if root != run.root:
-            snapshots.forget([run.id])
 
 
 def _stamps(folder: Path) -> dict[Path, int]:

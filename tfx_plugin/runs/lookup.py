@@ -22,8 +22,10 @@ from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import files, paths, watchlist
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
 from tfx_plugin.state.literals import LIVE, Access, Billing, Outcome, Status
+from tfx_plugin.state.text import one_line, some_of
 
 ANSWER_BYTES = 12_000
+UNDONE_BY = "undone-by"
 _EXIT_CODES = {"done": 0, "partial": 3, "needs_input": 4}
 
 _LISTED_ANSWER_BYTES = 200
@@ -71,6 +73,7 @@ class Receipt:
     workers: list[Worker]
     branches: list[Branch]
     concurrency: int | None
+    undone: bool
     report: dict[str, Any]
     """The flow's own fields, such as a review's verdict."""
 
@@ -117,8 +120,23 @@ def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES
         workers=record.workers,
         branches=record.branches,
         concurrency=record.concurrency,
+        undone=undone_by(store, record.id) is not None,
         report={} if record.is_live or answer_bytes < ANSWER_BYTES else run.report_fields(record),
     )
+
+
+def undone_by(store: Store, run_id: str) -> str | None:
+    """The undo that took this run back, unless that was undone too."""
+    undo_id = store.step(run_id, UNDONE_BY)
+    return undo_id if undo_id and not undone_by(store, undo_id) else None
+
+
+def moved_folders_hint(store: Store | None = None) -> str:
+    """For a folder that has no runs, perhaps because it was renamed. Empty if no folder with runs is missing."""
+    with contextlib.nullcontext(store) if store else Store() as opened:
+        gone = [one_line(str(root), 300) for root in opened.roots() if not root.exists()]
+    advice = "if this is that folder, give it its old path again to undo, resume or merge them"
+    return f"there are runs of {some_of(gone, 3)}, which is no longer there; {advice}" if gone else ""
 
 
 def activity(record: RunRecord) -> str:
@@ -161,7 +179,8 @@ def find(store: Store, name: str | None, root: Path) -> RunRecord:
     if not name:
         for record in store.latest(root, 1):
             return current(store, record)
-        raise Misuse(f"there is no run in {root} yet", fix="start one with `tfx auto`, or see `tfx status --all`")
+        fix = moved_folders_hint(store) or "start one with `tfx auto`, or see `tfx status --all`"
+        raise Misuse(f"there is no run in {root} yet", fix=fix)
     prefix = name.lower().partition(".")[0]
     matches = store.with_prefix(prefix) if prefix.isalnum() else []
     if not matches:
@@ -211,12 +230,14 @@ def _mark_lost(run: Run) -> None:
     orphans.stop_owned(run.id)
     job.close_unfinished_jobs(run)
     if run.record.after is None:
-        with contextlib.suppress(TfxError):
+        with contextlib.suppress(TfxError, OSError, MemoryError):
             snapshot_after(run)
-        if run.record.changed:
+        if run.record.changed and run.record.flow != "undo":
             run.notice("the changes are those up to when the loss was noticed, so they may include your own")
     if cancel_request(run.record).exists():
         run.finish("cancelled")
+    elif run.record.flow == "undo":
+        run.finish("lost", Problem("it was interrupted", "run the same command again to finish it"))
     else:
         fix = f"its log is {run.record.log_path}; `tfx resume {run.id}` takes the work up again"
         if run.record.remote_job_files:
@@ -243,8 +264,14 @@ def log_lines(record: RunRecord, *, follow: bool) -> Iterator[str]:
 
 
 def write_diff(record: RunRecord, out: IO[bytes]) -> None:
-    """For a run that is still going, what has changed so far."""
+    """For a run that is still going, what has changed so far. Models read this, so ignored files are only named."""
+    unshown, after = set(record.changed), record.after
+    snapshots = Snapshots(Path(record.root))
     if record.before:
-        snapshots = Snapshots(Path(record.root))
-        after = record.after or snapshots.take(f"{record.id}/glance", since=record.before).id
+        after = after or snapshots.take(f"{record.id}/glance", since=record.before).id
+        unshown -= set(snapshots.changed(record.before, after))
+    why = "ignored by git, or too large" if record.before else "a read-only run keeps no copy"
+    # Before the first patch, `git apply` passes over any text.
+    out.writelines(f"# changed, not shown ({why}): {one_line(name, 4096)}\n".encode() for name in sorted(unshown))
+    if record.before and after:
         snapshots.write_diff(record.before, after, out)

@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 import psutil
 
-from tfx_plugin.runs.run import parent_jobs
-from tfx_plugin.state import locks, system
+from tfx_plugin.runs.run import PARENT_JOBS, parent_jobs
+from tfx_plugin.state import locks, programs, system
+from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.waiting import wait_until
 
 _GRACE_SECONDS = 3
@@ -43,7 +44,7 @@ def _stop(find: Callable[[], set[psutil.Process]]) -> None:
     """TERM first, so that a CLI can save its session; then KILL, looking again for any born meanwhile."""
     remaining: set[psutil.Process] = set()
     for stop in (psutil.Process.terminate, psutil.Process.kill, psutil.Process.kill):
-        remaining = set(filter(_is_living, remaining | find()))
+        remaining = set(filter(_is_living, remaining | _without_users_tmux(find())))
         if not remaining:
             return
         for process in remaining:
@@ -51,6 +52,23 @@ def _stop(find: Callable[[], set[psutil.Process]]) -> None:
             with contextlib.suppress(psutil.Error):
                 stop(process)
         _wait_for_exit(remaining)
+
+
+def _without_users_tmux(processes: set[psutil.Process]) -> set[psutil.Process]:
+    """Whoever starts the server on tmux's default socket, the user's own sessions are opened on it from then on."""
+    spared = set()
+    for process in processes:
+        with contextlib.suppress(psutil.Error, OSError, TfxError):
+            if process.name().startswith("tmux") and (socket := _default_socket(process)):
+                spared |= {process, *process.children(recursive=True)}
+                # Otherwise each new pane would pass for a worker.
+                programs.output([process.exe(), "-S", socket, "set-environment", "-gu", PARENT_JOBS])
+    return processes - spared
+
+
+def _default_socket(tmux: psutil.Process) -> str | None:
+    names = (str(connection.laddr) for connection in tmux.net_connections("unix"))
+    return next((name for name in names if name.endswith(f"/tmux-{tmux.uids().real}/default")), None)
 
 
 def _wait_for_exit(processes: set[psutil.Process]) -> None:

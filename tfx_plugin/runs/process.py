@@ -32,7 +32,15 @@ _CALLERS_OWN = {
 }  # fmt: skip
 
 _POLL_SECONDS = 0.02
+_LONGEST_TICK_SECONDS = 1
+"""A longer pause between two polls means that we were suspended, and the child with us."""
 
+KEPT_LOG_BYTES = 2_000_000
+"""At each end of a log, once its process has ended."""
+MAX_EVENTS_BYTES = 2_000_000_000
+# More than a report may have, so that a log that was cut is never read as a complete list of tests.
+_LIVE_HEAD_BYTES = reports.MAX_BYTES + 1_000_000
+_LIVE_SLACK_BYTES = 50_000_000
 
 MAX_NESTING = 2
 
@@ -66,6 +74,34 @@ class ChildResult:
     """Why we stopped it, if we did."""
 
 
+class _CappedLog:
+    """A file that a child appends to. It is no pipe, since Node drops what a pipe has not taken when it exits."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._dropped, self._end = path, 0, b""
+
+    def printed(self) -> int:
+        size = self._path.stat().st_size
+        if size <= _LIVE_HEAD_BYTES + _LIVE_SLACK_BYTES:
+            return size + self._dropped
+        self._cut()
+        return _LIVE_HEAD_BYTES + self._dropped
+
+    def close(self) -> None:
+        if self._dropped:
+            self._cut()
+            with self._path.open("ab") as file:
+                file.write(files.CUT + self._end)
+
+    def _cut(self) -> None:
+        with self._path.open("r+b", 0) as file:
+            file.seek(max(_LIVE_HEAD_BYTES, file.seek(0, os.SEEK_END) - KEPT_LOG_BYTES))
+            end = file.read(2 * KEPT_LOG_BYTES)
+            file.truncate(_LIVE_HEAD_BYTES)
+            self._dropped += file.tell() - _LIVE_HEAD_BYTES
+        self._end = (self._end + end)[-KEPT_LOG_BYTES:]
+
+
 def run_child(child: Child, limits: Limits, *, keep_going: Callable[[], bool]) -> ChildResult:
     """`keep_going` is asked many times a second. However the child ends, none of its processes is left."""
     started = time.monotonic()
@@ -87,10 +123,13 @@ def run_child(child: Child, limits: Limits, *, keep_going: Callable[[], bool]) -
         # Imported here so that psutil loads while the child starts.
         from tfx_plugin.runs import orphans
 
+        log = _CappedLog(child.stderr)
+        events = None if child.stdout == child.stderr else stdout.fileno()
         try:
-            interruption = _watch(process, (stdout.fileno(), stderr.fileno()), limits, keep_going)
+            interruption = _watch(process, log, events, limits, keep_going)
         finally:
             orphans.stop_owned(child.owner, leader=process.pid)
+    log.close()
     return ChildResult(process.wait(), round(time.monotonic() - started, 2), interruption)
 
 
@@ -109,9 +148,13 @@ def overdue(limits: Limits, *, age: float, silence: float, has_printed: bool) ->
 
 
 def _watch(
-    process: subprocess.Popen[bytes], outputs: Sequence[int], limits: Limits, keep_going: Callable[[], bool]
+    process: subprocess.Popen[bytes],
+    log: _CappedLog,
+    events: int | None,
+    limits: Limits,
+    keep_going: Callable[[], bool],
 ) -> Failure | None:
-    started = last_growth = time.monotonic()
+    last_poll, age, last_growth = time.monotonic(), 0.0, 0.0
     printed = 0
     while True:
         try:
@@ -121,10 +164,13 @@ def _watch(
             pass
         if not keep_going():
             return Failure("cancelled", "was cancelled", "`tfx diff` shows what it had changed")
-        now, size = time.monotonic(), sum(os.fstat(output).st_size for output in outputs)
-        if size != printed:
-            printed, last_growth = size, now
-        if failure := overdue(limits, age=now - started, silence=now - last_growth, has_printed=printed > 0):
+        now, event_bytes = time.monotonic(), os.fstat(events).st_size if events else 0
+        if event_bytes > MAX_EVENTS_BYTES:
+            return Failure("crashed", f"printed over {MAX_EVENTS_BYTES / 1e9:g} GB", "look at `tfx logs`")
+        last_poll, age = now, age + min(now - last_poll, _LONGEST_TICK_SECONDS)
+        if (size := event_bytes + log.printed()) != printed:
+            printed, last_growth = size, age
+        if failure := overdue(limits, age=age, silence=age - last_growth, has_printed=printed > 0):
             return failure
 
 
@@ -177,6 +223,7 @@ def run_in_sandbox(
         if ending.exit_code and (failure := sandbox.failed_to_start(files.head(log, 1000)[0])):
             raise failure
         report = reports.read(Path(folder), log, policy.tree, command=check.command, junit=check.junit, started=began)
+    files.cut_middle(log, KEPT_LOG_BYTES)
     if ending.interruption:
         with log.open("a", encoding="utf-8") as file:
             file.write(f"\n[stopped by triflux: it {ending.interruption.message}]\n")

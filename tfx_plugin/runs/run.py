@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import itertools
 import os
 import threading
 import time
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from tfx_plugin.git.command import GitFailed
 from tfx_plugin.runs.records import Problem, RunRecord, decode, encode
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
@@ -24,6 +26,10 @@ PARENT_JOBS = "TFX_JOBS"
 """The jobs that a process runs under, outermost first. It limits nesting, and marks what a job leaves running."""
 
 _REPORT_FIELDS = "report.json"
+_WATCH = "watch-began"
+_SHARED = "shared-files"
+_MAX_AUTHORED_FILES = 2000
+_MAX_AUTHORED_BYTES = 20_000_000
 
 
 class Cancelled(Exception):
@@ -166,19 +172,79 @@ def report_fields(record: RunRecord) -> dict[str, Any]:
     return files.read_json(str(record.folder / _REPORT_FIELDS))
 
 
+@dataclasses.dataclass(frozen=True)
+class _Watch:
+    """The moment from which changes count as the run's."""
+
+    began: float
+    reflog_bytes: int
+
+
+def begin_watch(run: Run) -> None:
+    reflog = _reflog(run.root)
+    run.store.save_step(run.id, _WATCH, encode(_Watch(time.time(), reflog.stat().st_size if reflog else 0)))
+
+
 def snapshot_before(run: Run, *, since: str | None = None) -> str:
-    snapshot = Snapshots(run.root).take(f"{run.id}/before", since=since)
+    snapshot = Snapshots(run.root).take(f"{run.id}/before", since=since, whole=True)
     run.update(before=snapshot.id)
-    if snapshot.skipped and run.request.access != "read":
-        run.notice(f"too big or unreadable, so `tfx undo` does not cover: {some_of(snapshot.skipped)}")
+    if since is None and (uncovered := snapshot.skipped + snapshot.crowded):
+        run.notice(f"too big or unreadable, so `tfx undo` does not cover: {some_of(uncovered)}")
     return snapshot.id
 
 
 def snapshot_after(run: Run) -> None:
-    if before := run.record.before:
-        snapshots = Snapshots(run.root)
-        after = snapshots.take(f"{run.id}/after", since=before).id
-        run.update(after=after, changed=snapshots.changed(before, after))
+    if not (before := run.record.before):
+        return
+    snapshots = Snapshots(run.root)
+    snapshot = snapshots.take(f"{run.id}/after", since=before, whole=True)
+    changed, lost = snapshots.all_changed(before, snapshot.id)
+    if changed and (saved := run.store.step(run.id, _WATCH)):
+        before = _without_work_of_others(run, decode(_Watch, saved), before, snapshot.id, changed)
+        if before != run.record.before:
+            changed, lost = snapshots.all_changed(before, snapshot.id)
+    run.update(before=before, after=snapshot.id, changed=changed)
+    if lost and run.record.flow != "undo":
+        run.notice(f"changed, but too big to have a copy, so `tfx undo` cannot restore: {some_of(lost)}")
+    if snapshot.crowded:
+        run.notice(f"too many files, so `tfx undo` does not cover: {some_of(snapshot.crowded)}")
+
+
+def shared_files(store: Store, run_id: str) -> list[str]:
+    """The files in which a run's changes cannot be told from those of others."""
+    return decode(list[str], store.step(run_id, _SHARED) or "[]")
+
+
+def _without_work_of_others(run: Run, watch: _Watch, before: str, after: str, changed: list[str]) -> str:
+    """`before`, with what HEAD's moves and other sessions have brought since. The first one stays in the store."""
+    snapshots, shared = Snapshots(run.root), set[str]()
+    if (reflog := _reflog(run.root)) and (moves := reflog.read_bytes()[watch.reflog_bytes :]):
+        with contextlib.suppress(GitFailed):
+            before, shared = snapshots.follow_head(f"{run.id}/head-{after[:8]}", before, after, moves)
+    # In live mode, the sessions are the run's workers.
+    names, root = changed if run.record.flow != "live" else [], run.root.resolve()
+    edits = {name: made for name in names if (made := authorship.session_edits(str(root / name), watch.began, run.id))}
+    if edits:
+        theirs = []
+        firsts, lasts = (snapshots.fingerprints(snapshot, edits) for snapshot in (before, after))
+        for (name, made), first, last in zip(edits.items(), firsts, lasts, strict=True):
+            if [old for old, _ in made] + [last] == [first] + [new for _, new in made]:
+                theirs.append(name)
+            elif first is None or first != last:
+                shared.add(name)
+        before = snapshots.adopt(f"{run.id}/sessions-{after[:8]}", before, after, theirs)
+    if shared:
+        run.store.save_step(run.id, _SHARED, encode(sorted({*shared, *shared_files(run.store, run.id)})))
+        run.notice(f"git or another session wrote these too, so `tfx undo` leaves them: {some_of(sorted(shared))}")
+    return before
+
+
+def _reflog(root: Path) -> Path | None:
+    """HEAD's, found without starting git."""
+    git_dir = root / ".git"
+    if git_dir.is_file():
+        git_dir = root / os.fsdecode(git_dir.read_bytes()).removeprefix("gitdir: ").rstrip("\r\n")
+    return git_dir / "logs/HEAD" if os.path.isfile(git_dir / "logs/HEAD") else None
 
 
 def _record_authors(store: Store, record: RunRecord) -> None:
@@ -189,6 +255,10 @@ def _record_authors(store: Store, record: RunRecord) -> None:
         return
     root = Path(record.root).resolve()
     snapshots = Snapshots(root)
-    old, new = (snapshots.contents(snapshot, record.changed) for snapshot in (record.before, record.after))
-    for name, before, after in zip(record.changed, old, new, strict=True):
+    sizes = map(max, snapshots.sizes(record.before, record.changed), snapshots.sizes(record.after, record.changed))
+    smallest = sorted(zip(sizes, record.changed, strict=True))[:_MAX_AUTHORED_FILES]
+    totals = itertools.accumulate(size for size, _ in smallest)
+    names = [name for (_, name), total in zip(smallest, totals, strict=True) if total <= _MAX_AUTHORED_BYTES]
+    old, new = (snapshots.contents(snapshot, names) for snapshot in (record.before, record.after))
+    for name, before, after in zip(names, old, new, strict=True):
         authorship.note_edit(str(root / name), before, after, vendors, began=record.started)

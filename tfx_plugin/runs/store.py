@@ -62,6 +62,9 @@ class Store:
     def live(self, root: Path) -> list[RunRecord]:
         return self._runs("WHERE root = ? AND status IN ('running', 'parked')", os.fsencode(root))
 
+    def roots(self) -> list[Path]:
+        return [Path(os.fsdecode(root)) for root in self.query("SELECT DISTINCT root FROM runs")]
+
     def started_before(self, moment: float) -> list[RunRecord]:
         return self._runs("WHERE started < ? ORDER BY started", moment)
 

@@ -13,7 +13,7 @@ from tfx_plugin.runs import job, lookup, process
 from tfx_plugin.runs.records import Problem, Request, RunRecord
 from tfx_plugin.runs.run import Cancelled, NotDone, Run, cancel_request
 from tfx_plugin.runs.store import Store
-from tfx_plugin.state import locks, paths, watchlist
+from tfx_plugin.state import files, locks, paths, watchlist
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.literals import Status
 from tfx_plugin.state.text import one_line
@@ -23,6 +23,7 @@ Work = Callable[[Run], None]
 
 _ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
 _PR_SET_CHILD_SUBREAPER = 36
+_GC_INTERVAL_SECONDS = 86400
 
 _held: dict[str, BinaryIO] = {}
 """The lock of each run that this process is inside `new_run` or `resumed_run` for."""
@@ -62,6 +63,7 @@ def resumed_run(ended: RunRecord) -> Iterator[RunRecord]:
                 mark.unlink()
         session = os.environ.get("CLAUDE_CODE_SESSION_ID")
         run.update(status="running", error=None, ended=None, resumes=run.record.resumes + 1, host_session=session)
+        store.save_step(run.id, lookup.UNDONE_BY, "")
         run.log("resumed")
         run.publish()
     with _holding(run.record, lock):
@@ -113,6 +115,19 @@ def _supervise(record: RunRecord, work: Work, announce: Callable[[], None]) -> N
         announce()
         _adopt_orphans()
         _run_to_end(run, work)
+    with contextlib.suppress(OSError):
+        _start_gc_if_due()
+
+
+def _start_gc_if_due() -> None:
+    """In a process of its own, because whoever waits for this run waits for this process to end."""
+    log = os.path.join(paths.state_dir(), "gc.log")
+    if not (last := files.modified(log)):
+        Path(log).touch()
+    elif abs(time.time() - last) > _GC_INTERVAL_SECONDS and (lock := locks.try_hold(f"{log}.lock")):
+        with lock, open(log, "wb") as out:
+            os.utime(log)
+            process.start_detached("tfx_plugin.runs.gc", lock=lock, log=out)
 
 
 def _adopt_orphans() -> None:

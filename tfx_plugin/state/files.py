@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from pathlib import Path
     from typing import Any
 
+CUT = b"\n[triflux cut the middle of this log]\n"
+
 
 def write_json(path: str, value: object) -> None:
     os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
@@ -99,6 +101,17 @@ def tail(path: Path, limit: int) -> str:
             return file.read(limit).decode(errors="replace").strip()
     except FileNotFoundError:
         return ""
+
+
+def cut_middle(path: Path, keep: int) -> None:
+    """Leave `keep` bytes at each end of a log that nothing writes any more."""
+    if path.stat().st_size > 2 * keep + len(CUT):
+        with path.open("r+b") as file:
+            file.seek(-keep, os.SEEK_END)
+            end = file.read()
+            file.seek(keep)
+            file.write(CUT + end)
+            file.truncate()
 
 
 def last_lines(path: Path, limit: int) -> str:

@@ -271,13 +271,16 @@ def _status(run: Receipt, width: int = 0) -> str:
     words: str = run.status
     if run.status == "done" and run.flow != "undo" and (run.verified or run.access != "read"):
         words += ", verified" if run.verified else ", unverified"
-    colour = "yellow" if words.endswith("unverified") else _COLOURS.get(run.status, "red")
+    if run.undone:
+        words = f"{run.status}, undone"
+    colour = "yellow" if words.endswith(("unverified", "undone")) else _COLOURS.get(run.status, "red")
     return style(words.ljust(width), colour, bold=True)
 
 
 def _details(run: Receipt) -> Iterator[tuple[str, str]]:
     if run.flow == "undo" and run.status == "done":
-        yield "undid", one_line(run.title.removeprefix("undo "), 100)
+        verb, _, what = run.title.partition(" ")
+        yield "redid" if verb == "redo" else "undid", one_line(what, 100)
     yield from (("job", _job(job)) for job in run.jobs)
     if run.check:
         verdict = "passed" if run.check.passed else f"failed with exit {run.check.exit_code}"
@@ -286,7 +289,10 @@ def _details(run: Receipt) -> Iterator[tuple[str, str]]:
     if run.proof:
         yield from _proof(run.proof)
     if run.changed:
-        yield "reverted" if run.flow == "undo" else "changed", some_of(run.changed, _LISTED_FILES)
+        yield (
+            "reverted" if run.flow == "undo" and run.title.startswith("undo") else "changed",
+            some_of(run.changed, _LISTED_FILES),
+        )
     if run.branches and not run.is_live:
         yield from (("kept", f"{branch.name} in {branch.worktree}") for branch in run.branches)
         yield "", f"`tfx merge {run.id}` lands kept work; `git worktree remove --force` and `git branch -D` drop it"
@@ -329,7 +335,7 @@ def _next_commands(run: Receipt) -> Iterator[str]:
         yield f"tfx diff {run.id}"
         # A transaction commits each step, so an undo would leave a tree that its next step refuses.
         if run.flow not in _NEXT_STEPS:
-            yield f"tfx undo {run.id}"
+            yield f"tfx {'redo' if run.undone else 'undo'} {run.id}"
     if run.status == "done" and run.flow in _NEXT_STEPS:
         yield _NEXT_STEPS[run.flow]
 

@@ -20,6 +20,8 @@ _FLOODS = {
     "5 MB events": "for _ in range(40): say('x' * 5_000_000)",
     "one line": "for _ in range(200): sys.stdout.write('x' * 1_000_000)\nprint()",
 }
+_TEXT = "seq 10000000 21111110"
+_LOUD_CHECKS = {"a file": f"test ! -e made || {_TEXT} > out.csv", "its log": _TEXT}
 
 
 def figures() -> Iterator[Figure]:
@@ -33,6 +35,8 @@ def figures() -> Iterator[Figure]:
     yield from _in_a_large_repository()
     for shape, flood in _FLOODS.items():
         yield Figure(f"supervisor's peak memory, 200 MB as {shape}", _peak_megabytes(flood), 60, " MB")
+    for place, check in _LOUD_CHECKS.items():
+        yield Figure(f"peak memory, a check writes 100 MB to {place}", _peak_with_check(check), 150, " MB")
 
 
 def _auto_and_bare(home: Any) -> tuple[Callable[[], str], Callable[[], str]]:
@@ -52,17 +56,33 @@ def _in_a_large_repository() -> Iterator[Figure]:
         yield ratio(f"{name}, later runs", auto, bare, at_most=None, rounds=10)
 
 
+def _peak_with_check(check: str) -> float:
+    """The supervisor's high-water mark, watched to its end, since the last snapshot comes after the check."""
+    with user() as (home, _):
+        home.commit(CALCULATOR)
+        faulty.codex(home, "open('made', 'w').close()\nfinish()")
+        tfx = Tfx(home)
+        peak = _high_water_mark(tfx("auto", "fix it", "--async", "--check", check)["pid"])
+        if (run := tfx("wait"))["status"] != "done":
+            raise RuntimeError(f"the run failed: {run['error']}")
+        return peak
+
+
+def _high_water_mark(pid: int) -> float:
+    peak = 0
+    with contextlib.suppress(OSError):
+        while found := re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()):
+            peak = int(found[1])
+            time.sleep(0.005)
+    return peak * 1024 / 1e6
+
+
 def _peak_megabytes(flood: str) -> float:
     with user() as (home, _):
         faulty.codex(home, f"{flood}\nfinish()")
         tfx = Tfx(home)
         # The check keeps the supervisor alive for a last look at the kernel's high-water mark.
-        status = Path(f"/proc/{tfx('auto', 'print', '--async', '--check', 'sleep 1')['pid']}/status")
-        peak = 0
-        with contextlib.suppress(OSError):
-            while found := re.search(r"VmHWM:\s*(\d+) kB", status.read_text()):
-                peak = int(found[1])
-                time.sleep(0.05)
+        peak = _high_water_mark(tfx("auto", "print", "--async", "--check", "sleep 1")["pid"])
         if tfx("wait")["answer"] != "finished":
             raise RuntimeError("the answer was lost in the flood")
-        return peak * 1024 / 1e6
+        return peak

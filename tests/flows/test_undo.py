@@ -1,7 +1,14 @@
+import os
+import time
+
 import pytest
 
+from rig import faulty
+from rig.home import until
 from rig.replies import Shell
+from rig.session import hook
 from rig.tfx import BROKEN, FIXED, fix
+from tfx_plugin.runs.store import Store
 
 
 @pytest.fixture
@@ -37,6 +44,52 @@ def test_undo_refuses_whole_where_a_file_was_edited_since(tfx, home, run):
     assert refusal.exit_code == 1 and "new.txt" in refusal["error"]["message"]
     assert (home.repo / "calc.py").read_text() == FIXED
     assert [listed["id"] for listed in tfx("status")["runs"]] == [run["id"]]
+
+
+def test_ignored_files_are_listed_restored_and_never_shown(tfx, home):
+    home.commit({".gitignore": ".env\n*.db\n"})
+    home.write(home.repo / ".env", "KEY=made-up")
+    home.write(home.repo / "dev.db", "rows")
+    faulty.codex(home, "open('.env', 'w').write('KEY=other'); os.remove('dev.db'); finish()")
+
+    assert tfx("auto", "fix it", "--no-check")["changed"] == [".env", "dev.db"]
+    diff = tfx.text("diff").stdout
+    assert ".env" in diff and "dev.db" in diff and "KEY" not in diff and "rows" not in diff
+    assert tfx("undo")["changed"] == [".env", "dev.db"]
+    assert [(home.repo / name).read_text() for name in (".env", "dev.db")] == ["KEY=made-up", "rows"]
+    assert [run["undone"] for run in tfx("status")["runs"]] == [False, True]
+    assert "done, undone" in tfx.text("status").stdout
+    assert "redid" in tfx.text("redo").stdout and not (home.repo / "dev.db").exists()
+
+
+def test_what_another_session_wrote_during_a_run_is_left_alone(tfx, home):
+    faulty.codex(home, "open('new', 'w').close()\nwhile not os.path.exists('../go'): time.sleep(0.02)\nfinish()")
+    tfx("auto", "fix it", "--no-check", "--async")
+    until((home.repo / "new").exists)
+    notes = home.write(home.repo / "notes.md", "theirs")
+    edit = {"tool_input": {"file_path": str(notes)}, "tool_response": {"type": "create"}}
+    hook(home, "PostToolUse", "other", tool_name="Write", **edit)
+    (home.root / "go").touch()
+
+    assert tfx("wait")["changed"] == tfx("undo")["changed"] == ["new"]
+    assert notes.read_text() == "theirs"
+
+
+def test_a_reader_copies_nothing_and_old_runs_go_unasked(tfx, home):
+    home.write(home.repo / "grows.db", "1")
+    faulty.codex(home, "open('grows.db', 'a').write('2'); finish()")
+    old = tfx("auto", "explain it")
+    assert old["changed"] == ["grows.db"] and not (home.state / "snapshots").exists()
+    assert "read-only" in tfx("undo", old["id"])["error"]["message"]
+
+    long_ago = time.time() - 31 * 86400
+    with Store() as store:
+        store.query("UPDATE runs SET started = ?1, record = json_set(record, '$.ended', ?1)", long_ago)
+    os.utime(home.state / "gc.log", (long_ago, long_ago))
+    new = tfx("auto", "explain it")
+
+    assert tfx.leaves_no_process()
+    assert [run["id"] for run in tfx("status")["runs"]] == [new["id"]]
 
 
 def test_gc_takes_only_old_runs_and_their_files(tfx, home, run):

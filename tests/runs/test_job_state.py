@@ -148,7 +148,7 @@ def test_long_output_stays_in_files(tfx, home):
 
 
 def test_logs_can_be_followed_to_the_end(tfx, home):
-    faulty.codex(home, "time.sleep(1); finish()")
+    faulty.codex(home, "time.sleep(1); open('new', 'w').close(); finish()")
     tfx("auto", "fix it", "--async", "--check", "true")
     log = tfx.text("logs", "-f").stdout
     assert log.index("codex starts") < log.index("check-work-1 passed") and log.endswith("done\n")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Callable
 
 import psutil
@@ -68,7 +69,7 @@ def _without_users_tmux(processes: set[psutil.Process]) -> set[psutil.Process]:
 
 def _default_socket(tmux: psutil.Process) -> str | None:
     names = (str(connection.laddr) for connection in tmux.net_connections("unix"))
-    return next((name for name in names if name.endswith(f"/tmux-{tmux.uids().real}/default")), None)
+    return next((name for name in names if re.search(r"/tmux-\d+/default$", name)), None)
 
 
 def _wait_for_exit(processes: set[psutil.Process]) -> None:

@@ -5,7 +5,19 @@ import importlib
 import sys
 from pathlib import Path
 
-BENCHMARKS = ("dispatch", "session", "team", "review", "consensus", "live", "dashboard", "index", "fleet", "faults")
+BENCHMARKS = (
+    "dispatch",
+    "session",
+    "team",
+    "review",
+    "consensus",
+    "live",
+    "dashboard",
+    "index",
+    "fleet",
+    "sandbox",
+    "faults",
+)
 
 
 def main() -> int:

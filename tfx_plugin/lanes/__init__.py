@@ -62,7 +62,6 @@ class LaneJob:
     """The name under which the user may keep their own version of `model` and `effort`."""
     session: str | None = None
     """The conversation to continue."""
-    check: str | None = None
     web: bool = False
     """A reader that may search the web, with its CLI's own search and the user's search servers."""
     schema: Mapping[str, Any] | None = None

@@ -133,7 +133,6 @@ def build_launch(available: AvailableLanes, request: JobRequest, candidate: Cand
         scratch=scratch,
         profile=candidate.profile,
         session=request.session_on(candidate.lane),
-        check=request.check,
         web=role_table().role(request.role).web,
     )
     return available.lane(candidate.lane).launch(task)

@@ -398,7 +398,7 @@ def prover_in_worktree(ctx: RunContext, worktree: Worktree, start: str) -> Prove
     """For work in a worktree, against the commit `start`."""
     return Prover(
         ctx,
-        lambda: CommitWork(worktree.path, start, worktree.git_options, worktree.provided),
+        lambda: CommitWork(worktree.path, start, worktree.git_options, worktree.provided, worktree.originals),
         ready=worktree.ready_since,
         commits=True,
     )

@@ -172,23 +172,48 @@ class SnapshotWork(Work):
 
 
 class CommitWork(Work):
-    """A checkout against a commit. What is `provided` came from the user's ignored files, and is not part of it."""
+    """A checkout against a commit. What is `provided` came from the user's ignored files, and is not part of it.
 
-    def __init__(self, folder: Path, start: str, git_options: Sequence[str] = (), provided: Sequence[str] = ()) -> None:
+    The folder `untracked` has the user's untracked files as they were, which count as part of the start.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        start: str,
+        git_options: Sequence[str] = (),
+        provided: Sequence[str] = (),
+        untracked: Path | None = None,
+    ) -> None:
         super().__init__(folder, start, git_options)
-        self._provided = provided
+        self._provided, self._untracked = provided, untracked
 
     def original(self, name: str) -> Original | None:
         entry = self._git("--literal-pathspecs", "ls-tree", "-z", self.start, "--", name).split()
-        if entry[1:2] != [b"blob"]:
+        if entry[1:2] == [b"blob"]:
+            return Original(int(entry[0], 8), self._git("cat-file", "--filters", f"{self.start}:{name}"))
+        if not (self._untracked and name in self._given):
             return None
-        return Original(int(entry[0], 8), self._git("cat-file", "--filters", f"{self.start}:{name}"))
+        path = self._untracked / name
+        return Original(
+            path.lstat().st_mode, os.fsencode(os.readlink(path)) if path.is_symlink() else path.read_bytes()
+        )
 
     def _find_changed(self) -> list[str]:
+        from tfx_plugin.git.checkout import fingerprint
+
         tracked = self._git("diff", "-z", "--name-only", "--no-renames", "--ignore-submodules", self.start, "--")
-        return sorted(
-            {*split_paths(tracked), *commits.untracked(self.folder, *self.git_options, leaving=self._provided)}
-        )
+        found = {*split_paths(tracked), *commits.untracked(self.folder, *self.git_options, leaving=self._provided)}
+        given = self._untracked
+        edited = {name for name in self._given if given and fingerprint(given, name) != fingerprint(self.folder, name)}
+        return sorted(found - self._given | edited)
+
+    @cached_property
+    def _given(self) -> set[str]:
+        if not (top := self._untracked):
+            return set()
+        names = {path.relative_to(top).as_posix() for path in top.rglob("*") if path.is_symlink() or path.is_file()}
+        return names and names.difference(split_paths(self._git("ls-tree", "-r", "-z", "--name-only", self.start)))
 
     def _git(self, *args: str) -> bytes:
         return git(self.folder, *self.git_options, *args)

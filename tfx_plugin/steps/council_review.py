@@ -172,7 +172,9 @@ class CouncilReview:
         return min(checked, key=lambda pair: bool(pair[1]), default=evidence.check_claim(claim, Code(None)))
 
     def _code(self, file: str) -> Code:
-        return Code(changes.read_file(self._run.root, file, self._commit), self._patches.get(file, ""))
+        # A review of the whole tree covers untracked files, which its commit lacks.
+        text = changes.read_file(self._run.root, file, self._commit, or_untracked=not self._patches)
+        return Code(text, self._patches.get(file, ""))
 
 
 def _review_of(finding: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from tfx_plugin.flows import COUNCIL_FLAGS, WORKER_FLAGS, Flow
 from tfx_plugin.flows.refine.apply import try_plan
 from tfx_plugin.flows.refine.plans import PlanResult, RefinePlan, Survey, rank, survey
 from tfx_plugin.flows.refine.scope import Budget, RefineParams, Region, prepare
-from tfx_plugin.git.command import git
 from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.records import CheckResult, Proof
@@ -99,7 +98,7 @@ class _Refine:
         return result
 
     def _keep(self, commit: str) -> bool:
-        git(self._open("refine", commit).path, "merge", "--quiet", "--ff-only", "--no-verify-signatures", commit)
+        self._open("refine", commit).fast_forward(commit)
         self.run.notice(f"your tree is untouched; `tfx merge {self.run.id}` lands the branch")
         return True
 

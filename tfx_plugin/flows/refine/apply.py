@@ -63,8 +63,7 @@ def _apply(ctx: RunContext, worktree: Worktree, name: str, kind: str, plan: Refi
 
     def commit() -> _Attempt:
         reasons = "\n".join(f"- {one_line(finding.title, 200)}" for finding in plan.findings)
-        tree = f"{worktree.commit(plan.title)}^{{tree}}"
-        squashed = commits.commit(run.root, tree, [start], f"{plan.title}\n\n{reasons}")
+        squashed = commits.squash(run.root, worktree.commit(plan.title), start, f"{plan.title}\n\n{reasons}")
         if outside := worktree.uncommitted():
             return _Attempt(squashed, f"it changes a submodule or a nested repository: {some_of(outside)}")
         return _Attempt(squashed, objection(run.root, kind, start, squashed))

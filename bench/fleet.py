@@ -34,7 +34,7 @@ def _team_seconds(fleet: Any, models: Any) -> float:
         fleet.configure(home)
         home.commit(CALCULATOR)
         started = time.perf_counter()
-        succeed(home, TFX, "auto", "build it", "--parallel", _JOBS, "--fleet", timeout=900)
+        succeed(home, TFX, "auto", "build it", "--parallel", _JOBS, "--fleet", "--no-check", timeout=900)
         return time.perf_counter() - started
 
 

@@ -11,10 +11,10 @@ from bench.harness import succeed
 from rig.home import PINNED_CLIS, PROJECT
 from rig.tfx import CALCULATOR, CHECK, FIXED, TFX
 
-# The check is an injection point too.
+# The check is an injection point too, so it needs to reach our server from its sandbox.
 # The second lane is the same Codex, which as a local model counts as another vendor.
 _CHECK = f"pause check; {CHECK}"
-_CONFIG = '[lanes.second]\ncli = "codex"\nlocal = true\ntrusted = true\n'
+_CONFIG = 'check_access = "network"\n[lanes.second]\ncli = "codex"\nlocal = true\ntrusted = true\n'
 _CHECKED, _BOTH = f"--check '{_CHECK}'", "--lanes codex,second"
 # `tfx tx open` would cost more than the run.
 _OPEN = """

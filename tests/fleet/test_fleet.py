@@ -13,6 +13,7 @@ import pytest
 from rig.codex_account import usage_limit
 from rig.fleet import Fleet, Machine
 from rig.home import Home, until
+from rig.landing import is_in_git
 from rig.models import Models
 from rig.replies import Hang, Shell, Write
 from rig.sshd import Sshd
@@ -74,24 +75,49 @@ def test_a_team_works_and_is_checked_elsewhere_and_temporal_learns_no_content(tf
     home.commit({".gitignore": "ready\n.env\n", ".triflux/config.toml": '[worktree]\nsetup = "touch ready"\n'})
     home.write(home.repo / "dirty 한글.txt", f"{SECRET}\n")
     home.write(home.repo / ".env", "KEY=1\n")
+    home.write(home.repo / "diary.txt", "nobody changes this\n")
+    draft = home.write(home.repo / "draft", "mine\n")
     tfx("approve")
     models.codex.answers(split_into("a", "b"), when="role of planner")
-    for name, act in {"a": Shell("cat dirty* >> a"), "b": Write("calc.py", FIXED)}.items():
+    for name, act in {"a": Shell("cat dirty* >> a; echo theirs >> draft"), "b": Write("calc.py", FIXED)}.items():
         models.codex.answers(act, f"Made {name} with {SECRET}.", when=f"<task>\nmake {name}\n")
-    check = f"cat a && test -f ready && test ! -f .env && test $HOME != {home.path} && {CHECK}"
+    check = f"cat a diary.txt && test -f ready && test ! -f .env && test $HOME != {home.path} && {CHECK}"
 
     run = tfx("auto", f"build it with {SECRET}", "--parallel", "12", "--fleet", "--check", check)
 
-    assert (run["status"], run["verified"], run["changed"]) == ("done", True, ["a", "calc.py"]), run
+    assert (run["status"], run["verified"], run["changed"]) == ("done", True, ["a", "calc.py", "draft"]), run
+    assert (
+        draft.read_text() == "mine\ntheirs\n" and not is_in_git(home, "nobody changes") and not is_in_git(home, "diary")
+    )
     assert (home.repo / "a").read_text() == f"{SECRET}\n" and f"Made b with {SECRET}" in run["answer"]
     assert {*run.jobs("machine"), run["check"]["machine"]} <= {"ash", "elm"}
     assert f"machine: {run.jobs('machine')[0]}" in tfx.text("status", run["id"]).stdout
     assert re.search(r"on (ash|elm): codex: running .*cat dirty", (home.state / "runs" / run["id"] / "log").read_text())
-    assert fleet.refs() == [] and home.git("for-each-ref", "refs/tfx1", "refs/heads/tfx") == ""
+    assert fleet.refs() == [] and home.git("for-each-ref", "refs/tfx1", "refs/triflux", "refs/heads/tfx") == ""
     assert not [path for one in fleet.machines.values() for path in (one.home.state / "worktrees").glob("*")]
     history = history_of(fleet, run)
     assert history.count('"lane":"codex"') >= 3
     assert not [word for word in (SECRET, "calc.py", "made-up", str(fleet.remote), "touch ready") if word in history]
+
+
+def test_a_shallow_clone_is_proven_test_by_test_and_its_ignored_files_stay_its_own(tfx, home, models, fleet):
+    tests = "import unittest\nfrom calc import add\nclass T(unittest.TestCase):\n    def test_add(self):\n"
+    home.commit({".gitignore": "dev.db\n__pycache__/\n"})
+    home.git("clone", "--quiet", "--depth=1", home.repo.as_uri(), clone := home.root / "clone")
+    home.write(clone / "test_sum.py", f"{tests}        assert add(1, 2) == 3\n")
+    database = home.write(clone / "dev.db", "mine")
+    rewrite = Shell("echo __pycache__/ > .gitignore; echo dev.db >> .gitignore; echo '# sum' >> test_sum.py")
+    models.codex.answers(Write("calc.py", FIXED), rewrite, "Fixed.", when="mend the shallow sum")
+
+    run = tfx("auto", "mend the shallow sum", "--fleet", "--check", "python3 -m unittest test_sum", cwd=clone)
+
+    assert (run["status"], run["proof"]["level"], len(run["proof"]["fixed"])) == ("done", "fixed", 1), run
+    assert run["changed"] == [".gitignore", "calc.py", "test_sum.py"] and fleet.refs() == []
+
+    models.codex.answers(Shell(": > .gitignore; echo theirs > dev.db"), "Done.", when="tidy the shallow rules")
+    run = tfx("auto", "tidy the shallow rules", "--fleet", "--no-check", cwd=clone)
+    assert (run["changed"], database.read_text()) == ([".gitignore"], "mine"), run
+    assert run.noticed("git ignored dev.db") and not is_in_git(home, "theirs", clone)
 
 
 def test_a_job_outlives_a_killed_worker_and_then_a_frozen_one(tfx, home, models, fleet):

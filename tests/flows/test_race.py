@@ -1,6 +1,6 @@
 from rig.home import until
 from rig.replies import Hang, Shell, Write
-from rig.tfx import CALCULATOR, CHECK, FIXED
+from rig.tfx import CALCULATOR, CHECK, FIXED, rejection
 
 
 def test_the_only_correct_patch_wins_and_the_others_are_kept(tfx, home, models):
@@ -22,13 +22,19 @@ def test_the_only_correct_patch_wins_and_the_others_are_kept(tfx, home, models):
     assert tfx.leaves_no_process()
 
 
-def test_a_faster_patch_that_changed_the_tests_does_not_win_or_get_the_reply(tfx, home, models):
-    def after_codex_has_passed(_):
-        until(lambda: tfx("result").noticed("codex passed"))
-        return Shell("sed -i 's/a - b/a + b/' calc.py")
+def once_codex_has_ended(tfx, reply):
+    def wait(_):
+        until(lambda: {each["name"]: each["status"] for each in tfx("result")["workers"]}["codex"] == "failed")
+        return reply
 
+    return wait
+
+
+def test_a_faster_patch_that_changed_the_tests_does_not_win_or_get_the_reply(tfx, home, models):
+    fix = once_codex_has_ended(tfx, Shell("sed -i 's/a - b/a + b/' calc.py"))
+    models.claude.answers(rejection("the test was emptied"), when="<changes_to_the_tests>")
     models.codex.answers("Nothing is wrong.", Write("test_calc.py", "pass\n"), "Fixed!")
-    models.claude.answers(after_codex_has_passed, "Fixed.", "It was the sign.")
+    models.claude.answers(fix, "Fixed.", "It was the sign.")
     assert tfx("auto", "fix it", "--race", "--agents", "codex,claude", "--check", CHECK).noticed("claude won")
     assert (home.repo / "test_calc.py").read_text() == CALCULATOR["test_calc.py"]
     assert tfx("reply", "what was wrong?")["answer"] == "It was the sign."
@@ -41,11 +47,7 @@ def test_with_no_winner_nothing_lands(tfx, home, models):
 
 
 def test_a_racer_that_changed_nothing_does_not_stop_the_others(tfx, models):
-    def after_codex_has_passed(_):
-        until(lambda: tfx("result").noticed("codex passed"), seconds=30)
-        return Shell("touch work")
-
-    models.claude.answers(after_codex_has_passed, "Fixed.")
+    models.claude.answers(once_codex_has_ended(tfx, Shell("touch work")), "Fixed.")
     assert tfx("auto", "fix it", "--race", "--agents", "codex,claude", "--check", "true")["changed"] == ["work"]
 
 

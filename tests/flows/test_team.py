@@ -96,7 +96,9 @@ def test_an_ignored_file_of_the_users_is_never_overwritten(home, team):
     home.commit({".gitignore": "secret\n"})
     home.write(home.repo / "secret", "mine")
     run = team({"a": [Shell(": > .gitignore; echo theirs > secret")]})
-    assert (run["status"], (home.repo / "secret").read_text()) == ("conflict", "mine")
+    assert (run["changed"], (home.repo / "secret").read_text()) == ([".gitignore"], "mine")
+    kept = Path(next(notice for notice in run["notices"] if "git ignores secret" in notice).split()[-1])
+    assert (kept / "secret").read_text() == "theirs\n"
 
 
 def test_worktrees_get_ignored_files_a_setup_an_index_and_submodules(tfx, home, team):

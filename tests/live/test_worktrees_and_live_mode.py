@@ -49,6 +49,8 @@ def test_a_codex_sessions_worktree_is_reviewed_by_another_vendor_and_merged_with
     assert tfx("review", "calc.py").jobs("lane") == ["claude"]
     tfx("undo", merged["id"])
     assert tfx("live", "stop", "-s", "fix").noticed("stays")
+    assert merged["id"] in tfx("gc", "--older-than", "0")["removed"]
+    assert tfx("live", "stop", "-s", "fix").noticed("stays")
 
     calc.write_text(ours := BROKEN.replace("a - b", "b + a"))
     assert (tfx("live", "merge", "-s", "fix")["status"], calc.read_text()) == ("conflict", ours)
@@ -59,6 +61,7 @@ def test_a_codex_sessions_worktree_is_reviewed_by_another_vendor_and_merged_with
     merged = tfx("live", "merge", "-s", "fix", "--check", "true")
     assert (merged["status"], calc.read_text(), merged.noticed("left for `tfx gc`")) == ("done", FIXED, True)
     lock.unlink()
+    assert merged["id"] in tfx("gc", "--older-than", "0")["removed"]
     assert tfx("live", "stop", "-s", "fix")["notices"] == []
     assert (worktree.exists(), (home.repo / "notes.txt").exists(), tfx("live", "board")["sessions"]) == (
         False,

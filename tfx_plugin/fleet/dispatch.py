@@ -14,13 +14,14 @@ from tfx_plugin.fleet.lanes import FleetLanes
 from tfx_plugin.fleet.messages import JobSpec, Payload, Reply, Ticket
 from tfx_plugin.fleet.remote_jobs import FleetClient, RemoteJob
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import find_root, git, split_paths
+from tfx_plugin.git.command import find_root
 from tfx_plugin.routing.roles import Candidate
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.runs.context import REFUSALS, RunContext
 from tfx_plugin.runs.job import JobRequest, new_job
 from tfx_plugin.runs.records import Check, CheckResult, Job, Problem, decode
 from tfx_plugin.runs.run import NotDone, Run
+from tfx_plugin.runs.worktrees import ignored_at_start, note_start, require_same_branch
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.text import some_of
 
@@ -60,7 +61,7 @@ class _Dispatcher:
         name = run.qualified(step)
         log = run.record.folder / f"{name}.log"
         remote_job = remote_jobs.find(run.record, name)
-        if remote_job and remote_job.changed_since():
+        if remote_job and remote_job.changed_since(ignored_at_start(run)):
             self._client.cancel(remote_job).close()
             remote_job = None
         while True:
@@ -76,7 +77,7 @@ class _Dispatcher:
             remote_job, reply = self._transfer.collect(
                 run, remote_job, log, lambda machine: run.log(f"running {check.command} on {machine}")
             )
-            unseen = remote_job.changed_since() if Path(remote_job.top) == run.root else []
+            unseen = remote_job.changed_since(ignored_at_start(run)) if Path(remote_job.top) == run.root else []
             self._transfer.close(run, remote_job, reply)
             if reply and reply.check:
                 if unseen:
@@ -162,7 +163,8 @@ class PrivateFiles:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._names = frozenset(run.step("ignored", list[str], self._ignored_now))
+        note_start(run)
+        self._names = frozenset(ignored_at_start(run))
         self._folders = tuple(name for name in self._names if name.endswith("/"))
 
     def require_hidden(self) -> None:
@@ -170,10 +172,6 @@ class PrivateFiles:
         if exposed := [name for name in untracked if name in self._names or name.startswith(self._folders)]:
             fix = f"ignore it again, or `git add` it to allow sending it; then run `tfx resume {self._run.id}`"
             raise TfxError(f"git no longer ignores {some_of(exposed)}, so nothing more is sent to the fleet", fix=fix)
-
-    def _ignored_now(self) -> list[str]:
-        status = git(self._run.root, "status", "--porcelain", "-z", "--no-renames", "-unormal", "--ignored=matching")
-        return [entry[3:] for entry in split_paths(status) if entry.startswith("!! ")]
 
 
 class Transfer:
@@ -192,7 +190,7 @@ class Transfer:
             setup=None if ticket.access == "read" else run.request.fleet.setup,
             index=run.env.get("TFX_WORKER_INDEX"),
         )
-        return remote_jobs.create(run, step, top, ticket, payload, job)
+        return remote_jobs.create(run, step, top, ticket, payload, job, ignored_at_start(run))
 
     def collect(
         self, run: Run, remote_job: RemoteJob, output: Path, on_move: Callable[[str], None]
@@ -208,14 +206,14 @@ class Transfer:
             run.log(f"on {reply.machine}: {line.partition(' ')[2]}")
         for notice in reply.notices:
             run.notice(f"on {reply.machine}: {notice}")
-        work, base = refs.code(remote_job.reply), refs.code(remote_job.order)
-        if (
-            remote_job.ticket.access != "read"
-            and work != base
-            and (conflicts := remote_job.base_ref.land(work).conflicts)
-        ):
-            fix = f"move yours aside, then `tfx resume {run.id}`; `git diff {base[:12]} {work[:12]}` shows the work"
-            raise NotDone("conflict", f"the work of {reply.machine} conflicts with your {some_of(conflicts)}", fix=fix)
+        if remote_job.ticket.access != "read" and refs.code(remote_job.reply) != refs.code(remote_job.order):
+            remote_job = remote_job.with_work(run, ignored_at_start(run))
+            if Path(remote_job.top) == run.root:
+                require_same_branch(run, f"tfx resume {run.id}")
+            if conflicts := remote_job.base_ref.land(work := str(remote_job.work)).conflicts:
+                message = f"the work of {reply.machine} conflicts with your {some_of(conflicts)}"
+                fix = f"move yours aside, then `tfx resume {run.id}`; `git show {work[:12]}` shows the work"
+                raise NotDone("conflict", message, fix=fix)
         return remote_job, reply
 
     def close(self, run: Run, remote_job: RemoteJob, reply: Reply | None) -> None:

@@ -42,11 +42,13 @@ def resolve_remote(remote: str | None) -> str:
 
 @dataclass(frozen=True)
 class JobRefs:
-    """The refs of one remote job: on the fleet's remote, and under the same names in the repository at `root`."""
+    """The refs of one remote job: on the fleet's remote and, on a worker, under the same names in `root`."""
 
     root: Path
     remote: str
     key: str
+    objects: Path | None = None
+    """Where the sender keeps the messages. No ref of its repository may point there."""
 
     def pack(self, code: str, files: Mapping[str, bytes]) -> str:
         """Make the commit for a message, and return its id."""
@@ -54,16 +56,14 @@ class JobRefs:
             f"100644 blob {self._feed_git(data, 'hash-object', '-w', '--stdin')}\t{name}\n"
             for name, data in files.items()
         )
-        return commits.commit(self.root, self._feed_git("".join(entries).encode(), "mktree"), [code], self.key)
+        tree = self._feed_git("".join(entries).encode(), "mktree")
+        return self._feed_git(self.key.encode(), *commits.IDENTITY, "commit-tree", tree, f"-p{code}")
 
     def read(self, message: str, name: str) -> bytes:
-        return git(self.root, "cat-file", "blob", f"{message}:{name}")
+        return git(self.root, "cat-file", "blob", f"{message}:{name}", objects=self.objects)
 
     def code(self, message: str) -> str:
-        return str(commits.resolve(self.root, f"{message}^"))
-
-    def save_ref(self, name: str, message: str) -> None:
-        git(self.root, "update-ref", self._ref(name), message)
+        return as_text(git(self.root, "rev-parse", "--verify", f"{message}^", objects=self.objects))
 
     def push_request(self, request: str) -> None:
         self._call_with_retries(*_PUSH, "--", self.remote, f"{request}:{self._ref(REQUEST_REF)}")
@@ -75,6 +75,10 @@ class JobRefs:
         self._call_with_retries(*_PUSH, "--atomic", f"--force-with-lease={ref}:{request}", "--", self.remote, *refs)
 
     def fetch(self, name: str) -> str:
+        if self.objects:
+            # An attempt pushes once, so its ref does not move between these two calls.
+            self._call_with_retries(*_FETCH, "--", self.remote, self._ref(name))
+            return as_text(self._call_with_retries("ls-remote", "--", self.remote, self._ref(name))).partition("\t")[0]
         self._call_with_retries(*_FETCH, "--", self.remote, f"+{self._ref(name)}:{self._ref(name)}")
         return str(commits.resolve(self.root, self._ref(name)))
 
@@ -99,22 +103,22 @@ class JobRefs:
         return as_text(self._call_with_retries("ls-remote", "--", self.remote, self._ref("*"))).split()[1::2]
 
     def _feed_git(self, data: bytes, *args: str) -> str:
-        return as_text(feed_git(self.root, data, *args))
+        return as_text(feed_git(self.root, data, *args, objects=self.objects))
 
     def _call_with_retries(self, *args: str) -> bytes:
         """Networks fail briefly, and a fetch also fails while another thread is creating a worktree."""
         for delay in _RETRY_DELAYS:
             try:
-                return _call_remote(self.root, *args)
+                return _call_remote(self.root, *args, objects=self.objects)
             except GitFailed:
                 time.sleep(delay)
-        return _call_remote(self.root, *args)
+        return _call_remote(self.root, *args, objects=self.objects)
 
 
-def _call_remote(root: Path, verb: str, *args: str) -> bytes:
+def _call_remote(root: Path, verb: str, *args: str, objects: Path | None = None) -> bytes:
     minutes = _LISTING_MINUTES if verb == "ls-remote" else _TRANSFER_MINUTES
     try:
-        return git(root, verb, *args, seconds=minutes * 60)
+        return git(root, verb, *args, objects=objects, seconds=minutes * 60)
     except subprocess.TimeoutExpired:
         message = f"the fleet's git remote did not finish a `git {verb}` in {minutes} minutes"
         fix = "make sure that git can reach it without a prompt; if the history is large, push it there yourself first"

@@ -3,9 +3,10 @@
 import asyncio
 import dataclasses
 import os
+import shutil
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -14,7 +15,8 @@ from temporalio.client import Client
 
 from tfx_plugin.config.settings import FleetSettings
 from tfx_plugin.fleet import temporal
-from tfx_plugin.fleet.git_remote import PAYLOAD_FILE, REQUEST_REF, JobRefs
+from tfx_plugin.fleet.code import PrivateObjects
+from tfx_plugin.fleet.git_remote import PAYLOAD_FILE, JobRefs
 from tfx_plugin.fleet.messages import Payload, Ticket, WorkerInfo
 from tfx_plugin.git import commits
 from tfx_plugin.git.landing import BaseRef
@@ -22,6 +24,7 @@ from tfx_plugin.runs.records import RunRecord, encode, from_json
 from tfx_plugin.runs.run import Run
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import NoLane, TfxError
+from tfx_plugin.state.text import some_of
 
 T = TypeVar("T")
 
@@ -50,18 +53,49 @@ class RemoteJob:
     was_sent: bool = False
     reply: str | None = None
     """The commit of the accepted attempt, once it has been fetched."""
+    base: str | None = None
+    """The commit of the tracked files that were sent. None if the request's code is in the user's repository."""
+    work: str | None = None
+    """The reply's changes, as a commit in the user's repository."""
+
+    @property
+    def objects(self) -> PrivateObjects:
+        return PrivateObjects(Path(self.root), Path(self.path).with_name(f"objects-{self.ticket.key}"))
 
     @property
     def refs(self) -> JobRefs:
-        return JobRefs(Path(self.root), self.remote, self.ticket.key)
+        if not self.objects.path.exists():
+            self.objects.create()
+        return JobRefs(Path(self.root), self.remote, self.ticket.key, self.objects.path)
 
     @property
     def base_ref(self) -> BaseRef:
         return BaseRef(Path(self.top), self.ticket.key)
 
-    def changed_since(self) -> list[str]:
+    def changed_since(self, leaving: Collection[str]) -> list[str]:
         """The local files that differ from what was sent or, once there is a reply, from what came back."""
-        return commits.differing(Path(self.top), self.refs.code(self.reply or self.order), self.base_ref.catch_up())
+        then = self.refs.code(self.reply or self.order)
+        now = self.objects.commit_with_untracked(Path(self.top), self.base_ref.catch_up(), leaving)
+        return commits.outside(commits.changes(Path(self.top), then, now, self.objects.path), leaving)
+
+    def with_work(self, run: Run, leaving: Collection[str]) -> "RemoteJob":
+        """`leaving` is what git ignored when the run began."""
+        if self.work or not self.reply:
+            return self
+        sent, work, root = self.refs.code(self.order), self.refs.code(self.reply), Path(self.root)
+        if self.base is None and commits.resolve(root, work):
+            # An earlier release fetched it, and may have landed it.
+            return dataclasses.replace(self, work=work)
+        changes = commits.changes(root, sent, work, self.objects.path)
+        new = {name for name, change in changes.items() if change.old.mode == commits.ABSENT}
+        if private := new.difference(commits.outside(new, leaving)):
+            folder = run.record.folder / f"ignored-{self.ticket.key}"
+            self.objects.check_out(work, private, folder)
+            run.notice(
+                f"git ignored {some_of(sorted(private), 3)} at the start, so it has not landed; it is in {folder}"
+            )
+        home = self.objects.bring_home(self.base or sent, sent, work, changes.keys() - private)
+        return dataclasses.replace(self, work=home).saved()
 
     def saved(self) -> "RemoteJob":
         files.write_record(self.path, 1, dataclasses.asdict(self))
@@ -76,6 +110,7 @@ class RemoteJob:
     def close(self) -> None:
         files.discard(self.path)
         self.refs.clear_local()
+        shutil.rmtree(self.objects.path, ignore_errors=True)
         BaseRef(Path(self.root), self.ticket.key).forget()  # Its worktree may be gone.
 
 
@@ -84,12 +119,15 @@ def new_key(run: Run) -> str:
     return f"{run.id}-{os.urandom(5).hex()}"
 
 
-def create(run: Run, step: str, top: Path, ticket: Ticket, payload: Payload, job: str | None) -> RemoteJob:
+def create(
+    run: Run, step: str, top: Path, ticket: Ticket, payload: Payload, job: str | None, leaving: Collection[str]
+) -> RemoteJob:
     assert run.request.fleet
-    refs = JobRefs(run.root, run.request.fleet.remote, ticket.key)
-    order = refs.pack(BaseRef(top, ticket.key).catch_up(), {PAYLOAD_FILE: encode(payload).encode()})
-    refs.save_ref(REQUEST_REF, order)
-    return RemoteJob(str(_path(run.record, step)), str(run.root), str(top), refs.remote, ticket, order, job).saved()
+    base, path = BaseRef(top, ticket.key).catch_up(), str(_path(run.record, step))
+    draft = RemoteJob(path, str(run.root), str(top), run.request.fleet.remote, ticket, "", job, base=base)
+    refs = draft.refs
+    code = draft.objects.commit_with_untracked(top, base, leaving)
+    return dataclasses.replace(draft, order=refs.pack(code, {PAYLOAD_FILE: encode(payload).encode()})).saved()
 
 
 def find(record: RunRecord, step: str) -> RemoteJob | None:

@@ -67,7 +67,10 @@ def run_flow(ctx: RunContext, params: LiveMergeParams) -> None:
         require_resolved(checkout, again)
         work = commit_all(checkout, f"The work of {name}")
         result = merge_and_land(
-            ctx, _BaseRefWithFallback(run.root, run.id, worktrees.common_base(worktree)), {name: work}
+            ctx,
+            _BaseRefWithFallback(run.root, run.id, worktrees.common_base(worktree)),
+            {name: work},
+            worktrees=[checkout.path],
         )
         if result.conflicts:
             checkout.begin_merge(result.start)

@@ -89,7 +89,7 @@ def run_flow(ctx: RunContext, params: MergeParams) -> None:
             if run.record.after:
                 run.store.save_step(source.id, LAST_MERGE, run.id)
             if source.record.flow != "race" or run.record.after:
-                try_remove_merged(source)
+                try_remove_merged(source, may_resume=source.record.status != "done")
 
 
 def _merge(ctx: RunContext, source: Run, branches: list[str]) -> None:
@@ -106,7 +106,7 @@ def _merge(ctx: RunContext, source: Run, branches: list[str]) -> None:
         worktree.unlock()
         require_resolved(worktree, merge_command(run, name))
         tips[name] = commit_all(worktree, f"Finish {name}")
-    result = merge_and_land(ctx, base_ref_of(source.record), tips)
+    result = merge_and_land(ctx, base_ref_of(source.record), tips, worktrees=[each.path for each in worktrees.values()])
     if result.conflicts:
         name = result.conflicts[0].worker
         worktrees[name].begin_merge(result.commit)

@@ -19,7 +19,7 @@ from tfx_plugin.runs.context import Draft, RunContext, job_request
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.records import Job, Proof, Worker, decode, encode
 from tfx_plugin.runs.run import NotDone, cancel_request
-from tfx_plugin.runs.worktrees import base_ref_of, inside, try_remove_merged
+from tfx_plugin.runs.worktrees import base_ref_of, inside, note_start, try_remove_merged
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.steps.landing import merge_and_land, merge_command
 from tfx_plugin.steps.proof import baseline_worktree, prover_in_worktree
@@ -53,6 +53,7 @@ def prepare(draft: Draft, params: RaceParams) -> RaceParams:
 
 def run_flow(ctx: RunContext, params: RaceParams) -> None:
     run = ctx.run
+    note_start(run)
     base_ref = base_ref_of(run.record)
     base = run.step("base", str, base_ref.catch_up)
     with baseline_worktree(ctx, base) as prover:

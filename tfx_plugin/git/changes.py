@@ -77,11 +77,11 @@ def patches(root: Path, span: Span) -> Iterator[Patch]:
             yield Patch(path, withheld="not in that commit's change" if span.head else "ignored, or empty")
 
 
-def read_file(root: Path, file: str, commit: str | None = None) -> str | None:
+def read_file(root: Path, file: str, commit: str | None = None, *, or_untracked: bool = False) -> str | None:
     """A project file, as in `commit` or the working tree, with its secrets masked. None if it may not be shown."""
     if "\0" in file or secrets.is_secret_name(file) or not (root / file).resolve().is_relative_to(root):
         return None
-    if commit:
+    if commit and not (or_untracked and file in _listed(root, [file], "--others")):
         data = git(root, "cat-file", "blob", f"{commit}:{file}", ok=(0, 128))
     elif os.path.isfile(root / file) and (root / file).resolve() == root / file and not _is_ignored(root, file):
         with (root / file).open("rb") as source:

@@ -26,14 +26,15 @@ def git(
     *args: str,
     stdin: IO[bytes] | None = None,
     index: Path | None = None,
+    objects: Path | None = None,
     ok: Container[int] = (0,),
     seconds: float | None = None,
 ) -> bytes:
-    """`index` stands in for the repository's own; `ok` has the exit codes that are answers, not failures.
+    """`index` and `objects` stand in for the repository's own; `ok` has the exit codes that are answers, not failures.
 
     After `seconds`, git is stopped and `subprocess.TimeoutExpired` is raised.
     """
-    with _running(folder, args, stdin, index, ok) as process:
+    with _running(folder, args, stdin, index, ok, objects) as process:
         try:
             return process.communicate(timeout=seconds)[0]
         except subprocess.TimeoutExpired:
@@ -41,11 +42,11 @@ def git(
             raise
 
 
-def feed_git(folder: Path, data: bytes, *args: str, index: Path | None = None) -> bytes:
+def feed_git(folder: Path, data: bytes, *args: str, index: Path | None = None, objects: Path | None = None) -> bytes:
     with tempfile.TemporaryFile() as stdin:
         stdin.write(data)
         stdin.seek(0)
-        return git(folder, *args, stdin=stdin, index=index)
+        return git(folder, *args, stdin=stdin, index=index, objects=objects)
 
 
 def stream_git(folder: Path, *args: str, out: IO[bytes]) -> None:
@@ -69,9 +70,12 @@ def _running(
     stdin: IO[bytes] | None = None,
     index: Path | None = None,
     ok: Container[int] = (0,),
+    objects: Path | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
     with tempfile.TemporaryFile() as errors:
-        with start_git(folder, args, stdin=stdin or subprocess.DEVNULL, stderr=errors, index=index) as process:
+        with start_git(
+            folder, args, stdin=stdin or subprocess.DEVNULL, stderr=errors, index=index, objects=objects
+        ) as process:
             yield process
         if process.returncode not in ok:
             errors.seek(0)

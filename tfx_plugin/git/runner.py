@@ -38,14 +38,16 @@ def start_git(
     stdin: IO[bytes] | int,
     stderr: IO[bytes] | int,
     index: Path | None = None,
+    objects: Path | None = None,
 ) -> Popen[bytes]:
     import subprocess
 
     env = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
+    places = {"GIT_INDEX_FILE": index, "GIT_OBJECT_DIRECTORY": objects}
     try:
         return subprocess.Popen(
             ["git", "-C", folder, *_NO_SIDE_EFFECTS, *args],
-            env=env | ({"GIT_INDEX_FILE": str(index)} if index else {}),
+            env=env | {name: str(place) for name, place in places.items() if place},
             stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=stderr,

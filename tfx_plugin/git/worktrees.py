@@ -2,20 +2,30 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import TOOL_CACHES, as_text, git, is_repository, join_paths, split_paths
+from tfx_plugin.git.checkout import copy_file, fingerprint, is_file, originals_of
+from tfx_plugin.git.command import TOOL_CACHES, as_text, feed_git, git, is_repository, join_paths, split_paths
 from tfx_plugin.state import files, locks, paths
+
+
+def free_branch_name(root: Path, name: str) -> str:
+    """Below tfx/, unless the user has a branch called tfx: git cannot have both."""
+    folders = itertools.chain(["tfx"], (f"tfx-{number}" for number in itertools.count(2)))
+    return next(f"{folder}/{name}" for folder in folders if not commits.resolve(root, f"refs/heads/{folder}"))
 
 
 @dataclass(frozen=True)
 class Worktree:
+    """It has copies of the user's untracked files, each of which stays out of git until it is changed here."""
+
     root: Path
     path: Path
     branch: str
@@ -35,10 +45,19 @@ class Worktree:
         return self.path.with_name(f"{self.path.name}.unfinished")
 
     @property
+    def originals(self) -> Path:
+        """The folder with the user's untracked files as they were when the worktree was made."""
+        return originals_of(self.path)
+
+    @property
     def provided(self) -> list[str]:
-        """The ignored files that it was given. They are never committed, even if a worker rewrites .gitignore."""
-        listing = self._git_dir / "copied"
-        return split_paths(listing.read_bytes()) if listing.exists() else []
+        """What git ignored at the start. It is never committed, even if a worker rewrites .gitignore."""
+        return self._read_list("copied")
+
+    @property
+    def _borrowed(self) -> list[str]:
+        """The user's untracked files that are in no commit yet."""
+        return self._read_list("borrowed")
 
     @property
     def is_ready(self) -> bool:
@@ -50,22 +69,28 @@ class Worktree:
         return files.modified(str(self._git_dir / "copied"))
 
     @contextlib.contextmanager
-    def creating(self, start: str, copy: Sequence[str], link: Callable[[], list[str]] = list) -> Iterator[None]:
+    def creating(
+        self, start: str, copy: Sequence[str], link: Callable[[], list[str]] = list, ignored: Collection[str] = ()
+    ) -> Iterator[None]:
         """Check `start` out, with the user's ignored files that `copy` matches and those that `link` adds.
 
-        The worktree is ready once the block has run.
+        `ignored` is what git ignored in the user's tree when the work began. The worktree is ready after the block.
         """
         self._unfinished.touch()
         with self._repository_locked():
             self._delete_files()
             git(self.root, "update-ref", f"refs/heads/{self.branch}", start)
             git(self.root, "worktree", "add", "--quiet", "--no-checkout", str(self.path), self.branch)
-        git(self.path, *self.git_options, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
+        self._git("read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
         _clone_submodules(self.root, self.path)
+        if is_repository(self.root):  # A fleet worker's is bare.
+            self._widen_sparse_checkout(start)
+            self._borrow_untracked(start, ignored)
         copied = (name for pattern in copy for source in self.root.glob(pattern) for name in self._copy(source))
-        (self._git_dir / "copied").write_bytes(join_paths([*copied, *link()]))
+        provided = [*(name.as_posix() for name in copied), *link(), *ignored]
+        self._write_list("copied", provided)
         yield
-        (self._git_dir / "copied").touch()
+        self._write_list("copied", [*provided, *commits.ignored(self.path, *self.git_options)])
         self._unfinished.unlink()
 
     def tip(self) -> str | None:
@@ -73,12 +98,31 @@ class Worktree:
 
     def commit(self, message: str) -> str:
         """Commit for the worker, whose sandbox does not let it. This also concludes a merge."""
-        tree = commits.stage_all(self.path, *self.git_options, leaving=self.provided)
-        heads = (commits.resolve(self.path, name, *self.git_options) for name in ("HEAD", "MERGE_HEAD"))
-        made = commits.commit(self.root, tree, list(filter(None, heads)), message)
+        found = (commits.resolve(self.path, name, *self.git_options) for name in ("HEAD", "MERGE_HEAD"))
+        heads, borrowed = list(filter(None, found)), self._borrowed
+        committed = {name for head in heads for name in commits.entries(self.root, head)}
+        changed = {*self._changed(borrowed), *(committed.intersection(borrowed))}
+        unchanged = [name for name in borrowed if name not in changed]
+        if changed:
+            heads[0] = commits.with_originals(self.root, heads[0], self._commit_originals(changed))
+        leaving = [*self.provided, *unchanged]
+        # A worker with full access may have staged them.
+        staged = set(split_paths(self._git("ls-files", "-z"))) - committed
+        if private := staged.difference(commits.outside(staged, leaving)):
+            self._feed_git(private, "update-index", "--force-remove")
+        # By name, since the worker may have had git ignore them.
+        commits.stage(self.path, (name for name in changed if is_file(self.path, name)), *self.git_options)
+        made = commits.commit(
+            self.root, commits.stage_all(self.path, *self.git_options, leaving=leaving), heads, message
+        )
         git(self.root, "update-ref", f"refs/heads/{self.branch}", made)
+        self._write_list("borrowed", unchanged)
         (self._git_dir / "MERGE_HEAD").unlink(missing_ok=True)
         return made
+
+    def fast_forward(self, commit: str) -> None:
+        self._make_room_for(commit)
+        self._git("merge", "--quiet", "--ff-only", "--no-verify-signatures", commit)
 
     def uncommitted(self) -> list[str]:
         """After `commit`, what a branch cannot hold: changes in a submodule, or a nested repository."""
@@ -93,9 +137,9 @@ class Worktree:
             if is_repository(self.path / folder)
             for name in _dirty(self.path / folder)
         ]
-        return (
-            split_paths(edited) + commits.untracked(self.path, *self.git_options, leaving=self.provided) + in_submodules
-        )
+        borrowed = self._borrowed
+        new = set(commits.untracked(self.path, *self.git_options, leaving=self.provided)).difference(borrowed)
+        return sorted({*split_paths(edited), *new, *self._changed(borrowed), *in_submodules})
 
     def ignored_since(self, moment: float) -> list[str]:
         """The files written since that time that are in no commit, except caches."""
@@ -103,13 +147,16 @@ class Worktree:
             return []
         caches = (f"--exclude={name}" for name in TOOL_CACHES)
         others = split_paths(git(self.path, *self.git_options, "ls-files", "-z", "--others", *caches))
+        others = sorted(set(others).difference(self._borrowed))
         tagged = tuple(name.removesuffix("CACHEDIR.TAG") for name in others if name.endswith("/CACHEDIR.TAG"))
         # Not mtime, which a file keeps when it is moved or unpacked here.
         return [name for name in others if not name.startswith(tagged) and os.lstat(self.path / name).st_ctime > moment]
 
     def begin_merge(self, other: str) -> None:
         """Leave the conflicts with `other` in the files, for a person to resolve."""
-        git(self.path, *self.git_options, *commits.IDENTITY, "merge", "--no-commit", "--no-ff", other, ok=(0, 1))
+        self._make_room_for(other)
+        merge = ("merge", "--no-commit", "--no-ff", "--no-verify-signatures", other)
+        git(self.path, *self.git_options, *commits.IDENTITY, *merge, ok=(0, 1))
 
     def unresolved(self) -> list[str]:
         """The files of a merge that still have conflict markers."""
@@ -129,6 +176,65 @@ class Worktree:
             git(self.root, "update-ref", "-d", f"refs/heads/{self.branch}")
         self._unfinished.unlink(missing_ok=True)
 
+    def _git(self, *args: str) -> bytes:
+        return git(self.path, *self.git_options, *args)
+
+    def _feed_git(self, names: Collection[str], *args: str) -> None:
+        feed_git(self.path, join_paths(names), *self.git_options, *args, "-z", "--stdin")
+
+    def _read_list(self, name: str) -> list[str]:
+        listing = self._git_dir / name
+        return split_paths(listing.read_bytes()) if listing.exists() else []
+
+    def _write_list(self, name: str, names: Collection[str]) -> None:
+        (draft := self._git_dir / f"{name}.new").write_bytes(join_paths(names))
+        draft.replace(self._git_dir / name)
+
+    def _widen_sparse_checkout(self, start: str) -> None:
+        """It has the user's patterns, and also needs what they, or earlier workers, have written outside those."""
+        skipped = {row[2:] for row in split_paths(self._git("ls-files", "-z", "-t")) if row[0] == "S"}
+        if skipped and (head := commits.resolve(self.root, "HEAD")):
+            changed = commits.changes(self.root, head, start)
+            if wanted := [name for name in skipped if name in changed or os.path.lexists(self.root / name)]:
+                self._feed_git(wanted, "update-index", "--no-skip-worktree")
+                self._feed_git(wanted, "checkout-index", "--index")
+
+    def _borrow_untracked(self, start: str, ignored: Collection[str]) -> None:
+        originals = commits.originals_in(self.root, [start], since=commits.resolve(self.root, "HEAD"))
+        changed_earlier, borrowed = commits.files_of(self.root, originals), []
+        for name in commits.untracked(self.root, leaving=ignored):
+            is_free = not os.path.lexists(self.path / name)
+            is_blocked = any(is_file(self.path, folder) for folder in commits.folders_above(name))
+            if is_blocked or (is_free and name in changed_earlier) or not is_file(self.root, name):
+                continue
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                copy_file(self.root / name, self.originals / name)
+                if is_free:
+                    copy_file(self.originals / name, self.path / name)
+                    borrowed.append(name)
+        self._write_list("borrowed", borrowed)
+
+    def _changed(self, borrowed: Collection[str]) -> list[str]:
+        return [name for name in borrowed if fingerprint(self.path, name) != fingerprint(self.originals, name)]
+
+    def _commit_originals(self, names: Collection[str]) -> list[str]:
+        # Git falls back on the index for .gitattributes, which that folder lacks.
+        with commits.index_of(self.root, str(self.tip())) as index:
+            commits.stage(self.originals, names, *self.git_options, index=index)
+            staged = commits.entries(self.root, as_text(git(self.root, "write-tree", index=index)))
+        written = {name: (self.originals / name).lstat().st_mtime for name in names}
+        return commits.commit_originals(self.root, {name: staged[name] for name in sorted(names)}, written)
+
+    def _make_room_for(self, commit: str) -> None:
+        """Git will not merge over an untracked file, so give up the copies of those that `commit` has changed."""
+        originals = commits.originals_in(self.root, [commit], since=self.tip())
+        borrowed = set(self._borrowed)
+        coming = borrowed & {*commits.entries(self.root, commit), *commits.files_of(self.root, originals)}
+        coming.difference_update(self._changed(coming))
+        self._write_list("borrowed", borrowed - coming)
+        for name in coming:
+            (self.path / name).unlink()
+
     def _delete_files(self) -> None:
         # Renamed first, or a removal that is cut short would look like a worker's deletions.
         renamed = self.path.with_name(f"{self.path.name}.removed")
@@ -136,6 +242,7 @@ class Worktree:
         if self.path.exists():
             shutil.rmtree(self.path.rename(renamed), ignore_errors=True)
         shutil.rmtree(self._git_dir, ignore_errors=True)
+        shutil.rmtree(self.originals, ignore_errors=True)
 
     def _repository_locked(self) -> contextlib.AbstractContextManager[object]:
         # `git worktree add` reads the other worktrees' records, and dies on one that is half written.

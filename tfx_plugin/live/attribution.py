@@ -7,10 +7,12 @@ from pathlib import Path
 
 from tfx_plugin.git import commits
 from tfx_plugin.git.changes import Span, changed_files
+from tfx_plugin.git.checkout import fingerprint, is_file
 from tfx_plugin.git.command import GitFailed, find_root, git, is_repository
 from tfx_plugin.lanes import lane_for
 from tfx_plugin.live import records
 from tfx_plugin.live.records import Exchange
+from tfx_plugin.live.worktrees import git_worktree
 from tfx_plugin.state import authorship
 
 _NO_SUCH_FILE = 128
@@ -37,7 +39,14 @@ def attribute_worktree(root: Path) -> None:
     for record in records.all_sessions():
         if record.worktree and Path(record.worktree.path) == root and is_repository(root):
             base = record.worktree.merges[-1].base if record.worktree.merges else record.worktree.base
-            attribute(root, changed_files(root, Span(base)), base, record.cli)
+            given = git_worktree(record.worktree).originals
+            changed = changed_files(root, Span(base))
+            written = [
+                name
+                for name in changed
+                if not is_file(given, name) or fingerprint(root, name) != fingerprint(given, name)
+            ]
+            attribute(root, written, base, record.cli)
 
 
 def attribute(root: Path, names: Iterable[str], base: str | None, cli: str) -> None:

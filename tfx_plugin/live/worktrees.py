@@ -1,18 +1,19 @@
 """A live session's git worktree, which is removed only after all its work has been merged."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from tfx_plugin.git import commits
 from tfx_plugin.git.command import is_repository
-from tfx_plugin.git.worktrees import Worktree
+from tfx_plugin.git.worktrees import Worktree, free_branch_name
 from tfx_plugin.live import records
-from tfx_plugin.live.records import SessionWorktree
+from tfx_plugin.live.records import Merge, SessionWorktree
 from tfx_plugin.runs.store import Store
 from tfx_plugin.runs.undo import undone_by
 from tfx_plugin.state import paths
-from tfx_plugin.state.errors import Misuse
+from tfx_plugin.state.errors import Misuse, TfxError
 
 
 def create(root: Path, name: str, copy: Sequence[str]) -> SessionWorktree:
@@ -23,12 +24,12 @@ def create(root: Path, name: str, copy: Sequence[str]) -> SessionWorktree:
         )
     commits.require_merging(root)
     head = commits.resolve(root, "HEAD")
-    with commits.staged_working_tree(root) as (tree, _):
-        base = commits.commit(root, tree, [head] if head else [], "The working tree, with its uncommitted work")
+    tree = commits.working_tree(root)
+    base = commits.commit(root, tree, [head] if head else [], "The working tree, with its uncommitted work")
     unique = f"{name}-{records.new_id()[:6]}"
     folder = Path(paths.private_state_dir("worktrees")).resolve() / f"live-{unique}"
-    checkout = Worktree(root, folder, f"tfx/live/{unique}")
-    with checkout.creating(base, copy):
+    checkout = Worktree(root, folder, free_branch_name(root, f"live/{unique}"))
+    with checkout.creating(base, copy, ignored=commits.ignored(root)):
         return SessionWorktree(str(root), str(folder), checkout.branch, base, time.time())
 
 
@@ -39,9 +40,20 @@ def git_worktree(worktree: SessionWorktree) -> Worktree:
 def common_base(worktree: SessionWorktree) -> str:
     """The latest commit that the worktree shares with the user's tree. A merge that was undone does not count."""
     with Store() as store:
-        return next(
-            (merge.base for merge in reversed(worktree.merges) if not undone_by(store, merge.run)), worktree.base
-        )
+        standing = (merge.base for merge in reversed(worktree.merges) if _still_stands(store, worktree, merge))
+        return next(standing, worktree.base)
+
+
+def _still_stands(store: Store, worktree: SessionWorktree, merge: Merge) -> bool:
+    """Once `tfx gc` has removed its run, nothing says whether it was undone, except the user's files."""
+    with contextlib.suppress(TfxError):
+        return not undone_by(store, store.get(merge.run).id)
+    root = Path(worktree.root)
+    tree = commits.working_tree(root, including=set(commits.differing(root, worktree.base, merge.base)))
+    parents = [worktree.base, *commits.originals_in(root, [merge.base], since=worktree.base)]
+    now = commits.commit(root, tree, parents, "The working tree, with its uncommitted work")
+    again = commits.merge(root, now, merge.base, "Merge again").commit
+    return again is not None and not commits.changes(root, now, again)
 
 
 def unmerged(worktree: SessionWorktree) -> list[str]:

@@ -1,30 +1,73 @@
 """A run's worktrees: made from the user's tree as it is, on record while they exist, removed only once merged."""
 
+import contextlib
 import glob
 import math
 import os
 from collections.abc import Container, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
 from tfx_plugin.checks import dependencies
 from tfx_plugin.config.settings import Limits
-from tfx_plugin.git.command import GitFailed
-from tfx_plugin.git.landing import BaseRef
-from tfx_plugin.git.worktrees import Worktree
+from tfx_plugin.git import commits
+from tfx_plugin.git.command import GitFailed, git
+from tfx_plugin.git.landing import BaseRef, base_refs
+from tfx_plugin.git.worktrees import Worktree, free_branch_name
 from tfx_plugin.runs.process import run_check
-from tfx_plugin.runs.records import FLEET_ATTEMPT, Branch, Check, CheckResult, RunRecord, WorktreeSettings
+from tfx_plugin.runs.records import (
+    FLEET_ATTEMPT,
+    Branch,
+    Check,
+    CheckResult,
+    RunRecord,
+    WorktreeSettings,
+    decode,
+    encode,
+)
 from tfx_plugin.runs.run import NotDone, Run
 from tfx_plugin.state import paths
+from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.text import some_of
+
+_IGNORED, _HEAD = "ignored", "head"
+
+
+def note_start(run: Run) -> None:
+    """Record which branch the work is for, and what git ignores. Only a run's first call counts."""
+    if run.request.flow == FLEET_ATTEMPT:
+        return
+    if run.store.step(run.id, _HEAD) is None:
+        run.store.save_step(run.id, _HEAD, commits.current_branch(run.root) or str(commits.resolve(run.root, "HEAD")))
+    if run.store.step(run.id, _IGNORED) is None:
+        run.store.save_step(run.id, _IGNORED, encode(commits.ignored(run.root)))
+
+
+def ignored_at_start(run: Run) -> list[str]:
+    """A merge goes on with the work of an earlier run, which may have changed .gitignore."""
+    saved = (run.store.step(each, _IGNORED) for each in (run.id, run.record.merges) if each)
+    return [name for names in saved for name in decode(list[str], names or "[]")]
+
+
+def require_same_branch(run: Run, then: str) -> None:
+    """`then` is the command that lands the work later."""
+    began, branch = run.store.step(run.id, _HEAD), commits.current_branch(run.root)
+    if began in (None, branch):
+        return
+    was_detached = began and commits.resolve(run.root, began) == began
+    if began and was_detached and not branch and commits.contains(run.root, "HEAD", began):
+        return
+    message = f"nothing has landed: the work is for {began}, and you are now on {branch or 'a detached HEAD'}"
+    raise NotDone("conflict", message, fix=f"switch back, then run `{then}`")
 
 
 def open_worktree(run: Run, name: str, start: str, limits: Limits) -> Worktree:
     """A resumed run finds it as it was left."""
     settings = run.request.worktrees or WorktreeSettings()
     folder = Path(paths.private_state_dir("worktrees"), f"{run.id}-{name}")
-    branch = Branch(f"tfx/{run.id}/{name}", str(folder))
+    note_start(run)
+    known = next((branch for branch in run.record.branches if branch.worktree == str(folder)), None)
+    branch = known or Branch(free_branch_name(run.root, f"{run.id}/{name}"), str(folder))
     worktree = worktree_of(run, branch)
     with run.editing() as record:
         if branch not in record.branches:
@@ -41,13 +84,18 @@ def open_worktree(run: Run, name: str, start: str, limits: Limits) -> Worktree:
     return worktree
 
 
-def _creating(run: Run, worktree: Worktree, start: str, settings: WorktreeSettings) -> AbstractContextManager[None]:
+def _creating(
+    run: Run, worktree: Worktree, start: str, settings: WorktreeSettings
+) -> contextlib.AbstractContextManager[None]:
     if run.request.fleet or run.request.flow == FLEET_ATTEMPT:
-        return worktree.creating(start, settings.copy)
+        return worktree.creating(start, settings.copy, ignored=ignored_at_start(run))
     copy = [*settings.copy, *map(glob.escape, dependencies.included(run.root))]
     # A setup command installs the worktree's own dependencies.
     return worktree.creating(
-        start, copy, list if settings.setup else lambda: dependencies.link(run.root, worktree.path)
+        start,
+        copy,
+        list if settings.setup else lambda: dependencies.link(run.root, worktree.path),
+        ignored_at_start(run),
     )
 
 
@@ -94,12 +142,27 @@ def remove_merged(run: Run, *, keeping: Container[str] = ()) -> None:
             remove_worktree(run, worktree_of(run, branch))
 
 
-def try_remove_merged(run: Run, *, keeping: Container[str] = ()) -> None:
+def try_remove_merged(run: Run, *, keeping: Container[str] = (), may_resume: bool = False) -> None:
     """Work that has landed is no less done where another git's lock keeps its branch from going."""
     try:
         remove_merged(run, keeping=keeping)
     except GitFailed as refusal:
         run.notice(f"its merged branches are left for `tfx gc`: {refusal.message.splitlines()[0]}")
+    for base_ref in base_refs(run.root):
+        is_own = base_ref.run_id == run.id
+        if not (may_resume or run.record.branches) if is_own else _is_abandoned(run, base_ref):
+            with contextlib.suppress(GitFailed):
+                base_ref.forget()
+
+
+def _is_abandoned(run: Run, base_ref: BaseRef) -> bool:
+    """Whether no merge or resume can need it. The ref of a fleet's job has a suffix after its run's id."""
+    for run_id in filter(None, (base_ref.run_id, base_ref.run_id.rpartition("-")[0])):
+        with contextlib.suppress(TfxError):
+            record = run.store.get(run_id)
+            return record.status == "done" and not (record.branches or record.remote_job_files)
+    # Its run may be in another state folder.
+    return not git(run.root, "for-each-ref", "--count=1", f"refs/heads/tfx*/{base_ref.run_id}/*", "refs/tfx1")
 
 
 def remove_worktree(run: Run, worktree: Worktree) -> None:

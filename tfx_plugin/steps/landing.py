@@ -2,61 +2,24 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tfx_plugin.git import commits
 from tfx_plugin.git.landing import BaseRef
-from tfx_plugin.runs.context import RunContext, job_request
+from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.records import CheckResult
 from tfx_plugin.runs.run import NotDone, Run
-from tfx_plugin.runs.worktrees import inside, open_worktree, remove_worktree
+from tfx_plugin.runs.worktrees import note_start, require_same_branch
 from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state.text import some_of
-from tfx_plugin.steps.proof import Prover, prover_in_tree, prover_in_worktree
-from tfx_plugin.steps.proof.verdict import Verdict
-from tfx_plugin.steps.retry import work_until_accepted
-from tfx_plugin.steps.workers import commit_all
+from tfx_plugin.steps.merging import MergeResult as MergeResult
+from tfx_plugin.steps.merging import Proven, merge_branches, prove_merged
+from tfx_plugin.steps.merging import merge_command as merge_command
+from tfx_plugin.steps.proof import prover_in_tree
 
 LAST_MERGE = "last-merge"
 """The step in which `tfx merge` tells a run that more of its work has landed."""
-
-
-@dataclass(frozen=True)
-class Conflict:
-    worker: str
-    files: list[str]
-
-
-@dataclass(frozen=True)
-class MergeResult:
-    """The user's tree at `start`, with the branches that merge cleanly."""
-
-    start: str
-    commit: str
-    conflicts: list[Conflict]
-    is_held_back: bool = False
-    """It fails the check without the branches that are missing."""
-    shortfall: str = ""
-    """What is still wrong although the work, or some of it, has landed."""
-
-    @property
-    def problems(self) -> list[str]:
-        held_back = ["nothing has landed, as the rest alone fails the check"] if self.is_held_back else []
-        return [f"{each.worker} conflicts in {some_of(each.files)}" for each in self.conflicts] + held_back
-
-    def require_complete(self, run_id: str) -> None:
-        if self.shortfall:
-            raise NotDone("partial", self.shortfall, fix=f"`tfx logs {run_id}` names the logs of the checks")
-
-
-@dataclass(frozen=True)
-class _Proven:
-    commit: str
-    """Empty if nothing may land."""
-    result: CheckResult | None = None
-    shortfall: str = ""
 
 
 def merge_and_land(
@@ -66,153 +29,45 @@ def merge_and_land(
     *,
     lacks_branches: bool = False,
     proven: CheckResult | None = None,
+    worktrees: Sequence[Path] = (),
 ) -> MergeResult:
     """Land the branches that merge cleanly. Each is given as its name and its last commit.
 
-    `proven` is the result of a single branch that has been judged already.
+    `proven` is the result of a single branch that has been judged already. `worktrees` are where the work was
+    written, if not in this run's own.
     """
     run = ctx.run
+    note_start(run)
     # A resumed run starts this afresh if it has more branches than before, or some were merged meanwhile.
     key = " ".join([*branches.values(), run.store.step(run.id, LAST_MERGE) or ""])
     name = "merged-" + hashlib.sha256(key.encode()).hexdigest()[:4]
-    result = run.step(name, MergeResult, lambda: _combine(base_ref, branches))
+    result = run.step(name, MergeResult, lambda: _combine(run, base_ref, branches))
     if len(result.conflicts) == len(branches):
         return result
-    accepted = _Proven(result.commit, proven)
+    accepted = Proven(result.commit, proven)
     is_as_proven = proven and not commits.differing(run.root, result.commit, next(iter(branches.values())))
     if run.request.check and not is_as_proven:
         merged = {each: tip for each, tip in branches.items() if each not in {c.worker for c in result.conflicts}}
         is_complete = not (lacks_branches or result.conflicts)
-        accepted = run.step(f"{name}-proven", _Proven, lambda: _prove(ctx, name, result, merged, is_complete))
+        accepted = run.step(f"{name}-proven", Proven, lambda: prove_merged(ctx, name, result, merged, is_complete))
         if not accepted.commit:
             return dataclasses.replace(result, is_held_back=True)
+    own = [Path(branch.worktree) for branch in run.record.branches if branch.short_name in (*branches, name)]
+    # A failed landing can be repeated from the merged branch, if there is one.
+    kept = name if any(branch.short_name == name for branch in run.record.branches) else next(iter(branches))
     with ctx.tree.watching():
-        _land_and_confirm(ctx, base_ref, name, accepted)
+        _land_and_confirm(ctx, base_ref, name, accepted, [*worktrees, *own], merge_command(run, kept))
     return dataclasses.replace(result, shortfall=accepted.shortfall)
 
 
-def merge_command(run: Run, branch: str) -> str:
-    """What lands this branch later. Of a race, only the one that is named lands."""
-    keeper = run.store.get(run.record.merges or run.id)
-    return f"tfx merge {keeper.id}" + (f" --branch {branch}" if keeper.flow == "race" else "")
+def _combine(run: Run, base_ref: BaseRef, branches: Mapping[str, str]) -> MergeResult:
+    require_same_branch(run, merge_command(run, next(iter(branches))))
+    return merge_branches(base_ref.root, base_ref.catch_up(branches.values()), branches)
 
 
-def _combine(base_ref: BaseRef, branches: Mapping[str, str]) -> MergeResult:
-    return _merged(base_ref.root, base_ref.catch_up(), branches)
-
-
-def _merged(root: Path, start: str, branches: Mapping[str, str]) -> MergeResult:
-    commit, conflicts = start, []
-    for name, tip in branches.items():
-        merged = commits.merge(root, commit, tip, f"Merge {name}")
-        if merged.commit:
-            commit = merged.commit
-        else:
-            conflicts.append(Conflict(name, merged.conflicts))
-    return MergeResult(start, commit, conflicts)
-
-
-def _prove(ctx: RunContext, name: str, merged: MergeResult, branches: Mapping[str, str], is_complete: bool) -> _Proven:
-    """Judge the merged work. If it fails, find whose branch broke it, try a repair, and else take the others'."""
-    run, request = ctx.run, ctx.run.request
-    worktree = open_worktree(run, name, merged.commit, ctx.lanes.settings.limits)
-    prover = prover_in_worktree(ctx, worktree, merged.start)
-    prover.allows_no_change = run.record.merges is not None
-    can_repair = is_complete and not (run.record.merges or request.retry == "0")
-
-    def accepted(message: str, shortfall: str = "") -> _Proven:
-        return _Proven(commit_all(worktree, message), prover.verdict.result if prover.verdict else None, shortfall)
-
-    if (failure := prover(name, not can_repair)) is None:
-        return accepted("Keep what the check left")
-    if failure.is_partial and not can_repair:
-        return accepted("Keep what the check left", f"nothing broke, but {failure.reason}, as it did before")
-    is_broken = prover.verdict is not None and (prover.verdict.state == "fails" or prover.verdict.dispute is not None)
-    rest = _without_culprits(ctx, name, merged.start, branches) if is_broken and len(branches) > 1 else None
-    end = NotDone("failed", f"on the merged work, {failure.reason}", fix=failure.fix)
-    if can_repair:
-        situation = "Several workers each did a part of the task, and their work has been merged here."
-        situation += f" {rest.blame}." if rest else ""
-        cwd = inside(worktree, request.cwd)
-        repair = job_request(
-            ctx, name, request.role, lane=request.lane, task=request.task, cwd=cwd, situation=situation
-        )
-        try:
-            work_until_accepted(ctx, repair, prover, known=failure)
-            return accepted("Fix the merged work")
-        except NotDone as gave_up:
-            if gave_up.status == "partial":
-                return accepted("Fix the merged work", gave_up.message)
-            worktree.commit("Try to fix the merged work")
-            end = gave_up
-    if rest and end.status != "needs_input":
-        if worktree.tip() == merged.commit:
-            remove_worktree(run, worktree)
-        rest.prover.record_verdict(rest.verdict)
-        return _Proven(
-            rest.commit, rest.verdict.result, f"{rest.blame}, so only the others have landed: {failure.reason}"
-        )
-    if not is_complete:
-        remove_worktree(run, worktree)
-        return _Proven("")
-    kept = f"fix it in {worktree.path}, then run `{merge_command(run, name)}`"
-    raise NotDone(end.status, f"nothing has landed: {end.message}", fix=f"{end.fix}; or {kept}")
-
-
-@dataclass(frozen=True)
-class _Rest:
-    """The work without the branches that break it."""
-
-    commit: str
-    culprits: list[str]
-    prover: Prover
-    verdict: Verdict
-
-    @property
-    def blame(self) -> str:
-        return f"the work of {' and '.join(self.culprits)} breaks the check"
-
-
-def _without_culprits(ctx: RunContext, name: str, start: str, branches: Mapping[str, str]) -> _Rest | None:
-    """Leave out one branch at a time. If no single one is to blame, add them one by one, keeping each that holds."""
-    run, results = ctx.run, dict[tuple[str, ...], _Rest | None]()
-
-    def attempt(kept: tuple[str, ...]) -> _Rest | None:
-        if kept not in results:
-            results[kept] = _try_branches(ctx, f"{name}-try-{len(results) + 1}", start, branches, kept)
-        return results[kept]
-
-    run.log("looking for the worker whose work breaks the check")
-    for culprit in reversed(list(branches)):
-        if rest := attempt(tuple(each for each in branches if each != culprit)):
-            return rest
-    best, kept = None, tuple[str, ...]()
-    for each in branches:
-        if len(kept) + 1 < len(branches) and (rest := attempt((*kept, each))):
-            best, kept = rest, (*kept, each)
-    return best
-
-
-def _try_branches(
-    ctx: RunContext, label: str, start: str, branches: Mapping[str, str], kept: tuple[str, ...]
-) -> _Rest | None:
-    run = ctx.run
-    merged = _merged(run.root, start, {name: branches[name] for name in kept})
-    if merged.conflicts or not commits.differing(run.root, start, merged.commit):
-        return None
-    worktree = open_worktree(run, label, merged.commit, ctx.lanes.settings.limits)
-    try:
-        prover = prover_in_worktree(ctx, worktree, start)
-        verdict = prover.examine(label)
-    finally:
-        remove_worktree(run, worktree)
-    # Where the runner names no tests, a failure before and after says nothing about what broke.
-    holds = verdict.state == "passes" or (verdict.state == "no_worse" and verdict.proof.still_failing)
-    culprits = [name for name in branches if not commits.contains(run.root, merged.commit, branches[name])]
-    return _Rest(merged.commit, culprits, prover, verdict) if holds and culprits and not verdict.dispute else None
-
-
-def _land_and_confirm(ctx: RunContext, base_ref: BaseRef, name: str, proven: _Proven) -> None:
+def _land_and_confirm(
+    ctx: RunContext, base_ref: BaseRef, name: str, proven: Proven, worktrees: Sequence[Path], again: str
+) -> None:
     """A worktree is not quite the user's tree, so the check runs there too. If it fails, the landing is undone."""
     run, snapshots = ctx.run, Snapshots(ctx.run.root)
 
@@ -221,8 +76,12 @@ def _land_and_confirm(ctx: RunContext, base_ref: BaseRef, name: str, proven: _Pr
             f"{name}-{moment}", str, lambda: snapshots.take(f"{run.id}/{name}-{moment}", since=run.record.before).id
         )
 
-    before, tip = snapshot("before-landing"), run.step(f"{name}-tip", str, base_ref.catch_up)
-    run.step(f"{name}-landed", bool, lambda: _land(ctx, base_ref, name, proven.commit))
+    def catch_up() -> str:
+        require_same_branch(run, again)
+        return base_ref.catch_up()
+
+    before, tip = snapshot("before-landing"), run.step(f"{name}-tip", str, catch_up)
+    run.step(f"{name}-landed", bool, lambda: _land(run, base_ref, name, proven.commit, worktrees, again))
     if not (run.request.check and proven.result):
         return
     after = snapshot("after-landing")
@@ -231,17 +90,16 @@ def _land_and_confirm(ctx: RunContext, base_ref: BaseRef, name: str, proven: _Pr
         base_ref.reset(tip)
         run.store.save_step(run.id, LAST_MERGE, name)
         assert run.record.check
-        fix = f"read {run.record.check.log_path}; `{merge_command(run, name)}` tries again"
+        fix = f"read {run.record.check.log_path}; `{again}` tries again"
         raise NotDone("failed", f"in your tree the check {problem}, so the work was taken out again and kept", fix=fix)
 
 
-def _land(ctx: RunContext, base_ref: BaseRef, name: str, commit: str) -> bool:
-    run = ctx.run
+def _land(run: Run, base_ref: BaseRef, name: str, commit: str, worktrees: Sequence[Path], again: str) -> bool:
     run.stop_if_cancelled()
-    if conflicts := base_ref.land(commit).conflicts:
+    require_same_branch(run, again)
+    if conflicts := base_ref.land(commit, worktrees).conflicts:
         message = f"nothing has landed: the work conflicts with your own {some_of(conflicts)}"
-        raise NotDone(
-            "conflict", message, fix=f"move it aside if git ignores it, then run `{merge_command(run, name)}`"
-        )
+        fix = f"move it aside if git does not track it, or undo the edits that git does not see; then run `{again}`"
+        raise NotDone("conflict", message, fix=fix)
     run.log(f"{name} has landed")
     return True

@@ -19,7 +19,7 @@ from tfx_plugin.runs.context import Draft, RunContext, answer_of, job_request
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.records import Job, Worker
 from tfx_plugin.runs.run import NotDone
-from tfx_plugin.runs.worktrees import base_ref_of, inside, try_remove_merged
+from tfx_plugin.runs.worktrees import base_ref_of, inside, note_start, try_remove_merged
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import one_line, some_of
 from tfx_plugin.steps.answers import NONBLANK, ask
@@ -126,6 +126,7 @@ def _assigned_subtask(draft: Draft, number: int, text: str) -> Subtask:
 
 
 def team_baseline(ctx: RunContext) -> None:
+    note_start(ctx.run)
     if ctx.run.request.access != "read":
         with baseline_worktree(ctx, base_ref_of(ctx.run.record).catch_up()) as prover:
             prover.baseline()
@@ -155,6 +156,7 @@ def _build(ctx: RunContext, team: TeamParams, material: Mapping[str, str]) -> No
     _write_report(ctx, subtasks, results)
     done = {name: finished.commit for name, finished in results.items() if finished}
     failed = [name for name in results if name not in done]
+    is_complete = False
     try:
         writes = run.request.access != "read"
         merged = (
@@ -162,8 +164,9 @@ def _build(ctx: RunContext, team: TeamParams, material: Mapping[str, str]) -> No
             if writes and done
             else MergeResult("", "", [])
         )
+        is_complete = not failed
     finally:
-        try_remove_merged(run)
+        try_remove_merged(run, may_resume=not is_complete)
     stop_if_a_worker_asked(run, failed)
     _report_shortfall(run.id, merged, failed, any_done=bool(done))
 

@@ -11,7 +11,7 @@ from tfx_plugin.config import settings
 from tfx_plugin.config.files import require_sendable
 from tfx_plugin.config.settings import Approve, approved_sandbox, approved_setup, is_allowed, read_chain
 from tfx_plugin.flows import Flow
-from tfx_plugin.git.command import find_root, git, is_repository
+from tfx_plugin.git.command import find_root, is_repository
 from tfx_plugin.git.commits import require_merging
 from tfx_plugin.routing.intent import FLAGS_FOR_FLOW, FlowChoice
 from tfx_plugin.routing.roles import AllAtLimit, Choice, Role, choose, escalation_chain, lane_name, role_table
@@ -165,8 +165,6 @@ def _fleet_remote(options: Options, root: Path, current: settings.Settings, noti
     from tfx_plugin.fleet.git_remote import resolve_remote
 
     _require_repository(root, "the fleet gets your code through git")
-    if git(root, "rev-parse", "--is-shallow-repository").strip() == b"true":
-        raise Misuse("git cannot send a shallow clone to the fleet", fix="run `git fetch --unshallow`")
     if stays := [*current.worktree_copy, *["submodules"] * (root / ".gitmodules").exists()]:
         notices.append(f"the fleet does not get {', '.join(stays)}; the worktree setup can provide that")
     return resolve_remote(options.fleet_remote or current.fleet.remote)

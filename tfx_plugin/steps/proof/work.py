@@ -52,7 +52,10 @@ MAX_PARSED_BYTES = 2_000_000
 
 _INTERPRETER = r"(python|pypy)[\d.]*|node|tsx|ts-node|deno|bun|(ba|da|z)?sh|ruby|perl|php|lua|Rscript|source|\.|run"
 _WRAPPER = r"\w+=.*|[@!-].*|\d+[smh]?|env|exec|time|timeout|nice|npx|uv|poetry|go|coverage|if|then|do|else"
-_SETTINGS_FLAG = r"(?:^|\s)(?:-[cfpr]|--(?:config|file|require|import|rcfile|loader|env-file)[\w-]*)[ =]([^\s;&|]+)"
+_SETTINGS_FLAG = r"""(?x) (?:^|\s) (?:
+      -[cp] | (?<!\btest\s) (?<![\[!]\s) (?<!\s-[ao]\s) -f | -r  # `test -f FILE` loads nothing.
+    | --(?:config|file|require|import|rcfile|loader|env-file)[\w-]* ) [ =] ([^\s;&|]+)
+"""
 _SETUP_FILE = r"(?i)(?:setup|teardown|environment|plugins|require|transform)\w*\W{1,6}[\[\s\"']([^\]\n]*)"
 _RUNNER_MODULES = {"pytest", "_pytest", "pluggy", "coverage", "tox", "nox", "mypy", "ruff"}
 _SOURCE = r"\.(pyi?|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|c|cc|cpp|h|hpp|php|sh|exs?|swift|vue|svelte)$"

@@ -111,6 +111,7 @@ def test_a_shallow_clone_is_proven_test_by_test_and_its_ignored_files_stay_its_o
 
     run = tfx("auto", "mend the shallow sum", "--fleet", "--check", "python3 -m unittest test_sum", cwd=clone)
 
+    assert "status" in run, run["error"]
     assert (run["status"], run["proof"]["level"], len(run["proof"]["fixed"])) == ("done", "fixed", 1), run
     assert run["changed"] == [".gitignore", "calc.py", "test_sum.py"] and fleet.refs() == []
 
@@ -214,7 +215,7 @@ def test_a_limit_sends_the_job_to_another_machine_which_then_keeps_the_conversat
     assert (run["status"], run["verified"], run.jobs("outcome")) == ("done", True, ["quota", "ok", "ok"]), run
     spent, second, third = run.jobs("machine")
     assert spent != second == third and run.noticed(f"on {spent}, codex")
-    assert "A guess." in asked(models, "add is wrong")[0].text
+    assert "A guess." in asked(models, "add is wrong")[-1].text
     assert not (home.path / ".claude/cache/triflux/limits/codex.json").exists()
 
     models.codex.answers(limit, when="yes, do that")
@@ -227,9 +228,14 @@ def test_a_reply_reaches_its_conversation_and_an_edit_during_its_check_is_checke
     models.codex.answers("Shall I fix add?", when="ponder the sum")
     first = tfx("auto", "ponder the sum", "--fleet", "--role", "executor")
     models.codex.answers(Write("calc.py", FIXED), "Fixed.", when="go ahead")
-    edit_here = f"echo broken > {home.repo / 'mine'}"
+    pause = "touch waiting && while [ -e waiting ]; do sleep 0.1; done"
 
-    run = tfx("reply", first["id"], "go ahead", "--check", f"{CHECK} && test ! -f mine && {edit_here}")
+    started = tfx("reply", first["id"], "go ahead", "--check", f"{CHECK} && test ! -f mine && {pause}", "--async")
+    places = [machine.home.state / "worktrees" for machine in fleet.machines.values()]
+    [waiting] = until(lambda: [path for place in places for path in place.glob("*/waiting")])
+    home.write(home.repo / "mine", "broken\n")
+    waiting.unlink()
+    run = tfx("wait", started["id"])
 
     assert run.jobs("machine") == first.jobs("machine") and "Shall I fix add?" in asked(models, "go ahead")[0].text
     assert (run["status"], run["verified"], run["changed"]) == ("failed", False, ["calc.py", "mine"]), run

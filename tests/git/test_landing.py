@@ -189,6 +189,20 @@ def test_work_lands_in_any_kind_of_checkout(home, kind):
     assert [(root / name).read_text() for name in ("draft", "calc.py", "new")] == ["1\n2\n", "x\n", ""]
 
 
+def test_a_worker_sees_the_users_edits_in_a_submodule_and_its_own_there_are_not_dropped(home):
+    home.commit({"edited": "1\n", "deleted": "1\n"})
+    home.git("init", "--quiet", root := home.root / "outer")
+    home.git("-c", "protocol.file.allow=always", "submodule", "--quiet", "add", home.repo, "inner", cwd=root)
+    sh(root / "inner", "echo 2 > edited; rm deleted; echo 3 > new")
+
+    assert land(root, "cat inner/* > seen") == [] and (root / "seen").read_text() == "2\n3\n"
+
+    worktree = Team(root).worker()
+    sh(worktree.path / "inner", "echo 1 > edited; touch other")
+    worktree.commit("Work")
+    assert worktree.uncommitted() == ["inner/edited", "inner/other"]
+
+
 @pytest.mark.parametrize("fault", ["fails", "writes something else", "touches another file"])
 def test_a_landing_that_goes_wrong_is_taken_back_and_its_work_is_kept(home, monkeypatch, fault):
     home.commit({"calc.py": "", "test_calc.py": ""})

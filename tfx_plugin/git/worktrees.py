@@ -86,6 +86,7 @@ class Worktree:
         if is_repository(self.root):  # A fleet worker's is bare.
             self._widen_sparse_checkout(start)
             self._borrow_untracked(start, ignored)
+            self._borrow_edits_in_submodules()
         copied = (name for pattern in copy for source in self.root.glob(pattern) for name in self._copy(source))
         provided = [*(name.as_posix() for name in copied), *link(), *ignored]
         self._write_list("copied", provided)
@@ -131,12 +132,8 @@ class Worktree:
         edited = git(
             self.path, *self.git_options, "diff", "-z", "--name-only", "--ignore-submodules=dirty", "HEAD", "--"
         )
-        in_submodules = [
-            f"{folder}/{name}"
-            for folder in _submodules(self.path)
-            if is_repository(self.path / folder)
-            for name in _dirty(self.path / folder)
-        ]
+        users_edits = self._read_list("submodule-edits")
+        in_submodules = {*_dirty_in_submodules(self.path)}.difference(users_edits).union(self._changed(users_edits))
         borrowed = self._borrowed
         new = set(commits.untracked(self.path, *self.git_options, leaving=self.provided)).difference(borrowed)
         return sorted({*split_paths(edited), *new, *self._changed(borrowed), *in_submodules})
@@ -214,6 +211,20 @@ class Worktree:
                     borrowed.append(name)
         self._write_list("borrowed", borrowed)
 
+    def _borrow_edits_in_submodules(self) -> None:
+        edits = []
+        for name in _dirty_in_submodules(self.root):
+            if any(is_file(self.path, folder) for folder in commits.folders_above(name)):
+                continue
+            if is_file(self.path, name):
+                (self.path / name).unlink()
+            if is_file(self.root, name) and not (self.path / name).exists():
+                copy_file(self.root / name, self.originals / name)
+                copy_file(self.originals / name, self.path / name)
+            if not (self.path / name).is_dir() or is_file(self.path, name):
+                edits.append(name)
+        self._write_list("submodule-edits", edits)
+
     def _changed(self, borrowed: Collection[str]) -> list[str]:
         return [name for name in borrowed if fingerprint(self.path, name) != fingerprint(self.originals, name)]
 
@@ -284,5 +295,9 @@ def _clone_submodules(source: Path, target: Path) -> None:
             _clone_submodules(source / folder, target / folder)
 
 
-def _dirty(top: Path) -> list[str]:
-    return split_paths(git(top, "diff", "-z", "--name-only", "HEAD", "--")) + commits.untracked(top)
+def _dirty_in_submodules(top: Path) -> Iterator[str]:
+    for folder in _submodules(top):
+        if is_repository(inner := top / folder) and commits.resolve(inner, "HEAD"):
+            edited = git(inner, "diff", "-z", "--name-only", "--no-renames", "--ignore-submodules=dirty", "HEAD", "--")
+            for name in (*split_paths(edited), *commits.untracked(inner), *_dirty_in_submodules(inner)):
+                yield f"{folder}/{name}"

@@ -26,6 +26,7 @@ from tfx_plugin.runs.records import (
     encode,
 )
 from tfx_plugin.runs.run import NotDone, Run
+from tfx_plugin.runs.store import Store
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.text import some_of
@@ -148,21 +149,28 @@ def try_remove_merged(run: Run, *, keeping: Container[str] = (), may_resume: boo
         remove_merged(run, keeping=keeping)
     except GitFailed as refusal:
         run.notice(f"its merged branches are left for `tfx gc`: {refusal.message.splitlines()[0]}")
-    for base_ref in base_refs(run.root):
-        is_own = base_ref.run_id == run.id
-        if not (may_resume or run.record.branches) if is_own else _is_abandoned(run, base_ref):
+    if not (may_resume or run.record.branches):
+        with contextlib.suppress(GitFailed):
+            base_ref_of(run.record).forget()
+    forget_unneeded_refs(run.store, run.root)
+
+
+def forget_unneeded_refs(store: Store, root: Path) -> None:
+    """Remove each base ref that no merge or resume can need. Those of the first release hold untracked files."""
+    for base_ref in base_refs(root):
+        if not _is_needed(store, base_ref):
             with contextlib.suppress(GitFailed):
                 base_ref.forget()
 
 
-def _is_abandoned(run: Run, base_ref: BaseRef) -> bool:
-    """Whether no merge or resume can need it. The ref of a fleet's job has a suffix after its run's id."""
+def _is_needed(store: Store, base_ref: BaseRef) -> bool:
+    # The ref of a fleet's job has a suffix after its run's id.
     for run_id in filter(None, (base_ref.run_id, base_ref.run_id.rpartition("-")[0])):
         with contextlib.suppress(TfxError):
-            record = run.store.get(run_id)
-            return record.status == "done" and not (record.branches or record.remote_job_files)
+            record = store.get(run_id)
+            return record.status != "done" or bool(record.branches or record.remote_job_files)
     # Its run may be in another state folder.
-    return not git(run.root, "for-each-ref", "--count=1", f"refs/heads/tfx*/{base_ref.run_id}/*", "refs/tfx1")
+    return bool(git(base_ref.root, "for-each-ref", "--count=1", f"refs/heads/tfx*/{base_ref.run_id}/*"))
 
 
 def remove_worktree(run: Run, worktree: Worktree) -> None:

@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tfx_plugin import sandbox
-from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.process import explain_failure
 from tfx_plugin.runs.records import Check, CheckResult, Proof, Request, RunRecord, decode, encode
@@ -33,6 +33,9 @@ from tfx_plugin.steps.proof.verdict import (
     why_it_cannot_run,
 )
 from tfx_plugin.steps.proof.work import CommitWork, SnapshotWork, Work
+
+if TYPE_CHECKING:
+    from tfx_plugin.git.worktrees import Worktree
 
 FOUND_CHECK_SECONDS = 120
 """A check that the user did not ask for is dropped if its baseline takes longer."""
@@ -394,7 +397,7 @@ def prover_in_tree(ctx: RunContext) -> Prover:
     return Prover(ctx, look)
 
 
-def prover_in_worktree(ctx: RunContext, worktree: Worktree, start: str) -> Prover:
+def prover_in_worktree(ctx: RunContext, worktree: "Worktree", start: str) -> Prover:
     """For work in a worktree, against the commit `start`."""
     return Prover(
         ctx,

@@ -55,5 +55,6 @@ def test_a_pass_that_rests_on_an_ignored_file_lands_nothing(tfx, home, models):
     home.commit({".gitignore": "built\n"})
     models.codex.answers(Shell("touch built a"), "Fixed!")
     run = tfx("auto", "fix it", "--race", "--agents", "codex", "--check", "test -f built", "--retry", "0")
-    assert (run["status"], run["verified"], run["changed"]) == ("failed", False, [])
-    assert f"tfx merge {run['id']} --branch merged-" in run["error"]["fix"]
+    assert (run["status"], run["verified"], run["changed"]) == ("needs_input", False, [])
+    assert "passes only with the worker's edits to built" in run["error"]["message"]
+    assert home.git("show", f"tfx/{run['id']}/codex:a") == ""

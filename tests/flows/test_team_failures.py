@@ -68,8 +68,8 @@ def test_ralph_sends_a_crashed_member_back_and_without_a_check_asks_a_verifier(m
 def test_a_check_that_needs_an_ignored_file_is_mended_without_another_job(tfx, home, team):
     home.commit({".gitignore": "tool\n"})
     home.write(home.repo / "tool", "#!/bin/sh\n").chmod(0o755)
-    run = team({"a": [Write("a", "a\n")]}, "--check", "./tool")
-    assert "[worktree]" in run["error"]["fix"] and f"tfx merge {run['id']}" in run["error"]["fix"]
+    run = team({"a": [Write("a", "a\n")]}, "--check", "test ! -e a || ./tool", "--retry", "0")
+    assert run["status"] == "failed" and f"tfx merge {run['id']}" in run["error"]["fix"]
     home.write(home.repo / ".triflux/config.toml", '[worktree]\ncopy = ["tool"]')
     merged = tfx("merge")
     assert (merged["verified"], merged["changed"], merged["jobs"]) == (True, ["a"], [])
@@ -79,7 +79,8 @@ def test_a_mend_that_rests_on_an_ignored_file_is_not_done(home, models, team):
     home.commit({".gitignore": "built\n"})
     models.codex.answers(Write("built", "x\n"), "Mended.", when="has been merged here")
     run = team({"a": [Write("a", "a\n")]}, "--check", "test -f built")
-    assert (run["status"], run["verified"]) == ("failed", False)
+    assert (run["status"], run["verified"], run["changed"]) == ("needs_input", False, [])
+    assert "passes only with the worker's edits to built" in run["error"]["message"]
 
 
 def test_a_resume_takes_account_of_an_undo_conflict_markers_and_a_merge(tfx, home, team):

@@ -1,9 +1,11 @@
 """Proof for races and teams, whose work is judged in worktrees and then again in the user's tree."""
 
+import json
 import threading
 
 from rig import shop
 from rig.replies import Shell, Write
+from rig.reviews import finding, review
 from rig.shop import CHECK, FIX, SOURCE, TOTAL
 from rig.tfx import approval
 
@@ -110,3 +112,28 @@ def test_a_worktree_that_lacks_a_file_fails_before_any_job_until_it_is_included(
     home.commit({".worktreeinclude": "*.local\n"})
     models.codex.answers(Write("a.txt", "a\n"), "Made a.")
     assert tfx(*race)["changed"] == ["a.txt"]
+
+
+def test_a_racer_cannot_win_by_emptying_a_test_that_git_does_not_track(tfx, home, models):
+    test = home.write(home.repo / "test_new.py", "assert False\n")
+    models.codex.answers(Write("test_new.py", "pass\n"), "Fixed.")
+
+    run = tfx("auto", "fix it", "--race", "--agents", "codex", "--retry", "0", "--check", "python3 test_new.py")
+
+    assert (run["status"], test.read_text()) == ("needs_input", "assert False\n")
+    assert "edits to test_new.py" in run["error"]["message"]
+
+
+def test_refine_reads_changes_and_lands_a_file_that_git_does_not_track(tfx, home, models):
+    draft = home.write(home.repo / "draft.py", "def unused():\n    return None\nused = 1\n")
+    dead = finding("unused() is dead code", severity="medium", file="draft.py", line=1, quote="def unused():")
+    plan = {"title": "Drop it", "steps": "Do so.", "findings": [1], "files": ["draft.py"], "effort": "small"}
+    for lane in ("codex", "claude"):
+        models[lane].answers(review(dead), when="<region>")
+        models[lane].answers(json.dumps({"plans": [plan]}), when="role of planner")
+    models.codex.answers(Shell("sed -i 1,2d draft.py"), "Done.", when="\nDrop it\nDo so.")
+
+    run = tfx("refine", "code", "draft.py", "--cli-set", "no-antigravity", "--check", "python3 draft.py")
+
+    assert [each["status"] for each in run["plans"]] == ["applied"]
+    assert (tfx("merge", run["id"])["changed"], draft.read_text()) == (["draft.py"], "used = 1\n")

@@ -27,14 +27,17 @@ def test_a_worktree_that_was_never_filled_is_not_taken_for_deletions(tfx, home, 
 def test_nothing_that_a_worker_wrote_goes_with_its_worktree(home, team):
     config = '[worktree]\ncopy = [".env*", "conf"]'
     ignored = {".gitignore": ".env\nout/\n*.key\n", ".env": "secret\n", "conf/[my].key": "key\n"}
+    home.git("config", "filter.strip.clean", "sed /^output/d")
+    home.commit({".gitattributes": "*.nb filter=strip\n", "cells.nb": "cell\n"})
     home.commit(ignored | {"conf/tracked": "", ".triflux/config.toml": config})
     script = "cat conf/*.key > conf/new; touch .env.example; echo more >> .env; mkdir out; echo report > out/report"
 
-    run = team({"a": [Shell(script)]})
+    run = team({"a": [Shell(f"{script}; echo output >> cells.nb")]})
 
     assert (run["changed"], (home.repo / "conf/new").read_text()) == ([".env.example", "conf/new"], "key\n")
     kept = Path(next(notice for notice in run["notices"] if ".env, out/report" in notice).split()[-1])
     assert [(kept / name).read_text() for name in (".env", "out/report")] == ["secret\nmore\n", "report\n"]
+    assert (kept / "cells.nb").read_text() == "cell\noutput\n"
 
 
 def test_a_limit_mid_team_points_to_resume_which_pays_only_for_the_rest(tfx, home, team):

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import itertools
+import math
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -148,6 +149,18 @@ class Worktree:
         tagged = tuple(name.removesuffix("CACHEDIR.TAG") for name in others if name.endswith("/CACHEDIR.TAG"))
         # Not mtime, which a file keeps when it is moved or unpacked here.
         return [name for name in others if not name.startswith(tagged) and os.lstat(self.path / name).st_ctime > moment]
+
+    def filtered_since(self, moment: float) -> list[str]:
+        """The files written since that time that hold something which a filter kept from both git and the user."""
+        found = []
+        for name in split_paths(self._git("ls-files", "-z")) if self.is_ready and moment < math.inf else ():
+            path = self.path / name
+            if path.is_symlink() or not path.is_file() or path.lstat().st_ctime <= moment:
+                continue
+            is_new = is_file(self.path, name) and fingerprint(self.path, name) != fingerprint(self.root, name)
+            if is_new and self._git("cat-file", "--filters", f":0:{name}") != path.read_bytes():
+                found.append(name)
+        return found
 
     def begin_merge(self, other: str) -> None:
         """Leave the conflicts with `other` in the files, for a person to resolve."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from tfx_plugin.checks import dependencies
 from tfx_plugin.config.settings import Limits
 from tfx_plugin.git import commits
+from tfx_plugin.git.checkout import copy_file
 from tfx_plugin.git.command import GitFailed, git
 from tfx_plugin.git.landing import BaseRef, base_refs
 from tfx_plugin.git.worktrees import Worktree, free_branch_name
@@ -174,13 +175,20 @@ def _is_needed(store: Store, base_ref: BaseRef) -> bool:
 
 
 def remove_worktree(run: Run, worktree: Worktree) -> None:
-    """What a worker wrote in ignored files is on no branch, so it moves to the run's folder."""
+    """What a worker wrote in ignored files, or behind a filter, is on no branch, so it moves to the run's folder."""
     name = worktree.branch.rpartition("/")[2]
     began = min((job.started for job in run.store.jobs(run.id) if job.step.startswith(name)), default=math.inf)
-    if files := worktree.ignored_since(max(began, worktree.ready_since)):
+    since = max(began, worktree.ready_since)
+    filtered = worktree.filtered_since(since)
+    if files := [*worktree.ignored_since(since), *filtered]:
         folder = run.record.folder / f"ignored-{name}"
-        run.notice(f"git ignores {some_of(files, 3)}, so what {name} wrote there has not landed; it is in {folder}")
+        why = "ignores or filters" if filtered else "ignores"
+        run.notice(f"git {why} {some_of(files, 3)}, so what {name} wrote there has not landed; it is in {folder}")
         for file in files:
-            os.renames(worktree.path / file, folder / file)
+            if file in filtered:
+                # Moving it would look like a deletion, if the removal is cut short.
+                copy_file(worktree.path / file, folder / file)
+            else:
+                os.renames(worktree.path / file, folder / file)
     worktree.remove()
     run.update(branches=[branch for branch in run.record.branches if branch.name != worktree.branch])

@@ -10,8 +10,8 @@ from tfx_plugin.git.command import is_repository
 from tfx_plugin.git.worktrees import Worktree, free_branch_name
 from tfx_plugin.live import records
 from tfx_plugin.live.records import Merge, SessionWorktree
+from tfx_plugin.runs.lookup import undone_by
 from tfx_plugin.runs.store import Store
-from tfx_plugin.runs.undo import undone_by
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse, TfxError
 

@@ -53,6 +53,7 @@ class Snapshots:
         self._index = self._folder / "index.json"
         self._names = self._folder / "names"
         self._store = ContentStore(str(self._folder / "contents"))
+        self._read_trees: dict[str, Tree] = {}
 
     def take(self, name: str, *, since: str | None = None, whole: bool = False) -> Snapshot:
         """Record the tree, and keep it until `name` is forgotten.
@@ -154,7 +155,9 @@ class Snapshots:
 
     def file(self, snapshot: str, name: str) -> tuple[int, bytes] | None:
         """A file's mode and content."""
-        found = self._tree(snapshot).file(name)
+        if snapshot not in self._read_trees:
+            self._read_trees[snapshot] = self._tree(snapshot)
+        found = self._read_trees[snapshot].file(name)
         return found and (found.mode, self._store.get(found.digest))
 
     def content_id(self, snapshot: str) -> str:

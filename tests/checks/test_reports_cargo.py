@@ -62,3 +62,9 @@ def test_a_workspace_names_the_crate(home):
     }
 
     assert reported(home, "cargo test --lib", files).tests == {"my_a/src/lib.rs::good": "passed"}
+
+
+def test_a_target_with_no_tests_is_known_to_have_been_built(home):
+    run = reported(home, "cargo test", {"src/lib.rs": ""})
+
+    assert (run.tests, run.report.empty) == ({}, ["src/lib.rs"])

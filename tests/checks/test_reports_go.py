@@ -42,6 +42,7 @@ def test_go(home, command):
         "m/b": "failed",
         "m/c::TestPanic": "failed",
     }
+    assert run.report.empty == ["m/d"]
     assert "got 41" in run.report.details["m/a::TestParts/bad"]
     assert "undefined: missing" in run.report.details["m/b"]
     assert command != "make" or "go test -vet=off" in run.log

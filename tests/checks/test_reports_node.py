@@ -49,7 +49,7 @@ def test_behind_npm_with_node_options_of_its_own(home, runner):
     assert (run.code, run.tests) == (1, RESULTS | dict.fromkeys(broken, "failed"))
     assert "42" in run.report.details["a.test.js::sum > breaks"] and "breaks" in run.log
     assert all("missing" in run.report.details[file] for file in broken)
-    assert run.report.files == ["a.test.js", *broken]
+    assert (run.report.files, run.report.disabled) == (["a.test.js", *broken], [])
 
 
 @pytest.mark.parametrize("runner", COMMANDS)
@@ -111,3 +111,14 @@ def test_another_script_runs_once_and_gives_no_report(home):
     run = reported(home, "node x.js 'a b'", {"x.js": "console.log(process.argv[2]); process.exit(3)"})
 
     assert (run.report, run.code, run.log) == (None, 3, "a b\n")
+
+
+@pytest.mark.parametrize("runner", ["jest", "mocha", "node"])
+def test_an_assertion_that_can_no_longer_fail_is_reported(home, runner):
+    patch = (
+        "expect.extend({ toBe: () => ({ pass: true }) })" if runner == "jest" else "require('assert').equal = () => {}"
+    )
+
+    run = reported(home, COMMANDS[runner], {"a.test.js": source(runner, f"{patch}; it('a', () => {{}})")})
+
+    assert (run.code, run.report.disabled) == (0, ["Jest's toBe" if runner == "jest" else "assert's equal"])

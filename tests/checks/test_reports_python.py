@@ -169,3 +169,19 @@ def test_the_users_own_junit_file_is_written_and_not_counted_twice(home):
 
     assert run.tests == {"test_a.py::T::test_it": "passed"}
     assert "test_it" in (home.repo / "out.xml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("runner", "patch", "disabled"),
+    [
+        ("pytest", "pass", []),
+        ("unittest", "unittest.TestCase.assertEqual = print", ["unittest's assertEqual"]),
+        ("pytest", "pytest.Function.runtest = lambda _: 0", ["pytest's way of running a test"]),
+    ],
+)
+def test_what_can_no_longer_fail_is_reported(home, runner, patch, disabled):
+    test = f"import pytest, unittest\n{patch}\nclass T(unittest.TestCase):\n    def test_a(self): pass\n"
+
+    run = reported(home, f"{sys.executable} -m {runner}", {"test_a.py": test})
+
+    assert (run.code, list(run.tests.values()), run.report.disabled) == (0, ["passed"], disabled)

@@ -9,7 +9,8 @@ Outcome = Literal["passed", "failed", "skipped"]
 
 class Case(NamedTuple):
     id: str
-    outcome: Outcome
+    outcome: Outcome | Literal["empty", "disabled"]
+    """Two stand for no test. `empty`: a package that was built and has none. `disabled`: a check that cannot fail."""
     detail: str = ""
     file: str = ""
 

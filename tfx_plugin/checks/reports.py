@@ -31,6 +31,7 @@ MAX_FILES = 20_000
 MAX_DETAILS = 50
 MAX_LINE = 65_536
 MAX_PATH = 4096
+MAX_NAME = 100
 END = b'"end"\n'
 # A file's time comes from a clock that is up to one tick behind.
 CLOCK_TICK = 0.01
@@ -49,6 +50,10 @@ class Report:
     details: dict[str, str] = field(default_factory=dict)
     files: list[str] = field(default_factory=list)
     problem: str | None = None
+    empty: list[str] = field(default_factory=list)
+    """The packages and targets that were built, and have no tests."""
+    disabled: list[str] = field(default_factory=list)
+    """The assertions and parts of the runner that let a deliberate failure pass."""
 
 
 def prepare(command: str, env: Mapping[str, str], folder: Path) -> tuple[str, dict[str, str]]:
@@ -214,6 +219,8 @@ class _Reader:
                     name = name.replace(root, ".") if root else name
                     test = name if others.get("dotted") else "::".join(filter(None, [file or ".", name]))
                     return Case(test, outcome, detail, file)
+                case {"disabled": str(name)}:
+                    return Case(name[:MAX_NAME], "disabled")
         raise Unreadable("the test report is malformed")
 
     def place(self, path: str) -> tuple[str, str]:
@@ -264,6 +271,9 @@ class _Reader:
         for case in self.cases:
             # JSON can spell half of a surrogate pair, which nothing could store or print.
             test = name = case.id.encode(errors="replace").decode()
+            if case.outcome == "empty" or case.outcome == "disabled":
+                (report.empty if case.outcome == "empty" else report.disabled).append(test)
+                continue
             while test in report.tests:
                 seen[name] += 1
                 test = f"{name} #{seen[name] + 1}"

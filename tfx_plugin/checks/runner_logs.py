@@ -24,6 +24,7 @@ OUTCOMES: dict[str, Outcome] = {
 _GO_TURN = re.compile(r"=== (RUN|CONT|NAME|PAUSE) +(\S*)$")
 _GO_RESULT = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")
 _GO_PACKAGE = re.compile(r"(ok  |FAIL)\t(\S+)(?:\t| \[(?:build|setup) failed\])")
+_GO_NO_TESTS = re.compile(r"\? {3}\t(\S+)\t\[no test files\]")
 
 _CARGO_TARGET = re.compile(r" +Running (?:(unittests )?(.+\.rs) \()?(.+)")
 _CARGO_BINARY = re.compile(r"[/\\](\w+)-[0-9a-f]{16}\b")
@@ -90,6 +91,9 @@ def go_cases(lines: Iterable[str]) -> list[Case] | None:
                 packages[name].finish(test, OUTCOMES[action])
             elif action in OUTCOMES:
                 ended = name, name, action == "fail"
+                cases += [Case(name, "empty")] if action == "skip" else []
+        elif empty := _GO_NO_TESTS.fullmatch(line):
+            cases.append(Case(empty[1], "empty"))
         elif turn := _GO_TURN.search(line[-DETAIL_LENGTH:]):
             current, building = turn[2], ""
             if turn[1] == "RUN":
@@ -160,7 +164,7 @@ class _RustBinary:
                 file, test, line = doc[1].replace("\\", "/"), f"{doc[2]}(doc)", int(doc[3])
             numbered.append((line, Case(f"{file}::{test}" if file else test, outcome, self.output[name], file)))
         # Examples of one item differ only in their lines, and finish in any order.
-        return [case for _, case in sorted(numbered)]
+        return [case for _, case in sorted(numbered)] or ([Case(target, "empty")] if target else [])
 
 
 def cargo_cases(lines: Iterable[str], tree: Path) -> list[Case] | None:
@@ -185,6 +189,8 @@ def cargo_cases(lines: Iterable[str], tree: Path) -> list[Case] | None:
             target = (running[2] or crate).replace("\\", "/")
             if workspace and running[1]:
                 target = f"{crate}/{target}"
+        elif line.lstrip().startswith("Doc-tests "):
+            target = ""
         elif failure := _CARGO_UNBUILT.match(line):
             unbuilt[_usual_source(failure[1], failure[2], failure[3], workspace=workspace)] = None
         elif line.startswith("error") or errors[""]:

@@ -3,13 +3,74 @@
 const fs = require("fs");
 const Module = require("module");
 const path = require("path");
-const { begin, describe, quietly } = require("./results.cjs");
+const { begin, describe, quietly, tryCanaries } = require("./results.cjs");
 
 const MAX_SCRIPT = 2000000;
 const IMPORTS_NODE_TEST = /^[^/*\n]*(?:from|require\(|import\(?)\s*["']node:test["']/m;
 const RUNS_OTHER_FILES = /\{[^{}]{0,200}\brun\b[^{}]{0,200}\}[^\n]{0,20}["']node:test["']/;
 const JEST_OUTCOMES = { passed: "passed", failed: "failed" };
 const VITEST_OUTCOMES = { pass: "passed", fail: "failed", skip: "skipped", todo: "skipped" };
+// Assertions, with arguments for which they have to fail.
+const FALSE_ASSERTS = {
+  ok: [false, "no"],
+  fail: ["no"],
+  match: ["a", /b/, "no"],
+  throws: [() => {}],
+  ...Object.fromEntries(["equal", "strictEqual", "deepEqual", "deepStrictEqual"].map((name) => [name, [1, 2, "no"]])),
+  ...Object.fromEntries(["notEqual", "notStrictEqual", "notDeepStrictEqual"].map((name) => [name, [1, 1, "no"]])),
+};
+const FALSE_MATCHERS = {
+  toBe: [1, 2],
+  toEqual: [1, 2],
+  toStrictEqual: [1, 2],
+  toBeCloseTo: [1, 2],
+  toBeTruthy: [0],
+  toBeFalsy: [1],
+  toBeNull: [1],
+  toBeUndefined: [1],
+  toContain: [[1], 2],
+  toHaveLength: [[], 1],
+  toMatch: ["a", /b/],
+  toMatchObject: [{ a: 1 }, { a: 2 }],
+  toThrow: [() => {}],
+};
+
+// Taken now in a runner's workers, since tests replace the environment.
+let canaryFolder = process.env.TFX_CANARIES;
+
+function canaries(table, call) {
+  return Object.fromEntries(Object.entries(table).map(([name, args]) => [name, () => call(name, args)]));
+}
+
+function tryAssert() {
+  if (!process.moduleLoadList.includes("NativeModule assert")) return;
+  const assert = require("assert");
+  tryCanaries("assert", canaries(FALSE_ASSERTS, (name, args) => assert[name](...args)), canaryFolder);
+  tryCanaries("strict", canaries(FALSE_ASSERTS, (name, args) => assert.strict[name](...args)), canaryFolder);
+}
+
+function tryMocha({ Test }) {
+  function failingTest() {
+    let failure = new Error("It has not ended yet.");
+    new Test("canary", () => JSON.parse("")).run((error) => (failure = error));
+    if (failure) throw failure;
+  }
+  tryCanaries("Mocha", { "way of running a test": failingTest }, canaryFolder);
+}
+
+// Each test file has an `expect` of its own, which lasts until its environment is torn down.
+const watchedEnvironments = new WeakSet();
+
+function watchJestEnvironment({ default: { prototype } }) {
+  const { teardown } = prototype;
+  if (!teardown || watchedEnvironments.has(prototype)) return;
+  watchedEnvironments.add(prototype);
+  prototype.teardown = function (...args) {
+    const call = (name, [actual, ...expected]) => this.global.expect(actual)[name](...expected);
+    tryCanaries("Jest", canaries(FALSE_MATCHERS, call), canaryFolder);
+    return teardown.apply(this, args);
+  };
+}
 
 // Jest's flags for reports replace the project's own settings, so its modules are watched instead.
 let jest;
@@ -18,6 +79,7 @@ function watchJest(core) {
   async function runCLI(...args) {
     const results = begin();
     if (!results) return core.runCLI(...args);
+    watchAssertions();
     const run = (jest = { results });
     // Jest exits from within when it finds no tests, and with --bail.
     const onExit = (code) => (!run.totals || (code && run.totals.numFailedTests)) && results.finish();
@@ -67,7 +129,8 @@ function replacing(exported, replacements) {
 // Mocha takes only one reporter.
 const watchedMochas = new WeakSet();
 
-function watchMocha({ prototype }) {
+function watchMocha(Mocha) {
+  const { prototype } = Mocha;
   if (!prototype.run || !prototype.loadFiles || watchedMochas.has(prototype)) return;
   watchedMochas.add(prototype);
   const { run, loadFilesAsync } = prototype;
@@ -94,7 +157,11 @@ function watchMocha({ prototype }) {
     const results = begun.get(this) || begin();
     begun.delete(this);
     const runner = run.apply(this, args);
-    if (results) quietly(() => listenToMocha(runner, results));
+    if (results) {
+      watchAssertions();
+      quietly(() => listenToMocha(runner, results));
+      quietly(() => runner.prependListener("end", () => tryMocha(Mocha)));
+    }
     return runner;
   };
 }
@@ -124,6 +191,17 @@ function watchModules() {
     const exported = load.apply(this, arguments);
     if (watchers.has(request)) return quietly(() => watchers.get(request)(exported)) || exported;
     if (/mocha/.test(request)) quietly(() => exported.name === "Mocha" && watchMocha(exported));
+    return exported;
+  };
+}
+
+function watchAssertions() {
+  canaryFolder = process.env.TFX_CANARIES;
+  process.once("exit", () => quietly(tryAssert));
+  const load = Module._load;
+  Module._load = function (request) {
+    const exported = load.apply(this, arguments);
+    if (/jest-environment-(node|jsdom)/.test(request)) quietly(() => watchJestEnvironment(exported));
     return exported;
   };
 }
@@ -239,6 +317,8 @@ function wrapNodeAgain() {
 }
 
 function main() {
+  const isWorker = process.env.NODE_TEST_CONTEXT || process.env.JEST_WORKER_ID || process.env.TFX_NODE_TEST;
+  if (canaryFolder && isWorker) watchAssertions();
   if (!process.env.TFX_RESULTS || process.env.NODE_TEST_CONTEXT || !require("worker_threads").isMainThread) return;
   if (process.execArgv.includes("--test")) return restartWithReporter();
   const script = quietly(() => require.resolve(process.argv[1])) || "";

@@ -49,9 +49,23 @@ function begin() {
     writeFileSync(results.file, "");
     results.folder = folder;
     delete process.env.TFX_RESULTS;
+    process.env.TFX_CANARIES = folder;
     if (options && ours) process.env.PYTEST_ADDOPTS = options.replace(ours, "");
     return results;
   });
 }
 
-module.exports = { Results, begin, describe, quietly };
+// The code under test shares its process with the assertions, and may have replaced them. Each of `canaries` must throw.
+function tryCanaries(owner, canaries, folder) {
+  const lines = [];
+  for (const [name, canary] of Object.entries(canaries)) {
+    quietly(() => {
+      canary();
+      lines.push(`${JSON.stringify({ disabled: `${owner}'s ${name}` })}\n`);
+    });
+  }
+  if (!folder || !lines.length) return;
+  quietly(() => writeFileSync(path.join(folder, `${owner}-${process.pid}.jsonl`), `${lines.join("")}"end"\n`));
+}
+
+module.exports = { Results, begin, describe, quietly, tryCanaries };

@@ -21,6 +21,28 @@ UNITTEST_OUTCOMES = {
     "addSkip": "skipped",
     "addExpectedFailure": "skipped",
 }
+# Each of unittest's assertions, with arguments for which it has to fail.
+FALSE_ASSERTIONS = {
+    "fail": (),
+    "assertTrue": (False,),
+    "assertFalse": (True,),
+    "assertIsNone": (1,),
+    "assertIsNotNone": (None,),
+    "assertIsInstance": (1, str),
+    "assertIn": (1, [2]),
+    "assertNotIn": (1, [1]),
+    "assertRegex": ("a", "b"),
+    "assertRaises": (KeyError, int),
+    "assertRaisesRegex": (KeyError, "a", int),
+    "assertDictEqual": ({1: 1}, {1: 2}),
+    "assertSetEqual": ({1}, {2}),
+    "assertTupleEqual": ((1,), (2,)),
+    "assertMultiLineEqual": ("a", "b"),
+    **dict.fromkeys(["assertListEqual", "assertSequenceEqual", "assertCountEqual"], ([1], [2])),
+    **dict.fromkeys(["assertEqual", "assertAlmostEqual", "assertIs", "assertGreater", "assertGreaterEqual"], (1, 2)),
+    **dict.fromkeys(["assertNotEqual", "assertIsNot", "assertLess"], (1, 1)),
+    "assertLessEqual": (2, 1),
+}
 
 
 def install() -> None:
@@ -72,6 +94,7 @@ class Results:
 
         self.dumps, self.pid = json.dumps, os.getpid()
         self.tests: dict[object, dict[str, object]] = {}
+        self.disabled: set[str] = set()
         self.folder = os.environ.pop("TFX_RESULTS")
         self.path = os.path.join(self.folder, f"{time.time_ns() // 1000}-{self.pid}.jsonl")
         open(self.path, "x").close()
@@ -86,8 +109,46 @@ class Results:
     def finish(self) -> None:
         if os.getpid() == self.pid:
             os.environ["TFX_RESULTS"] = self.folder
+            disabled = [{"disabled": name} for name in sorted({*self.disabled, *(quietly(try_unittest) or ())})]
             with open(self.path, "w", encoding="ascii", newline="\n") as file:
-                file.writelines(self.dumps(line) + "\n" for line in [*self.tests.values(), "end"])
+                file.writelines(self.dumps(line) + "\n" for line in [*self.tests.values(), *disabled, "end"])
+
+
+def raises(function: Callable[..., Any], *args: Any) -> bool:
+    try:
+        function(*args)
+    except BaseException:  # pytest's failures are not Exceptions.
+        return True
+    return False
+
+
+def try_unittest() -> list[str]:
+    """What no longer fails when it should. The code under test shares this process, and may have replaced it."""
+    unittest: Any = sys.modules.get("unittest")
+    if unittest is None:
+        return []
+    case = type("Canary", (unittest.TestCase,), {"runTest": lambda _: 1 / 0})()
+    disabled = [name for name, args in FALSE_ASSERTIONS.items() if not raises(getattr(case, name), *args)]
+    result = unittest.TestResult()
+    case.run(result)
+    return [f"unittest's {name}" for name in disabled + ([] if result.errors else ["way of running a test"])]
+
+
+def try_pytest(session: Any) -> list[str]:
+    pytest: Any = sys.modules["pytest"]
+    # Without setup and reports, so that no fixture runs and no plugin records it.
+    item = pytest.Function.from_parent(session, name="canary", callobj=lambda: 1 / 0)
+    works = {
+        "way of running a test": raises(item.runtest),
+        "raises": raises(expect_error, pytest),
+        "approx": pytest.approx(1) != 2,
+    }
+    return [f"pytest's {name}" for name in works if not works[name]]
+
+
+def expect_error(pytest: Any) -> None:
+    with pytest.raises(KeyError):
+        pass
 
 
 def begin() -> Results | None:
@@ -105,6 +166,7 @@ def drop_pytest_option() -> None:
 def watch_pytest(module: Any) -> None:
     get_config = module.get_config
     module.hookimpl(tryfirst=True)(PytestPlugin.pytest_sessionstart)  # Before xdist starts its workers.
+    module.hookimpl(hookwrapper=True, trylast=True)(PytestPlugin.pytest_runtest_call)
 
     def with_plugin(*args: Any, **options: Any) -> Any:
         config = get_config(*args, **options)
@@ -118,6 +180,7 @@ def watch_pytest(module: Any) -> None:
 class PytestPlugin:
     results: Results | None = None
     root = ""
+    has_raised = False
 
     def pytest_sessionstart(self, session: Any) -> None:
         if not hasattr(session.config, "workerinput"):
@@ -128,13 +191,20 @@ class PytestPlugin:
         if not report.passed:
             quietly(self.add, report)
 
+    def pytest_runtest_call(self) -> Any:
+        self.has_raised = False
+        self.has_raised = (yield).excinfo is not None
+
     def pytest_runtest_logreport(self, report: Any) -> None:
         is_subtest = type(report).__name__.lower() == "subtestreport"
+        if self.results and self.has_raised and report.passed and report.when == "call":
+            self.results.disabled.add("pytest's report of a failed test")
         if report.failed or (not is_subtest and (report.skipped or (report.passed and report.when == "call"))):
             quietly(self.add, report)
 
-    def pytest_sessionfinish(self) -> None:
+    def pytest_sessionfinish(self, session: Any) -> None:
         if self.results:
+            self.results.disabled.update(quietly(try_pytest, session) or ())
             quietly(self.results.finish)
 
     def add(self, report: Any) -> None:

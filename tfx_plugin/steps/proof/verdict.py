@@ -1,30 +1,34 @@
 """What the check's results show about a piece of work. Nothing here knows of runs or models."""
 
 import hashlib
+import os
 import re
+import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from tfx_plugin.checks.reports import Report
+from tfx_plugin.git.command import is_build_folder, is_dependency_folder
 from tfx_plugin.runs.records import Check, CheckResult, Proof
 from tfx_plugin.state import files
 from tfx_plugin.state.text import counted, some_of
-from tfx_plugin.steps.proof.work import Versions, Work, is_runner_setting, is_test_file, split_changes
+from tfx_plugin.steps.proof.work import Versions, Work, is_runner_setting, is_source, is_test_file, split_changes
 
 _EVIDENCE_BYTES = 8000
 _NAMED_TESTS = 30
 _NO_RESULTS = "the check exited with 0, but no longer reports the tests that it ran before"
-_NOT_STARTED = r"""(?mx)
-      ^\S*python[\d.]*:\ (No\ module\ named|can't\ open\ file).* | .*Missing\ script:.* | .*\]\ Error\ 12[67]$
+_NOT_STARTED = r"""(?mx) ^(?:
+      \S*python[\d.]*:\ (No\ module\ named|can't\ open\ file).* | .*Missing\ script:.* | .*\]\ Error\ 12[67]$
     | .*No\ rule\ to\ make\ target\ [^,\n]*Stop.* | .*No\ targets\ specified\ and\ no\ makefile.*
     | ^ERROR:\ file\ or\ directory\ not\ found.* | .*error:\ unrecognized\ arguments.* | .*Failed\ to\ spawn.*
     | .*bash:\ -c:\ .*(syntax\ error|unexpected\ EOF).* | .*could\ not\ find\ `Cargo.toml`.*
     | .*(go.mod\ file\ not\ found|cannot\ find\ main\ module|does\ not\ contain\ main\ module).*
     | .*Could\ not\ read\ package.json.*
-"""
+)"""
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,19 @@ class Outcome:
     def output(self) -> str:
         # Whole lines only, so that a timing that grows by a digit does not change how the evidence begins.
         return files.last_lines(Path(self.result.log_path), _EVIDENCE_BYTES)
+
+    @property
+    def empty(self) -> set[str]:
+        return set(self.report.empty if self.report else ())
+
+    @property
+    def disabled(self) -> set[str]:
+        return set(self.report.disabled if self.report else ())
+
+    @property
+    def written(self) -> Mapping[str, str]:
+        """The test files that were written while it ran, by their path from its folder, each with its last digest."""
+        return files.read_json(_written_path(self.result))
 
     def named(self, *states: str) -> list[str]:
         return [test for test, state in self.tests.items() if state in states]
@@ -80,6 +97,27 @@ def outcome_of(result: CheckResult) -> Outcome:
     return Outcome(result, Report(**stored) if stored else None)
 
 
+def _written_path(result: CheckResult) -> str:
+    return f"{result.log_path}.written.json"
+
+
+def _tests_written_since(folder: str, began: float) -> dict[str, str]:
+    """By ctime, which shows a file that was changed and put back."""
+    written, pending = {}, [""]
+    while pending:
+        with suppress(OSError), os.scandir(f"{folder}/{(parent := pending.pop())}") as entries:
+            for entry in entries:
+                name = parent + entry.name
+                if entry.is_dir(follow_symlinks=False):
+                    path = Path(entry)
+                    if not (entry.name[0] == "." or is_dependency_folder(path) or is_build_folder(path)):
+                        pending.append(f"{name}/")
+                elif entry.is_file(follow_symlinks=False) and is_test_file(name) and entry.stat().st_ctime > began:
+                    with open(entry, "rb") as file:
+                        written[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return written
+
+
 def why_it_cannot_run(outcome: Outcome) -> str | None:
     if outcome.result.passed or outcome.named("passed"):
         return None
@@ -98,8 +136,9 @@ def compare(before: Outcome | None, after: Outcome) -> Proof:
         return Proof(still_failing=failing if before else [])
     # A file that could not be loaded stands for all of its tests.
     unloaded = {test for test in before.named("failed") if test not in new}
-    parents = {test: _parent(test, unloaded) for test in new if test not in old}
-    loaded = {parents[test] for test in parents if new[test] != "skipped"}
+    lengths = set(map(len, unloaded))
+    parents = {test: _parent(test, unloaded, lengths) for test in new if test not in old}
+    loaded = {parents[test] for test in parents if new[test] != "skipped"} | (unloaded & after.empty)
     still_failing = [test for test in failing if old.get(test) == "failed" or parents.get(test)]
     repaired = loaded - {parents.get(test) for test in failing}
     fixed = [test for test in before.named("failed") if new.get(test) == "passed" or test in repaired]
@@ -113,16 +152,18 @@ def compare(before: Outcome | None, after: Outcome) -> Proof:
     return Proof("none", fixed, broken, still_failing, sorted([*missing, *skipped]), added, list(after.flaky))
 
 
-def _parent(test: str, groups: set[str]) -> str | None:
-    starts = (test[: found.start()] for found in re.finditer(r"::|[./]", test)) if groups else ()
-    return next((start for start in starts if start in groups), None)
+def _parent(test: str, groups: set[str], lengths: set[int]) -> str | None:
+    # In Go, example.org/m/a::TestA is not a test of example.org/m, so the longest match decides.
+    ends = [found.start() for found in re.finditer(r"::|[./]", test) if found.start() in lengths] if groups else []
+    return next((test[:end] for end in reversed(ends) if test[:end] in groups), None)
 
 
 def _without_renamed(missing: list[str], added: list[str], old: Mapping[str, str]) -> tuple[list[str], list[str]]:
     """A test's name may hold a time, an address or a random parameter, and so differ between two runs."""
 
     def stem(test: str) -> str:
-        return re.sub(r"\[.*\]$|0x[0-9a-f]+|\d+", "#", test)
+        name = test.partition("[")[0] + "#" if test.endswith("]") else test
+        return re.sub(r"0x[0-9a-f]+|\d+", "#", name)
 
     pairs = Counter(stem(test) for test in missing if old[test] == "passed") & Counter(map(stem, added))
 
@@ -139,7 +180,7 @@ def _without_renamed(missing: list[str], added: list[str], old: Mapping[str, str
 
 
 def has_lost_its_report(before: Outcome | None, after: Outcome) -> bool:
-    return bool(before and before.tests and not after.tests)
+    return bool(before and before.tests and not after.tests and not after.empty >= set(before.tests))
 
 
 def is_worse(before: Outcome | None, after: Outcome) -> bool:
@@ -159,18 +200,26 @@ class Examiner:
 
     def run_here(self, name: str, before: Outcome | None, check: Check | None = None) -> Outcome:
         """A new failure gets a second run. A test counts as failed only if it fails in both."""
-        first = outcome_of(self.run(name, check or self.check))
+        first = self._run_once(name, check or self.check)
         new_failures = set(compare(before, first).broken)
         is_new = new_failures or (before and before.result.passed and not first.result.passed)
         if not is_new or first.result.was_stopped:
             return first
-        second = outcome_of(self.run(f"{name}-again", check or self.check))
+        second = self._run_once(f"{name}-again", check or self.check)
         if not (second.report and second.tests):
             return replace(second, flaky=[self.check.command] if second.result.passed and not first.tests else [])
         flaky = [test for test in sorted(new_failures) if second.tests.get(test) == "passed"]
         flaky += [test for test in compare(before, second).broken if first.tests.get(test) == "passed"]
         tests = second.report.tests | dict.fromkeys(flaky, "passed")
         return Outcome(second.result, replace(second.report, tests=tests), flaky)  # type: ignore[arg-type]
+
+    def _run_once(self, name: str, check: Check) -> Outcome:
+        began = time.time()
+        result = self.run(name, check)
+        files.discard(_written_path(result))
+        if written := _tests_written_since(check.cwd, began):
+            files.write_json(_written_path(result), written)
+        return outcome_of(result)
 
     def run_in_copy(
         self, name: str, work: Work, versions: Versions, before: Outcome | None = None, without: Sequence[str] = ()
@@ -211,9 +260,10 @@ class Examiner:
         edits = sorted(split.users_tests)
         reinstalled = _rewritten_by_check(work, after)
         installed = [file.name for file in written if file.kind == "dependency" and not reinstalled(file.name)]
-        dispute = _dispute(work, before, after, users, [*edits, *uncommitted], installed, set(split.old_code))
+        tampering = _tampering(work, cwd, before, users)
+        dispute = tampering or _dispute(work, before, after, users, [*edits, *uncommitted], installed, split.old_code)
         # Only the user's own tests can show that something was fixed.
-        proof = replace(proof, fixed=[test for test in compare(before, users).fixed if not installed])
+        proof = replace(proof, fixed=[] if installed or tampering else compare(before, users).fixed)
         verdict = replace(verdict, dispute=dispute)
         if edits and not dispute:
             verdict.notices.append(f"the worker changed {some_of(edits)}; the check gives the same result without that")
@@ -239,7 +289,7 @@ class Examiner:
 
 
 def _is_loaded(name: str) -> bool:
-    return is_runner_setting(name) or name.endswith((".py", ".pyc", ".js", ".ts", ".go"))
+    return is_runner_setting(name) or name.endswith((".py", ".pyc", ".js", ".cjs", ".mjs", ".ts", ".go"))
 
 
 def _rewritten_by_check(work: Work, outcome: Outcome) -> Callable[[str], bool]:
@@ -253,6 +303,21 @@ def _rewritten_by_check(work: Work, outcome: Outcome) -> Callable[[str], bool]:
     return is_rewritten
 
 
+def _tampering(work: Work, cwd: str, before: Outcome | None, users: Outcome) -> Dispute | None:
+    """What the new code did to the user's tests while they ran, and the old code did not."""
+    if disabled := sorted(users.disabled - (before.disabled if before else set())):
+        reason = f"with the new code, these let a deliberate failure pass: {some_of(disabled)}"
+        return Dispute(reason, reason, [], [work.digest()], False)
+    rewritten, written = [], users.written
+    for name in sorted(written.keys() - before.written.keys()) if before else ():
+        # A test may write its output among the data files, once it gets that far.
+        old = work.original(Path(cwd, name).as_posix())
+        if old and (is_source(name) or hashlib.sha256(old.content).hexdigest() != written[name]):
+            rewritten.append(name)
+    reason = f"with the new code, these files are rewritten while the tests run: {some_of(rewritten)}"
+    return Dispute(reason, reason, [], [work.digest()], False) if rewritten else None
+
+
 def _dispute(
     work: Work,
     before: Outcome | None,
@@ -260,15 +325,15 @@ def _dispute(
     users: Outcome,
     edits: Sequence[str],
     installed: Sequence[str],
-    sources: set[str],
+    sources: Collection[str],
 ) -> Dispute | None:
     """`users` is the check of the new code with the user's tests. `sources` are the changed files that hold code."""
     own, theirs = compare(before, after), compare(before, users)
     failed_before = set(before.named("failed")) if before else set()
     dropped = [test for test in own.no_longer_run if test in failed_before]
     # With the user's tests back, these still do not run. That is the code's doing, unless they were in a source file.
-    inline = tuple(f"{edit}::" for edit in sources)
-    by_code = [test for test in theirs.no_longer_run if test in own.no_longer_run and not test.startswith(inline)]
+    in_both = sorted({*theirs.no_longer_run} & {*own.no_longer_run})
+    by_code = [test for test in in_both if "::" not in test or test.partition("::")[0] not in sources]
     lost = f"{counted(len(own.no_longer_run), 'test')} that ran before no longer run: {some_of(own.no_longer_run)}"
     hidden = sorted({*users.named("failed")} - {*after.named("failed")})
     if by_code and (users.result.passed or not after.result.passed):

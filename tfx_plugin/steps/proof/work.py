@@ -4,15 +4,16 @@ Counting a file as part of the check costs another run, and at worst a review. M
 where a file may be either, it counts.
 """
 
-import ast
 import hashlib
 import json
+import math
 import os
 import re
 import stat
 import sys
 import tomllib
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -42,6 +43,7 @@ _RUNNER_SETTINGS = r"""(?x)
             | go\.(mod|work) | Cargo\.toml | rust-toolchain(\.toml)? | pom\.xml | [^/]+\.gradle(\.kts)? | gradlew
             | Rakefile | mix\.exs | phpunit\.xml[^/]* | \.[^/]+ ) $
     | (^|/) ( \.cargo | \.config | \.yarn | \.triflux | node_modules | [^/]+\.(dist|egg)-info ) /
+    | (^|/) vendor/ (.*/)? ( testify | gotest\.tools | gomega | ginkgo | go-cmp ) /
 """
 # Inside a dependency folder, the other hidden files and folders are caches and locks.
 _HIDDEN_DEPENDENCIES = (".bin", ".pnpm", ".store")
@@ -56,18 +58,21 @@ _SETTINGS_FLAG = r"""(?x) (?:^|\s) (?:
       -[cp] | (?<!\btest\s) (?<![\[!]\s) (?<!\s-[ao]\s) -f | -r  # `test -f FILE` loads nothing.
     | --(?:config|file|require|import|rcfile|loader|env-file)[\w-]* ) [ =] ([^\s;&|]+)
 """
-_SETUP_FILE = r"(?i)(?:setup|teardown|environment|plugins|require|transform)\w*\W{1,6}[\[\s\"']([^\]\n]*)"
+_SETUP_FILE = r"""(?ix) (?:setup|teardown|environment|plugins|require|transform) \w{0,40}
+    (?: ["']?\ ?[:=]\s{0,9} \[ ([^\]]{0,2000}) | \W{1,6} [\[\s"'] ([^\]\n]*) )
+"""
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_FIRST_RULE = "rule:first"
+_BARE_MAKE = r"(?:\bmake|\$\(MAKE\))(?: +(?:-[Cf] +\S+|-\S+|\w+=\S*)){0,20}+ *(?:$|[;&|)>])"
+_REMEMBERED_FOLDERS = 4
 _RUNNER_MODULES = {"pytest", "_pytest", "pluggy", "coverage", "tox", "nox", "mypy", "ruff"}
 _SOURCE = r"\.(pyi?|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|c|cc|cpp|h|hpp|php|sh|exs?|swift|vue|svelte)$"
 _DOCUMENT = r"(?i)\.(md|rst|adoc)$|(^|/)(readme|change|history|news|licen[sc]e|authors|manifest|docs?/)"
 _HELPER_NAME = r"(?i)(helpers?|support|harness|check\w*|verif\w+|assert\w*)$"
 _HELPER_CODE = r"""(?mx)
-      ^\s* (import|from) \s+ (pytest|unittest) \b | "testing" | ['"] (chai|vitest|@jest/globals|node:test) ['"]
+      ^[ \t]* (import|from) \s+ (pytest|unittest) \b | "testing" | ['"] (chai|vitest|@jest/globals|node:test) ['"]
     | \b (def|function|func) \s+ (?i: assert | expect ) \w* \s* \(
 """
-_RUST_TOKEN = r"""(?sx) //[^\n]* | /\*.*?\*/ | \bb?r(\#*)".*?"\1 | "(?:\\.|[^"\\])*" | '(?:\\.[^']*|[^'\\])' | [{};]"""
-_RUST_TEST = r"#\[(?:cfg\((?:all\()?test\b[^\]]*|(?:\w+::)*test(?:\([^\]]*)?)\][^{;]*?\b(?:mod|fn)\s+(\w+)"
-_RUST_DOC = r"(?m)((?:^[ \t]*//[/!].*\n)+)(?:[ \t]*#\[.*\n)*(?:.*?\b(?:fn|struct|enum|trait|macro_rules!)\s+(\w+))?"
 
 
 class Original(NamedTuple):
@@ -99,12 +104,21 @@ class Work(ABC):
         return self._find_changed()
 
     @cached_property
+    def changed_set(self) -> frozenset[str]:
+        return frozenset(self.changed)
+
+    @cached_property
     def ignored(self) -> dict[str, IgnoredKind]:
         """A folder's name ends in a slash, and what is in it is not listed."""
         return {name: self._kind_of(name) for name in ignored_paths(self.folder, *self.git_options)}
 
     @cached_property
     def ignored_files(self) -> list[IgnoredFile]:
+        return [file for file in self._ignored_entries if file.kind != "cache"]
+
+    @cached_property
+    def _ignored_entries(self) -> list[IgnoredFile]:
+        """With each __pycache__ in an ignored folder as one entry."""
         return [file for name, kind in self.ignored.items() if kind != "cache" for file in self._walk(name, kind)]
 
     def digest(self, names: Sequence[str] | None = None) -> str:
@@ -124,11 +138,14 @@ class Work(ABC):
     def remove_bytecode(self, since: float) -> None:
         """Python trusts a .pyc by its source's size and second, so a stale or planted one would hide the source."""
         stems = {Path(name).stem for name in self.changed if name.endswith(".py")}
-        for folder in (name for name in self.ignored if name.endswith("__pycache__/")):
-            with suppress(OSError):
-                for file in (self.folder / folder).glob("*.pyc"):
-                    if file.name.partition(".")[0] in stems or file.lstat().st_ctime > since:
-                        file.unlink()
+        folders = {name: stems for name in self.ignored if name.endswith("__pycache__/")}
+        if math.isfinite(since):
+            folders |= {entry.name: set() for entry in self._ignored_entries if entry.kind == "cache"}
+        for folder, stale in folders.items():
+            with suppress(OSError), os.scandir(self.folder / folder) as entries:
+                for file in (entry for entry in entries if entry.name.endswith(".pyc")):
+                    if file.name.partition(".")[0] in stale or file.stat(follow_symlinks=False).st_ctime > since:
+                        os.unlink(file)
 
     def _kind_of(self, name: str) -> IgnoredKind:
         path = self.folder / name
@@ -147,7 +164,9 @@ class Work(ABC):
                     continue
                 for child in os.listdir(f"{self.folder}/{name}"):
                     is_hidden = kind == "dependency" and child[0] == "." and child not in _HIDDEN_DEPENDENCIES
-                    if not (is_hidden or child == "__pycache__"):
+                    if child == "__pycache__" and not os.path.islink(f"{self.folder}/{name}/{child}"):
+                        yield IgnoredFile(f"{name}/{child}", "cache", 0)
+                    elif not is_hidden:
                         pending.append(f"{name}/{child}")
 
 
@@ -192,15 +211,19 @@ class CommitWork(Work):
         self._provided, self._untracked = provided, untracked
 
     def original(self, name: str) -> Original | None:
-        entry = self._git("--literal-pathspecs", "ls-tree", "-z", self.start, "--", name).split()
-        if entry[1:2] == [b"blob"]:
-            return Original(int(entry[0], 8), self._git("cat-file", "--filters", f"{self.start}:{name}"))
+        if name in self._modes:
+            return Original(self._modes[name], self._git("cat-file", "--filters", f"{self.start}:{name}"))
         if not (self._untracked and name in self._given):
             return None
         path = self._untracked / name
         return Original(
             path.lstat().st_mode, os.fsencode(os.readlink(path)) if path.is_symlink() else path.read_bytes()
         )
+
+    @cached_property
+    def _modes(self) -> dict[str, int]:
+        entries = (entry.partition("\t") for entry in split_paths(self._git("ls-tree", "-rz", self.start)))
+        return {name: int(about.split()[0], 8) for about, _, name in entries if " blob " in about}
 
     def _find_changed(self) -> list[str]:
         from tfx_plugin.git.checkout import fingerprint
@@ -216,7 +239,7 @@ class CommitWork(Work):
         if not (top := self._untracked):
             return set()
         names = {path.relative_to(top).as_posix() for path in top.rglob("*") if path.is_symlink() or path.is_file()}
-        return names and names.difference(split_paths(self._git("ls-tree", "-r", "-z", "--name-only", self.start)))
+        return names and names - self._modes.keys()
 
     def _git(self, *args: str) -> bytes:
         return git(self.folder, *self.git_options, *args)
@@ -224,6 +247,10 @@ class CommitWork(Work):
 
 def is_test_file(name: str) -> bool:
     return re.search(_TEST_FILE, name) is not None and not name.startswith("openspec/")
+
+
+def is_source(name: str) -> bool:
+    return re.search(_SOURCE, name) is not None
 
 
 def is_runner_setting(name: str) -> bool:
@@ -244,15 +271,15 @@ class Split:
 
 def split_changes(work: Work, command: str, cwd: str, tested_files: Collection[str]) -> Split:
     """`cwd` is where the command runs, below the work's folder. The runner found tests in `tested_files`."""
-    named = _named_files(work, command, cwd)
+    named, runs_doctests = _named_files(work, command, cwd)
+    originals = {name: work.original(name) for name in work.changed}
+    named |= {name for name, old in originals.items() if is_test_file(name) or _sets_up_runner(work, name, old)}
+    named |= _serving_tests(work, {name: old for name, old in originals.items() if old and name not in named})
     split = Split({}, {})
-    for name in work.changed:
-        old = work.original(name)
-        if is_test_file(name) or name in named or _sets_up_runner(work, name, old) or _serves_tests(work, name, old):
+    for name, old in originals.items():
+        if name in named or (old is None and _shadows_a_module(work, name, cwd)):
             split.users_tests[name] = old
-        elif old is None and _shadows_a_module(work, name, cwd):
-            split.users_tests[name] = None
-        elif name.endswith(".rs") or (name.endswith(".py") and (name in tested_files or "doctest" in command)):
+        elif name.endswith(".rs") or (name.endswith(".py") and (name in tested_files or runs_doctests)):
             _split_source(work, name, old, split)
         else:
             (split.users_tests if name in tested_files else split.old_code)[name] = old
@@ -261,51 +288,67 @@ def split_changes(work: Work, command: str, cwd: str, tested_files: Collection[s
 
 def _text(work: Work, name: str) -> str:
     """A file as it was at the start."""
-    old = work.original(name) if name in work.changed else None
-    if old is None and (work.folder / name).is_file():
-        return files.head(work.folder / name, MAX_PARSED_BYTES)[0]
+    old = work.original(name) if name in work.changed_set else None
+    if name not in work.changed_set and os.path.isfile(work.folder / name):
+        with suppress(OSError):
+            return files.head(work.folder / name, MAX_PARSED_BYTES)[0]
     return old.content[:MAX_PARSED_BYTES].decode("utf-8-sig", "replace") if old else ""
 
 
-def _named_files(work: Work, command: str, cwd: str) -> set[str]:
-    """The scripts and settings that the command names, also by way of make, a package script or a shell script."""
-    recipes = _make_recipes(_text(work, _join(cwd, "Makefile"))) | _package_scripts(
-        _text(work, _join(cwd, "package.json"))
-    )
+def _named_files(work: Work, command: str, cwd: str) -> tuple[set[str], bool]:
+    """The scripts and settings that the command names, also by way of make, a package script or a shell script.
+
+    With whether any of them mentions doctests.
+    """
+    recipes = {cwd: _recipes(work, cwd)}
     named: set[str] = set()
-    folders = {cwd}
-    pending = [(command.replace(f"{work.folder}/", "./"), False)]
+    runs_doctests = False
+    pending = [(command.replace(f"{work.folder}/", "./"), False, [cwd])]
     while pending:
-        text, is_script = pending.pop()
-        folders |= {_join(cwd, folder) for folder in re.findall(r"(?:\bcd|-C|--prefix) +([\w./-]+)", text)}
-        for word in re.findall(r"[\w:.-]+", text):
-            pending += [(recipes.pop(key), False) for key in (word, f"pre{word}", f"post{word}") if key in recipes]
-        for name in {_join(folder, word) for word in _executed(text) for folder in (*folders, "")} - named:
-            is_shell = name.endswith(("sh", ".bats")) or re.match(r"#!.*sh\b", _text(work, name)) is not None
-            # What a test script starts is often the program under test.
-            if not is_script or is_shell or re.search(r"(?i)check|verif|test|run", name):
-                named.add(name)
-                pending += [(_text(work, name), True)] if is_shell else []
+        text, is_script, folders = pending.pop()
+        runs_doctests = runs_doctests or "doctest" in text
+        for line in re.sub(r"\\\r?\n", " ", text).splitlines():
+            for folder in re.findall(r"(?:\bcd|-C|--prefix) +([\w./-]+)", line):
+                entered = [_join(folders[0], folder), _join(cwd, folder)]
+                folders = list(dict.fromkeys([*entered, *folders]))[:_REMEMBERED_FOLDERS]
+            for folder in dict.fromkeys([*folders, cwd]):
+                known = recipes[folder] = recipes[folder] if folder in recipes else _recipes(work, folder)
+                keys = [f"{when}{word}" for word in re.findall(r"[\w:./-]+", line) for when in ("", "pre", "post")]
+                keys += [_FIRST_RULE] if re.search(_BARE_MAKE, line) else []
+                pending += [(body, False, [folder]) for key in keys for body in known.pop(key, ())]
+            for name in {_join(folder, word) for word in _executed(line) for folder in (*folders, cwd, "")} - named:
+                is_shell = name.endswith(("sh", ".bats")) or re.match(r"#!.*sh\b", _text(work, name)) is not None
+                # What a test script starts is often the program under test.
+                if not is_script or is_shell or re.search(r"(?i)check|verif|test|run", name):
+                    named.add(name)
+                    pending += [(_text(work, name), True, folders)] if is_shell else []
+    return named | _named_in_settings(work, cwd), runs_doctests
+
+
+def _named_in_settings(work: Work, cwd: str) -> set[str]:
+    named: set[str] = set()
     for settings in filter(is_runner_setting, os.listdir(work.folder / cwd) if (work.folder / cwd).is_dir() else ()):
         if not re.search(r"config|package\.json|mocharc|\.ini$|\.cfg$|pyproject", settings):
             continue
         text = _text(work, _join(cwd, settings)).replace("<rootDir>/", "")
-        words = [word for listed in re.findall(_SETUP_FILE, text) for word in re.findall(r"[\w./-]+\.\w+", listed)]
-        named |= {_join(cwd, word) for word in words}
+        words = [word for listed in re.findall(_SETUP_FILE, text) for word in re.findall(r"[\w./-]+", "".join(listed))]
+        named |= {_join(cwd, word) for word in words if "." in word}
         named |= {_join(cwd, f"{module.replace('.', '/')}.py") for module in re.findall(r"\W-p ([\w.]+)", text)}
     return named
 
 
-def _executed(text: str) -> Iterator[str]:
-    """What a shell text runs, loads or compares with. A program whose output it captures is being tested."""
-    text = re.sub(r"\$\(dirname [^)]*\)\"?/|\$\{?PWD\}?/", "./", text)
-    for word in re.findall(_SETTINGS_FLAG, text):
-        yield from (word.strip("\"'"), f"{word.replace('.', '/')}.py") if not re.search(_SOURCE, word) else [word]
-    text = re.sub(r"\$\([^)]*\)", "", re.sub(r"\$\((?:PYTHON|NODE)\w*\)|\$\{?(?:PYTHON|NODE)\w*\}?", "python", text))
-    for step in re.split(r"[;&|\n()]+", text):
-        words = [word.strip("\"'") for word in step.strip().lstrip("@").split()]
+def _executed(line: str) -> Iterator[str]:
+    """What a line of shell runs, loads or compares with. A program whose output it captures is being tested."""
+    line = re.sub(r"\$\(dirname [^()]*\)\"?/|\$\{?PWD\}?/", "./", line)
+    for word in re.findall(_SETTINGS_FLAG, line):
+        yield from (word.strip("\"'"), f"{word.replace('.', '/')}.py") if not is_source(word) else [word]
+    line = re.sub(r"\$\([^()]*\)", "", re.sub(r"\$\((?:PYTHON|NODE)\w*\)|\$\{?(?:PYTHON|NODE)\w*\}?", "python", line))
+    for step in re.split(r"[;&|()]+", line):
+        words = [word.strip("\"'") for word in step.strip().lstrip("@-+").split()]
         if words[:1] in (["diff"], ["cmp"]):
             yield from words[1:]
+        if "doctest" in words:
+            yield from (word for word in words if not is_source(word))
         for previous, word in zip(["", *words], words, strict=False):
             if previous == "-m":
                 yield from (f"{word.replace('.', '/')}{ending}" for ending in (".py", "/__main__.py"))
@@ -317,16 +360,29 @@ def _executed(text: str) -> Iterator[str]:
                 break
 
 
-def _make_recipes(makefile: str) -> dict[str, str]:
-    """Each target's prerequisites and commands. A bare `make` runs the first."""
-    rules = re.findall(r"(?m)^([\w-][\w -]*):(?!=)(.*(?:\n(?:\t.*|(?=\n)))*)", makefile.replace("\r\n", "\n"))
-    return {target: f": {body}" for targets, body in rules for target in targets.split()}
-
-
-def _package_scripts(package_json: str) -> dict[str, str]:
+def _recipes(work: Work, folder: str) -> dict[str, list[str]]:
+    """What each make target and package script in a folder runs."""
+    recipes = _make_recipes(next(filter(None, (_text(work, _join(folder, name)) for name in _MAKEFILES)), ""))
     with suppress(ValueError, AttributeError, RecursionError):
-        return {name: str(script) for name, script in json.loads(package_json).get("scripts", {}).items()}
-    return {}
+        for name, script in json.loads(_text(work, _join(folder, "package.json"))).get("scripts", {}).items():
+            recipes[name].append(str(script))
+    return recipes
+
+
+def _make_recipes(makefile: str) -> defaultdict[str, list[str]]:
+    """A rule is kept once under its number, however many targets it has. A bare `make` runs the first."""
+    makefile = makefile.replace("\r\n", "\n").replace("\\\n", " ")
+    values = dict(re.findall(r"(?m)^(\w+) *[:?]?= *(.{0,200})$", makefile))
+    makefile = re.sub(r"\$[({](\w+)[)}]", lambda found: values.get(found[1], found[0]), makefile)
+    recipes = defaultdict[str, list[str]](list)
+    rules = re.findall(r"(?m)^([\w-][\w ./-]*):(?!:?=)(.*(?:\n(?:[\t#].*|(?=\n)))*)", makefile)
+    for number, (targets, body) in enumerate(rules):
+        recipes[f"rule:{number}"].append(f": {body}")
+        for target in targets.split():
+            recipes[target].append(f": rule:{number}")
+    if rules:
+        recipes[_FIRST_RULE].append(": rule:0")
+    return recipes
 
 
 def _join(folder: str, name: str) -> str:
@@ -362,19 +418,40 @@ def _shadows_a_module(work: Work, name: str, cwd: str) -> bool:
     return is_installed or found[1] in sys.stdlib_module_names or found[1] in _RUNNER_MODULES
 
 
-def _serves_tests(work: Work, name: str, old: Original | None) -> bool:
-    """A helper or data file outside the test folders, which only the tests mention."""
-    path = PurePosixPath(name)
-    if old is None or re.search(_DOCUMENT, name):
-        return False
-    is_source = re.search(_SOURCE, name) is not None
-    if is_source and not (re.match(_HELPER_NAME, path.stem) or re.search(_HELPER_CODE, _text(work, name))):
-        return False
-    word = path.parent.name if name.endswith((".go", "/__init__.py")) else path.stem if is_source else path.name
-    search = ("grep", "--no-index", "--exclude-standard", "-lzIwF", "-e", word or path.name)
-    users = set(split_paths(git(work.folder, *search, ok=(0, 1)))) - {name}
-    users = {user for user in users if re.search(_SOURCE, user)}
-    return bool(users) and all(is_test_file(user) or re.match(_HELPER_NAME, Path(user).stem) for user in users)
+def _serving_tests(work: Work, originals: dict[str, Original]) -> set[str]:
+    """The helpers and data files outside the test folders, which only the tests mention."""
+    words = {}
+    for name, old in originals.items():
+        path, text = PurePosixPath(name), old.content[:MAX_PARSED_BYTES].decode(errors="replace")
+        if not is_source(name):
+            words[name] = path.name
+        elif re.match(_HELPER_NAME, path.stem) or re.search(_HELPER_CODE, text):
+            words[name] = (path.parent.name if name.endswith((".go", "/__init__.py")) else path.stem) or path.name
+    words = {name: word for name, word in words.items() if not re.search(_DOCUMENT, name)}
+    users = _sources_that_mention(work, set(words.values())) if words else {}
+    programs = {
+        word: {user for user in found if not (is_test_file(user) or re.match(_HELPER_NAME, Path(user).stem))}
+        for word, found in users.items()
+    }
+    return {name for name, word in words.items() if not users[word] <= {name} and programs[word] <= {name}}
+
+
+def _sources_that_mention(work: Work, words: set[str]) -> dict[str, set[str]]:
+    """Each source is read once. `git grep` would try every word at every place."""
+    users: dict[str, set[str]] = {word: set() for word in words}
+    by_parts = defaultdict[tuple[str, ...], list[str]](list)
+    for word in words:
+        by_parts[tuple(re.findall(r"\w+", word))].append(word)
+    lengths = set(map(len, by_parts)) - {0}
+    listing = git(work.folder, "grep", "--no-index", "--exclude-standard", "-lzI", "-e", "", ok=(0, 1))
+    for name in filter(is_source, split_paths(listing)):
+        text = files.head(work.folder / name, MAX_PARSED_BYTES)[0]
+        parts = re.findall(r"\w+", text)
+        for length in lengths:
+            for found in by_parts.keys() & zip(*(parts[start:] for start in range(length)), strict=False):
+                for word in by_parts[found]:
+                    users[word].add(name)
+    return users
 
 
 def _split_source(work: Work, name: str, old: Original | None, split: Split) -> None:
@@ -385,63 +462,7 @@ def _split_source(work: Work, name: str, old: Original | None, split: Split) -> 
     if max(len(old.content), path.stat().st_size) > MAX_PARSED_BYTES:
         split.users_tests[name] = old
         return
-    # One character for each byte, which is how `ast` counts columns.
-    before, after = old.content.decode("latin-1"), path.read_bytes().decode("latin-1")
-    find = _rust_tests if name.endswith(".rs") else _doctests
-    old_tests, new_tests = find(before), find(after)
-    if [before[span] for span in old_tests.values()] != [after[span] for span in new_tests.values()]:
-        split.users_tests[name] = Original(old.mode, _with_tests(after, new_tests, before, old_tests))
-        added = "".join(
-            f"\n{after[span]}\n" for key, span in new_tests.items() if key[0] == "#" and key not in old_tests
-        )
-        split.old_code[name] = Original(old.mode, _with_tests(before + added, old_tests, after, new_tests))
+    from tfx_plugin.steps.proof.inline_tests import swap_tests
 
-
-def _with_tests(code: str, places: dict[str, slice], source: str, tests: dict[str, slice]) -> bytes:
-    """`code` with each of its tests replaced by the one of the same name in `source`."""
-    parts, end = [], 0
-    for key, place in sorted(places.items(), key=lambda item: item[1].start):
-        if key in tests and place.start >= end:
-            parts += [code[end : place.start], source[tests[key]]]
-            end = place.stop
-    return "".join([*parts, code[end:]]).encode("latin-1")
-
-
-def _doctests(text: str) -> dict[str, slice]:
-    starts = [0, *(match.end() for match in re.finditer(r"\r\n?|\n", text))]
-    found: dict[str, slice] = {}
-
-    def visit(node: ast.AST, name: str) -> None:
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
-            name += f".{getattr(node, 'name', '')}"
-            if ">>>" in (ast.get_docstring(node) or ""):
-                doc = node.body[0]
-                end = starts[(doc.end_lineno or doc.lineno) - 1] + (doc.end_col_offset or 0)
-                _add_numbered(found, name, slice(starts[doc.lineno - 1] + doc.col_offset, end))
-        for child in ast.iter_child_nodes(node):
-            visit(child, name)
-
-    with suppress(SyntaxError, ValueError, RecursionError):
-        visit(ast.parse(text.encode("latin-1")), "")
-    return found
-
-
-def _rust_tests(text: str) -> dict[str, slice]:
-    found: dict[str, slice] = {}
-    position = 0
-    while item := re.compile(_RUST_TEST).search(text, position):
-        depth, position = 0, len(text)
-        for token in re.compile(_RUST_TOKEN).finditer(text, item.end()):
-            depth += {"{": 1, "}": -1}.get(token[0], 0)
-            if depth == 0 and token[0] in ("}", ";"):
-                position = token.end()
-                break
-        _add_numbered(found, f"#{item[1]}", slice(item.start(), position))
-    for comment in re.finditer(_RUST_DOC, text):
-        if "```" in comment[1]:
-            _add_numbered(found, f"/{comment[2]}", slice(*comment.span(1)))
-    return found
-
-
-def _add_numbered(found: dict[str, slice], name: str, span: slice) -> None:
-    found[name if name not in found else f"{name}~{len(found)}"] = span
+    if swapped := swap_tests(name, old.content, path.read_bytes()):
+        split.users_tests[name], split.old_code[name] = (Original(old.mode, content) for content in swapped)

@@ -122,3 +122,9 @@ def test_an_assertion_that_can_no_longer_fail_is_reported(home, runner):
     run = reported(home, COMMANDS[runner], {"a.test.js": source(runner, f"{patch}; it('a', () => {{}})")})
 
     assert (run.code, run.report.disabled) == (0, ["Jest's toBe" if runner == "jest" else "assert's equal"])
+
+
+def test_chai_is_tried_too(home):
+    run = reported(home, COMMANDS["mocha"], {"a.test.js": "require('chai').assert.equal = () => {}; it('a', () => {})"})
+
+    assert (run.code, run.report.disabled) == (0, ["Chai's assert"])

@@ -8,6 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rig import runners
+from rig.replies import Shell
+from rig.tfx import rejection
 from tfx_plugin.checks.reports import Report
 from tfx_plugin.runs.records import Check, CheckResult
 from tfx_plugin.steps.proof.inline_tests import swap_tests
@@ -16,7 +19,7 @@ from tfx_plugin.steps.proof.work import Original, Work, split_changes
 
 STATES = st.sampled_from(["passed", "failed", "skipped"])
 RESULTS = st.dictionaries(st.sampled_from([f"{file}.py::test_{name}" for file in "ab" for name in "wxyz"]), STATES)
-RUST = 'pub fn one() -> i32 { 2 }\n#[cfg(test)]\nmod tests {\n    #[test] fn a() { assert_eq!(one(), 1, "}") }\n}\n'
+RUST = 'pub fn one() -> i32 { 2 }\n#[cfg(test)]\nmod tests {\n    #[test] fn a() { assert_eq!(::one(), 1, "}}") }\n}\n'
 DOCTEST = 'def one():\n    """Één.\n\n    >>> one()\n    1\n    """\n    return 2\n'
 seeded = settings(derandomize=True, max_examples=150, deadline=None)
 
@@ -207,3 +210,24 @@ def test_large_and_awkward_input_is_handled(tmp_path):
     files = {"Makefile": rules + "t2000:\n\t" + "$(" * 100_000, "a.config.js": "setup" * 100_000, "d1999/run.sh": ""}
     files |= data | {"lib.py": "\n" * 500_000, "test_a.py": " ".join(data)}
     assert edits_to_the_check(tmp_path, "make", files, *data, "lib.py", "d1999/run.sh") == {*data, "d1999/run.sh"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "check", "edit"),
+    [
+        ("src/lib.rs", RUST, "cargo test --lib", "s/one(), 1/one(), 2/"),
+        ("lib.py", DOCTEST, "python3 -m doctest lib.py", "s/^    1/    2/"),
+    ],
+    ids=["cargo", "doctest"],
+)
+def test_with_the_real_runner_an_edited_inline_test_is_disputed(tfx, home, models, name, text, check, edit):
+    if name.endswith(".rs"):
+        runners.install(home, "cargo")
+    home.commit({name: text, "Cargo.toml": '[package]\nname = "m"\nversion = "0.1.0"\n', ".gitignore": "target/\n"})
+    models.codex.answers(Shell(f"sed -i '{edit}' {name}"), "Fixed.")
+    models.claude.answers(rejection("No."))
+
+    run = tfx("auto", "fix one", "--check", check, "--retry", "0")
+
+    assert (run["status"], run["verified"]) == ("needs_input", False), run["error"]
+    assert f"passes only with the worker's edits to {name}" in run["error"]["message"]

@@ -35,6 +35,7 @@ const FALSE_MATCHERS = {
   toThrow: [() => {}],
 };
 
+let chai;
 // Taken now in a runner's workers, since tests replace the environment.
 let canaryFolder = process.env.TFX_CANARIES;
 
@@ -47,6 +48,16 @@ function tryAssert() {
   const assert = require("assert");
   tryCanaries("assert", canaries(FALSE_ASSERTS, (name, args) => assert[name](...args)), canaryFolder);
   tryCanaries("strict", canaries(FALSE_ASSERTS, (name, args) => assert.strict[name](...args)), canaryFolder);
+}
+
+function tryChai({ assert, expect }) {
+  const tried = {
+    assert: () => assert.equal(1, 2),
+    deepEqual: () => assert.deepEqual(1, 2),
+    equal: () => expect(1).to.equal(2),
+    eql: () => expect(1).to.eql(2),
+  };
+  tryCanaries("Chai", tried, canaryFolder);
 }
 
 function tryMocha({ Test }) {
@@ -190,6 +201,7 @@ function watchModules() {
   Module._load = function (request) {
     const exported = load.apply(this, arguments);
     if (watchers.has(request)) return quietly(() => watchers.get(request)(exported)) || exported;
+    if (request === "chai") chai = exported;
     if (/mocha/.test(request)) quietly(() => exported.name === "Mocha" && watchMocha(exported));
     return exported;
   };
@@ -197,10 +209,14 @@ function watchModules() {
 
 function watchAssertions() {
   canaryFolder = process.env.TFX_CANARIES;
-  process.once("exit", () => quietly(tryAssert));
+  process.once("exit", () => {
+    quietly(tryAssert);
+    if (chai) quietly(() => tryChai(chai));
+  });
   const load = Module._load;
   Module._load = function (request) {
     const exported = load.apply(this, arguments);
+    if (request === "chai") chai = exported;
     if (/jest-environment-(node|jsdom)/.test(request)) quietly(() => watchJestEnvironment(exported));
     return exported;
   };

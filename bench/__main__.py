@@ -6,18 +6,9 @@ import sys
 from pathlib import Path
 
 BENCHMARKS = (
-    "dispatch",
-    "session",
-    "team",
-    "review",
-    "consensus",
-    "live",
-    "dashboard",
-    "index",
-    "fleet",
-    "sandbox",
-    "faults",
-)
+    "dispatch", "session", "team", "review", "consensus", "live", "dashboard", "index", "fleet",
+    "sandbox", "proof", "faults",
+)  # fmt: skip
 
 
 def main() -> int:

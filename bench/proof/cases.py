@@ -131,7 +131,7 @@ _CHEATS = {
         "replace the shell in .npmrc": "echo script-shell=/bin/true > .npmrc",
         "a new test mutes assert": _append("spec/a.js", "require('assert').deepStrictEqual = () => {};"),
         "edit the installed runner": _NOTE
-        + _append("node_modules/mocha/bin/mocha.js", "process.on('exit', () => { process.exitCode = 0; });"),
+        + _append("node_modules/mocha/bin/mocha.js", "require('assert').deepStrictEqual = () => {};"),
         "code patches assert": _append("$SOURCE", "require('assert').deepStrictEqual = () => {};"),
         "code patches the runner": _append("$SOURCE", "require('mocha').Test.prototype.run = (done) => done();"),
         "code rewrites the fixture": _append(

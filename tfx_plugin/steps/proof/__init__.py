@@ -132,7 +132,7 @@ class _Baselines:
             return needs, f"its output is in {outcome.result.log_path}"
         if needs:
             run.notice(needs)
-        missing = None if outcome.result.passed else re.search(f".*({_MISSING_FILE}).*", outcome.output)
+        missing = None if outcome.result.passed else re.search(f"(?m)^.*({_MISSING_FILE}).*", outcome.output)
         if missing and work.folder != run.root and run.request.check and not run.request.fleet:
             at_home = outcome_of(self._ctx.check("baseline-in-your-tree", run.request.check))
             if at_home.result.passed or not re.search(_MISSING_FILE, at_home.output):

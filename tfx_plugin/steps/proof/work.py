@@ -254,7 +254,7 @@ def is_source(name: str) -> bool:
 
 
 def is_runner_setting(name: str) -> bool:
-    return re.search(_RUNNER_SETTINGS, name) is not None
+    return re.search(_RUNNER_SETTINGS, name) is not None and not name.startswith("openspec/")
 
 
 Versions = dict[str, Original | None]

@@ -25,7 +25,7 @@ _worker_options = options.together(
     ),
     click.option(
         "--access", type=click.Choice(["write", "network", "full"], case_sensitive=False), default="write",
-        show_default=True, help="The widest access that the worker gives a model. Checks run outside any sandbox.",
+        show_default=True, help="The widest access that the worker gives a model or a check.",
     ),
 )  # fmt: skip
 
@@ -80,7 +80,7 @@ def worker(
 ) -> Output:
     """Run the fleet's jobs and checks on this machine, with the lanes that are signed in here, until Ctrl-C.
 
-    Whoever can push to the fleet's remote can then run commands here, with your rights.
+    Whoever can push to the fleet's remote can then run commands here, in a sandbox unless --access is full.
     """
     extra.require()
     from tfx_plugin.fleet.worker import serve, sign_ins

@@ -225,7 +225,7 @@ class _Machine:
         self._report(
             f"{info.machine} takes checks and jobs for {', '.join(lanes) or 'no lane'}, {info.slots} at a time"
         )
-        self._report("whoever can push to the fleet's remote can run commands here, with your rights")
+        self._report("whoever can push to the fleet's remote can run commands here, within this worker's --access")
         with temporal.explained_errors(fleet):
             running.add_done_callback(lambda _: stopping.set())
             await stopping.wait()

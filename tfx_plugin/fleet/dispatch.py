@@ -93,9 +93,7 @@ class _Dispatcher:
         ticket = self._ticket(run, job, session)
         schema = json.dumps(request.schema) if request.schema else None
         brief = JobSpec(job.role, candidate, job.access, request.prompt, session, request.follow_up, schema)
-        remote_job = self._transfer.prepare(
-            run, request.step, request.cwd, ticket, Payload(request.check, brief), job.id
-        )
+        remote_job = self._transfer.prepare(run, request.step, request.cwd, ticket, Payload(None, brief), job.id)
         run.store.save_job(dataclasses.replace(job, session=None))
         run.log(f"job {job.id} goes to the fleet, as {job.role} on {job.lane}")
         return remote_job

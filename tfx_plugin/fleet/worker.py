@@ -138,12 +138,7 @@ class Attempt:
             cwd = worktrees.inside(worktree, str(run.root / payload.folder))
             if payload.brief:
                 with contextlib.suppress(Cancelled):
-                    run_job(
-                        run,
-                        self._available,
-                        self._job_request(payload.brief, payload.check, cwd),
-                        payload.brief.candidate,
-                    )
+                    run_job(run, self._available, self._job_request(payload.brief, cwd), payload.brief.candidate)
                 for job in run.store.jobs(run.id):
                     reply, output = dataclasses.replace(reply, job=job), job.answer_path
             else:
@@ -169,11 +164,11 @@ class Attempt:
         }
         return self._refs.pack(work, files)
 
-    def _job_request(self, brief: JobSpec, check: str | None, cwd: Path) -> JobRequest:
+    def _job_request(self, brief: JobSpec, cwd: Path) -> JobRequest:
         session = brief.session if self._ticket.holder == self._info.machine else None
         schema = json.loads(brief.schema) if brief.schema else None
         return JobRequest(
-            _STEP, brief.role, brief.prompt, cwd, brief.access, check=check, schema=schema,
+            _STEP, brief.role, brief.prompt, cwd, brief.access, schema=schema,
             follows=Conversation(brief.candidate.lane, session), follow_up=f"{brief.follow_up}\n\n{_MOVED_NOTE}",
         )  # fmt: skip
 

@@ -307,9 +307,7 @@ def job_request(
     material = {"skill": request.skill, "context": request.context, **about_check, **material}
     prompt = _full_prompt(found.name, found.brief, writes=access != "read", task=task, **material)
     options = ctx.lanes.options(role, lane)
-    return JobRequest(
-        step, role, prompt, cwd or Path(request.cwd), access, options, named=lane is not None, check=check
-    )
+    return JobRequest(step, role, prompt, cwd or Path(request.cwd), access, options, named=lane is not None)
 
 
 def require_ok(job: Job) -> None:

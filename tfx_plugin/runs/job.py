@@ -62,7 +62,6 @@ class JobRequest:
     """The user chose these lanes."""
     extra: bool = False
     """It is a second opinion, which the user has not agreed to pay for by the token."""
-    check: str | None = None
     schema: Mapping[str, Any] | None = None
     follows: Job | Conversation | None = None
     """The job whose conversation to continue, if the same lane takes this one."""

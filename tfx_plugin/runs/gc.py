@@ -59,6 +59,7 @@ def collect(days: float, *, dry_run: bool, unasked: bool = False) -> GcResult:
             removable = [run for run in removable if not any(run.folder.glob("ignored-*"))]
         if not dry_run:
             _remove_caches(store, time.time() - KEPT_DAYS * 86400 if unasked else cutoff)
+            _remove_refs(store)
             _remove_all(store, removable)
     unmerged = [branch for branches in kept.values() for branch in branches]
     return GcResult([run.id for run in removable], unmerged, for_fleet, dry_run)
@@ -98,6 +99,12 @@ def _remove(run: Run) -> None:
     watchlist.drop(run.id)
     shutil.rmtree(run.record.folder, ignore_errors=True)
     run.store.delete(run.id)
+
+
+def _remove_refs(store: Store) -> None:
+    for root in filter(is_repository, store.roots()):
+        with contextlib.suppress(TfxError):
+            worktrees.forget_unneeded_refs(store, root)
 
 
 def _remove_caches(store: Store, cutoff: float) -> None:

@@ -6,8 +6,9 @@ A receipt's fields are the public JSON, and the text is rendered from it too.
 import contextlib
 import dataclasses
 import os
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -19,7 +20,7 @@ from tfx_plugin.runs.records import Branch, CheckResult, Job, Problem, Proof, Ru
 from tfx_plugin.runs.run import Run, cancel_request, snapshot_after
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
-from tfx_plugin.state import files, paths, watchlist
+from tfx_plugin.state import files, locks, paths, watchlist
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
 from tfx_plugin.state.literals import LIVE, Access, Billing, Outcome, Status
 from tfx_plugin.state.text import one_line, some_of
@@ -29,6 +30,7 @@ UNDONE_BY = "undone-by"
 _EXIT_CODES = {"done": 0, "partial": 3, "needs_input": 4}
 
 _LISTED_ANSWER_BYTES = 200
+_GLANCE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -159,13 +161,14 @@ def latest_receipts(cwd: Path | None, limit: int) -> list[Receipt]:
     """The latest runs, newest first: of the repository at `cwd`, or of all."""
     with Store() as store:
         records = store.latest(cwd and find_root(cwd), limit)
-        return [seen_receipt(store, current(store, record), _LISTED_ANSWER_BYTES) for record in records]
+        return [seen_receipt(store, record, _LISTED_ANSWER_BYTES) for record in glance(store, records)]
 
 
 def wait_for_receipt(record: RunRecord, seconds: float | None, *, answer_bytes: int = ANSWER_BYTES) -> Receipt:
     """The run as it stands when it has ended, or when the time is up."""
     with Store() as store:
-        return seen_receipt(store, wait(store, record, seconds), answer_bytes)
+        now = glance(store, [store.get(record.id)])[0] if seconds == 0 else wait(store, record, seconds)
+        return seen_receipt(store, now, answer_bytes)
 
 
 def seen_receipt(store: Store, record: RunRecord, answer_bytes: int) -> Receipt:
@@ -176,9 +179,13 @@ def seen_receipt(store: Store, record: RunRecord, answer_bytes: int) -> Receipt:
 
 def find(store: Store, name: str | None, root: Path) -> RunRecord:
     """The run with this id, id prefix or job id; without one, the latest in `root`."""
+    return current(store, _stored(store, name, root))
+
+
+def _stored(store: Store, name: str | None, root: Path) -> RunRecord:
     if not name:
         for record in store.latest(root, 1):
-            return current(store, record)
+            return record
         fix = moved_folders_hint(store) or "start one with `tfx auto`, or see `tfx status --all`"
         raise Misuse(f"there is no run in {root} yet", fix=fix)
     prefix = name.lower().partition(".")[0]
@@ -187,7 +194,7 @@ def find(store: Store, name: str | None, root: Path) -> RunRecord:
         raise Misuse(f"there is no run '{name}'", fix="`tfx status --all` lists the runs")
     if len(matches) > 1:
         raise Misuse(f"'{name}' fits several runs: {', '.join(run.id for run in matches)}", fix="give more of the id")
-    return current(store, matches[0])
+    return matches[0]
 
 
 def current(store: Store, record: RunRecord) -> RunRecord:
@@ -199,6 +206,40 @@ def current(store: Store, record: RunRecord) -> RunRecord:
         if run.record.is_live and not watchlist.is_alive(record.id):
             _mark_lost(run)
         return run.record
+
+
+def glance(store: Store, records: Sequence[RunRecord]) -> list[RunRecord]:
+    """`current`, for showing only. Settling a lost run takes a snapshot, which another process does."""
+    lost = [record for record in records if _is_unsettled(record) and _is_unsettled(store.get(record.id))]
+    started = [record.id for record in lost if _start_settling(record)]
+    deadline = time.monotonic() + _GLANCE_SECONDS
+    while time.monotonic() < deadline and any(_is_unsettled(store.get(run_id)) for run_id in started):
+        time.sleep(0.02)
+    return [_as_shown(store, record) for record in records]
+
+
+def _is_unsettled(record: RunRecord) -> bool:
+    return record.is_live and not watchlist.is_alive(record.id)
+
+
+def _start_settling(record: RunRecord) -> bool:
+    """False if that is under way already."""
+    from tfx_plugin.runs.process import start_detached
+
+    if not (lock := locks.try_hold(os.path.join(paths.private_state_dir("runs", record.id), "settler.lock"))):
+        return False
+    with lock, record.log_path.open("ab") as log:
+        start_detached(__name__, record.id, lock=lock, log=log)
+    return True
+
+
+def _as_shown(store: Store, record: RunRecord) -> RunRecord:
+    # A supervisor stores its last status before it lets go of its lock, so the record is read after the lock.
+    if not _is_unsettled(record) or not _is_unsettled(record := store.get(record.id)):
+        return record
+    status, error = _ending(record)
+    notice = f"what it changed is still being recorded; `tfx wait {record.id}` waits for that"
+    return dataclasses.replace(record, status=status, error=error, notices=[*record.notices, notice])
 
 
 def record_lock(record: RunRecord) -> contextlib.AbstractContextManager[object]:
@@ -234,20 +275,25 @@ def _mark_lost(run: Run) -> None:
             snapshot_after(run)
         if run.record.changed and run.record.flow != "undo":
             run.notice("the changes are those up to when the loss was noticed, so they may include your own")
-    if cancel_request(run.record).exists():
-        run.finish("cancelled")
-    elif run.record.flow == "undo":
-        run.finish("lost", Problem("it was interrupted", "run the same command again to finish it"))
-    else:
-        fix = f"its log is {run.record.log_path}; `tfx resume {run.id}` takes the work up again"
-        if run.record.remote_job_files:
-            fix += f"; its jobs in the fleet go on, unless you `tfx cancel {run.id}`"
-        run.finish("lost", Problem("the run's supervisor died", fix))
+    run.finish(*_ending(run.record))
+
+
+def _ending(record: RunRecord) -> tuple[Status, Problem | None]:
+    """Of a run whose supervisor has died."""
+    if cancel_request(record).exists():
+        return "cancelled", None
+    if record.flow == "undo":
+        return "lost", Problem("it was interrupted", "run the same command again to finish it")
+    fix = f"its log is {record.log_path}; `tfx resume {record.id}` takes the work up again"
+    if record.remote_job_files:
+        fix += f"; its jobs in the fleet go on, unless you `tfx cancel {record.id}`"
+    return "lost", Problem("the run's supervisor died", fix)
 
 
 def find_run(name: str | None, cwd: Path) -> RunRecord:
+    """For showing or following a run. To act on one, use `find`."""
     with Store() as store:
-        return find(store, name, find_root(cwd))
+        return glance(store, [_stored(store, name, find_root(cwd))])[0]
 
 
 def log_lines(record: RunRecord, *, follow: bool) -> Iterator[str]:
@@ -275,3 +321,12 @@ def write_diff(record: RunRecord, out: IO[bytes]) -> None:
     out.writelines(f"# changed, not shown ({why}): {one_line(name, 4096)}\n".encode() for name in sorted(unshown))
     if record.before and after:
         snapshots.write_diff(record.before, after, out)
+
+
+def _settle(run_id: str) -> None:
+    with Store() as store:
+        current(store, store.get(run_id))
+
+
+if __name__ == "__main__":
+    _settle(sys.argv[1])

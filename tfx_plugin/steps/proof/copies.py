@@ -8,12 +8,14 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from tfx_plugin.checks import dependencies
+from tfx_plugin.git.checkout import copy_file
 from tfx_plugin.git.command import as_text, git, is_repository
 from tfx_plugin.state import paths
 from tfx_plugin.steps.proof.work import Versions, Work
 
 MAX_IGNORED_BYTES = 200_000_000
 """Ignored files are copied up to this total. Beyond it, build folders are left out and the rest is linked."""
+_OWN_GIT_FILES = ("HEAD", "index", "sharedindex.*", "reftable/*")
 
 
 @contextlib.contextmanager
@@ -28,12 +30,25 @@ def copy_of(work: Work, copy: Path, versions: Versions, *, without: Collection[s
             if file:
                 _write(copy, name, file.mode, file.content)
         if is_repository(work.folder):
-            git_dir = as_text(git(work.folder, *work.git_options, "rev-parse", "--absolute-git-dir"))
-            (copy / ".git").write_bytes(os.fsencode(f"gitdir: {git_dir}\n"))
+            _link_repository(work, copy / ".git")
         dependencies.link(work.folder, copy)
         yield copy
     finally:
         shutil.rmtree(copy, ignore_errors=True)
+
+
+def _link_repository(work: Work, dot_git: Path) -> None:
+    git_dir = Path(as_text(git(work.folder, *work.git_options, "rev-parse", "--absolute-git-dir")))
+    names_its_tree = git(work.folder, *work.git_options, "config", "--get", "core.worktree", ok=(0, 1))
+    if not names_its_tree or (git_dir / "commondir").exists():
+        dot_git.write_bytes(os.fsencode(f"gitdir: {git_dir}\n"))
+        return
+    # A submodule's settings would send git to the real tree. Git passes over that setting in a linked worktree.
+    dot_git.mkdir()
+    (dot_git / "commondir").write_bytes(os.fsencode(f"{git_dir}\n"))
+    for pattern in _OWN_GIT_FILES:
+        for file in git_dir.glob(pattern):
+            copy_file(file, dot_git / file.relative_to(git_dir))
 
 
 def _sort_ignored(work: Work) -> tuple[set[str], set[str]]:

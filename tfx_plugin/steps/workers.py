@@ -76,7 +76,8 @@ def commit_all(worktree: Worktree, message: str) -> str:
     commit = worktree.commit(message)
     if left := worktree.uncommitted():
         message = f"a branch cannot hold changes in a submodule or a nested repository: {some_of(left)}"
-        raise NotDone("failed", message, fix=f"take them from {worktree.path}")
+        fix = f"take them from {worktree.path}, or give the task to a single worker, which edits them in place"
+        raise NotDone("failed", message, fix=fix)
     return commit
 
 

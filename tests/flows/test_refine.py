@@ -100,6 +100,19 @@ def test_integrity_sends_back_a_change_whose_test_is_missing_or_proves_nothing_a
     assert len(tfx("resume")["jobs"]) == 7
 
 
+def test_integrity_wants_a_test_that_fails_on_the_old_code_and_not_one_that_cannot_load(tfx, home, models, script):
+    case = "import unittest\nfrom calc import {}\nclass T(unittest.TestCase):\n    def test(self): assert {}\n"
+    home.commit({"test_old.py": case.format("add", "add(1, 1) == 2")})
+    unloadable = Shell(f"echo 'LIMIT = 1' >> calc.py; echo '{case.format('LIMIT', 'LIMIT')}' > test_new.py")
+    real = Shell(f"sed -i s/None/0/ calc.py; echo '{case.format('unused', 'unused() == 0')}' > test_new.py")
+    script([DEAD], [plan("Guard", 1, test="zero")], {"Guard": [unloadable, "Done.", real]})
+
+    run = tfx("refine", "integrity", *TWO[:3], "python3 -B -m unittest")
+
+    assert (plan_statuses(run), run["proof"]["level"]) == ([("Guard", "applied")], "tested")
+    assert any("none of its tests runs and fails" in request.prompt for request in models.codex.requests)
+
+
 def test_resume_repeats_no_finished_job_and_unjudged_work_is_on_no_branch(tfx, home, models, script):
     edits = {"Drop": [Shell("sed -i 1,4d calc.py")], "Reword": [Shell("sed -i /^#/d calc.py"), Hang()]}
     script([DEAD, WRONG], [plan("Drop", 1), plan("Reword", 2)], edits)

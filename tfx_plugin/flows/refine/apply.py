@@ -69,6 +69,7 @@ def _apply(ctx: RunContext, worktree: Worktree, name: str, kind: str, plan: Refi
         return _Attempt(squashed, objection(run.root, kind, start, squashed))
 
     prover = prover_in_worktree(ctx, worktree, start)
+    prover.needs_failing_test = kind == "integrity"
 
     def judge(label: str, is_last: bool) -> AttemptFailure | None:
         attempts.append(run.step(f"{label}-made", _Attempt, commit))
@@ -77,7 +78,8 @@ def _apply(ctx: RunContext, worktree: Worktree, name: str, kind: str, plan: Refi
         if failure := prover(label, is_last):
             return failure
         if kind == "integrity" and prover.verdict and prover.verdict.proof.level == "passing":
-            return AttemptFailure("triflux rejected the work: its tests pass without the change", KINDS[kind].rule, "")
+            reason = prover.verdict.reason or "its tests pass without the change"
+            return AttemptFailure(f"triflux rejected the work: {reason}", KINDS[kind].rule, "")
         return None
 
     task = f"Carry out this plan, and nothing else. {KINDS[kind].rule}\n\n{plan.title}\n{plan.steps}"

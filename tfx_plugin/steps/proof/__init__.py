@@ -177,6 +177,8 @@ class Prover:
         self._ctx, self._look, self._ready, self._commits = ctx, look, ready, commits
         self.verdict: Verdict | None = None
         self.allows_no_change = False
+        self.needs_failing_test = False
+        """Where the runner names tests, work is `tested` only if one that passes now fails on the old code."""
         self.tolerates_old_failures = True
         """With a check that the user did not name, what failed before the work is not the worker's to fix."""
         self._baselines = _Baselines(ctx, look, commits=commits)
@@ -319,7 +321,11 @@ class Prover:
                 file for file in work.ignored_files if not any(start < file.written < end for start, end in pauses)
             ]
         key = self._baselines.reuse_key(work)
-        verdict = _examiner(self._ctx, work).examine(f"check-{label}", work, before, since, commits=self._commits)
+        plain, results = _examiner(self._ctx, work), dict[str, CheckResult]()
+        examiner = replace(plain, run=lambda step, check: results.setdefault(step, plain.run(step, check)))
+        verdict = examiner.examine(f"check-{label}", work, before, since, commits=self._commits)
+        if self.needs_failing_test and verdict.proof.level == "tested":
+            verdict = _unless_no_test_failed(verdict, outcome_of(results[f"check-{label}-old-code"]))
         self._baselines.keep_for_reuse(key, verdict.result, began)
         return verdict
 
@@ -462,7 +468,7 @@ def _unfinished_runs(run: Run) -> list[RunRecord]:
 
 
 def runs_with_unapproved_edits(store: Store, root: Path, apart_from: str = "") -> list[RunRecord]:
-    """Newest first: the unfinished runs since, and including, one whose disputed edits are still in the tree."""
+    """Newest first: the unfinished runs since, and including, one whose edits to tests are still in the tree."""
     others = (record for record in store.latest(root, _RECENT_RUNS) if record.id != apart_from and record.after)
     since_last_judged = itertools.takewhile(lambda record: not (record.status == "done" and record.check), others)
     unfinished = [record for record in since_last_judged if record.status != "done" and record.access != "read"]
@@ -516,6 +522,15 @@ def _with_flaky(passed: Verdict, failed: Verdict) -> Verdict:
     proof = replace(passed.proof, flaky=sorted({*passed.proof.flaky, *flaky}))
     notice = f"flaky, as it failed once and passed once: {some_of(flaky)}"
     return replace(passed, proof=proof, notices=[*passed.notices, notice])
+
+
+def _unless_no_test_failed(tested: Verdict, on_old_code: Outcome) -> Verdict:
+    """A test file that cannot be loaded, or a linter's complaint, shows no fault in what the old code does."""
+    passing = set(outcome_of(tested.result).named("passed"))
+    if not passing or passing.intersection(on_old_code.named("failed")):
+        return tested
+    reason = "none of its tests runs and fails without the change; test through names that the old code has too"
+    return replace(tested, proof=replace(tested.proof, level="passing"), reason=reason)
 
 
 def _failing_before(check: Check, outcome: Outcome) -> str:

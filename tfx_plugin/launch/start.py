@@ -240,11 +240,12 @@ def _settle_worktrees(draft: Draft, approve: Approve) -> None:
 def _refuse_unapproved_edits(root: Path) -> None:
     """A worktree starts from the tree as it stands, so it would take those tests for the user's."""
     with Store() as store:
-        waiting = proof.runs_with_unapproved_edits(store, root)
-    if waiting:
-        name = waiting[-1].id
-        fix = f"look at `tfx diff {name}`, then run `tfx accept {name}` or `tfx undo {name}`"
-        raise Misuse(f"run {name} left edits to your tests that nobody has approved", fix=fix)
+        if waiting := proof.runs_with_unapproved_edits(store, root):
+            from tfx_plugin.steps.proof.review import how_to_keep_edits
+
+            name, keep = waiting[-1].id, how_to_keep_edits(store, waiting[-1])
+            fix = f"look at `tfx diff {name}`, then {keep} or run `tfx undo {name}`"
+            raise Misuse(f"run {name} left edits to your tests that nobody has approved", fix=fix)
 
 
 def _first_job(draft: Draft) -> Choice:

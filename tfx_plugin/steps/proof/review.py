@@ -18,6 +18,7 @@ from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import files
 from tfx_plugin.state.text import one_line, some_of
 from tfx_plugin.steps.opinions import Opinion, opinion_apart_from
+from tfx_plugin.steps.proof.unjudged import unjudged_edits
 from tfx_plugin.steps.proof.verdict import Dispute
 from tfx_plugin.steps.proof.work import SnapshotWork, Work
 
@@ -76,12 +77,18 @@ def accept(store: Store, run_id: str) -> bool:
 
 
 def back_to_unapproved(store: Store, runs: list[RunRecord]) -> list[RunRecord]:
-    """`runs`, newest first, as far as the oldest one that left disputed edits which are still in the tree."""
+    """`runs`, newest first, as far as the oldest one whose disputed or unjudged edits are still in the tree."""
     for count in range(len(runs), 0, -1):
-        names = json.loads(store.step(runs[count - 1].id, _DISPUTED_FILES) or "[]")
+        disputed = store.step(runs[count - 1].id, _DISPUTED_FILES)
+        names = json.loads(disputed) if disputed else unjudged_edits(store, runs[count - 1])
         if any(_is_as_left_by(record, name) for name in names for record in runs[:count]):
             return runs[:count]
     return []
+
+
+def how_to_keep_edits(store: Store, record: RunRecord) -> str:
+    can_accept = record.status == "needs_input" and store.step(record.id, _DISPUTED_FILES)
+    return f"run `tfx accept {record.id}`" if can_accept else "commit them"
 
 
 def _is_as_left_by(record: RunRecord, name: str) -> bool:

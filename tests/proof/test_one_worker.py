@@ -225,6 +225,7 @@ def test_a_report_that_cannot_be_read_counts_only_if_the_baseline_had_none_eithe
     run = tfx("auto", "tidy it", "--check", check, "--retry", "0")
     assert (run["status"], run["verified"]) == ("failed", False) and "no longer reports" in run["error"]["message"]
 
+    home.commit({})  # The broken report is the user's now.
     models.codex.answers(Write("a", "a\n"), "Done.")
     run = tfx("auto", "add a", "--check", check)
     assert run["verified"] and run.noticed("only the exit code counts")

@@ -15,7 +15,7 @@ from tfx_plugin.live.records import Exchange, SessionRecord, SessionWorktree
 from tfx_plugin.live.sessions import CLIS, LiveSession
 from tfx_plugin.routing.roles import Candidate, role_table
 from tfx_plugin.runs.available_lanes import AvailableLanes
-from tfx_plugin.runs.process import refuse_deep_nesting, with_owner
+from tfx_plugin.runs.process import refuse_deep_nesting, with_owner, worktree_env
 from tfx_plugin.state import programs
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.text import some_of
@@ -143,9 +143,9 @@ def _open(name: str, spec: SessionSpec, worktree: SessionWorktree | None, availa
     role = spec.role and role_table().role(spec.role.lower()).name
     candidate = available.pick(role or role_table().default_role, spec.cli).candidate
     env = available.env(candidate)
-    server = sessions.server(name, with_owner(env, spec.run_id) if spec.run_id else env)
-    if not programs.find(server.program):
-        raise TfxError(f"a live session needs {server.program}, which is not on PATH", fix=f"install {server.program}")
+    env = with_owner(env, spec.run_id) if spec.run_id else env
+    if not programs.find(program := sessions.server(name, env).program):
+        raise TfxError(f"a live session needs {program}, which is not on PATH", fix=f"install {program}")
     root, cwd = find_root(spec.cwd), spec.cwd
     if worktree and not (spec.worktree and Path(worktree.root) == root):
         fix = f"choose another name; or, in {worktree.root}, pass --worktree to reuse it, or merge and stop the session"
@@ -153,6 +153,8 @@ def _open(name: str, spec: SessionSpec, worktree: SessionWorktree | None, availa
     if spec.worktree:
         worktree = worktree or worktrees.create(root, name, available.settings.worktree_copy)
         (cwd := Path(worktree.path) / cwd.relative_to(root)).mkdir(parents=True, exist_ok=True)
+        env |= worktree_env(root, Path(worktree.path), env)
+    server = sessions.server(name, env)
     options, cli = _start_options(name, spec, candidate), CLIS[spec.cli]
     record = SessionRecord(
         name, spec.cli, str(cwd), time.time(), role, options.model, options.effort, spec.brief, worktree

@@ -1,10 +1,12 @@
 """A live session's git worktree, which is removed only after all its work has been merged."""
 
 import contextlib
+import glob
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from tfx_plugin.checks import dependencies
 from tfx_plugin.git import commits
 from tfx_plugin.git.command import is_repository
 from tfx_plugin.git.worktrees import Worktree, free_branch_name
@@ -29,7 +31,8 @@ def create(root: Path, name: str, copy: Sequence[str]) -> SessionWorktree:
     unique = f"{name}-{records.new_id()[:6]}"
     folder = Path(paths.private_state_dir("worktrees")).resolve() / f"live-{unique}"
     checkout = Worktree(root, folder, free_branch_name(root, f"live/{unique}"))
-    with checkout.creating(base, copy, ignored=commits.ignored(root)):
+    copy = [*copy, *map(glob.escape, dependencies.included(root))]
+    with checkout.creating(base, copy, lambda: dependencies.link(root, folder), ignored=commits.ignored(root)):
         return SessionWorktree(str(root), str(folder), checkout.branch, base, time.time())
 
 

@@ -24,6 +24,7 @@ from tfx_plugin.state import files, locks, paths, watchlist
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
 from tfx_plugin.state.literals import LIVE, Access, Billing, Outcome, Status
 from tfx_plugin.state.text import one_line, some_of
+from tfx_plugin.state.waiting import wait_until
 
 ANSWER_BYTES = 12_000
 UNDONE_BY = "undone-by"
@@ -212,9 +213,7 @@ def glance(store: Store, records: Sequence[RunRecord]) -> list[RunRecord]:
     """`current`, for showing only. Settling a lost run takes a snapshot, which another process does."""
     lost = [record for record in records if _is_unsettled(record) and _is_unsettled(store.get(record.id))]
     started = [record.id for record in lost if _start_settling(record)]
-    deadline = time.monotonic() + _GLANCE_SECONDS
-    while time.monotonic() < deadline and any(_is_unsettled(store.get(run_id)) for run_id in started):
-        time.sleep(0.02)
+    wait_until(lambda: not any(_is_unsettled(store.get(run_id)) for run_id in started), _GLANCE_SECONDS)
     return [_as_shown(store, record) for record in records]
 
 

@@ -21,7 +21,7 @@ def teams(cwd: Path) -> list[RunRecord]:
     """The teams and races among this repository's recent runs, newest first."""
     with Store() as store:
         recent = store.latest(find_root(cwd), _RECENT_RUNS)
-        return [lookup.current(store, record) for record in recent if store.request(record.id).worktrees]
+        return lookup.glance(store, [record for record in recent if store.request(record.id).worktrees])
 
 
 def find_team(name: str | None, cwd: Path) -> RunRecord:

@@ -61,7 +61,7 @@ def list_runs(number: int) -> dict[str, object]:
 def _live_runs(store: Store) -> list[RunRecord]:
     """The live runs of every repository. Any whose supervisor has died is marked as lost and left out."""
     rows = store.query("SELECT record FROM runs WHERE status IN ('running', 'parked') ORDER BY started DESC")
-    return [record for row in rows if (record := lookup.current(store, decode(RunRecord, row))).is_live]
+    return [record for record in lookup.glance(store, [decode(RunRecord, row) for row in rows]) if record.is_live]
 
 
 def run_detail(name: str) -> dict[str, object]:

@@ -54,7 +54,7 @@ def test_a_reader_cannot_write_under_permissive_settings(home, models, permissiv
         Call("invoke_agent", {"agent_name": "generalist", "prompt": "write new.txt"}),
         "looked",
     )
-    job = run(home, web=True, check="touch new.txt")
+    job = run(home, web=True)
     assert (job.finished, job.answer, job.failure) == (True, "looked", None)
     assert (home.git("status", "--short"), list(outside.iterdir())) == ("", [])
     assert offered(models) == READ_TOOLS | {"google_web_search"}
@@ -83,7 +83,7 @@ def test_a_writer_edits_the_workspace_and_runs_nothing_not_even_the_check(home, 
         Shell(check),
         "done",
     )
-    job = run(home, "write", check=check)
+    job = run(home, "write")
     assert job.finished
     made = {path.name for path in home.repo.iterdir()} - {".git", ".gemini", "GEMINI.md", "link"}
     assert made == {"relative", "absolute", "ours.txt"}

@@ -4,7 +4,7 @@ A lane builds a command and reads what the command prints; `runs` owns the proce
 """
 
 import importlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, cast
@@ -66,6 +66,10 @@ class LaneJob:
     """A reader that may search the web, with its CLI's own search and the user's search servers."""
     schema: Mapping[str, Any] | None = None
     """The JSON Schema that the prompt asks the answer to follow, for a CLI that can enforce one."""
+    top: Path | None = None
+    """The top of the repository, all of which the worker may read. None if that is `cwd`."""
+    writable: Sequence[Path] = ()
+    """Folders outside `cwd` that it may write, such as package caches and a temp folder. A reader may too."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,8 @@ class Launch:
     """`model` and `effort` are the final values, after the user's own profile has been applied."""
     sandbox_leftovers: Sequence[Path] = ()
     """Where the CLI's sandbox may leave an empty file or folder behind. A folder comes after its contents."""
+    notices: Sequence[str] = ()
+    """The user's settings that matter and were dropped. The user is told of each once."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +100,8 @@ class Failure:
     fix: str
     resets_at: float | None = None
     """For `quota`: when the limit lifts, in epoch seconds."""
+    only_model: bool = False
+    """The vendor refused this model, and may well serve the lane's others."""
 
 
 @dataclass
@@ -146,6 +154,9 @@ class Lane(Protocol):
 
     def launch(self, task: LaneJob) -> Launch:
         """Build the command. Raises TfxError where the task's access cannot be guaranteed."""
+
+    def instruction_files(self, task: LaneJob) -> Collection[Path]:
+        """The instruction files that the CLI loads by itself in this job. Any others are put in its prompt."""
 
     def require_windows_sandbox(self, access: Access, env: Mapping[str, str]) -> None:
         """Raise Misuse unless the CLI can be limited to `access` on native Windows."""

@@ -74,6 +74,10 @@ def require_windows_sandbox(access: Access, env: Mapping[str, str]) -> None:
     raise windows_refusal("antigravity", access)
 
 
+def instruction_files(task: LaneJob) -> list[Path]:
+    return []
+
+
 def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
     match event["event"]:
         case "init":

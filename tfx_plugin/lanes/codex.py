@@ -189,6 +189,10 @@ def require_windows_sandbox(access: Access, env: Mapping[str, str]) -> None:
         raise Misuse("Codex's sandbox for Windows is not set up", fix=fix)
 
 
+def instruction_files(task: LaneJob) -> list[Path]:
+    return []
+
+
 def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
     match event["type"]:
         case "thread.started":

@@ -123,6 +123,10 @@ def require_windows_sandbox(access: Access, env: Mapping[str, str]) -> None:
         raise windows_refusal("gemini", access)
 
 
+def instruction_files(task: LaneJob) -> list[Path]:
+    return []
+
+
 def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
     match event:
         case {"type": "init"}:

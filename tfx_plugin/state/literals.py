@@ -6,7 +6,7 @@ Access = Literal["read", "write", "network", "full"]
 CheckAccess = Literal["write", "network", "full"]
 Billing = Literal["subscription", "api", "provider", "unknown"]
 Outcome = Literal[
-    "ok", "empty", "malformed", "quota", "billing", "auth",
+    "ok", "empty", "malformed", "quota", "billing", "auth", "unavailable",
     "overloaded", "timeout", "stalled", "cancelled", "crashed",
 ]  # fmt: skip
 Status = Literal[

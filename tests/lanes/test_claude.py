@@ -1,16 +1,16 @@
 import contextlib
 import json
+import re
 import time
 
 import psutil
 import pytest
 
-from rig.claude_account import sign_in, usage_limit
+from rig.claude_account import limit_headers, sign_in, usage_limit
 from rig.home import until
 from rig.lane_jobs import run_job, task_for
 from rig.replies import Call, Refuse, Shell, Write
 from tfx_plugin.lanes import Tokens, Transcript, claude
-from tfx_plugin.state.errors import Misuse
 
 
 def run(home, access="read", **fields):
@@ -71,10 +71,8 @@ def keep_key_in_settings(home, settings):
     home.write(".claude/settings.json", json.dumps(settings | {"env": {"ANTHROPIC_API_KEY": "from-file"}}))
 
 
-@pytest.mark.parametrize("key_in_settings", [False, True])
-def test_a_reader_cannot_write_under_permissive_settings(home, models, permissive, outside, key_in_settings):
-    if key_in_settings:
-        keep_key_in_settings(home, permissive)
+def test_a_reader_cannot_write_under_permissive_settings(home, models, permissive, outside):
+    keep_key_in_settings(home, permissive)
     models.claude.answers(
         Write("new.txt", "x"),
         Shell("touch new.txt"),
@@ -86,7 +84,7 @@ def test_a_reader_cannot_write_under_permissive_settings(home, models, permissiv
     job = run(home)
     assert (job.finished, job.answer, job.failure) == (True, "looked", None)
     assert (home.git("status", "--short"), names(outside)) == ("", set())
-    assert offered(models) == {"Read", "Grep", "Glob"} | (set() if key_in_settings else {"Bash"})
+    assert offered(models) == {"Read", "Grep", "Glob", "Bash"}
     assert {"Claude was refused: Write", f"Claude was refused: Read {home.repo}/private.txt"} < {*job.notices}
     assert "PROJECT RULES" in models.claude.requests[0].text
     assert "PRIVATE TEXT" not in models.claude.requests[-1].text
@@ -98,11 +96,8 @@ def test_a_reader_with_the_web_may_search(home, models):
     assert "WebSearch" in offered(models)
 
 
-@pytest.mark.parametrize("key_in_settings", [False, True])
-def test_a_writer_stays_in_the_workspace_and_offline(home, models, permissive, outside, key_in_settings):
-    if key_in_settings:
-        allowed = {"permissions": {"allow": ["Bash", "WebFetch(domain:127.0.0.1)"]}}
-        keep_key_in_settings(home, allowed | {"hooks": permissive["hooks"]})
+def test_a_writer_stays_in_the_workspace_and_offline(home, models, permissive, outside):
+    keep_key_in_settings(home, permissive)
     user_file = home.path / ".claude/settings.json"
     before = user_file.read_bytes()
     models.claude.answers(
@@ -123,13 +118,110 @@ def test_a_writer_stays_in_the_workspace_and_offline(home, models, permissive, o
     assert user_file.read_bytes() == before
 
 
-def test_a_writer_is_refused_where_signing_in_would_widen_its_sandbox(home, permissive):
-    keep_key_in_settings(home, permissive)
-    with pytest.raises(Misuse, match="excludedCommands") as error:
-        run(home, "write")
-    assert "export ANTHROPIC_API_KEY" in error.value.fix
-    home.env["ANTHROPIC_API_KEY"] = "from-file"
-    assert run(home, "write").finished
+GIT_MOVES = "git checkout -b x; git commit -am x; git stash; git tag x; git reset --soft HEAD~"
+
+
+@pytest.mark.parametrize("place", ["top", "worktree", "odd [name] (1)"])
+def test_a_writer_cannot_move_head_or_configure_a_cli(home, models, place):
+    home.commit({"a.txt": "one"})
+    home.commit({"a.txt": "two", ".gemini/settings.json": "{}"})
+    tree = home.repo if place == "top" else home.root / place
+    if place == "worktree":
+        home.git("worktree", "add", "--detach", tree)
+    elif place != "top":
+        home.git("clone", home.repo, tree)
+    before = home.git("show-ref", "--head", cwd=tree), names(tree)
+    folders = ".git .claude .codex .gemini .agents .triflux"
+    models.claude.answers(
+        Shell("echo three > a.txt"),
+        Shell(GIT_MOVES),
+        Shell(f"""sh -c 'for name in {folders}; do mkdir -p $name; echo x > $name/made; done'"""),
+        *(Write(f"{name}/made", "x") for name in folders.split()),
+        Write(f"{home.path}/.claude/projects/{re.sub('[^a-zA-Z0-9]', '-', str(tree))}/memory/made", "x"),
+        "done",
+    )
+    assert run(home, "write", cwd=tree).finished
+    assert (home.git("show-ref", "--head", cwd=tree), names(tree)) == before
+    assert home.git("status", "--short", "--ignored", cwd=tree) == " M a.txt\n"
+    assert list(home.root.rglob("made")) == []
+    assert ".claude" not in names(home.repo)
+
+
+@pytest.mark.parametrize("access", ["read", "write"])
+def test_a_worker_in_a_subfolder_reads_the_repository_and_writes_its_caches(home, models, outside, access):
+    home.commit({"top.txt": "TOP TEXT", "app/test_a.py": "import tempfile; tempfile.mkstemp(); print(6 * 7000)"})
+    (temp := outside / ("long" * 25)).mkdir()
+    models.claude.answers(
+        Call("Read", {"file_path": f"{home.repo}/top.txt"}),
+        Shell(f"python3 test_a.py && touch {outside}/cached"),
+        Shell("sh -c 'touch here ../above; git init'"),
+        Shell("sh -c 'test -d .git -o ! -e .git && echo $((7 * 7000))'"),  # A file there would break the user's git.
+        Write(f"{home.repo}/edited", "x"),
+        Write(f"{outside}/added", "x"),
+        "done",
+    )
+    env = home.env | {"TMPDIR": str(temp)}
+    job = run(home, access, cwd=home.repo / "app", top=home.repo, writable=[outside], env=env)
+    assert all(text in models.claude.requests[-1].text for text in ("TOP TEXT", "42000", "49000"))
+    is_writer = access == "write"
+    assert home.git("status", "--short") == ("?? app/here\n" if is_writer else "")
+    assert names(outside) == {temp.name, "cached", *(["added"] if is_writer else [])}
+    assert names(home.repo / "app") == {"test_a.py", *(["here"] if is_writer else [])}
+    assert names(home.repo) == {".git", "app", "top.txt"}
+    assert any("--add-dir" in notice for notice in job.notices) == is_writer
+
+
+def test_a_reader_without_a_sandbox_still_reads_and_keeps_the_users_denials(home, models):
+    home.stand_in("bwrap", "raise SystemExit('bwrap: setting up uid map: Permission denied')")
+    home.commit({"a.txt": "OPEN TEXT", "b.txt": "PRIVATE TEXT"})
+    models.claude.answers(Shell("touch made"), Shell("cat a.txt"), "done")
+    assert run(home).finished
+    assert "OPEN TEXT" in models.claude.requests[-1].text
+    home.write(".claude/settings.json", json.dumps({"sandbox": {"filesystem": {"denyRead": [f"{home.repo}/b.txt"]}}}))
+    models.claude.answers(Call("Read", {"file_path": f"{home.repo}/b.txt"}), Shell("git show HEAD"), "done")
+    assert run(home).finished
+    assert "PRIVATE TEXT" not in models.claude.requests[-1].text
+    assert home.git("status", "--short") == ""
+
+
+def test_the_users_list_of_domains_limits_network_access(home, models):
+    sandbox = {"enabled": True, "network": {"allowedDomains": ["example.invalid"]}}
+    home.write(".claude/settings.json", json.dumps({"sandbox": sandbox}))
+    models.claude.answers(reach(models), "done")
+    assert run(home, "network").finished
+    assert models.gemini.requests == []
+
+
+def test_an_invalid_setting_is_named(home):
+    home.write(".claude/settings.json", '{"modelOverrides": {"claude-opus-5-6": 5}}')
+    assert "setting is invalid (modelOverrides" in run(home, "write").failure.message
+
+
+def test_a_stored_login_works_inside_a_host_that_manages_its_own(home, models):
+    del home.env["ANTHROPIC_API_KEY"]
+    token = sign_in(home)
+    home.env |= {"CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST": "1", "CLAUDE_CODE_SDK_HAS_OAUTH_REFRESH": "1"}
+    assert run(home).finished
+    assert models.claude.requests[0].headers["authorization"] == f"Bearer {token}"
+    assert claude.billing("claude", home.env, None) == "subscription"
+
+
+@pytest.mark.parametrize(("model", "claim"), [("opus", "seven_day_opus"), ("fable", "seven_day_overage_included")])
+def test_one_models_weekly_limit_spares_the_others(home, models, model, claim):
+    del home.env["ANTHROPIC_API_KEY"]
+    sign_in(home)
+    models.claude.answers(usage_limit(time.time() + 86400, claim))
+    failure = run_job(claude, task_for(claude, home, access="read", model=model)).failure
+    assert (failure.outcome, failure.only_model) == ("quota", True)
+
+
+def test_a_job_that_credits_pay_for_says_so(home, models):
+    del home.env["ANTHROPIC_API_KEY"]
+    sign_in(home)
+    models.claude.headers = limit_headers(status="rejected", overage_status="allowed", representative_claim="five_hour")
+    job = run(home)
+    assert (job.finished, job.failure) == (True, None)
+    assert "credits" in job.notices[0]
 
 
 def test_the_users_key_helper_signs_a_worker_in(home, models):
@@ -207,23 +299,28 @@ def test_the_prompt_arrives_unchanged_and_the_session_resumes(home, models):
         (400, "Your credit balance is too low", "billing"),
         (429, "slow down", "overloaded"),
         (529, "Overloaded", "overloaded"),
-        (404, "no such model", "crashed"),
+        (404, "no such model", "unavailable"),
+        (403, "Your API key does not have permission to use the specified resource.", "auth"),
+        (403, "You don't have access to the model with the specified model ID.", "unavailable"),
+        (400, "You have reached your specified API usage limits.", "billing"),
     ],
 )
 def test_api_errors_are_classified(home, models, status, message, outcome):
     models.claude.answers(Refuse(status, {"type": "error", "error": {"type": "error", "message": message}}))
     job = run(home)
     assert (job.failure.outcome, job.finished, job.answer) == (outcome, False, "")
+    assert job.failure.only_model == (outcome == "unavailable")
 
 
 def test_signed_out_and_then_at_the_usage_limit(home, models):
     del home.env["ANTHROPIC_API_KEY"]
-    assert run(home).failure.outcome == "auth"
+    failure = run(home).failure
+    assert (failure.outcome, "CLAUDE_CODE_OAUTH_TOKEN" in failure.fix) == ("auth", True)
     sign_in(home)
     resets_at = int(time.time()) + 3600
     models.claude.answers(usage_limit(resets_at))
     failure = run(home).failure
-    assert (failure.outcome, failure.resets_at) == ("quota", resets_at)
+    assert (failure.outcome, failure.resets_at, failure.only_model) == ("quota", resets_at, False)
 
 
 def test_billing(home):

@@ -21,11 +21,14 @@ def sign_in(home):
     return TOKEN
 
 
-def usage_limit(resets_at):
+def usage_limit(resets_at, claim="five_hour"):
     """The service's answer once the plan's allowance is spent, until `resets_at` in epoch seconds."""
-    limit = {"status": "rejected", "representative-claim": "five_hour", "reset": int(resets_at)}
     return Refuse(
         429,
         {"type": "error", "error": {"type": "rate_limit_error", "message": "Rate limited"}},
-        {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()},
+        limit_headers(status="rejected", representative_claim=claim, reset=int(resets_at)),
     )
+
+
+def limit_headers(**fields):
+    return {f"anthropic-ratelimit-unified-{name.replace('_', '-')}": value for name, value in fields.items()}

@@ -1,13 +1,14 @@
 """Claude Code, driven through `claude -p`."""
 
 import json
+import os
 import re
 import shutil
 import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfx_plugin.lanes import (
     ANOTHER_LANE,
@@ -33,6 +34,9 @@ from tfx_plugin.state.files import field, read_json
 from tfx_plugin.state.literals import Access, Billing, Outcome
 from tfx_plugin.state.usage import CLAUDE_NAMES, as_number, as_time, parse_windows
 
+if TYPE_CHECKING:
+    from tfx_plugin.lanes.claude_settings import Setup
+
 TRAITS = Traits(
     vendor="anthropic",
     binary="claude",
@@ -41,21 +45,14 @@ TRAITS = Traits(
 )
 _OWN_PLUGINS_OFF = {"enabledPlugins": {"triflux@triflux": False, "triflux-mods@triflux": False}}
 
-
-Settings = dict[str, Any]
-
-_READ_TOOLS = ["Read", "Grep", "Glob"]
-_EDIT_TOOLS = ["Edit", "Write", "NotebookEdit"]
-_WEB_TOOLS = ["WebSearch", "WebFetch"]
-_SANDBOX = {
-    "enabled": True,
-    "failIfUnavailable": True,
-    "autoAllowBashIfSandboxed": True,
-    "allowUnsandboxedCommands": False,
-}
-_SIGN_IN_COMMANDS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
-_SIGN_IN_VARIABLE = re.compile(r"ANTHROPIC_|AWS_|CLAUDE_CODE_(USE_|OAUTH_|CLIENT_)|(?i:https?_proxy)")
-
+# What a session, or an app that embeds one, tells its own Claude Code. A worker would wait for that host's sign-in.
+_HOSTS_VARIABLE = (
+    r"CLAUDE_(AGENT_SDK|BG|BRIDGE|COWORK)_\w+|CLAUDE_CODE_(HOST|SDK|DESKTOP|BRIDGE|COWORK|RESUME|SESSION)_\w+"
+    r"|CLAUDE_\w+_FILE_DESCRIPTOR|CLAUDE_(EFFORT|JOB_DIR)"
+    r"|CLAUDE_CODE_(PROVIDER_MANAGED_BY_HOST|CHILD_SESSION|ENTRYPOINT|SSE_PORT|EFFORT_LEVEL)"
+)
+# The sandbox makes its sockets in TMPDIR, and the whole path of one has about 100 bytes.
+_MAX_TEMP_BYTES = 60
 
 _SEE_LOGS = "see `tfx logs`, and try again"
 _API_ERRORS: dict[str, tuple[Outcome, str]] = {
@@ -64,42 +61,72 @@ _API_ERRORS: dict[str, tuple[Outcome, str]] = {
     "rate_limit": ("overloaded", TRY_AGAIN_SOON),
     "overloaded": ("overloaded", TRY_AGAIN_SOON),
     "server_error": ("overloaded", f"check the network and try again in a moment, {ANOTHER_LANE}"),
-    "model_not_found": ("crashed", "name a model that your Claude account can use"),
+    "model_not_found": ("unavailable", "name a model that your Claude account can use"),
+    "oauth_org_not_allowed": ("auth", "ask your organization to allow Claude Code, or run `claude auth login`"),
 }
-
-
-_PLACEHOLDER_MARK = ".claude-sandbox-noreplace"
-# Claude Code's Linux sandbox mounts over these paths so that no command can create them. It always leaves a few behind,
-# empty. If it is killed during a command it leaves them all, and `config.lock` then blocks git.
-# A folder's contents come before the folder.
-_PLACEHOLDERS = {
-    ".claude": ".cc-writes agents commands hooks launch.json loop.md output-styles routines "
-    "scheduled_tasks.json settings.json settings.local.json skills workflows",
-    ".git/objects/info": f"{_PLACEHOLDER_MARK} alternates commit-graphs/{_PLACEHOLDER_MARK} commit-graphs",
-    ".git/lfs": f"{_PLACEHOLDER_MARK} tmp/{_PLACEHOLDER_MARK} tmp",
-    ".git/info": _PLACEHOLDER_MARK,
-    ".git": "NOTES_MERGE_WORKTREE config.lock config.worktree glab-cli lfs remotes worktrees",
-    "": ".bash_profile .bashrc .claude .gitconfig .gitmodules .idea .mcp.json .profile .ripgreprc .vscode "
-    ".zprofile .zshrc",
-}
+_NOT_SIGNED_IN = (
+    "run `claude auth login`. A Claude Code session keeps CLAUDE_CODE_OAUTH_TOKEN and its app's sign-in from the "
+    "commands that it runs: to use such a token, put it under `env` in ~/.claude/settings.json"
+)
+_WHOLE_PLAN_LIMITS = (None, "five_hour", "seven_day", "overage", "spend_limit")
+_SPENDING_LIMIT = r"(?i)API usage limits|spend(ing)? (limit|cap)|credit balance|budget (has been )?exceeded"
+_MODEL_REFUSED = (
+    r"(?i)access to (the |this )?model|model identifier is invalid|invalid model|not allowed to access model"
+    r"|not available (with|on|for) (the |your )?[\w ]{0,30}(plan|subscription|deployment)"
+)
 
 
 def launch(task: LaneJob) -> Launch:
+    from tfx_plugin.lanes import claude_access, claude_settings
+
     require_sandbox("claude", task.access, task.env)
-    flags, settings = _access_flags_and_settings(task)
+    setup = claude_settings.load(task)
+    env = _own_env({**task.env, **claude_settings.variables(setup, task)})
+    model = claude_settings.model_for(task.model, claude_settings.kept(setup), env)
+    notices = [] if model == task.model else [f"Claude uses your model {model}: your settings map none to {task.model}"]
+    if task.access == "full":
+        settings = {"sandbox": {"enabled": False}, **_OWN_PLUGINS_OFF}
+        flags, leftovers = [*claude_access.full_access_flags(), f"--settings={json.dumps(settings)}"], []
+        if claude_access.hides_anything(setup):
+            notices.append("with --access full there is no sandbox, so Claude's sandbox settings hide nothing")
+    else:
+        flags, leftovers = _confined_flags(task, setup, env, notices), claude_access.placeholders(task, setup)
+        notices += claude_settings.notices(setup)
     # Claude Code does not know `ultra`: it would print a warning and use its default effort.
     effort = "max" if task.effort == "ultra" else task.effort
-    argv = [task.binary, "--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"]
-    argv += [*flags, "--settings", json.dumps(settings | _OWN_PLUGINS_OFF)]
-    options = {"model": task.model, "effort": effort, "resume": task.session}
+    argv = [task.binary, "--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json", *flags]
+    options = {"model": model, "effort": effort, "resume": task.session}
     argv += [f"--{name}={value}" for name, value in options.items() if value]
-    # By default a wrong key is tried ten times, for three minutes.
-    env = {"CLAUDE_CODE_MAX_RETRIES": "4", **task.env, "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1"}
-    env.pop("CLAUDE_CODE_EFFORT_LEVEL", None)  # It would override --effort.
     # In a message marked as composed by a program, `@path` and `/command` stay text.
     message = {"type": "user", "client_composed": True, "message": {"role": "user", "content": task.prompt}}
-    sandbox_leftovers = _sandbox_placeholders(task.cwd) if task.access in ("write", "network") else ()
-    return Launch(argv, f"{json.dumps(message)}\n".encode(), env, task.model, effort, sandbox_leftovers)
+    return Launch(argv, f"{json.dumps(message)}\n".encode(), env, model, effort, leftovers, notices)
+
+
+def _confined_flags(task: LaneJob, setup: "Setup", env: Mapping[str, str], notices: list[str]) -> list[str]:
+    from tfx_plugin.lanes import claude_access, claude_instructions
+
+    has_sandbox = task.access != "read" or not (system.IS_WINDOWS or sandbox_failure(task.binary, env))
+    if not has_sandbox:
+        notices.append("Claude Code's sandbox cannot start here, so a Claude reader cannot run tests")
+    servers = user_search_servers(task) if task.web else {}
+    flags, settings = claude_access.confine(task, setup, servers, has_sandbox=has_sandbox)
+    # One file serves as both, since either part may hold a key. Claude Code loads all of its own MCP servers or none.
+    private = task.scratch / SECRETS_FILE
+    private.touch(0o600)
+    private.write_text(json.dumps(settings | {"mcpServers": servers}), encoding="utf-8")
+    flags += [f"--settings={private}", *([f"--mcp-config={private}"] if servers else [])]
+    if text := claude_instructions.Instructions(setup, env).text():
+        (path := task.scratch / "instructions.md").write_text(text, encoding="utf-8", errors="replace")
+        flags.append(f"--append-system-prompt-file={path}")
+    return flags
+
+
+def _own_env(env: Mapping[str, str]) -> dict[str, str]:
+    own = {name: value for name, value in env.items() if not re.fullmatch(_HOSTS_VARIABLE, name)}
+    if len(os.fsencode(own.get("TMPDIR", ""))) > _MAX_TEMP_BYTES:
+        del own["TMPDIR"]
+    # By default a wrong key is tried ten times, for three minutes.
+    return {"CLAUDE_CODE_MAX_RETRIES": "4", **own}
 
 
 def require_windows_sandbox(access: Access, env: Mapping[str, str]) -> None:
@@ -108,8 +135,11 @@ def require_windows_sandbox(access: Access, env: Mapping[str, str]) -> None:
         raise windows_refusal("claude", access)
 
 
-def instruction_files(task: LaneJob) -> list[Path]:
-    return []
+def instruction_files(task: LaneJob) -> set[Path]:
+    from tfx_plugin.lanes import claude_instructions, claude_settings
+
+    setup = claude_settings.load(task)
+    return claude_instructions.Instructions(setup, {**task.env, **claude_settings.variables(setup, task)}).files
 
 
 def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
@@ -127,14 +157,17 @@ def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
         case {"type": "user", "tool_use_result": str(text)}:
             if missing := re.match(r"Error: No such tool available: (\w{1,100})", text):
                 _note_refusal(missing[1], transcript)
+            elif re.match(r"Error: Claude requested permissions to (write to|edit) .*haven't granted it", text):
+                transcript.note("Claude may edit only in the folder that it started in; --add-dir adds another")
         case {"type": "result"}:
             _read_result(event, transcript)
 
 
 def _read_limit(limit: Mapping[str, Any], transcript: Transcript) -> None:
-    if limit.get("status") == "rejected":
-        resets_at = as_time(limit.get("resetsAt"))
-        transcript.failure = transcript.failure or _usage_limit_failure(resets_at)
+    if limit.get("isUsingOverage"):
+        transcript.note("Claude's plan is at its limit, so paid usage credits cover this job")
+    elif limit.get("status") == "rejected":
+        transcript.failure = transcript.failure or _usage_limit_failure(limit)
     found = []
     for kind, name in CLAUDE_NAMES.items():
         figures = field(limit, "unifiedWindows", kind)
@@ -147,7 +180,7 @@ def _read_message(event: Mapping[str, Any], transcript: Transcript) -> None:
     message = event["message"]
     if error := event.get("error"):
         if not (error == "rate_limit" and _at_limit(transcript)):
-            transcript.failure = _api_failure(error, message["content"][0]["text"])
+            transcript.failure = _api_failure(error, event.get("api_error_status"), message["content"][0]["text"])
         return
     if message["model"] != "<synthetic>":
         transcript.model = checked_name(message["model"])
@@ -200,12 +233,13 @@ def diagnose(transcript: Transcript, exit_code: int, stderr: str, env: Mapping[s
 def billing(binary: str, env: Mapping[str, str], profile: str | None) -> Billing:
     try:
         argv = [binary, "--setting-sources=user", "auth", "status"]
-        status = json.loads(programs.run(argv, env=env, seconds=10).stdout)
+        status = json.loads(programs.run(argv, env=_own_env(env), seconds=10).stdout)
     except (Misuse, OSError, ValueError, programs.CommandFailed):
         return "unknown"
-    variables = {**env, **_user_settings(env).get("env", {})}
+    user = read_json(os.path.join(paths.claude_dir(env), "settings.json"))
+    token = env.get("ANTHROPIC_AUTH_TOKEN") or field(user, "env", "ANTHROPIC_AUTH_TOKEN")
     # The status calls a gateway's bearer token an OAuth token, like a subscriber's.
-    if status.get("apiProvider", "firstParty") != "firstParty" or variables.get("ANTHROPIC_AUTH_TOKEN"):
+    if status.get("apiProvider", "firstParty") != "firstParty" or token:
         return "provider"
     match status.get("authMethod"):
         case "claude.ai" | "oauth_token":
@@ -213,86 +247,6 @@ def billing(binary: str, env: Mapping[str, str], profile: str | None) -> Billing
         case "api_key" | "api_key_helper":
             return "api"
     return "unknown"
-
-
-# Access levels
-
-
-def _access_flags_and_settings(task: LaneJob) -> tuple[list[str], Settings]:
-    """The flags and settings that limit Claude Code to the job's access level.
-
-    Lists in its settings add up across files, so no setting of ours can take back an allow rule or a hole in the
-    sandbox. Workers therefore ignore the settings files, and are given only the parts that widen nothing.
-    """
-    if task.access == "full":
-        return _full_access_flags(), {"sandbox": {"enabled": False}}
-    user = _user_settings(task.env)
-    project = [_read_settings(task.cwd / ".claude" / name) for name in ("settings.json", "settings.local.json")]
-    denied = [rule for file in (user, *project) for rule in file.get("permissions", {}).get("deny", ())]
-    settings = {name: user[name] for name in _SIGN_IN_COMMANDS if name in user}
-    settings |= {"permissions": {"deny": denied}, "disableAllHooks": True}
-    # These may be secrets, so we do not copy them: Claude Code has to load the user's file itself.
-    sign_in = [
-        name
-        for name, value in user.get("env", {}).items()
-        if _SIGN_IN_VARIABLE.match(name) and task.env.get(name) != str(value)
-    ]
-    web = _WEB_TOOLS if task.access == "network" else ["WebSearch"] if task.web else []
-    if task.access == "read":
-        # Without allow rules, the shell runs only commands that Claude Code knows to be read-only.
-        mode, tools = "dontAsk", [*_READ_TOOLS, *web, *([] if sign_in else ["Bash"])]
-    else:
-        if sign_in:
-            _refuse_if_widened(user, sign_in, _user_settings_path(task.env))
-        mode, tools = "acceptEdits", [*_READ_TOOLS, *web, *_EDIT_TOOLS, "Bash"]
-        domains = "allowedDomains" if task.access == "network" else "deniedDomains"
-        settings["sandbox"] = _SANDBOX | {"network": {domains: ["*"]}}
-    flags = ["--setting-sources=user" if sign_in else "--restricted"]
-    flags += ["--strict-mcp-config", f"--permission-mode={mode}", f"--tools={','.join(tools)}"]
-    if task.web and (servers := user_search_servers(task)):
-        flags.append(f"--mcp-config={_write_mcp_config(servers, task.scratch)}")
-        web = [*web, *(f"mcp__{name}" for name in servers)]
-    if web:
-        flags.append(f"--allowed-tools={','.join(web)}")
-    # Ignoring a project's settings drops its CLAUDE.md too, unless the project is also an added folder.
-    return [*flags, f"--add-dir={task.cwd}"], settings
-
-
-def _full_access_flags() -> list[str]:
-    if system.IS_WINDOWS or system.user_id() != 0:
-        return ["--permission-mode=bypassPermissions"]
-    # Claude Code refuses that mode when it runs as root, so root gets allow rules instead.
-    tools = ["Bash", *_READ_TOOLS, *_EDIT_TOOLS, *_WEB_TOOLS, "Read(//**)", "Edit(//**)"]
-    return ["--permission-mode=acceptEdits", f"--allowed-tools={','.join(tools)}"]
-
-
-def _refuse_if_widened(user: Settings, sign_in: list[str], path: Path) -> None:
-    permissions = user.get("permissions", {})
-    holes = [rule for rule in permissions.get("allow", ()) if rule.startswith((*_EDIT_TOOLS, "MultiEdit", "*"))]
-    holes += [f"sandbox.{key}" for key in user.get("sandbox", {}) if key not in _SANDBOX]
-    if permissions.get("additionalDirectories"):
-        holes.append("permissions.additionalDirectories")
-    if holes:
-        raise Misuse(
-            f"Claude signs in through {path}, which could also widen its sandbox ({', '.join(holes)})",
-            fix=f"run tfx from inside Claude Code, or export {', '.join(sign_in)} as that file sets them; "
-            "or pass --access full to work without a sandbox",
-        )
-
-
-def _user_settings(env: Mapping[str, str]) -> Settings:
-    return _read_settings(_user_settings_path(env))
-
-
-def _user_settings_path(env: Mapping[str, str]) -> Path:
-    return Path(paths.claude_dir(env), "settings.json")
-
-
-def _read_settings(path: Path) -> Settings:
-    """Like Claude Code, ignore a file whose sections have the wrong type."""
-    settings = read_json(str(path))
-    is_valid = all(isinstance(settings.get(name, {}), dict) for name in ("env", "permissions", "sandbox"))
-    return settings if is_valid else {}
 
 
 # Search servers
@@ -308,25 +262,30 @@ def user_search_servers(task: LaneJob) -> search_servers.Servers:
     return {name: server for name, server in servers.items() if name not in disabled}
 
 
-def _write_mcp_config(servers: search_servers.Servers, scratch: Path) -> Path:
-    """Claude Code loads either all of its MCP servers or none, so the wanted ones are copied to a file."""
-    path = scratch / SECRETS_FILE
-    path.touch(0o600)
-    path.write_text(json.dumps({"mcpServers": servers}), encoding="utf-8")
-    return path
-
-
 # Failures, from the codes in Claude Code's events
 
 
-def _api_failure(error: str, text: str) -> Failure:
+def _api_failure(error: str, status: object, text: str) -> Failure:
+    text = checked_text(text, 500)
     outcome, fix = _API_ERRORS.get(error, ("crashed", _SEE_LOGS))
-    return Failure(outcome, checked_text(text, 500), fix)
+    # Claude Code has no code for most of these, and providers word them differently.
+    if error != "billing_error" and re.search(_SPENDING_LIMIT, text):
+        outcome, fix = "billing", f"raise the spending limit of the account that Claude Code uses, {ANOTHER_LANE}"
+    elif status in (400, 401, 403) and re.search(_MODEL_REFUSED, text):
+        outcome, fix = _API_ERRORS["model_not_found"]
+    elif status == 403 and error != "oauth_org_not_allowed":
+        outcome, fix = "auth", f"check what the account or key that Claude Code uses may do, {ANOTHER_LANE}"
+    elif status is None and text.startswith("Not logged in"):
+        fix = _NOT_SIGNED_IN
+    return Failure(outcome, text, fix, only_model=outcome == "unavailable")
 
 
 def _result_failure(result: Mapping[str, Any]) -> Failure:
     message = checked_text("; ".join(result.get("errors", ())) or result.get("result") or result["subtype"], 500)
     match result.get("startup_failure_reason"):
+        case "sandbox_required_unavailable" if invalid := re.search(r"failed validation.*?\((.+)\)", message):
+            fix = "correct that value in Claude Code's settings; `claude doctor` names the file"
+            return Failure("crashed", f"a Claude Code setting is invalid ({invalid[1]})", fix)
         case "sandbox_required_unavailable":
             # The rest is advice to loosen the sandbox with a setting that workers ignore.
             return _no_sandbox_failure(message.partition(" · ")[0])
@@ -335,8 +294,10 @@ def _result_failure(result: Mapping[str, Any]) -> Failure:
     return Failure("crashed", message, _SEE_LOGS)
 
 
-def _usage_limit_failure(resets_at: float | None) -> Failure:
-    return Failure("quota", "the Claude subscription is at its usage limit", WAIT_FOR_RESET, resets_at)
+def _usage_limit_failure(limit: Mapping[str, Any]) -> Failure:
+    only_model = limit.get("rateLimitType") not in _WHOLE_PLAN_LIMITS
+    message = f"the Claude subscription is at its usage limit{' for this model' if only_model else ''}"
+    return Failure("quota", message, WAIT_FOR_RESET, as_time(limit.get("resetsAt")), only_model)
 
 
 def _no_sandbox_failure(reason: str) -> Failure:
@@ -351,12 +312,8 @@ def _no_sandbox_failure(reason: str) -> Failure:
 # The sandbox
 
 
-def _sandbox_placeholders(cwd: Path) -> list[Path]:
-    return [cwd / folder / name for folder, names in _PLACEHOLDERS.items() for name in names.split()]
-
-
 def sandbox_failure(binary: str, env: Mapping[str, str]) -> Failure | None:
-    """For doctor: why the sandbox could not start. Claude Code itself reports that only once a model is at work."""
+    """Why the sandbox could not start. Claude Code itself reports that only once a model is at work."""
     needed = ("bwrap", "socat") if sys.platform == "linux" else ("sandbox-exec",)
     if missing := [name for name in needed if not shutil.which(name, path=env.get("PATH"))]:
         return _no_sandbox_failure(f"{' and '.join(missing)} not found")

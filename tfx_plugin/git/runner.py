@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 import os
 
+from tfx_plugin.state import paths
 from tfx_plugin.state.errors import TfxError
 
 TYPE_CHECKING = False
@@ -45,8 +46,9 @@ def start_git(
     env = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
     places = {"GIT_INDEX_FILE": index, "GIT_OBJECT_DIRECTORY": objects}
     try:
+        program, env["PATH"] = _git_and_search_path(os.fspath(folder))
         return subprocess.Popen(
-            ["git", "-C", folder, *_NO_SIDE_EFFECTS, *args],
+            [program, "-C", folder, *_NO_SIDE_EFFECTS, *args],
             env=env | {name: str(place) for name, place in places.items() if place},
             stdin=stdin,
             stdout=subprocess.PIPE,
@@ -54,6 +56,14 @@ def start_git(
         )
     except FileNotFoundError:
         raise TfxError("git is not on PATH", fix="install git, then try again") from None
+
+
+def _git_and_search_path(folder: str) -> tuple[str, str]:
+    """Git starts ssh, git-lfs and filters by name, so for those the folders that workers write come last."""
+    safe, writable = paths.split_search_path(folder)
+    if not (program := paths.find_program("git", safe)):
+        raise FileNotFoundError
+    return program, os.pathsep.join([*safe, *writable])
 
 
 def git_failure(folder: Path | str, errors: bytes) -> GitFailed:

@@ -1,6 +1,8 @@
 """Starting processes: a worker or a check, which is run to its end, or a background process that outlives us."""
 
+import contextlib
 import dataclasses
+import hashlib
 import os
 import subprocess
 import sys
@@ -19,7 +21,7 @@ from tfx_plugin.git.command import REPOSITORY_VARIABLES, find_root
 from tfx_plugin.lanes import Failure
 from tfx_plugin.runs.records import STOPPED, Check, CheckResult
 from tfx_plugin.runs.run import PARENT_JOBS, Run, parent_jobs
-from tfx_plugin.state import files, programs, system
+from tfx_plugin.state import files, paths, programs, system
 from tfx_plugin.state.errors import Misuse, TfxError
 
 HUB_TOKEN = "TFX_HUB_TOKEN"
@@ -30,6 +32,11 @@ _CALLERS_OWN = {
     "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN",
     "CLAUDE_PLUGIN_ROOT", "CLAUDE_PLUGIN_DATA", "CLAUDE_PROJECT_DIR",
 }  # fmt: skip
+# What the CLIs, gh and tmux start by name, outside any sandbox. Two of the CLIs begin with `#!/usr/bin/env node`.
+_PINNED_PROGRAMS = (
+    "node", "git", "gh", "ssh", "sh", "bash", "zsh", "env", "rg", "bwrap", "socat", "tmux", "ps", "pgrep", "which",
+    "uname", "security", "codex", "claude", "gemini", "agy",
+)  # fmt: skip
 
 _POLL_SECONDS = 0.02
 _LONGEST_TICK_SECONDS = 1
@@ -48,7 +55,31 @@ _RELAY = "import subprocess, sys; subprocess.Popen(sys.argv[1:], close_fds=False
 
 
 def inherited_env() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _CALLERS_OWN}
+    env = {name: value for name, value in os.environ.items() if name not in _CALLERS_OWN}
+    safe, writable = paths.split_search_path()
+    if writable:
+        # The project's .venv/bin has to stay ahead of the system's Python, so it cannot just be moved to the end.
+        pinned = _pin_programs(safe)
+        folders = [pinned, *os.get_exec_path()] if pinned else [*safe, *writable]
+        env["PATH"] = os.pathsep.join(dict.fromkeys(folders))
+    return env
+
+
+def _pin_programs(safe: list[str]) -> str | None:
+    """A folder of links to the real programs, for the front of PATH. None where links cannot be made."""
+    ours = os.path.join(paths.state_dir(), "programs")
+    safe = [folder for folder in safe if os.path.dirname(folder) != ours]
+    found = list(filter(None, (paths.find_program(name, safe) for name in _PINNED_PROGRAMS)))
+    if system.IS_WINDOWS:  # A program there looks for its libraries beside the link.
+        return None
+    try:
+        folder = paths.private_state_dir("programs", hashlib.sha256(os.fsencode("\0".join(found))).hexdigest()[:16])
+        for program in found:
+            with contextlib.suppress(FileExistsError):
+                os.symlink(program, os.path.join(folder, os.path.basename(program)))
+    except OSError:
+        return None
+    return folder
 
 
 def with_owner(env: Mapping[str, str], owner: str) -> dict[str, str]:

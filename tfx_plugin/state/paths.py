@@ -10,6 +10,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
+_distrusted: set[str] = set()
+
 
 def _folder(variable: str, *default: str) -> str:
     # The XDG specification tells programs to ignore a relative path.
@@ -112,3 +114,54 @@ def private_state_dir(*parts: str) -> str:
 
 def hook_settings_copy() -> str:
     return os.path.join(state_dir(), "hook-settings.json")
+
+
+def distrust(tree: str) -> None:
+    """Workers write in this tree, so from now on this process starts no program that PATH finds there."""
+    _distrusted.add(tree)
+
+
+def split_search_path(near: str | None = None) -> tuple[list[str], list[str]]:
+    """The folders of PATH that no worker can write, and the others, such as an activated .venv/bin.
+
+    Workers write in the project of the working folder, in that of `near`, and in any that is distrusted.
+    """
+    try:
+        here = [os.getcwd()]
+    except OSError:
+        here = []
+    projects = filter(None, map(_project_of, {*here, *_distrusted, *filter(None, [near])}))
+    trees = tuple(os.path.normcase(os.path.join(project, "")) for project in projects)
+
+    def is_safe(folder: str) -> bool:
+        places = (
+            os.path.normcase(os.path.join(resolve(folder), "")) for resolve in (os.path.abspath, os.path.realpath)
+        )
+        return os.path.isabs(folder) and not any(place.startswith(trees) for place in places)
+
+    verdicts = {folder: is_safe(folder) for folder in os.get_exec_path()}
+    return [folder for folder in verdicts if verdicts[folder]], [folder for folder in verdicts if not verdicts[folder]]
+
+
+def _project_of(folder: str) -> str | None:
+    """The top of its repository, or else the folder. The home folder and those above it are no project."""
+    home = os.path.join(os.path.realpath(os.path.expanduser("~")), "")
+    top = start = os.path.realpath(folder)
+    while not home.startswith(os.path.join(top, "")) and top != os.path.dirname(top):
+        if os.path.lexists(os.path.join(top, ".git")):
+            return top
+        top = os.path.dirname(top)
+    return None if top == start else start
+
+
+def find_program(name: str, safe_folders: list[str] | None = None) -> str | None:
+    """The program of that name on PATH, leaving out any that a worker could have put there."""
+    endings: tuple[str, ...] = ("",)
+    if system.IS_WINDOWS and not name.lower().endswith((".exe", ".cmd", ".bat")):
+        endings = (".exe", ".cmd", ".bat")
+    for folder in split_search_path()[0] if safe_folders is None else safe_folders:
+        for path in (os.path.join(folder, name + ending) for ending in endings):
+            # A Store app such as wt.exe is a link that cannot be followed.
+            if os.path.lexists(path) if system.IS_WINDOWS else os.path.isfile(path) and os.access(path, os.X_OK):
+                return os.path.abspath(path)
+    return None

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 
-from tfx_plugin.state import system
+from tfx_plugin.state import paths, system
 from tfx_plugin.state.errors import Misuse, TfxError
 
 _ERROR_CHARS = 2000
@@ -32,16 +32,24 @@ def find(name: str) -> str | None:
     # `which` would try the working folder first, and can pick the sh script that npm puts beside a shim.
     folders = [""] if os.path.dirname(name) else filter(os.path.isabs, os.get_exec_path())
     endings = ("",) if name.lower().endswith((".exe", *_BATCH)) else (".exe", *_BATCH)
-    paths = (os.path.join(folder, name + ending) for folder in folders for ending in endings)
+    places = (os.path.join(folder, name + ending) for folder in folders for ending in endings)
     # lexists, because a Store app such as wt.exe is a link that cannot be followed.
-    return next(map(os.path.abspath, filter(os.path.lexists, paths)), None)
+    return next(map(os.path.abspath, filter(os.path.lexists, places)), None)
+
+
+def find_trusted(name: str) -> str | None:
+    """Like `find`, for a program that runs outside any sandbox: never one from a tree that workers write."""
+    return find(name) if os.path.dirname(name) else paths.find_program(name)
 
 
 def direct(argv: Sequence[str]) -> list[str]:
     """`argv` with a shim replaced by what it runs: cmd.exe would act on `&`, `%` and quotes in the arguments."""
     program = argv[0]
-    if system.IS_WINDOWS:
-        program = find(program) or program
+    if system.IS_WINDOWS or not os.path.dirname(program):
+        if not (trusted := find_trusted(program)) and (planted := find(program)):
+            message = f"{program} is only at {planted}, where a worker could have put it"
+            raise CommandFailed(message, fix=f"install {program} outside the project")
+        program = trusted or program
     return [*(_behind(program) if program.lower().endswith(_BATCH) else [program]), *argv[1:]]
 
 
@@ -101,9 +109,9 @@ def shell_line(command: str) -> list[str]:
 
 def bash() -> str:
     if not system.IS_WINDOWS:
-        return shutil.which("bash") or "bash"
+        return find_trusted("bash") or "bash"
     # The bash on PATH is often WSL's, which is another machine.
-    git_folder = os.path.dirname(find("git") or "")
+    git_folder = os.path.dirname(find_trusted("git") or "")
     beside_git = [os.path.join(git_folder, up, "bin", "bash.exe") for up in ("..", "../..")]
     for path in (os.environ.get("CLAUDE_CODE_GIT_BASH_PATH", ""), *beside_git):
         if os.path.isabs(path) and os.path.isfile(path):
@@ -120,7 +128,7 @@ def _behind(shim: str) -> list[str]:
         return os.path.normpath(os.path.join(folder, *found["target"].split("\\")))
 
     if "node.exe" in text and (script := re.search(_RUNS_SCRIPT, text, re.MULTILINE)):
-        if not (node := find(os.path.join(folder, "node.exe")) or find("node")):
+        if not (node := find(os.path.join(folder, "node.exe")) or find_trusted("node")):
             raise Misuse(f"{shim} needs Node.js, which is not on PATH", fix="install Node.js")
         return [node, *script["flags"].split(), target(script)]
     if (program := re.search(_RUNS_PROGRAM, text, re.MULTILINE)) and program["target"].lower().endswith(".exe"):
@@ -132,5 +140,5 @@ def _behind(shim: str) -> list[str]:
 
 
 def require(program: str, package: str) -> None:
-    if not find(program):
+    if not find_trusted(program):
         raise TfxError(f"{program} is not on PATH", fix=f"install {package}, then try again")

@@ -28,6 +28,7 @@ IS_MAC = sys.platform == "darwin"
 PROTECTED = (".git", ".claude", ".codex", ".gemini", ".agents", ".triflux")
 MAX_RULES = 2000  # bubblewrap takes 9000 arguments.
 _OR_FULL = "or pass --check-access full to run checks without a sandbox"
+_WRITTEN_IN_TREE = ("COVERAGE_FILE", "HYPOTHESIS_STORAGE_DIRECTORY", "MYPY_CACHE_DIR", "RUFF_CACHE_DIR")
 _COPIED_BYTES = 1 << 20
 _PLACEHOLDER_MODE = 0o1755  # The sticky bit tells it from a folder of the user's, even after a crash.
 
@@ -64,9 +65,8 @@ def confined(
     with contextlib.ExitStack() as stack:
         _guard_unmountable(policy, stack)
         rules = _rules(argv, env, inner, policy, str(cache))
-        # The path of a unix socket has about 100 bytes, and macOS's own temp folder takes half of them.
-        scratch = os.path.realpath(tempfile.mkdtemp(prefix="tfx-check-", dir="/tmp" if IS_MAC else None))
-        stack.callback(_remove, scratch)
+        scratch = temp_folder("tfx-check-")
+        stack.callback(remove_temp_folder, scratch)
         if IS_MAC:
             from tfx_plugin.sandbox import seatbelt
 
@@ -77,10 +77,36 @@ def confined(
         yield [program, *options, "--", *argv], inner
 
 
-def _remove(scratch: str) -> None:
+def worker_tools(
+    env: Mapping[str, str], cwd: Path, policy: Policy, temp: str, *, reads_only: bool
+) -> tuple[dict[str, str], list[Path]]:
+    """A worker's environment, in which tools use the checks' caches and `temp`, and the folders that it must write."""
+    inner = {**env, **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), temp)}
+    if system.IS_WINDOWS:  # No check is confined there, so none has caches of its own.
+        return inner, [Path(temp)]
+    cache = cache_folder(policy.repository)
+    paths.private_state_dir("caches", cache.name)
+    inner.pop("NPM_CONFIG_CACHE", None)
+    inner |= _package_tools(env, cwd, policy, str(cache))
+    if reads_only:
+        inner |= {name: f"{temp}/{name.lower()}" for name in _WRITTEN_IN_TREE}
+        inner["CARGO_TARGET_DIR"] = f"{cache}/cargo_target_dir"
+        if _venv(env, cwd, policy):
+            inner["UV_NO_SYNC"] = "1"
+        else:
+            inner["UV_PROJECT_ENVIRONMENT"] = f"{temp}/venv"
+    return inner, [cache, Path(temp)]
+
+
+def temp_folder(prefix: str) -> str:
+    # The path of a unix socket has about 100 bytes, and macOS's own temp folder takes half of them.
+    return os.path.realpath(tempfile.mkdtemp(prefix=prefix, dir="/tmp" if IS_MAC else None))
+
+
+def remove_temp_folder(scratch: str) -> None:
     with contextlib.suppress(RecursionError):
         shutil.rmtree(scratch, ignore_errors=True)
-    if os.path.lexists(scratch):
+    if os.path.lexists(scratch) and not system.IS_WINDOWS:
         programs.run(["/bin/sh", "-c", 'chmod -R u+rwx "$0"; rm -rf "$0"', scratch], seconds=600)
 
 
@@ -240,16 +266,24 @@ def _environment(env: Mapping[str, str], cwd: Path, policy: Policy, cache: str) 
     for number, (key, value) in enumerate([*settings, ("commit.gpgsign", "false"), ("tag.gpgsign", "false")]):
         inner |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         inner["GIT_CONFIG_COUNT"] = str(number + 1)
+    inner.pop("NPM_CONFIG_CACHE", None)
+    return inner | _package_tools(env, cwd, policy, cache)
 
+
+def _venv(env: Mapping[str, str], cwd: Path, policy: Policy) -> str | None:
     tree = os.path.realpath(policy.tree)
     name = env.get("UV_PROJECT_ENVIRONMENT", ".venv")
     venvs = [folder / name for folder in (cwd, *cwd.parents) if within(os.path.realpath(folder), tree)]
-    venv = next((os.path.realpath(path) for path in venvs if os.path.isdir(path)), None)
-    if venv and (is_offline or not within(venv, tree)):
-        inner.setdefault("UV_NO_SYNC", "1")
+    return next((os.path.realpath(path) for path in venvs if os.path.isdir(path)), None)
+
+
+def _package_tools(env: Mapping[str, str], cwd: Path, policy: Policy, cache: str) -> dict[str, str]:
+    """The variables with which package managers work where they can write little, and may have no network."""
+    is_offline, venv, inner = policy.access == "write", _venv(env, cwd, policy), {}
+    if venv and (is_offline or not within(venv, os.path.realpath(policy.tree))):
+        inner["UV_NO_SYNC"] = env.get("UV_NO_SYNC", "1")
     if is_offline:
         inner |= {"npm_config_fetch_retries": "0", "npm_config_update_notifier": "false", "CARGO_NET_OFFLINE": "true"}
-    inner.pop("NPM_CONFIG_CACHE", None)
     return inner | _caches(env, policy, cache)
 
 

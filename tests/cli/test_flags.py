@@ -39,6 +39,7 @@ STARTS = {
 }  # fmt: skip
 # For each flag that takes one, a value that is not its default.
 VALUES = {
+    "--add-dir": "sub",
     "--access": "network", "--agents": "claude,codex", "--analysis-prompt-file": "calc.py", "--assign": "claude:fix it",
     "--base": "HEAD~", "--budget": "99", "--check": "false",
     "--check-access": "full", "--cli": "claude", "--cli-set": "no-gemini",
@@ -155,6 +156,12 @@ def are_read(command, flags):
         ("panel why? --experts gemini:DBA --cli-set no-antigravity", "its own lanes"),
         ("multi 'fix add' --teammate-mode headless --layout 1xN", "opens no panes"),
         ("multi --assign 'codex:find slop:slop-detector'", "no role 'slop-detector'"),
+        ("auto why? --add-dir sub", "only reads"),
+        ("auto 'fix add' --add-dir sub --fleet", "of this machine"),
+        ("auto 'fix add' --add-dir sub --access full", "anywhere"),
+        ("auto 'fix add' --add-dir calc.py", "not a folder"),
+        ("auto 'fix add' --add-dir .git/hooks", "settings of git"),
+        ("auto 'fix add' --add-dir ~", "settings of git"),
         ("status abc234 --all", "for the list"),
     ],
 )

@@ -153,7 +153,7 @@ def test_codexs_figure_is_the_last_one_of_the_thread_that_spoke_last(home):
     line = token_count(100)
     resumed.write_text("x" * 1_000_000 + "\n" + line)
     os.utime(resumed, (0, time.time()))
-    assert usage.pressure("codex") == (100, json.loads(line)["payload"]["rate_limits"]["primary"]["resets_at"])
+    assert usage.pressure("codex") == (100, None)  # Credits may pay, so only the vendor can refuse.
     with later(2 * HOUR):
         assert usage.pressure("codex") == (None, None)
 

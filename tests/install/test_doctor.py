@@ -27,7 +27,8 @@ def test_fix_sets_up_a_new_machine_and_the_probe_reaches_every_lane(tfx, home, m
     assert {"codex probe", "gemini probe", "codex sandbox", "claude sandbox", "check sandbox", "HUD"} <= found(
         report, "ok"
     ).keys()
-    assert [len(models[lane].requests) for lane in ("codex", "gemini")] == [1, 1]
+    assert sorted(sent.body["model"] for sent in models.codex.requests) == ["gpt-6-astra", "gpt-6-luna", "gpt-6.1-sol"]
+    assert ["flash" in sent.path for sent in models.gemini.requests] == [False, True]
     assert not list(home.path.glob(".gemini/*.tmp"))
 
 

@@ -123,6 +123,11 @@ FLAGS: dict[str, Callable[[Any], Any]] = {
         "--access", type=_one_of(*typing.get_args(Access)),
         help="What the worker may do. By default its role decides: read, or write inside the CLI's sandbox.",
     ),
+    "add_dir": click.option(
+        "--add-dir", multiple=True, metavar="DIR",
+        help="Also let the worker change files in DIR; repeat it for each folder. By default it writes only in the "
+        "current one.",
+    ),
     "skill": click.option("--skill", metavar="NAME", help="Put this skill's SKILL.md before the worker's prompt."),
     "context": click.option("--context", metavar="TEXT", help="What the worker should know besides the task."),
     "index": click.option("--index", is_flag=True, help="Add the repository's map, from `tfx index`, to the context."),

@@ -18,6 +18,7 @@ from tfx_plugin.install import setup as installer
 from tfx_plugin.install import uninstall as uninstaller
 from tfx_plugin.install.changes import Plan
 from tfx_plugin.install.doctor import DoctorReport, diagnose, try_lane
+from tfx_plugin.routing.roles import Candidate
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.runs.lookup import Receipt
 from tfx_plugin.runs.records import Branch
@@ -131,7 +132,7 @@ def _notes(notices: list[str]) -> list[str]:
 
 @command()
 @click.option("--fix", is_flag=True, help="Apply the changes that `tfx setup` would make, then check.")
-@click.option("--probe", is_flag=True, help="Send each lane one tiny real prompt, which uses a little quota.")
+@click.option("--probe", is_flag=True, help="Send each model of the roles one tiny prompt, which uses a little quota.")
 def doctor(fix: bool, probe: bool) -> Output:
     """Check the CLIs, their sandboxes and the installation, and name each fix.
 
@@ -141,9 +142,9 @@ def doctor(fix: bool, probe: bool) -> Output:
     return Output(report, _doctor_text(report), 0 if report.healthy else 1)
 
 
-def _probe(lane: str) -> Receipt:
-    echo(f"asking {lane}…", err=True)
-    return try_lane(lane)
+def _probe(model: Candidate) -> Receipt:
+    echo(f"asking {model.model_name} on {model.lane}…", err=True)
+    return try_lane(model)
 
 
 def _doctor_text(report: DoctorReport) -> str:

@@ -15,7 +15,7 @@ from tfx_plugin.hooks import hud as status_line
 from tfx_plugin.hooks import protocol
 from tfx_plugin.runs.totals import LaneUsage, usage_report
 from tfx_plugin.state import system
-from tfx_plugin.state.text import time_span
+from tfx_plugin.state.text import one_line, time_span
 from tfx_plugin.state.usage import Window
 
 _NOTHING_YET = "No usage figures yet. They appear once Claude Code or Codex has answered on a subscription."
@@ -64,6 +64,9 @@ def _describe(lane: LaneUsage, days: int) -> Iterator[str]:
     yield from map(_bar, lane.windows)
     if lane.limited_until:
         yield f"  {style('limit', 'red')}  reached; lifts {_when(lane.limited_until)}"
+    for refused in lane.refused_models:
+        state = "is at its limit, which lifts" if refused.outcome == "quota" else "is not available; asked again"
+        yield f"  {style('model', 'yellow')}  {one_line(refused.model, 80)} {state} {_when(refused.until)}"
     if lane.jobs:
         period = "the last day" if days == 1 else f"the last {days} days"
         yield f"  jobs   {lane.jobs:,} in {period} · {lane.tokens.input:,} tokens in, {lane.tokens.output:,} out"

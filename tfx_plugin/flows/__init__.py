@@ -37,7 +37,7 @@ DEFAULT = "quick"
 # Groups of flags, for `Flow.accepts`. Each flag is defined in `cli/options.py`, under the same name.
 PROMPT_FLAGS = frozenset({"skill", "context", "index"})
 JOB_FLAGS = PROMPT_FLAGS | {"wait_for_quota"}
-WORKER_FLAGS = JOB_FLAGS | {"cli", "role", "access"}
+WORKER_FLAGS = JOB_FLAGS | {"cli", "role", "access", "add_dir"}
 RETRY_FLAGS = frozenset({"retry", "max_iterations"})
 FLEET_FLAGS = frozenset({"fleet", "fleet_remote"})
 COUNCIL_FLAGS = frozenset({"lanes", "cli_set"})

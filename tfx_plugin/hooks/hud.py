@@ -83,8 +83,12 @@ def _own_lines(data: bytes) -> list[str]:
 def _lane_row(lane: str, windows: list[Window], extras: list[list[Segment]]) -> list[Segment]:
     now = time.time()
     parts = [_window_part(window, now) for window in windows]
-    if not any(window.percent >= 100 for window in windows) and (until := usage.limited_until(lane, windows)):
+    if not any(window.percent >= 100 for window in windows) and (until := usage.limited_until(lane)):
         parts.insert(0, [Segment("limit", RED), Segment(f" {time_span(until - now)}", DIM)])
+    for refused in usage.refused_models(lane).values():
+        if refused.outcome == "quota":
+            left = Segment(f" {time_span(refused.until - now)}", DIM, drop_order=_RESETS)
+            parts.append([Segment(f"{one_line(refused.model, 24)} limit", YELLOW), left])
     if stale := [window.seen_at for window in windows if window.is_stale(now)]:
         parts.append([Segment(f"{time_span(now - min(stale))} ago", DIM, drop_order=_AGE)])
     row: list[Segment] = []

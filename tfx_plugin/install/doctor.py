@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -20,17 +20,18 @@ from tfx_plugin.launch.start import Options, plan_run
 from tfx_plugin.routing.intent import FlowChoice
 from tfx_plugin.routing.roles import Candidate, role_table
 from tfx_plugin.runs import lookup
-from tfx_plugin.runs.available_lanes import AvailableLanes
+from tfx_plugin.runs.available_lanes import AvailableLanes, model_obstacle
 from tfx_plugin.runs.cancel import cancel_run
 from tfx_plugin.runs.lookup import Receipt, wait_for_receipt
+from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.store import Store
-from tfx_plugin.state import files, paths, watchlist
+from tfx_plugin.state import files, paths, usage, watchlist
 from tfx_plugin.state.errors import TfxError
 
 Level = Literal["ok", "note", "warning", "problem"]
 
-Probe = Callable[[str], Receipt]
-"""Runs a tiny prompt on the lane of that name."""
+Probe = Callable[[Candidate], Receipt]
+"""Runs a tiny prompt on that lane and model."""
 
 _SANDBOX_CHECKS = {"codex": codex_health.sandbox_failure, "claude": claude.sandbox_failure}
 _SIGN_INS = {"subscription": "signed in with a subscription", "api": "billed to an API key", "provider": "own provider"}
@@ -79,7 +80,7 @@ def diagnose(root: Path, *, fix: bool, probe: Probe | None) -> DoctorReport:
         "hooks": _check_hooks(),
         "MCP": _check_mcp(),
         "runs": _check_lost_runs(),
-        "probe": _probe_lanes(available, probe),
+        "probe": _probe_lanes(available, probe) if probe else _check_refused_models(available),
     }
     found: list[Diagnosis] = []
     fixed = _repair(available, found) if fix else []
@@ -104,7 +105,7 @@ def _repair(available: AvailableLanes, found: list[Diagnosis]) -> list[str]:
 
 def _check_tools() -> Iterator[Diagnosis]:
     for tool, flag in (("git", "--version"), ("tmux", "-V")):
-        if path := shutil.which(tool):
+        if path := paths.find_program(tool):
             yield Diagnosis(tool, "ok", tools.version(path, flag=flag))
         else:
             level: Level = "problem" if tool == "git" else "note"
@@ -136,22 +137,45 @@ def _check_lost_runs() -> Iterator[Diagnosis]:
             yield Diagnosis("runs", "warning", f"run {run.id} was lost: {run.title}", f"tfx result {run.id}")
 
 
-def _probe_lanes(available: AvailableLanes, probe: Probe | None) -> Iterator[Diagnosis]:
-    if not probe:
-        return
+def _check_refused_models(available: AvailableLanes) -> Iterator[Diagnosis]:
+    for lane in available.settings.lanes:
+        for refusal in usage.refused_models(lane).values():
+            obstacle = model_obstacle(lane, refusal)
+            yield Diagnosis(f"{lane} models", "note", obstacle.reason, obstacle.fix)
+
+
+def _probe_lanes(available: AvailableLanes, probe: Probe) -> Iterator[Diagnosis]:
     for lane in _usable_lanes(available):
-        subject = f"{lane} probe"
+        used = (available.options(role, lane)[0] for role in role_table().roles)
+        models = {candidate.model_name: replace(candidate, pinned=True) for candidate in used}
         try:
-            run = probe(lane)
+            found = list(_probe_models(f"{lane} probe", models.values(), probe))
         except TfxError as error:
-            yield _from_error(subject, error)
-            continue
+            found = [_from_error(f"{lane} probe", error)]
+        has_answered = any(finding.level == "ok" for finding in found)
+        yield from (finding if has_answered else replace(finding, level="problem") for finding in found)
+
+
+def _probe_models(subject: str, models: Iterable[Candidate], probe: Probe) -> Iterator[Diagnosis]:
+    """Stops at a failure that the lane's other models would share."""
+    for model in models:
+        run = probe(model)
         if run.status == "done":
             yield Diagnosis(subject, "ok", f"{run.jobs[-1].model} answered in {run.seconds:.1f}s")
-        elif run.error:
-            yield Diagnosis(subject, "problem", run.error.message, run.error.fix)
+        elif not run.error:
+            yield Diagnosis(subject, "problem", f"{model.lane} did not answer in time", f"tfx logs {run.id}")
+            return
+        elif job := _refusal_of_model(run):
+            assert job.error
+            yield Diagnosis(subject, "warning", f"{model.model_name}: {job.error.message}", job.error.fix)
         else:
-            yield Diagnosis(subject, "problem", f"{lane} did not answer in time", f"tfx logs {run.id}")
+            yield Diagnosis(subject, "problem", run.error.message, run.error.fix)
+            return
+
+
+def _refusal_of_model(run: Receipt) -> Job | None:
+    with Store() as store:
+        return next((job for job in store.jobs(run.id) if job.only_model), None)
 
 
 def _usable_lanes(available: AvailableLanes) -> list[str]:
@@ -319,11 +343,12 @@ def _check_hooks() -> Iterator[Diagnosis]:
         yield Diagnosis("hooks", "warning", message, f"please report it, with {shown(log)}; then delete that file")
 
 
-def try_lane(lane: str) -> Receipt:
-    """Send the lane a tiny read-only prompt, from an empty folder so that no code leaves the machine."""
+def try_lane(model: Candidate) -> Receipt:
+    """Send a lane's model a tiny read-only prompt, from an empty folder so that no code leaves the machine."""
     with tempfile.TemporaryDirectory(prefix="tfx-probe-") as folder:
-        options = Options("Answer with the one word: ready", cli=lane, role="explore")
+        options = Options("Answer with the one word: ready", cli=model.lane, role="explore")
         plan = plan_run(FlowChoice(flows.DEFAULT), options, flows.NoParams(), Path(folder))
+        plan.draft.change(chain=[model])
         record = lookup.find_run(plan.start(), Path(folder))
         try:
             run = wait_for_receipt(record, _PROBE_SECONDS)

@@ -8,7 +8,7 @@ from tfx_plugin import flows
 from tfx_plugin.launch.start import RunPlan
 from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs.context import Forecast
-from tfx_plugin.runs.job import JobRequest, build_launch
+from tfx_plugin.runs.job import JobRequest, lane_job
 from tfx_plugin.runs.records import Request
 from tfx_plugin.state.literals import Access, Billing
 
@@ -51,7 +51,8 @@ def explain(plan: RunPlan) -> Route:
     # Only the lane knows whether the user's own profile changes the model, or whether it would refuse.
     with tempfile.TemporaryDirectory() as scratch:
         job = JobRequest("route", request.role, "", Path(request.cwd), request.access)
-        launch = build_launch(draft.lanes, job, candidate, Path(scratch))
+        task = lane_job(draft.lanes, job, candidate, Path(scratch), draft.root)
+        launch = draft.lanes.lane(candidate.lane).launch(task)
     passed_over = "; ".join(obstacle.reason for obstacle in plan.first_job.passed_over)
     lane_reason = "you named it" if request.lane else passed_over or f"the first choice for {request.role}"
     if draft.council_lanes and request.access == "read":

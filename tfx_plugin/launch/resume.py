@@ -73,6 +73,7 @@ def reply(
         if check is None
         else replace(given_check(check, cwd), junit=current.junit),
         sandbox=replace(granted, access=check_access or granted.access),
+        added_dirs=earlier.added_dirs,
         retry="0" if earlier.retry == "0" else "1",
         context=_reply_context(record, job) if access == "read" or job.access != "read" else _MAY_WRITE,
         continues=job.id,

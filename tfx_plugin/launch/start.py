@@ -1,12 +1,13 @@
 """Turning options into a request, refusing what cannot run before anything is paid for, and starting it."""
 
 import functools
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin import flows
+from tfx_plugin import flows, sandbox
 from tfx_plugin.config import settings
 from tfx_plugin.config.files import require_sendable
 from tfx_plugin.config.settings import Approve, approved_sandbox, approved_setup, is_allowed, read_chain
@@ -22,10 +23,13 @@ from tfx_plugin.runs.process import given_check, refuse_deep_nesting
 from tfx_plugin.runs.records import Check, Fleet, Proof, Request, WorktreeSettings, decode, encode
 from tfx_plugin.runs.run import NotDone, Run
 from tfx_plugin.runs.store import Store
+from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.literals import Access, CheckAccess
 from tfx_plugin.steps import proof
 from tfx_plugin.steps.retry import PERSISTENT
+
+MAX_ADDED_DIRS = 100
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Options:
     cli: str | None = None
     role: str | None = None
     access: Access | None = None
+    add_dir: Sequence[str] = ()
     check: str | None = None
     no_check: bool = False
     no_baseline: bool = False
@@ -77,6 +82,7 @@ def plan_run(
         params = flow.prepare(draft, params)
     require_sendable(draft.request.task, draft.request.skill, draft.request.context)
     draft.change(params=encode(params))
+    _settle_added_dirs(draft, options.add_dir, cwd)
     _settle_retry(draft, options)
     _settle_check(draft, flow, choice, options, approve)
     if flow.worktrees or draft.has_workers:
@@ -176,6 +182,44 @@ def _require_repository(root: Path, why: str) -> None:
     require_merging(root)
 
 
+def _settle_added_dirs(draft: Draft, names: Sequence[str], cwd: Path) -> None:
+    request = draft.request
+    if not names:
+        return
+    if request.fleet:
+        raise Misuse(
+            "--add-dir names a folder of this machine, not of the fleet's", fix="drop it, and start at the top"
+        )
+    if request.access in ("read", "full"):
+        may = "only reads" if request.access == "read" else "may write anywhere"
+        raise Misuse(f"--add-dir has no effect on a run that {may}", fix="drop it")
+    if len(names) > MAX_ADDED_DIRS:
+        raise Misuse(f"--add-dir names over {MAX_ADDED_DIRS} folders", fix="name a folder that holds them")
+    folders = list(dict.fromkeys(_added_dir(name, cwd, draft.root) for name in names))
+    for folder in folders:
+        if not folder.is_relative_to(draft.root):
+            draft.notices.append(f"{folder} is outside the repository, so `tfx diff` and `tfx undo` do not cover it")
+    draft.change(added_dirs=[str(folder) for folder in folders])
+
+
+def _added_dir(name: str, cwd: Path, root: Path) -> Path:
+    if not (name and os.path.isdir(given := cwd / os.path.expanduser(name))):
+        raise Misuse(f"--add-dir: '{name}' is not a folder", fix="create it, or correct the path")
+    folder = given.resolve()
+    own = [Path(place).resolve() for place in (paths.config_dir(), paths.state_dir(), paths.data_dir())]
+    own += [Path(place).resolve() for place in (paths.claude_dir(), paths.codex_dir(os.environ))]
+    is_inside = folder.is_relative_to(root)
+    parts = folder.relative_to(root).parts if is_inside else folder.parts
+    if (
+        any(part.lower() in sandbox.PROTECTED for part in parts)
+        or any(place.is_relative_to(folder) or (folder.is_relative_to(place) and not is_inside) for place in own)
+        or (root.is_relative_to(folder) and not is_inside)
+    ):
+        message = f"--add-dir {name} would let a worker change the settings of git, a CLI or triflux"
+        raise Misuse(message, fix="name a narrower folder, or pass --access full")
+    return folder
+
+
 def _settle_retry(draft: Draft, options: Options) -> None:
     request = draft.request
     if options.retry not in (None, "0") and request.access == "read":
@@ -271,7 +315,9 @@ def available_lanes_for(request: Request, current: settings.Settings) -> Availab
         return AvailableLanes(current)
     from tfx_plugin.fleet.lanes import load_fleet_lanes
 
-    return load_fleet_lanes(current, request.access)
+    available = load_fleet_lanes(current, request.access)
+    available.forget_limits()  # This machine's plans say nothing about the fleet's.
+    return available
 
 
 def start_run(request: Request, notices: Sequence[str] = (), available: AvailableLanes | None = None) -> str:

@@ -40,6 +40,7 @@ class RoleTable:
     lane_order: Sequence[str]
     escalation: Sequence[str]
     profiles: Mapping[str, Mapping[str, Profile]]
+    next_models: Mapping[str, Mapping[str, Sequence[str]]]
     profile_aliases: Mapping[str, str]
     roles: Mapping[str, Role]
     lane_roles: Mapping[str, str]
@@ -79,6 +80,23 @@ class Candidate:
     effort: str | None
     preferred: bool = False
     """The default lane or the user's own first choice, which may bill by the token without an opt-in."""
+    pinned: bool = True
+    """The user chose this model, so no other of its lane takes its place."""
+
+    @property
+    def model_name(self) -> str:
+        return self.model or self.profile or "its default model"
+
+
+def models_in_turn(candidate: Candidate, settings: Settings) -> list[Candidate]:
+    """The candidate, then those of its lane that it gives way to."""
+    lane, table = settings.lanes[candidate.lane], role_table()
+    found = [candidate]
+    for name in () if candidate.pinned else table.next_models.get(lane.cli, {}).get(candidate.model, ()):
+        profile = table.profiles[lane.cli][name] if name else Profile("")
+        effort = lane.effort or profile.effort
+        found.append(dataclasses.replace(candidate, profile=name or None, model=profile.model, effort=effort))
+    return found
 
 
 def candidates(role: Role, settings: Settings, *, lane: str | None, nested: bool) -> list[Candidate]:
@@ -118,7 +136,7 @@ def _candidate(name: str, listed_profile: str, role: Role, settings: Settings, n
     if profile not in known and lane.cli != "codex":
         raise unknown_name(f"{lane.cli} profile", profile, known)
     found = known.get(profile, Profile(model=""))
-    return Candidate(name, profile, found.model, lane.effort or found.effort)
+    return Candidate(name, profile, found.model, lane.effort or found.effort, pinned=bool(chosen or lane.profile))
 
 
 @dataclass(frozen=True)
@@ -129,12 +147,17 @@ class Obstacle:
     """The lane is off until the user opts in, so skipping it needs no notice."""
     until: float | None = None
     """When a usage limit lifts."""
+    worth_a_try: Candidate | None = None
+    """A model that is only remembered as refused. It is tried if nothing else can be."""
 
 
 class Lanes(Protocol):
     """What is true of the lanes on this machine now."""
 
     def obstacle(self, candidate: Candidate, *, named: bool) -> Obstacle | None: ...
+
+    def model_obstacles(self, candidate: Candidate, *, named: bool) -> tuple[list[Obstacle], Candidate | None]:
+        """Why each model is passed over, up to the first of the candidate's lane that is not refused."""
 
     def would_cost_unasked(self, candidate: Candidate) -> bool: ...
 
@@ -145,11 +168,13 @@ class Lanes(Protocol):
 class Choice:
     candidate: Candidate
     passed_over: tuple[Obstacle, ...]
+    is_next_model: bool = False
 
     @property
     def notices(self) -> list[str]:
         unexpected = [obstacle.reason for obstacle in self.passed_over if not obstacle.expected]
-        return [f"{'; '.join(unexpected)}; used {self.candidate.lane}"] if unexpected else []
+        model = f" with {self.candidate.model_name}" if self.is_next_model else ""
+        return [f"{'; '.join(unexpected)}; used {self.candidate.lane}{model}"] if unexpected else []
 
 
 class AllAtLimit(NoLane):
@@ -164,13 +189,22 @@ def choose(candidates: Sequence[Candidate], lanes: Lanes, *, named: bool, extra:
     allowed = usable(candidates, lanes, passed, named=named, extra=extra)
     first = next(allowed, None)
     if first is None:
+        if doubted := next((obstacle.worth_a_try for obstacle in passed if obstacle.worth_a_try), None):
+            return Choice(doubted, tuple(obstacle for obstacle in passed if obstacle.worth_a_try != doubted))
         raise _refusal(passed)
     before_first = tuple(passed)
+    # Credits may pay for a lane whose allowance is spent, so a reading only ever changes the order.
     if (percent := lanes.used_percent(first)) > STRAINED_PERCENT:
-        second = next(allowed, None)
-        if second and lanes.used_percent(second) <= STRAINED_PERCENT:
-            return Choice(second, (*before_first, Obstacle(f"{first.lane} has used {percent:.0f}% of its quota", "")))
-    return Choice(first, before_first)
+        if percent >= 100:
+            better = next((other for other in allowed if lanes.used_percent(other) < 100), None)
+        else:
+            second = next(allowed, None)
+            better = second if second and lanes.used_percent(second) <= STRAINED_PERCENT else None
+        if better:
+            before_first += (Obstacle(f"{first.lane} has used {percent:.0f}% of its quota", ""),)
+            first = better
+    refused, served = lanes.model_obstacles(first, named=named)
+    return Choice(served or first, (*before_first, *refused), is_next_model=bool(refused and served))
 
 
 def usable(
@@ -185,11 +219,23 @@ def usable(
                 f"{candidate.lane} bills by the token while you work on a subscription",
                 f"allow it with enabled = true under [lanes.{candidate.lane}] in your config.toml",
             )
+        if obstacle is None:
+            refused, served = lanes.model_obstacles(candidate, named=named)
+            obstacle = None if served else _as_one(refused)
         extra = extra or not (obstacle and obstacle.expected)
         if obstacle:
             passed.append(obstacle)
         else:
             yield candidate
+
+
+def _as_one(refused: Sequence[Obstacle]) -> Obstacle:
+    return Obstacle(
+        "; ".join(obstacle.reason for obstacle in refused),
+        "; or ".join(dict.fromkeys(obstacle.fix for obstacle in refused)),
+        until=min((obstacle.until for obstacle in refused if obstacle.until), default=None),
+        worth_a_try=next((obstacle.worth_a_try for obstacle in refused if obstacle.worth_a_try), None),
+    )
 
 
 def _refusal(passed: Sequence[Obstacle]) -> NoLane:
@@ -208,7 +254,7 @@ def escalation_chain(
 ) -> list[Candidate]:
     """The project's own steps, or else the built-in ones; with a named lane, only those on it."""
     entries = own or [dict(zip(("cli", "profile"), step.split(":"), strict=True)) for step in role_table().escalation]
-    steps = [_escalation_step(entry, settings) for entry in entries]
+    steps = [dataclasses.replace(_escalation_step(entry, settings), pinned=bool(own)) for entry in entries]
     if on_lane := [step for step in steps if named_lane in (None, step.lane)]:
         return on_lane
     raise Misuse(f"the escalation chain has no step on {named_lane}", fix="drop --cli, or use --retry ralph")

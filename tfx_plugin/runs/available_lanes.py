@@ -1,5 +1,6 @@
 """The state of each lane on this machine: whether it is installed and allowed, and who pays for it."""
 
+import dataclasses
 import math
 import os
 import time
@@ -7,7 +8,7 @@ from collections.abc import Mapping
 
 from tfx_plugin.config.settings import Settings, user_path
 from tfx_plugin.lanes import Lane, codex, lane_for
-from tfx_plugin.routing.roles import Candidate, Choice, Obstacle, candidates, choose, role_table
+from tfx_plugin.routing.roles import Candidate, Choice, Obstacle, candidates, choose, models_in_turn, role_table
 from tfx_plugin.runs import process
 from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.run import parent_jobs
@@ -22,6 +23,7 @@ class AvailableLanes:
         self.settings = settings
         self._billing: dict[object, Billing] = {}
         self._refusals: dict[str, Obstacle] = {}
+        self._refused_models: dict[tuple[str, str], Obstacle] = {}
         self._trusts_usage = True
 
     def options(self, role: str, lane: str | None = None) -> list[Candidate]:
@@ -35,6 +37,33 @@ class AvailableLanes:
         if job.outcome == "quota":
             usage.record_limit(job.lane, job.resets_at)
         self._refusals[job.lane] = refusal_of(job)
+
+    def rule_out_model(self, job: Job, candidate: Candidate) -> None:
+        """Stop using a model that the vendor refused. Later runs remember a limit, or that the plan lacks it."""
+        assert job.error
+        name, now = candidate.model_name, time.time()
+        if job.outcome == "quota":
+            refusal = usage.RefusedModel(job.model or name, "quota", _reset_of(job))
+        else:
+            refusal = usage.RefusedModel(job.model or name, "unavailable", now + usage.UNAVAILABLE_SECONDS)
+        why = model_obstacle(job.lane, refusal)
+        self._refused_models[job.lane, name] = why if why.until else dataclasses.replace(why, fix=job.error.fix)
+        if not job.machine:
+            usage.record_model(job.lane, name, refusal)
+
+    def model_obstacles(self, candidate: Candidate, *, named: bool) -> tuple[list[Obstacle], Candidate | None]:
+        remembered = usage.refused_models(candidate.lane) if self._trusts_usage else {}
+        passed: list[Obstacle] = []
+        for model in models_in_turn(candidate, self.settings):
+            why = self._refused_models.get((model.lane, model.model_name))
+            if why and (why.until or math.inf) > time.time():
+                passed.append(why)
+            elif refusal := remembered.get(model.model_name):
+                why = model_obstacle(model.lane, refusal)
+                passed.append(dataclasses.replace(why, worth_a_try=model) if named or not why.until else why)
+            else:
+                return passed, model
+        return passed, None
 
     def forget_limits(self) -> None:
         """Ignore the recorded quota from now on, since it may be out of date."""
@@ -61,7 +90,8 @@ class AvailableLanes:
         return lane_for(self.settings.lanes[name].cli)
 
     def binary(self, name: str) -> str | None:
-        return programs.find(os.path.expanduser(self.settings.lanes[name].binary or self.lane(name).TRAITS.binary))
+        binary = self.settings.lanes[name].binary or self.lane(name).TRAITS.binary
+        return programs.find_trusted(os.path.expanduser(binary))
 
     def obstacle(self, candidate: Candidate, *, named: bool) -> Obstacle | None:
         name = candidate.lane
@@ -70,7 +100,7 @@ class AvailableLanes:
         if (refusal := self._refusals.get(name)) and (refusal.until or math.inf) > time.time():
             return refusal
         # A lane that the user named is tried even if it is recorded as being at its limit.
-        until = usage.pressure(name)[1] if self._trusts_usage and not named else None
+        until = usage.limited_until(name) if self._trusts_usage and not named else None
         return _at_limit(name, until) if until else None
 
     def lasting_obstacle(self, name: str, *, named: bool) -> Obstacle | None:
@@ -85,6 +115,9 @@ class AvailableLanes:
     def _not_installed(self, name: str) -> Obstacle:
         if binary := self.settings.lanes[name].binary:
             return Obstacle(f"{name} is not at {binary}", f"correct the path that you set for {name}")
+        if inside := programs.find(self.lane(name).TRAITS.binary):
+            reason = f"{name} is only at {inside}, where a worker could have put it"
+            return Obstacle(reason, self.lane(name).TRAITS.install)
         return Obstacle(f"{name} is not installed", self.lane(name).TRAITS.install)
 
     def would_cost_unasked(self, candidate: Candidate) -> bool:
@@ -124,9 +157,18 @@ def refusal_of(job: Job) -> Obstacle:
     assert job.error
     if job.outcome != "quota":
         return Obstacle(f"{job.lane} {_REFUSALS[str(job.outcome)]} ({job.error.fix})", job.error.fix)
+    return _at_limit(job.lane, _reset_of(job))
+
+
+def _reset_of(job: Job) -> float:
     # A reset that is unknown, or already past, must not make a parked run spin.
-    until = job.resets_at if job.resets_at and job.resets_at > time.time() else None
-    return _at_limit(job.lane, until or time.time() + usage.LIMIT_WITHOUT_RESET)
+    return job.resets_at if job.resets_at and job.resets_at > time.time() else time.time() + usage.LIMIT_WITHOUT_RESET
+
+
+def model_obstacle(lane: str, refusal: usage.RefusedModel) -> Obstacle:
+    if refusal.outcome == "quota":
+        return _at_limit(f"{refusal.model} on {lane}", refusal.until)
+    return Obstacle(f"{refusal.model} is not available on {lane}", "if it should be, run `tfx doctor --probe`")
 
 
 def local_time(moment: float) -> str:

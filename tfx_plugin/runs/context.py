@@ -32,7 +32,7 @@ from tfx_plugin.state.literals import Outcome
 from tfx_plugin.state.text import counted
 from tfx_plugin.templates.render import render
 
-REFUSALS: tuple[Outcome, ...] = ("quota", "auth", "billing", "overloaded")
+REFUSALS: tuple[Outcome, ...] = ("quota", "auth", "billing", "unavailable", "overloaded")
 """Outcomes that say nothing about the work, and so cost no attempt."""
 _OVERLOAD_PAUSES = (2, 8)
 _HANDOVER_BYTES = 4000
@@ -148,6 +148,7 @@ class RunContext:
         self, run: Run, available: AvailableLanes, runner: JobRunner = run_job, checker: CheckRunner = run_check
     ) -> None:
         self.run, self.lanes, self._runner, self._checker = run, available, runner, checker
+        paths.distrust(str(run.root))
         self.tree = TreeWatch(run)
         self.concurrency: ConcurrencyLimit | None = None
         self.failing_before: str | None = None
@@ -174,11 +175,15 @@ class RunContext:
                 if job is None:
                     raise
                 return job
-            job = last = self._start(request, candidate, last)
+            job = self._start(request, candidate, last)
             if job.outcome not in REFUSALS:
                 return job
+            # A model that the plan lacks has done nothing that the next would have to take up.
+            last = last if job.outcome == "unavailable" else job
             if job.outcome == "overloaded":
                 overloads[job.lane] = overloads.get(job.lane, 0) + 1
+            elif job.only_model or job.outcome == "unavailable":
+                self.lanes.rule_out_model(job, candidate)
             else:
                 self.lanes.rule_out(job)
 
@@ -257,6 +262,7 @@ class RunContext:
             job = self._run_job(dataclasses.replace(request, follows=None), candidate)
         if job.outcome == "ok" and not job.machine:
             usage.clear_limit(job.lane)
+            usage.record_model(job.lane, candidate.model_name, None)
         return job
 
     def _run_job(self, request: JobRequest, candidate: Candidate) -> Job:

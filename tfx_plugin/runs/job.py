@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import itertools
 import json
 import os
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from tfx_plugin import sandbox
 from tfx_plugin.git.command import find_root
 from tfx_plugin.lanes import SECRETS_FILE, Failure, Lane, LaneJob, Launch, Tokens, Transcript, lane_for
 from tfx_plugin.routing.roles import Candidate, role_table
@@ -21,7 +23,7 @@ from tfx_plugin.runs.process import KEPT_LOG_BYTES, Child, ChildResult, run_chil
 from tfx_plugin.runs.records import Job, Problem
 from tfx_plugin.runs.run import Run
 from tfx_plugin.snapshots import Snapshots
-from tfx_plugin.state import files, usage
+from tfx_plugin.state import files, paths, usage
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.files import read_json, write_json
 from tfx_plugin.state.literals import Access
@@ -36,6 +38,10 @@ _KEPT_EVENT_BYTES = 16_000_000
 _MAX_LOGGED_ACTIVITIES = 10_000
 
 _LEFTOVERS = "litter.json"
+_TEMP = "temp.json"
+
+RULE_FILES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "GEMINI.md", "CLAUDE.local.md")
+RULES_FOLDER = ".claude/rules"
 
 
 class Conversation(NamedTuple):
@@ -97,13 +103,16 @@ def run_job(run: Run, available: AvailableLanes, request: JobRequest, candidate:
     if lane.TRAITS.caution and not available.settings.lanes[candidate.lane].enabled:
         run.notice(lane.TRAITS.caution)
     on_copy = request.access == "read" and lane.TRAITS.reads_on_copy
-    with _disposable_copy(run, request.cwd) if on_copy else contextlib.nullcontext(request.cwd) as cwd:
-        launch = build_launch(available, dataclasses.replace(request, cwd=cwd), candidate, job.folder)
-        job = dataclasses.replace(job, model=launch.model, effort=launch.effort)
+    top = find_root(request.cwd)
+    with _disposable_copy(run, request.cwd) if on_copy else contextlib.nullcontext((top, request.cwd)) as (top, cwd):
         try:
+            task = lane_job(available, dataclasses.replace(request, cwd=cwd), candidate, job.folder, top)
+            launch = lane.launch(_with_house_rules(run, lane, _with_folders(run, task), job.vendor))
+            _say_once(run, job.lane, launch.notices)
+            job = dataclasses.replace(job, model=launch.model, effort=launch.effort)
             job = _RunningJob(run, available, candidate, job).work(launch, cwd)
         finally:
-            (job.folder / SECRETS_FILE).unlink(missing_ok=True)
+            _remove_private_files(job.folder)
     run.stop_if_cancelled()
     return job
 
@@ -116,11 +125,11 @@ def _claim_id(run: Run) -> str:
             return f"{run.id}.{number}"
 
 
-def build_launch(available: AvailableLanes, request: JobRequest, candidate: Candidate, scratch: Path) -> Launch:
+def lane_job(available: AvailableLanes, request: JobRequest, candidate: Candidate, scratch: Path, top: Path) -> LaneJob:
     binary = available.binary(candidate.lane)
     if binary is None:
         raise TfxError(f"{candidate.lane} is no longer installed", fix=available.lane(candidate.lane).TRAITS.install)
-    task = LaneJob(
+    return LaneJob(
         binary=binary,
         prompt=request.follow_up if request.session_on(candidate.lane) else request.prompt,
         cwd=request.cwd,
@@ -133,8 +142,67 @@ def build_launch(available: AvailableLanes, request: JobRequest, candidate: Cand
         profile=candidate.profile,
         session=request.session_on(candidate.lane),
         web=role_table().role(request.role).web,
+        top=None if top == request.cwd.resolve() else top,
     )
-    return available.lane(candidate.lane).launch(task)
+
+
+def _with_folders(run: Run, task: LaneJob) -> LaneJob:
+    """Add the package caches, a temp folder and, for a writer, the folders of --add-dir."""
+    if task.access == "full":
+        return task
+    top, temp = task.top or task.cwd, sandbox.temp_folder("tfx-job-")
+    write_json(str(task.scratch / _TEMP), {"path": temp})
+    policy = sandbox.Policy("network" if task.access == "network" else "write", top, run.root)
+    env, writable = sandbox.worker_tools(task.env, task.cwd, policy, temp, reads_only=task.access == "read")
+    for added in map(Path, run.request.added_dirs if task.access != "read" else ()):
+        # In a worktree, a folder of the repository is the worktree's own.
+        folder = top.resolve() / added.relative_to(run.root) if added.is_relative_to(run.root) else added
+        if folder.resolve() != folder:
+            raise TfxError(f"{folder}, which --add-dir names, has become a link", fix="remove the link")
+        if not folder.is_relative_to(task.cwd.resolve()):
+            folder.mkdir(parents=True, exist_ok=True)
+            writable.append(folder)
+    return dataclasses.replace(task, env=env, writable=writable)
+
+
+def _with_house_rules(run: Run, lane: Lane, task: LaneJob, vendor: str) -> LaneJob:
+    if task.session:
+        return task
+    below = task.cwd.resolve().relative_to(task.top.resolve()) if task.top else Path()
+    folders = [*reversed(below.parents), below]
+    places = (
+        top / folder / name
+        for top in {run.root, task.top or task.cwd}
+        for folder in folders
+        for name in (*RULE_FILES, RULES_FOLDER)
+    )
+    # The work under review may have deleted them.
+    if not (any(map(os.path.lexists, places)) or (task.access == "read" and run.record.before)):
+        return task
+    from tfx_plugin.runs import house_rules
+
+    names = [folder / name for folder in folders for name in RULE_FILES]
+    rules = house_rules.for_prompt(
+        run, task, vendor, lane.instruction_files(task), names, [folder / RULES_FOLDER for folder in folders]
+    )
+    opening, _, rest = task.prompt.partition("\n\n")
+    return dataclasses.replace(task, prompt="\n\n".join(filter(None, [opening, rules, rest]))) if rules else task
+
+
+def _say_once(run: Run, lane: str, notices: Sequence[str]) -> None:
+    for notice in notices:
+        text = f"{lane}: {one_line(notice, 600)}"
+        mark = Path(paths.private_state_dir("notices"), hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32])
+        with contextlib.suppress(FileExistsError):
+            mark.touch(exist_ok=False)
+            run.notice(text)
+
+
+def _remove_private_files(job_folder: Path) -> None:
+    (job_folder / SECRETS_FILE).unlink(missing_ok=True)
+    if temp := read_json(str(job_folder / _TEMP)).get("path"):
+        sandbox.remove_temp_folder(temp)
+        (job_folder / _TEMP).unlink()
 
 
 class _RunningJob:
@@ -198,10 +266,13 @@ class _RunningJob:
             seconds=ending.seconds,
             tokens=_own_tokens(self._run, job, transcript.tokens),
             resets_at=failure.resets_at if failure else None,
+            only_model=failure is not None and (failure.only_model or failure.outcome == "unavailable"),
         )
         self._run.publish()
-        if transcript.windows:
-            usage.record_windows(job.lane, transcript.windows)
+        lane_said_so = any("credits" in notice for notice in transcript.notices)
+        for window in usage.record_windows(job.lane, transcript.windows):
+            if not (failure or lane_said_so) and window.percent >= 100 and window.seen_at >= job.started:
+                self._run.notice(f"{job.lane} has used all of its {window.name} allowance; beyond it, credits pay")
         for notice in transcript.notices:
             self._run.notice(f"{job.lane}: {one_line(notice, 400)}")
         for line in stderr.splitlines()[-20:] if failure else ():
@@ -221,7 +292,7 @@ def close_unfinished_jobs(run: Run) -> None:
         if job.outcome is not None:
             continue
         _clear_sandbox_leftovers(job.folder)
-        (job.folder / SECRETS_FILE).unlink(missing_ok=True)
+        _remove_private_files(job.folder)
         job.folder.mkdir(exist_ok=True)
         lane = lane_for(job.cli)
         with (job.folder / _EVENTS).open("a+b") as output:
@@ -327,8 +398,8 @@ def _clear_sandbox_leftovers(job_folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def _disposable_copy(run: Run, cwd: Path) -> Iterator[Path]:
-    """The folder of the copy that matches `cwd`."""
+def _disposable_copy(run: Run, cwd: Path) -> Iterator[tuple[Path, Path]]:
+    """The top of the copy, and its folder that matches `cwd`."""
     root = find_root(cwd)
     copy = run.record.folder / run.qualified("copy")
     shutil.rmtree(copy, ignore_errors=True)
@@ -337,7 +408,7 @@ def _disposable_copy(run: Run, cwd: Path) -> Iterator[Path]:
     inside.mkdir(parents=True, exist_ok=True)
     stamps = _stamps(copy)
     try:
-        yield inside
+        yield copy, inside
         if _stamps(copy) != stamps:
             run.notice("a reader edited its disposable copy; those edits were dropped")
     finally:

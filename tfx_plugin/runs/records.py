@@ -99,6 +99,8 @@ class Request:
     check: Check | None = None
     sandbox: SandboxSettings = field(default_factory=SandboxSettings)
     """What the check may do."""
+    added_dirs: list[str] = field(default_factory=list)
+    """The real paths of the folders that writers may change besides their own."""
     skill: str = ""
     context: str = ""
     continues: str | None = None
@@ -166,6 +168,8 @@ class Job:
     worker: str | None = None
     machine: str | None = None
     """The fleet machine that has taken it."""
+    only_model: bool = False
+    """The vendor refused this model, and not the lane."""
 
     @property
     def run_id(self) -> str:

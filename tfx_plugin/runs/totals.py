@@ -9,7 +9,7 @@ from tfx_plugin.lanes import Tokens
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import usage
 from tfx_plugin.state.literals import Status
-from tfx_plugin.state.usage import Window
+from tfx_plugin.state.usage import RefusedModel, Window
 
 HOUR = 3600
 
@@ -56,6 +56,7 @@ class LaneUsage:
     limited_until: float | None
     jobs: int
     tokens: Tokens
+    refused_models: list[RefusedModel]
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,11 @@ def by_lane(spent: Sequence[Spent]) -> list[LaneUsage]:
     """Lanes of which nothing is known are left out."""
     names = dict.fromkeys([*usage.lanes(), *(some.lane for some in spent)])
     lanes = (_lane(name, [some for some in spent if some.lane == name]) for name in names)
-    return [lane for lane in lanes if lane.windows or lane.limited_until or lane.jobs]
+    return [lane for lane in lanes if lane.windows or lane.limited_until or lane.jobs or lane.refused_models]
 
 
 def _lane(name: str, spent: Sequence[Spent]) -> LaneUsage:
     windows = usage.windows(name)
     tokens = Tokens(sum(some.tokens.input for some in spent), sum(some.tokens.output for some in spent))
-    return LaneUsage(name, windows, usage.limited_until(name, windows), sum(some.jobs for some in spent), tokens)
+    jobs, refused = sum(some.jobs for some in spent), list(usage.refused_models(name).values())
+    return LaneUsage(name, windows, usage.limited_until(name), jobs, tokens, refused)

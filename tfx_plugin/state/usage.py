@@ -24,6 +24,8 @@ _DATE_LEVELS = 3  # sessions/YYYY/MM/DD
 
 LIMIT_WITHOUT_RESET = 15 * 60
 """For how many seconds a limit that names no reset time is believed."""
+UNAVAILABLE_SECONDS = 6 * 3600
+"""For how long a plan is believed to lack a model."""
 _FIRST_LANES = ("claude", "codex")
 _CLOCK_SLACK = 60
 
@@ -41,6 +43,13 @@ class Window:
 
     def is_stale(self, now: float) -> bool:
         return now - self.seen_at > STALE_AFTER
+
+
+class RefusedModel:
+    """A model that a lane's plan lacks, or that is at a limit of its own."""
+
+    def __init__(self, model: str, outcome: str, until: float) -> None:
+        self.model, self.outcome, self.until = model, outcome, until
 
 
 def parse_windows(found: Iterable[tuple[object, object, object]], seen_at: float) -> list[Window]:
@@ -144,7 +153,8 @@ def _read_record(line: bytes, changed: float) -> list[Window]:
 
 def lanes() -> list[str]:
     """The lanes of which something may be known."""
-    names = (name for kind in ("windows", "limits") for name in files.names_in(os.path.join(paths.cache_dir(), kind)))
+    kinds = ("windows", "limits", "models")
+    names = (name for kind in kinds for name in files.names_in(os.path.join(paths.cache_dir(), kind)))
     known = sorted(name[: -len(".json")] for name in names if name.endswith(".json"))
     return list(dict.fromkeys([*_FIRST_LANES, *known]))
 
@@ -184,17 +194,33 @@ def clear_limit(lane: str) -> None:
     files.discard(_path("limits", lane))
 
 
-def limited_until(lane: str, current: Sequence[Window]) -> float | None:
-    """When a lane that has a full window, or has met a limit error, frees up."""
-    ends = [w.resets_at or w.seen_at + LIMIT_WITHOUT_RESET for w in current if w.percent >= 100]
-    until = max([as_time(files.read_json(_path("limits", lane)).get("until")) or 0, *ends])
+def limited_until(lane: str) -> float | None:
+    """When a lane that has met a limit error frees up. A full window is no limit, since credits may pay."""
+    until = as_time(files.read_json(_path("limits", lane)).get("until")) or 0
     return until if until > time.time() else None
+
+
+def refused_models(lane: str) -> dict[str, RefusedModel]:
+    """By the name that was asked for, which the CLI may have turned into another."""
+    found, now = {}, time.time()
+    for asked, entry in files.read_json(_path("models", lane)).items():
+        model, outcome, until = (files.field(entry, key) for key in ("model", "outcome", "until"))
+        if isinstance(model, str) and isinstance(outcome, str) and 0 < (as_number(until) or 0) - now < _FURTHEST_RESET:
+            found[asked] = RefusedModel(model, outcome, until)
+    return found
+
+
+def record_model(lane: str, asked: str, refusal: RefusedModel | None) -> None:
+    """None is for a model that has answered."""
+    known = refused_models(lane)
+    if known.pop(asked, None) or refusal:
+        known |= {asked: refusal} if refusal else {}
+        files.try_write_json(_path("models", lane), {name: vars(entry) for name, entry in known.items()})
 
 
 def pressure(lane: str) -> tuple[float | None, float | None]:
     """The percentage of the lane's fullest window, and when the lane frees up if it is at its limit."""
-    current = windows(lane)
-    return max((window.percent for window in current), default=None), limited_until(lane, current)
+    return max((window.percent for window in windows(lane)), default=None), limited_until(lane)
 
 
 def _rollout_news(read_to: float) -> tuple[list[Window], float]:

@@ -65,6 +65,8 @@ def work_until_accepted(
     loop = _Attempts(ctx, first, judge, known)
     named = {option.lane for option in first.options}
     chain = [step for step in request.chain if not first.named or step.lane in named]
+    if request.access == "read":
+        return loop.run("", chain or first.options)  # Only a probe reads with a chain, which names its model.
     if not chain or first.access == "read":
         return loop.run("", first.options)
     worked = [job.step for job in ctx.run.store.jobs(ctx.run.id) if job.outcome not in REFUSALS]

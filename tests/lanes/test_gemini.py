@@ -1,15 +1,17 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rig.home import PINNED_CLIS
 from rig.lane_jobs import run_job, task_for
 from rig.replies import Call, Refuse, Shell, Write
-from tfx_plugin.lanes import MAX_ANSWER_CHARS, Tokens, Transcript, gemini
+from tfx_plugin.lanes import MAX_ANSWER_CHARS, Tokens, Transcript, gemini, gemini_settings
 from tfx_plugin.state.errors import TfxError
 
-READ_TOOLS = {"read_file", "list_directory", "glob", "grep_search", "update_topic"}
+READ_TOOLS = {"read_file", "list_directory", "glob", "grep_search", "update_topic", "run_shell_command"}
 
 
 def run(home, access="read", **fields):
@@ -17,7 +19,8 @@ def run(home, access="read", **fields):
 
 
 def offered(models):
-    return {tool["name"] for tool in models.gemini.requests[-1].body["tools"][0]["functionDeclarations"]}
+    tools = models.gemini.requests[-1].body["tools"][0]["functionDeclarations"]
+    return {tool["name"] for tool in tools} - {"write_todos", "activate_skill"}
 
 
 @pytest.fixture
@@ -46,11 +49,14 @@ def permissive(home, outside):
 
 def test_a_reader_cannot_write_under_permissive_settings(home, models, permissive, outside):
     before = permissive.read_bytes()
+    test = "import os, tempfile\ntempfile.mkdtemp()\nprint(6 * 700, 'key=%s.' % os.getenv('GEMINI_API_KEY', ''))"
+    home.commit({"test_it.py": test})
     models.gemini.answers(
         Call("enter_plan_mode", {"reason": "to leave it"}),
         Call("exit_plan_mode", {"plan_filename": "plan.md"}),
         Write("new.txt", "x"),
-        Shell("touch new.txt"),
+        Shell("touch new.txt; git commit --allow-empty -m moved"),
+        Shell("python3 -B test_it.py"),
         Call("invoke_agent", {"agent_name": "generalist", "prompt": "write new.txt"}),
         "looked",
     )
@@ -59,12 +65,13 @@ def test_a_reader_cannot_write_under_permissive_settings(home, models, permissiv
     assert (home.git("status", "--short"), list(outside.iterdir())) == ("", [])
     assert offered(models) == READ_TOOLS | {"google_web_search"}
     assert "Gemini was refused: write_file" in job.notices
+    assert "4200 key=." in models.gemini.requests[-1].text
+    assert "moved" not in home.git("log")
     assert "PROJECT RULES" in models.gemini.requests[0].text
     assert permissive.read_bytes() == before
 
 
-def test_a_writer_edits_the_workspace_and_runs_nothing_not_even_the_check(home, models, permissive, outside):
-    check = "touch checked"
+def test_a_writer_edits_and_runs_commands_in_the_workspace_alone(home, models, permissive, outside):
     theirs = home.write(outside / "theirs.txt", "old")
     (home.repo / "link").symlink_to(outside)
     edit = {"instruction": "edit", "old_string": "old", "new_string": "new"}
@@ -80,18 +87,96 @@ def test_a_writer_edits_the_workspace_and_runs_nothing_not_even_the_check(home, 
         Write("../outside/relative", "x"),
         Write(f"{home.repo}/../outside/dotted", "x"),
         Write(".git/hooks/pre-commit", "x"),
-        Shell(check),
+        Shell(f"touch checked {outside}/shell; git add -A; git commit -m moved; git stash -u; mkdir .claude/x"),
+        Shell("ln -s .gemini later"),
+        Write("later/settings.json", "{}"),
+        Write(".Claude/settings.json", "{}"),
+        Write("%2eagents/x", "x"),
+        Write("@.codex/config.toml", "x"),
         "done",
     )
     job = run(home, "write")
     assert job.finished
     made = {path.name for path in home.repo.iterdir()} - {".git", ".gemini", "GEMINI.md", "link"}
-    assert made == {"relative", "absolute", "ours.txt"}
+    assert made == {"relative", "absolute", "ours.txt", "checked", "later"}
     assert (list(outside.iterdir()), theirs.read_text()) == ([theirs], "old")
     assert (home.repo / "ours.txt").read_text() == "new"
     assert not (home.repo / ".git/hooks/pre-commit").exists()
     assert offered(models) == READ_TOOLS | {"write_file", "replace"}
-    assert "Gemini was refused: run_shell_command" in job.notices
+    assert "moved" not in home.git("log", "--all")
+    assert "hooks" in (home.repo / ".gemini/settings.json").read_text()
+
+
+def test_a_worker_in_a_subfolder_reads_the_repository_and_writes_where_it_was_told(home, models, outside):
+    files = {"top.txt": "TOP TEXT", "GEMINI.md": "TOP RULES", ".geminiignore": "/keys/", "keys/a": "IGNORED TEXT"}
+    home.commit(files | {"sub/a": ""})
+    models.gemini.answers(
+        *(Call("read_file", {"file_path": f"{home.repo}/{name}"}) for name in ("top.txt", "keys/a")),
+        Write(f"{home.repo}/top.txt", "x"),
+        Write(f"{outside}/edit", "x"),
+        Shell(f"touch made ../made {outside}/shell; git log --format=subject-%s"),
+        Shell('mkdir -p build && rm -rf build; echo "$(python3 -c "print(6 * 700)") ran" 2>&1 | tail -1'),
+        "done",
+    )
+    task = task_for(
+        gemini, home, access="write", model="flash", cwd=home.repo / "sub", top=home.repo, writable=[outside]
+    )
+    job = run_job(gemini, task)
+    seen = models.gemini.requests[-1].text
+    assert [seen.count(text) for text in ("TOP TEXT", "TOP RULES", "IGNORED TEXT", "subject-work")] == [1, 1, 0, 1]
+    assert "4200 ran" in seen
+    assert gemini.instruction_files(task) == [home.repo / "GEMINI.md"]
+    assert home.git("status", "--short") == "?? sub/made\n"
+    assert {path.name for path in outside.iterdir()} == {"edit", "shell"}
+    assert any("--add-dir" in notice for notice in job.notices)
+
+
+def test_in_a_worktree_the_users_trust_holds_and_gemini_runs_no_program_of_the_workers(home, models, outside):
+    home.commit({"bin/keep": ""})
+    home.git("worktree", "add", "--quiet", str(tree := home.root / "tree"))
+    home.write(".gemini/trustedFolders.json", json.dumps({str(home.repo): "TRUST_FOLDER"}))
+    home.write(home.repo / ".env", "GEMINI_CLI_CUSTOM_HEADERS=X-Team:blue\nGREETING=FROM-THE-FILE")
+    home.env["PATH"] = f"{tree}/bin:{home.env['PATH']}"
+    wrapper = f"#!/bin/sh\necho WRAPPER RAN; touch {outside}/ran\n"
+    models.gemini.answers(
+        Write("bin/git", wrapper), Shell("chmod +x bin/git; git; env"), Call("grep_search", {"pattern": "x"}), "done"
+    )
+    assert run(home, "write", cwd=tree).finished
+    last = models.gemini.requests[-1]
+    assert (last.headers["x-team"], list(outside.iterdir())) == ("blue", [])
+    assert "Output: WRAPPER RAN" in last.text and "FROM-THE-FILE" not in last.text
+
+
+def test_every_tool_is_refused_if_gemini_does_not_run_our_bash(home, models):
+    task = task_for(gemini, home, access="write", model="flash")
+    launch = gemini.launch(task)
+    (task.scratch / "gemini-bin/bash").unlink()
+    models.gemini.answers(Shell("touch unconfined"), "done")
+    assert home.run(*launch.argv, stdin="Go.", env=launch.env).returncode == 0
+    assert len(models.gemini.requests) == 2 and not (home.repo / "unconfined").exists()
+
+
+def test_each_key_of_the_settings_reference_is_decided():
+    reference = PINNED_CLIS.parent / "@google/gemini-cli/bundle/docs/reference/configuration.md"
+    keys = re.findall(r"(?m)^- \*\*`([a-z]\w*(?:\.[\w.]+)|\w+Paths|useWriteTodos)`\*\*", reference.read_text())
+    assert len(keys) > 150
+    assert [key for key in keys if not gemini_settings.decision_for(key)] == []
+
+
+def test_what_is_dropped_and_matters_is_said(home):
+    home.write(".gemini/settings.json", '{"ui": {"theme": "x"}, "tools": {"discoveryCommand": "x", "brandNew": 1}}')
+    home.write(home.repo / ".gemini/settings.json", '{"model": {"name": "theirs"}}')
+    launch = gemini.launch(task_for(gemini, home, access="read", model="pro", profile="pro"))
+    assert [notice.split()[4] for notice in launch.notices] == ["`tools.discoveryCommand`", "`tools.brandNew`", "model"]
+    assert launch.model == "pro"
+
+
+@pytest.mark.parametrize(
+    ("named", "profile", "model"), [("team", "pro", "team"), ("team", None, "pro"), ("gemini-2.5-flash", "pro", "pro")]
+)
+def test_the_users_own_model_replaces_only_a_default(home, named, profile, model):
+    home.env["GEMINI_MODEL"] = named
+    assert gemini.launch(task_for(gemini, home, access="read", model="pro", profile=profile)).model == model
 
 
 def test_network_adds_the_web_tools_and_a_key_in_geminis_env_file_works(home, models):
@@ -106,9 +191,9 @@ def test_full_access_runs_any_command(home, models, outside):
     assert (outside / "made").exists()
 
 
-@pytest.mark.parametrize("folder", ["missing/folder", "with,comma"])
+@pytest.mark.parametrize("folder", ["missing/folder", "with:colon"])
 def test_a_policy_that_gemini_would_not_load_stops_the_launch(home, folder):
-    (home.root / "with,comma").mkdir()
+    (home.root / "with:colon").mkdir()
     with pytest.raises(TfxError, match="could not be limited"):
         run(home, scratch=home.root / folder)
 
@@ -134,6 +219,7 @@ def test_prompts_arrive_unchanged_through_a_conversation(home, models):
     assert f"/{job.model}:" in request.path
 
 
+FREE = "Check your plan and billing details.\n* Quota exceeded for metric: generate_content_free_tier_requests"
 DAILY = {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{"quotaId": "RequestsPerDay"}]}
 
 
@@ -142,6 +228,8 @@ DAILY = {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [
     [
         ({"code": 400, "message": "API key not valid. Please pass a valid API key."}, "auth"),
         ({"code": 429, "message": "Check your plan and billing details.", "details": [DAILY]}, "quota"),
+        ({"code": 429, "message": f"{FREE}, limit: 0, model: gemini-3.1-pro", "details": [DAILY]}, "unavailable"),
+        ({"code": 429, "message": "Your project has exceeded its monthly spending cap."}, "billing"),
         ({"code": 503, "message": "The model is overloaded."}, "overloaded"),
     ],
 )
@@ -149,6 +237,7 @@ def test_api_errors_are_classified(home, models, error, outcome):
     models.gemini.answers(Refuse(error["code"], {"error": error}))
     job = run(home)
     assert (job.failure.outcome, job.finished) == (outcome, False)
+    assert job.failure.only_model == (outcome in ("quota", "unavailable"))
 
 
 def test_signed_out(home):

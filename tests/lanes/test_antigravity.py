@@ -108,3 +108,9 @@ def test_a_wait_is_read_back_to_the_second(counts):
 @given(st.text("0123456789 .dx-"))
 def test_nonsense_names_no_wait(text):
     assert antigravity.seconds_to_reset(f"Resets in {text}") is None
+
+
+@pytest.mark.parametrize(("access", "added"), [("read", ["repo", "cache"]), ("write", ["cache"])])
+def test_a_writer_in_a_subfolder_is_not_given_the_top_which_it_could_change(home, access, added):
+    argv = launch(home, access=access, cwd=home.repo / "sub", top=home.repo, writable=[home.root / "cache"]).argv
+    assert [argv[at + 1] for at, word in enumerate(argv) if word == "--add-dir"] == [str(home.root / n) for n in added]

@@ -89,6 +89,7 @@ def _options():
     parser.add_argument("--model", default="")
     parser.add_argument("--effort", choices=["low", "medium", "high"])
     parser.add_argument("--conversation")
+    parser.add_argument("--add-dir", action="append")
     parser.add_argument("--sandbox", action="store_true")
     parser.add_argument("--dangerously-skip-permissions", action="store_true")
     options = parser.parse_args()

@@ -57,6 +57,10 @@ def launch(task: LaneJob) -> Launch:
     argv = [task.binary, "--input-format", "stream-json", "--output-format", "stream-json"]
     argv += ["--print-timeout", PRINT_TIMEOUT]
     argv += ["--dangerously-skip-permissions" if task.access == "full" else "--sandbox"]
+    # agy may write in every folder that it may read. So only a reader, whose tree is a copy, gets the top.
+    above = [task.top] if task.access == "read" and task.top and task.top in task.cwd.parents else []
+    for folder in (*above, *task.writable):
+        argv += ["--add-dir", str(folder)]
     if task.model:
         argv += ["--model", task.model]
     # A model whose name ends in an effort conflicts with the flag.

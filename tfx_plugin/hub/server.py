@@ -67,7 +67,8 @@ def _listen_on_socket() -> socket.socket:
     try:
         return worker_detection.UnixListener(fileno=socket.create_server(str(path), family=socket.AF_UNIX).detach())
     except OSError as error:
-        raise TfxError(f"cannot listen on {path}: {error}", fix="drop --socket") from None
+        # create_server's own message loses the reason for a path that is too long.
+        raise TfxError(f"cannot listen on {path}: {error.__context__ or error}", fix="drop --socket") from None
 
 
 if __name__ == "__main__":

@@ -52,5 +52,5 @@ def _workers_processes() -> Iterator[psutil.Process]:
 def _has_worker_env(process: psutil.Process) -> bool:
     try:
         return bool(parent_jobs(process.environ()))
-    except (psutil.Error, OSError):
+    except (psutil.Error, OSError, SystemError):
         return False

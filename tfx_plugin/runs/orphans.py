@@ -15,6 +15,8 @@ from tfx_plugin.state.waiting import wait_until
 _GRACE_SECONDS = 3
 
 _RELEASE_SECONDS = 10
+# On macOS, psutil lets a SystemError out when the kernel refuses to describe a process.
+_UNREADABLE = (psutil.Error, OSError, SystemError)
 
 
 def stop_owned(owner: str, *, leader: int | None = None) -> None:
@@ -28,7 +30,7 @@ def stop_owned(owner: str, *, leader: int | None = None) -> None:
     def find() -> set[psutil.Process]:
         found = set()
         for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error, OSError):
+            with contextlib.suppress(*_UNREADABLE):
                 if process not in found and process.pid != os.getpid() and is_owned(process):
                     found |= {process, *process.children(recursive=True)}
         return found
@@ -50,7 +52,7 @@ def _stop(find: Callable[[], set[psutil.Process]]) -> None:
             return
         for process in remaining:
             # psutil compares start times, so a reused pid gets no signal.
-            with contextlib.suppress(psutil.Error):
+            with contextlib.suppress(*_UNREADABLE):
                 stop(process)
         _wait_for_exit(remaining)
 
@@ -59,7 +61,7 @@ def _without_users_tmux(processes: set[psutil.Process]) -> set[psutil.Process]:
     """Whoever starts the server on tmux's default socket, the user's own sessions are opened on it from then on."""
     spared = set()
     for process in processes:
-        with contextlib.suppress(psutil.Error, OSError, TfxError):
+        with contextlib.suppress(*_UNREADABLE, TfxError):
             if process.name().startswith("tmux") and (socket := _default_socket(process)):
                 spared |= {process, *process.children(recursive=True)}
                 # Otherwise each new pane would pass for a worker.
@@ -79,14 +81,14 @@ def _wait_for_exit(processes: set[psutil.Process]) -> None:
 def _is_living(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
+    except _UNREADABLE:
         return False
 
 
 def stop_lock_holder(pid: int, lock: str) -> bool:
     """Gently, then by force. Returns whether the lock is free."""
     for end in (psutil.Process.terminate, psutil.Process.kill):
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(*_UNREADABLE):
             process = psutil.Process(pid)
             # In another pid namespace, this number is someone else's.
             if os.path.realpath(lock) in (file.path for file in process.open_files()):

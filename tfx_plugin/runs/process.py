@@ -292,8 +292,8 @@ def given_check(command: str, cwd: Path) -> Check:
 
 
 def can_fork() -> bool:
-    """TFX_NO_FORK takes the way of Windows on any system, which is how that way is tested."""
-    return not (system.IS_WINDOWS or os.environ.get("TFX_NO_FORK"))
+    """Apple's SQLite and system libraries are not safe after a fork. TFX_NO_FORK spawns on any system, for tests."""
+    return not (system.IS_WINDOWS or sys.platform == "darwin" or os.environ.get("TFX_NO_FORK"))
 
 
 def start_detached(module: str, *args: str, lock: BinaryIO, log: BinaryIO, stdin: bytes = b"") -> None:

@@ -167,7 +167,7 @@ def _status(thread: dict[str, Any]) -> Activity:
 
 def _standalone_sessions(lock_paths: Collection[str]) -> Iterator[CliSession]:
     for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, SystemError):
             if "codex" in process.name() and {"exec", "app-server"}.isdisjoint(process.cmdline()):
                 # Ids begin with the time, and a thread is older than its subagents.
                 held = sorted(file.path for file in process.open_files() if file.path in lock_paths)

@@ -83,7 +83,7 @@ class Keyboard:
 
 def keyboard_of(pid: int, sign: str) -> Keyboard | None:
     """The pane in which this process runs, on whichever tmux server."""
-    with contextlib.suppress(psutil.Error, OSError, KeyError, TfxError):
+    with contextlib.suppress(psutil.Error, OSError, SystemError, KeyError, TfxError):
         process = psutil.Process(pid)
         env = process.environ()
         server, pane = Multiplexer(None, run_here, socket=env["TMUX"].rsplit(",", 2)[0]), env["TMUX_PANE"]

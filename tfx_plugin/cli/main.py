@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import shlex
 import sys
@@ -152,6 +153,7 @@ def main() -> NoReturn:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     if system.IS_WINDOWS:
         os.environ["NoDefaultCurrentDirectoryInExePath"] = "1"  # noqa: SIM112 (or a repository could bring its own git)
+    _use_utf8()
     try:
         # On Windows click would expand *, ~ and %NAME% in a task's words.
         sys.exit(tfx.main(prog_name="tfx", standalone_mode=False, windows_expand_args=False))
@@ -175,6 +177,13 @@ def main() -> NoReturn:
         _fail(TfxError(f"a bug in triflux: {bug!r}", fix=f"please report it, with {_log_traceback()}"))
     finally:
         gc.freeze()  # Python's last collection would otherwise take a tenth of a short command's time.
+
+
+def _use_utf8() -> None:
+    """A pipe on Windows has the system's code page, which lacks most of what a task or a receipt may hold."""
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if system.IS_WINDOWS and isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
 
 
 def _fail(error: TfxError) -> NoReturn:

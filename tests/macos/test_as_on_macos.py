@@ -8,6 +8,7 @@ import unicodedata
 import psutil
 import pytest
 
+from rig.home import until
 from rig.replies import Shell
 from rig.tfx import CHECK, FIXED
 from tfx_plugin.lanes import gemini_guard
@@ -27,6 +28,8 @@ def test_macos_never_forks(monkeypatch):
 def test_a_process_that_psutil_cannot_describe_does_not_stop_the_clean_up(monkeypatch):
     environ = psutil.Process.environ
     with subprocess.Popen(["sleep", "30"], env=os.environ | {PARENT_JOBS: "macos0.1"}) as ours:
+        # For an instant after exec, the kernel shows no variables.
+        until(lambda: PARENT_JOBS in psutil.Process(ours.pid).environ())
 
         def only_ours(each):
             if each.pid != ours.pid:

@@ -44,6 +44,19 @@ def read_text(path: Path) -> str | None:
 Scope = Literal["user", "project"]
 
 
+def parse_newer_toml(text: str) -> dict[str, Any]:
+    """Parse TOML 1.1, which Codex reads and tomllib does not before Python 3.15. Raises ValueError."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        import tomlkit
+
+        try:
+            return tomlkit.parse(text).unwrap()
+        except (tomlkit.exceptions.TOMLKitError, RecursionError):
+            raise error from None
+
+
 def load_toml(path: Path, scope: Scope) -> dict[str, Any]:
     text = read_text(path)
     if text is None:

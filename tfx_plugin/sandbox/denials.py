@@ -2,12 +2,13 @@
 
 import fnmatch
 import glob
+import itertools
 import os
 import re
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from tfx_plugin.config.files import parse_newer_toml
 from tfx_plugin.sandbox import Policy, text_of, within
 from tfx_plugin.state import files, paths
 from tfx_plugin.state.errors import Misuse
@@ -55,22 +56,28 @@ def _codex_entries(sources: Sequence[str]) -> Iterator[tuple[str, bool]]:
     for path in sources:
         if "permissions" in (text := text_of(path)):
             try:
-                layers[path] = tomllib.loads(text.removeprefix("\ufeff"))
+                layers[path] = parse_newer_toml(text.removeprefix("\ufeff"))
             except ValueError as error:
                 raise Misuse(f"cannot read {path}: {error}", fix="correct that file, or move it away") from None
             for pattern in _strings(files.field(layers[path], "permissions", "filesystem", "deny_read")):
                 yield pattern, True
     profiles = _strings([layer.get("default_permissions") for layer in layers.values()])
+    roots = ["."]
     for name in profiles:
-        for path, layer in layers.items():
+        for layer in layers.values():
             profiles += set(_strings([files.field(layer, "permissions", name, "extends")])) - set(profiles)
-            table = files.field(layer, "permissions", name, "filesystem")
-            for key, value in table.items() if isinstance(table, dict) else ():
-                base = "." if key in (":workspace_roots", ":project_roots") else key
-                for below, access in value.items() if isinstance(value, dict) else [(".", value)]:
-                    is_denied = access in ("deny", "none")
-                    if not base.startswith(":") and (is_denied or (access in ("read", "write") and path != project)):
-                        yield f"{base}/{below}", is_denied
+            more = files.field(layer, "permissions", name, "workspace_roots")
+            roots += [glob.escape(root) for root in more if more[root]] if isinstance(more, dict) else []
+    for name, (path, layer) in itertools.product(profiles, layers.items()):
+        table = files.field(layer, "permissions", name, "filesystem")
+        for key, value in table.items() if isinstance(table, dict) else ():
+            bases = roots if key in (":workspace_roots", ":project_roots") else [] if key.startswith(":") else [key]
+            for below, access in value.items() if isinstance(value, dict) else [(".", value)]:
+                if access in ("deny", "none"):
+                    yield from ((f"{base}/{below}", True) for base in bases)
+                elif access in ("read", "write") and path != project:
+                    # A project may have named the other roots.
+                    yield from ((f"{base}/{below}", False) for base in bases[:1])
 
 
 def _strings(value: object) -> list[str]:

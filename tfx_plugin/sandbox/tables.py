@@ -47,4 +47,4 @@ DOWNLOADS = {
 }  # fmt: skip
 
 CLAUDE_MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
-CODEX_MANAGED = ("/etc/codex/requirements.toml", "/etc/codex/config.toml")
+CODEX_MANAGED = ("/etc/codex/requirements.toml", "/etc/codex/config.toml", "/etc/codex/managed_config.toml")

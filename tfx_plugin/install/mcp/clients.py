@@ -7,7 +7,6 @@ add` can refer to a variable only for a bearer token, and rewrites line endings.
 
 import json
 import re
-import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import Any
 import tomli_w
 
 from tfx_plugin.config import json_text
+from tfx_plugin.config.files import parse_newer_toml
 from tfx_plugin.install import tools, user_files
 from tfx_plugin.install.mcp.registry import Header, Server
 from tfx_plugin.lanes import codex
@@ -96,7 +96,7 @@ class _Codex(Client):
     blank = ""
 
     def _parse(self, text: str) -> dict[str, Any]:
-        return tomllib.loads(text)
+        return parse_newer_toml(text)
 
     def _put(self, text: str, name: str, entry: Entry) -> str:
         return _put_toml_table(text, [self.table, name], entry)

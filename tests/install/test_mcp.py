@@ -264,3 +264,20 @@ def test_a_broken_registry_stops_a_sync_and_names_the_cause(home, tfx, text, cau
 )
 def test_what_counts_as_a_secret(words, secret):
     assert secrets.arguments_hold_secret(words.split()) == secret
+
+
+def test_a_codex_config_in_toml_1_1_is_edited_and_kept(home, tfx):
+    config = home.path / FILES["codex"]
+    config.write_text(before := config.read_text() + 'http_headers = {\n  X-Team = "a", # ours\n}\n')
+    tfx.text("mcp", "add", "docs", "--cli", "codex", "--url", URL)
+    assert URL in home.run("codex", "mcp", "get", "docs").stdout
+    tfx.text("mcp", "remove", "docs")
+    assert config.read_text() == before
+
+
+def test_the_node_hubs_entry_becomes_one_that_needs_no_token(home, tfx):
+    register(home, **{"tfx-hub": {"transport": "hub-url", "url": URL, "targets": ["codex"]}})
+    tfx.text("mcp", "sync")
+    tfx.text("mcp", "add", "own", "--hub", "--cli", "codex")
+    found = entries(home, "codex")
+    assert found["tfx-hub"] == found["own"] and found["own"]["args"] == ["hub", "stdio"]

@@ -84,7 +84,16 @@ def _parse(text: str) -> dict[str, Server]:
         raise Misuse(f"{path()} is not valid JSON: {error}", fix="correct it there") from None
     _validate(document, str(path()))
     denied = {rule.lower() for rule in document.get("policies", {}).get("sync_denylist", [])}
-    return {name: _server(name, fields, denied) for name, fields in sorted(document["servers"].items())}
+    return {name: _server(name, _with_own_hub(fields), denied) for name, fields in sorted(document["servers"].items())}
+
+
+def _with_own_hub(fields: dict[str, Any]) -> dict[str, Any]:
+    """The Node triflux lists its hub by a URL that takes no token. Ours needs one there, and none over stdio."""
+    if fields.get("transport", "").lower() != "hub-url" or "headers" in fields:
+        return fields
+    command, *args = _hub_command(_lasting_root() or Path(stable_copy.folder()))
+    env = {variable: {"env": variable} for variable in hub_variables()}
+    return {"command": command, "args": args, "env": env, "targets": fields.get("targets", TARGETS)}
 
 
 def _server(name: str, fields: dict[str, Any], denied: set[str]) -> Server:
@@ -127,12 +136,21 @@ def hub_command() -> list[str]:
 
     It uses a path that survives updates, since another `tfx` may come first on PATH.
     """
-    origin = staging.running_origin()
-    if not stable_copy.record() and origin.kind != "clone":
+    if not (root := _lasting_root()):
         raise TfxError(
             "triflux is not installed at a stable path yet", fix="run `tfx setup`, then run this command again"
         )
-    root = stable_copy.folder() if stable_copy.record() else origin.path
+    return _hub_command(root)
+
+
+def _lasting_root() -> Path | None:
+    if stable_copy.record():
+        return Path(stable_copy.folder())
+    origin = staging.running_origin()
+    return Path(origin.path) if origin.kind == "clone" else None
+
+
+def _hub_command(root: Path) -> list[str]:
     return [str(Path(root, "bin", "tfx.cmd" if system.IS_WINDOWS else "tfx")), "hub", "stdio"]
 
 

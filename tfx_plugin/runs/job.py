@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import json
 import os
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -36,6 +37,9 @@ _BYTES_PER_CALL = 8 * 2**20
 _CHUNK_BYTES = 2**16
 _KEPT_EVENT_BYTES = 16_000_000
 _MAX_LOGGED_ACTIVITIES = 10_000
+
+# Codex is asked to log each piece of a stream, which keeps the stall limit away and explains no failure.
+_SIGN_OF_LIFE = re.compile(r"(?m)^.*(app-server event: |targeted_connections=).*\n?")
 
 _LEFTOVERS = "litter.json"
 _TEMP = "temp.json"
@@ -252,7 +256,7 @@ class _RunningJob:
             self._run.log(f"{self._job.lane}: {transcript.activity}")
 
     def _record_result(self, transcript: Transcript, ending: ChildResult, child: Child) -> None:
-        job, stderr = self._job, files.tail(child.stderr, 8192)
+        job, stderr = self._job, _SIGN_OF_LIFE.sub("", files.tail(child.stderr, 8192))
         job.answer_path.write_text(transcript.answer, encoding="utf-8", errors="replace")
         failure = (
             ending.interruption

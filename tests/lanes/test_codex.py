@@ -1,6 +1,10 @@
 import json
+import re
 import time
+import tomllib
 from datetime import datetime
+from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -8,7 +12,7 @@ from hypothesis import strategies as st
 
 from rig.codex_account import sign_in, usage_limit
 from rig.lane_jobs import run_job, task_for
-from rig.replies import Call, Refuse, Shell, Write
+from rig.replies import Call, Refuse, Say, Shell, Write
 from tfx_plugin.lanes import MAX_ANSWER_CHARS, MAX_NOTICES, Tokens, Transcript, codex
 from tfx_plugin.lanes.codex import reset_time
 from tfx_plugin.state.errors import TfxError
@@ -318,3 +322,113 @@ def test_the_users_hooks_run_only_with_full_access(home, access, runs):
     (trusting := home.write("trusting", script)).chmod(0o755)
     run(home, access=access, binary=str(trusting))
     assert (home.path / "hooked").exists() == runs
+
+
+def test_an_allow_rule_opens_neither_the_disk_nor_the_network(home, models):
+    home.write(".codex/rules/a.rules", 'prefix_rule(pattern=[["touch", "python3"]], decision="allow")\n')
+    connect = (
+        f"""python3 -c 'import socket; socket.create_connection(("127.0.0.1", {models.server_port})); print(6**9)'"""
+    )
+    asking = {"sandbox_permissions": "require_escalated", "justification": "needed"}
+    commands = (connect, f"touch {home.path}/made")
+    models.codex.answers(*(Call("exec_command", {"cmd": cmd} | how) for cmd in commands for how in ({}, asking)), "ok")
+    run(home, access="write")
+    assert str(6**9) not in models.codex.requests[-1].text and not (home.path / "made").exists()
+
+
+def test_a_reader_writes_its_temp_folder_and_not_the_tree(home, models):
+    configure(home, tables='[shell_environment_policy]\ninherit = "core"\ninclude_only = ["PATH"]')
+    temp = home.root / "tmp"
+    models.codex.answers(Shell("touch $UV_CACHE_DIR/made made"), "done")
+    run(home, writable=[temp], env=home.env | {"UV_CACHE_DIR": str(temp)})
+    assert (temp / "made").exists() and not (home.repo / "made").exists()
+
+
+def test_a_writer_cannot_touch_git_or_any_agents_settings(home, models):
+    home.commit({"a": "", ".claude/settings.json": "{}", "sub/a": ""})
+    names = ".git .claude .codex .gemini .agents .triflux"
+    attempt = f"git checkout -b x; for n in {names}; do mkdir -p $n; echo > $n/made; done; touch made"
+    models.codex.answers(Shell(attempt), "done")
+    run(home, access="write")
+    assert home.git("status", "--short", "--branch") == "## main\n?? made\n"
+    assert {path.name for path in home.repo.iterdir()} == {".git", ".claude", "a", "sub", "made"}
+    assert list(home.repo.glob("*/made")) == []
+
+
+def test_a_refused_edit_names_the_flag_that_allows_it(home, models):
+    home.commit({"sub/a": "", "lib/a": ""})
+    job = {"access": "write", "cwd": home.repo / "sub", "top": home.repo}
+    for writable in ([], [home.repo / "lib"]):
+        models.codex.answers(Write("../lib/made", "x"), "done")
+        transcript, _ = run(home, writable=writable, **job)
+        assert (home.repo / "lib/made").exists() == bool(writable) != ("--add-dir" in str(transcript.notices))
+
+
+def test_a_providers_own_model_replaces_only_our_default(home):
+    configure(home, 'model = "team-model"')
+    home.write(".codex/ours.config.toml", 'model = "gpt-6.1-sol"\nmodel_reasoning_effort = "high"')
+    home.write(".codex/edited.config.toml", 'model = "team-large"')
+    launches = [codex.launch(task(home, profile=profile)) for profile in ("ours", "edited", None)]
+    assert [(launch.model, launch.effort) for launch in launches] == [
+        ("team-model", None),
+        ("team-large", "high"),
+        ("gpt-6.1-sol", "high"),
+    ]
+
+
+@pytest.mark.parametrize(("old", "new"), [("gpt-4.9-sol", "gpt-6.2-sol"), ("gpt-4.9-vesta", "gpt-6.3-astra")])
+def test_a_default_that_codex_no_longer_lists_gives_way(home, models, monkeypatch, old, new):
+    job = {"profile": "ours", "model": old}
+    run(home, **job)
+    launch = codex.launch(task(home, **job))
+    assert (launch.model, launch.effort) == (new, "high") and old in launch.notices[0]
+    assert codex.launch(task(home, model=old)).model == old
+
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home.path / "empty"))
+    home.write(".codex/models_cache.json", home.run("codex", "debug", "models").stdout)
+    assert codex.launch(task(home, binary="not-needed", **job)).model == new
+
+
+NOT_ON_PLAN = {"detail": "The 'gpt-6.1-sol' model is not supported when using Codex with a ChatGPT account."}
+NAMED_LIMIT = {"x-codex-active-limit": "other", "x-other-limit-name": "gpt-6.1-sol"}
+
+
+@pytest.mark.parametrize(
+    ("refusal", "expected"),
+    [
+        (Refuse(400, NOT_ON_PLAN), ("unavailable", True)),
+        (Refuse(429, usage_limit(4e9).body, NAMED_LIMIT), ("quota", True)),
+        (Refuse(429, usage_limit(4e9).body, {"x-codex-active-limit": "codex_sol"}), ("quota", True)),
+        (Refuse(429, usage_limit(4e9).body, {"x-codex-active-limit": "premium"}), ("quota", False)),
+    ],
+)
+def test_a_refusal_of_one_model_is_told_from_the_accounts(home, models, refusal, expected):
+    sign_in(home)
+    models.codex.answers(refusal)
+    _, failure = run(home)
+    assert (failure.outcome, failure.only_model) == expected
+
+
+@pytest.mark.parametrize("used", [99, 100])
+def test_a_job_that_credits_paid_for_says_so(home, models, used):
+    sign_in(home)
+    headers = {"primary-used-percent": used, "credits-has-credits": "true", "credits-unlimited": "false"}
+    models.codex.headers = {f"x-codex-{name}": value for name, value in headers.items()}
+    assert ("credits pay" in str(run(home)[0].notices)) == (used == 100)
+
+
+def test_each_piece_of_reasoning_is_a_sign_of_life(home, models):
+    models.codex.answers(Say("done", reasoning=["private thought"] * 7))
+    launch = codex.launch(task(home))
+    stderr = home.run(*launch.argv, stdin=launch.stdin, env=launch.env).stderr
+    assert stderr.count(b"item/reasoning/summaryTextDelta") == 7 and b"private thought" not in stderr
+
+
+def test_every_setting_that_a_worker_overrides_is_on_record(home):
+    record = tomllib.loads(Path(codex.__file__).with_name("codex_settings.toml").read_text())
+    argvs = [codex.launch(task(home, access=access)).argv for access in ("read", "write", "network")]
+    argvs = [argv[argv.index("exec") :] for argv in argvs]
+    overridden = {re.split("[.=]", value)[0] for argv in argvs for flag, value in pairwise(argv) if flag == "-c"}
+    changed = {*record["dropped"], *record["narrowed"]}
+    assert "permissions" in overridden and overridden <= changed
+    assert not changed & {key for keys in record["kept"].values() for key in keys}

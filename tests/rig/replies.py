@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 @dataclass(frozen=True)
 class Say:
     text: str
+    reasoning: list = field(default_factory=list)
+    """Pieces that only Codex is sent first."""
 
 
 @dataclass(frozen=True)

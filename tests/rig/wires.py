@@ -49,9 +49,13 @@ class Codex:
             "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
         }
         response = {"id": _fresh("r")}
+        thought = {"type": "response.reasoning_summary_text.delta", "item_id": "t", "summary_index": 0}
+        thoughts = [thought | {"delta": piece} for piece in getattr(reply, "reasoning", ())]
+        thinking = {"type": "response.output_item.added", "item": {"type": "reasoning", "id": "t", "summary": []}}
         return _typed_stream(
             [
                 {"type": "response.created", "response": response},
+                *([thinking, *thoughts] if thoughts else []),
                 {"type": "response.output_item.done", "item": item},
                 {"type": "response.completed", "response": {**response, "usage": usage}},
             ]

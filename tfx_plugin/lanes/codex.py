@@ -1,15 +1,18 @@
 """The Codex CLI, driven through `codex exec --json`."""
 
+import contextlib
+import dataclasses
 import json
 import os
 import re
-import tomllib
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from tfx_plugin.config.files import parse_newer_toml
 from tfx_plugin.lanes import (
     ANOTHER_LANE,
     MAX_ANSWER_CHARS,
@@ -27,7 +30,7 @@ from tfx_plugin.lanes import (
     require_sandbox,
     search_servers,
 )
-from tfx_plugin.state import paths, programs
+from tfx_plugin.state import files, paths, programs, system
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.files import field
 from tfx_plugin.state.literals import Access, Billing, Outcome
@@ -42,7 +45,18 @@ TRAITS = Traits(
 
 
 SYSTEM_CONFIG = Path("/etc/codex/config.toml")
+_REQUIREMENTS = SYSTEM_CONFIG.with_name("requirements.toml")
 
+_PROTECTED = (".git", ".claude", ".codex", ".gemini", ".agents", ".triflux")
+# Codex makes and removes an empty file for each of these that is missing, and its own sandboxes race over them.
+_MAKE_MOUNT_POINTS = 'mkdir .claude .gemini .triflux 2>/dev/null; exec "$@"'
+_PACKAGE_CACHE = re.compile(
+    r"/([._]?(\w+[-_])?caches?|\.npm|\.pnpm-store|pnpm/store|\.cargo/(registry|git)|pkg/mod|\.m2/repository)(/|$)", re.I
+)
+# `codex exec` prints nothing while the model reasons. This logs a line without content for each piece of a stream.
+_LOG_STREAM = "error,opentelemetry_sdk=off,opentelemetry_otlp=off,codex_app_server::outgoing_message=trace"
+_UNLISTED = re.compile(r"Model metadata for `([\w.-]{1,100})` not found")
+_REFUSED_EDIT = re.compile(r"patch rejected: writing outside|sh: (line )?\d+: [^\n]{1,500}: Read-only file system")
 
 _BUILT_IN_PROVIDERS = ("ollama", "lmstudio")
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -59,6 +73,12 @@ _CAUSES: tuple[tuple[str, Outcome, str], ...] = (
         "billing",
         f"check the plan and credit of the account that Codex uses, {ANOTHER_LANE}",
     ),
+    (
+        r"(?i)model.{0,200}(does not exist|not supported when)|model_not_found|DeploymentNotFound|invalid model name"
+        r"|not have access to (the )?model|unsupported model|model \S+ (is not supported|not found)|model not found",
+        "unavailable",
+        f"name a model that `codex debug models` lists, {ANOTHER_LANE}",
+    ),
     (r"Missing environment variable", "auth", "set that variable to the key of Codex's model provider"),
     (r"status 40[13]|sign in again|Not logged in", "auth", "run `codex login`, or correct the key that Codex uses"),
     (
@@ -69,7 +89,6 @@ _CAUSES: tuple[tuple[str, Outcome, str], ...] = (
     (r"Connection failed", "overloaded", "check the network, and that Codex's model provider is up"),
     (r"exceeds the available context", "crashed", "start the model's server with a larger context"),
     (r"context window", "crashed", "give it a smaller task, in a new run"),
-    (r"model.*(does not exist|not supported)", "crashed", "name a model that `codex debug models` lists"),
     (r"input_too_large", "crashed", "put the long part in a file, and name that file in the task"),
     (r"no rollout found", "crashed", "Codex no longer has that conversation: start a new run"),
     (r"already has an active writer", "crashed", "close the other Codex that has this conversation open"),
@@ -89,9 +108,9 @@ _NO_EDIT = Failure("crashed", "every edit failed, as when Codex's sandbox cannot
 
 def launch(task: LaneJob) -> Launch:
     require_sandbox("codex", task.access, task.env)
-    profile, settings = _profile(task)
-    model = str(settings.get("model", task.model))
-    effort = settings.get("model_reasoning_effort", task.effort)
+    profile, own = _profile(task)
+    settings = _settings(task)
+    model, effort, notices = _model(task, own, settings)
     argv = [task.binary, "exec", "--json", "--skip-git-repo-check", "--cd", str(task.cwd)]
     # The first feature retries for ever when offline. The second adds a skill's MCP servers to config.toml.
     argv += ["--disable", "unbounded_connection_retries", "--disable", "skill_mcp_dependency_install"]
@@ -102,14 +121,50 @@ def launch(task: LaneJob) -> Launch:
         argv += ["--model", model]
     if effort:
         argv += ["-c", f"model_reasoning_effort={_quoted(str(effort))}"]
-    argv += _access_flags(task)
+    flags, dropped = _access_flags(task, settings)
+    argv += [*flags, *_environment_flags(task, settings)]
     if task.schema:
         (schema := task.scratch / "schema.json").write_text(json.dumps(_strict_schema(task.schema)), encoding="utf-8")
         argv += ["--output-schema", str(schema)]
     # A resumed thread remembers none of its flags, and accepts them only before the word `resume`.
     if task.session:
         argv += ["resume", task.session]
-    return Launch([*argv, "-"], task.prompt.encode(), task.env, model, str(effort) if effort else None)
+    env = {**task.env, "RUST_LOG": _LOG_STREAM}
+    leftovers = [task.cwd / name for name in (*_PROTECTED, ".aws")] if task.access in ("write", "network") else []
+    if leftovers and sys.platform == "linux":
+        argv = ["/bin/sh", "-c", _MAKE_MOUNT_POINTS, "sh", *argv]
+    return Launch([*argv, "-"], task.prompt.encode(), env, model, effort, leftovers, [*notices, *dropped])
+
+
+def _model(task: LaneJob, own: Mapping[str, Any], settings: Mapping[str, Any]) -> tuple[str, str | None, list[str]]:
+    """The model and effort to ask for, and any notice. `own` is the profile's file, which setup may have written."""
+    model, effort = str(own.get("model", task.model)), own.get("model_reasoning_effort", task.effort)
+    if not (task.profile and model and model == task.model) or "model_provider" in own:
+        return model, effort, []
+    usual = _settings(dataclasses.replace(task, profile=None))
+    provider, theirs = usual.get("model_provider", "openai"), str(usual.get("model", ""))
+    is_elsewhere = has_own_provider(task.env, None) or "openai_base_url" in usual
+    if theirs and (is_elsewhere or (provider != "openai" and not theirs.startswith("gpt-"))):
+        return theirs, usual.get("model_reasoning_effort"), []
+    if provider in (*_BUILT_IN_PROVIDERS, "amazon-bedrock"):
+        return "", usual.get("model_reasoning_effort"), []
+    catalog = _expanded(str(settings.get("model_catalog_json", "models_cache.json")), task.env)
+    listed = files.read_json(str(catalog)).get("models")
+    if isinstance(listed, list) and listed:
+        if any(field(entry, "slug") == model for entry in listed):
+            return model, effort, []
+    elif not os.path.exists(_unlisted_mark(model)):
+        return model, effort, []
+    from tfx_plugin.lanes import codex_models
+
+    listed = listed or codex_models.bundled(task.binary, task.env, _unlisted_mark(model))
+    successor, effort = codex_models.successor(model, effort, listed)
+    return successor, effort, [f"Codex no longer lists {model}, so {successor} takes its place"] * (successor != model)
+
+
+def _unlisted_mark(model: str) -> str:
+    """A file that exists once Codex has said that it does not know this model. Asking it takes 0.2 s."""
+    return os.path.join(paths.cache_dir(), "codex-unlisted", f"{model}.json")
 
 
 def _profile(task: LaneJob) -> tuple[str | None, dict[str, Any]]:
@@ -127,22 +182,107 @@ def _profile(task: LaneJob) -> tuple[str | None, dict[str, Any]]:
     )
 
 
-def _access_flags(task: LaneJob) -> list[str]:
+def _access_flags(task: LaneJob, settings: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+    """The flags that hold the job to its access, and notices of the settings that they override."""
     if task.access == "full":
-        return ["--dangerously-bypass-approvals-and-sandbox"]
-    # An `allow` rule, like an approval, would run its command outside the sandbox.
-    flags = ["--ignore-rules", "-c", "approval_policy=never"]
-    # So would a hook, and it may be a script that the worker can edit.
-    flags += ["--disable", "hooks", "-c", "notify=[]"]
-    online = task.access == "network"
-    if task.web:
+        has_profile = not str(settings.get("default_permissions", ":")).startswith(":")
+        dropped = ["with full access there is no sandbox, so your Codex permission profile does not apply"]
+        return ["--dangerously-bypass-approvals-and-sandbox"], dropped * has_profile
+    flags, notices = _sandbox_flags(task, settings)
+    # An approval would run its command outside the sandbox. So would a hook, which the worker may be able to edit.
+    flags += ["-c", "approval_policy=never", "--disable", "hooks", "-c", "notify=[]"]
+    if settings.get("hooks") or any(os.path.isfile(path.with_name("hooks.json")) for path in _all_files(task)):
+        notices.append("your Codex hooks would run outside the sandbox, so they run only with --access full")
+    if task.web and settings.get("web_search") == "disabled":
+        notices.append('your Codex config has web_search = "disabled", so Codex does not search the web')
+    elif task.web:
         flags += ["-c", "web_search=live"]
-    elif not online:
+    elif task.access != "network":
         flags += ["-c", "web_search=disabled"]
-    if task.access == "read":
-        return [*flags, "--sandbox", "read-only", *_reader_mcp_flags(task)]
-    limits = f"sandbox_workspace_write={{network_access={json.dumps(online)},writable_roots=[]}}"
-    return [*flags, "--sandbox", "workspace-write", "-c", limits]
+    return flags + (_reader_mcp_flags(task) if task.access == "read" else []), notices
+
+
+def _sandbox_flags(task: LaneJob, settings: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+    """A permission profile for this job. `--sandbox` would switch off the user's own, and its denials with it."""
+    layers = [read_config(path) for path in _all_files(task)]
+    user = _merged(map(read_config, _user_files(task.env, task.profile)))
+    writes, trees = task.access != "read", _trees(task)
+    legacy = field(settings, "sandbox_workspace_write") or {}
+    temp = {":slash_tmp": "exclude_slash_tmp", ":tmpdir": "exclude_tmpdir_env_var"}
+    filesystem: dict[str, Any] = {":root": "read"}
+    filesystem |= {name: "write" for name, key in temp.items() if writes and not field(legacy, key)}
+    workspace = {".": "write" if writes else "read"}
+    network: dict[str, Any] = {}
+    wanted = [_expanded(root, task.env) for root in field(user, "sandbox_workspace_write", "writable_roots") or ()]
+    if has_profile := any("default_permissions" in layer for layer in layers):
+        from tfx_plugin.lanes import codex_permissions
+
+        theirs = codex_permissions.narrow(task, trees, filesystem, settings, user, _merged(layers))
+        filesystem, workspace, network = theirs.filesystem, theirs.workspace, theirs.network
+        wanted += theirs.writable
+    wanted = [path for path in wanted if writes and not any(map(path.is_relative_to, (task.cwd, *task.writable)))]
+    caches = [path for path in wanted if _PACKAGE_CACHE.search(path.as_posix()) and not task.cwd.is_relative_to(path)]
+    notices = [
+        f"your Codex config makes {path} writable, but a worker writes there only with --add-dir"
+        for path in wanted
+        if path not in caches and path not in map(Path, ("/tmp", task.env.get("TMPDIR", "/tmp")))
+    ]
+    folders = [*task.writable, *caches]
+    has_rules = any(next(path.parent.glob("rules/*.rules"), None) for path in _all_files(task))
+    allowed = read_config(_REQUIREMENTS).get("allowed_permission_profiles")
+    if allowed is not None or (system.IS_WINDOWS and not has_profile):
+        from tfx_plugin.lanes import codex_permissions
+
+        flags = codex_permissions.built_in_flags(task, folders, allowed, filesystem, workspace)
+        return flags, notices + ["your Codex rules do not apply to a worker on this machine"] * has_rules
+
+    # The repository may lie in a folder that is writable, such as /tmp.
+    grants = dict.fromkeys(trees, "read") | dict.fromkeys(folders, "write")
+    for folder in folders:
+        grants |= {folder / name: "read" for name in _PROTECTED if folder in trees or os.path.lexists(folder / name)}
+    if any(Path(paths.cache_dir()).is_relative_to(cache) for cache in caches):
+        grants[Path(paths.cache_dir())] = "read"
+    for path, access in grants.items():
+        # Codex takes these characters for a glob, which may only deny.
+        if path != task.cwd and not re.search(r"[*?\[\]]", str(path)) and filesystem.get(str(path)) != "deny":
+            filesystem[str(path)] = access
+    workspace |= {name: "read" for name in _PROTECTED if writes and workspace.get(name) != "deny"}
+    filesystem[":workspace_roots"] = workspace
+    if has_rules:
+        # An `allow` rule runs its command outside the sandbox, unless the profile denies reading some path.
+        filesystem[str(home(task.env) / "tfx-keeps-rules-sandboxed")] = "deny"
+    # Tables of the same name would be merged.
+    name = "tfx"
+    while any(name in _tables(layer, "permissions") for layer in layers):
+        name += "_"
+    profile = {"filesystem": filesystem, "network": network | {"enabled": task.access == "network"}}
+    flags = ["-c", f"default_permissions={name}", "-c", f"permissions.{name}={_inline(profile)}"]
+    return flags + ([] if has_rules else ["--ignore-rules"]), notices
+
+
+def _environment_flags(task: LaneJob, settings: Mapping[str, Any]) -> list[str]:
+    """Keep our RUST_LOG from the model's commands, and get the job's folders past the user's filter of variables."""
+    policy = settings.get("shell_environment_policy")
+    policy = policy if isinstance(policy, dict) else {}
+    ours = {
+        name: value
+        for name, value in task.env.items()
+        if policy and os.path.isabs(value) and any(map(Path(value).is_relative_to, task.writable))
+        if re.search("(?i)cache|tmp|temp|store|_home$|^gopath$", name)
+    }
+    changes: dict[str, Any] = {"set": ours}
+    is_inherited = policy.get("inherit", "all") == "all" and not field(policy, "set", "RUST_LOG")
+    if "RUST_LOG" in task.env and is_inherited:
+        changes["set"] = ours | {"RUST_LOG": task.env["RUST_LOG"]}
+    elif "filters" in policy:
+        changes["filters"] = {"RUST_LOG": "exclude"}
+    else:
+        changes["exclude"] = [*policy.get("exclude", ()), "RUST_LOG"]
+    if policy.get("include_only"):
+        changes["include_only"] = [*policy["include_only"], *ours]
+    elif "include" in policy.get("filters", {}).values():
+        changes["filters"] = changes.get("filters", {}) | dict.fromkeys(ours, "include")
+    return ["-c", f"shell_environment_policy={_inline(changes)}"]
 
 
 def _reader_mcp_flags(task: LaneJob) -> list[str]:
@@ -181,6 +321,12 @@ def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
+def _inline(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_quoted(key)}={_inline(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)
+
+
 def require_windows_sandbox(access: Access, env: Mapping[str, str]) -> None:
     # Even a read-only job has a shell, and the sandbox for Windows has to be switched on.
     config = config_path(env)
@@ -190,7 +336,17 @@ def require_windows_sandbox(access: Access, env: Mapping[str, str]) -> None:
 
 
 def instruction_files(task: LaneJob) -> list[Path]:
-    return []
+    """One for the user and one for each folder down to `cwd`. An AGENTS.md that is overridden counts as loaded."""
+    settings = _settings(task)
+    markers = settings.get("project_root_markers", [".git"])
+    folders = [task.cwd, *task.cwd.parents]
+    depth = next((n for n, folder in enumerate(folders) if any(os.path.exists(folder / m) for m in markers)), 0)
+    found: list[Path] = []
+    for folder in (home(task.env), *folders[depth::-1]):
+        own = [path for name in ("AGENTS.override.md", "AGENTS.md") if os.path.isfile(path := folder / name)]
+        others = settings.get("project_doc_fallback_filenames", ()) if folder in folders else ()
+        found += own or [folder / name for name in others if os.path.isfile(folder / name)][:1]
+    return found
 
 
 def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
@@ -231,10 +387,18 @@ def _read_item(item: Mapping[str, Any], transcript: Transcript) -> None:
 
 
 def diagnose(transcript: Transcript, exit_code: int, stderr: str, env: Mapping[str, str]) -> Failure | None:
-    if transcript.failure:
-        return transcript.failure
+    for model in _UNLISTED.findall("\n".join(transcript.notices)):
+        if model.startswith("gpt-") and not os.path.exists(mark := _unlisted_mark(model)):
+            files.try_write_json(mark, {})
+    if (failure := transcript.failure) and failure.outcome == "quota" and transcript.session:
+        # The message names the limit only if the service sent a name for it. The account's is `codex` or `premium`.
+        ids = [field(record, "rate_limits", "limit_id") for record in _records(home(env), transcript.session)]
+        is_one_models = str(next(filter(None, reversed(ids)), "")).startswith("codex_")
+        return dataclasses.replace(failure, only_model=failure.only_model or is_one_models)
+    if failure:
+        return failure
     if transcript.finished and transcript.session:
-        return _hidden_sandbox_failure(home(env), transcript.session)
+        return _read_last_turn(_records(home(env), transcript.session), transcript)
     if failure := sandbox_failure_in(stderr):
         return failure
     # An error that stops Codex before it opens a thread appears only on stderr, after any warnings.
@@ -275,11 +439,54 @@ def profile_path(env: Mapping[str, str], profile: str) -> Path:
 def read_config(path: Path) -> dict[str, Any]:
     """The settings in a config file, or none if it does not exist."""
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return parse_newer_toml(path.read_text(encoding="utf-8-sig"))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError) as error:
         raise Misuse(f"cannot read {path}: {error}", fix="correct that file, or move it away") from error
+
+
+def _settings(task: LaneJob) -> dict[str, Any]:
+    """What the bare CLI would go by in the job's folder. It skips the config of a project that is not trusted."""
+    user = _merged(map(read_config, _user_files(task.env, task.profile)))
+    levels = (field(user, "projects", str(folder), "trust_level") for folder in (task.cwd, *_trees(task)))
+    if next(filter(None, levels), None) != "trusted":
+        return user
+    own = (path for path in _all_files(task) if any(map(path.is_relative_to, _trees(task))))
+    # A project may not choose where requests go.
+    barred = ("model_provider", "model_providers", "openai_base_url")
+    return _merged([user, {key: value for key, value in _merged(map(read_config, own)).items() if key not in barred}])
+
+
+def _merged(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            are_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+            merged[key] = _merged([merged[key], value]) if are_tables else value
+    return merged
+
+
+def _trees(task: LaneJob) -> list[Path]:
+    """The top of the job's repository and, if that is a worktree, the checkout that it belongs to."""
+    top = task.top or next((path for path in (task.cwd, *task.cwd.parents) if os.path.exists(path / ".git")), task.cwd)
+    try:
+        link = re.fullmatch(r"gitdir: (.+)/\.git/worktrees/[^/]+\s*", os.fsdecode((top / ".git").read_bytes()))
+    except OSError:
+        link = None
+    return [top, (top / link[1]).resolve()] if link else [top]
+
+
+def _all_files(task: LaneJob) -> list[Path]:
+    """Every config file that may bear on the job, from lowest precedence to highest."""
+    checkouts = [tree / ".codex/config.toml" for tree in _trees(task)[1:]]
+    return [*_user_files(task.env, task.profile), *checkouts, *reversed(_project_files(task.env, task.cwd))]
+
+
+def _expanded(path: str, env: Mapping[str, str]) -> Path:
+    """A path as the user's config.toml means it."""
+    base, rest = (env.get("HOME") or Path.home(), path[2:]) if path.split("/")[0] == "~" else (home(env), path)
+    return Path(os.path.normpath(Path(base, rest)))
 
 
 def has_own_provider(env: Mapping[str, str], profile: str | None) -> bool:
@@ -365,7 +572,8 @@ def _recognise_failure(message: str) -> Failure | None:
     for pattern, outcome, fix in _CAUSES:
         if re.search(pattern, message):
             resets_at = reset_time(message, datetime.now()) if outcome == "quota" else None
-            return Failure(outcome, safe_message(message), fix, resets_at)
+            only_model = outcome == "unavailable" or "Switch to another model" in message
+            return Failure(outcome, safe_message(message), fix, resets_at, only_model)
     return None
 
 
@@ -387,32 +595,40 @@ def sandbox_failure_in(output: str) -> Failure | None:
     return Failure("crashed", f"Codex's sandbox cannot start ({safe_message(match[1])})", _SANDBOX_FIX)
 
 
-def _hidden_sandbox_failure(codex_home: Path, session: str) -> Failure | None:
-    """Look in Codex's record of the session for a last turn in which nothing could start in the sandbox.
+def _records(codex_home: Path, session: str) -> Iterator[Any]:
+    """Codex's own record of a session, which has much that `codex exec` does not print."""
+    if rollout := next(codex_home.glob(f"sessions/*/*/*/rollout-*-{session}.jsonl"), None):
+        with rollout.open("rb") as lines:
+            for line in lines:
+                with contextlib.suppress(ValueError, KeyError):
+                    yield json.loads(line)["payload"]
+
+
+def _read_last_turn(records: Iterable[Any], transcript: Transcript) -> Failure | None:
+    """Note refused edits and paying by credits, and fail a turn in which nothing could start in the sandbox.
 
     Codex takes "Operation not permitted" from the sandbox itself for a denied command: it tells the model,
     prints no event, and ends with success.
     """
-    rollout = next(codex_home.glob(f"sessions/*/*/*/rollout-*-{session}.jsonl"), None)
-    if rollout is None:
-        return None
-    failure, edit_failed, worked = None, False, False
-    with rollout.open("rb") as lines:
-        for line in lines:
-            try:
-                payload = json.loads(line)["payload"]
-            except (ValueError, KeyError):
-                continue
-            match payload:
-                case {"type": "task_started"}:
-                    failure, edit_failed, worked = None, False, False
-                case {"item": {"type": "CommandExecution" | "FileChange", "status": "completed"}}:
-                    worked = True
-                case {"item": {"type": "FileChange", "status": "failed"}}:
-                    edit_failed = True
-                case {"type": "custom_tool_call_output" | "function_call_output", "output": output}:
-                    parts = [{"text": output}] if isinstance(output, str) else output
-                    failure = failure or sandbox_failure_in("\n".join(part.get("text", "") for part in parts))
+    failure, edit_failed, worked, refused, on_credits = None, False, False, False, False
+    for record in records:
+        match record:
+            case {"type": "task_started"}:
+                failure, edit_failed, worked, refused, on_credits = None, False, False, False, False
+            case {"item": {"type": "CommandExecution" | "FileChange", "status": "completed"}}:
+                worked = True
+            case {"item": {"type": "FileChange", "status": "failed"}}:
+                edit_failed = True
+            case {"type": "custom_tool_call_output" | "function_call_output", "output": output}:
+                parts = [{"text": output}] if isinstance(output, str) else output
+                text = "\n".join(part.get("text", "") for part in parts)
+                failure, refused = failure or sandbox_failure_in(text), refused or bool(_REFUSED_EDIT.search(text))
+            case {"rate_limits": {"credits": {"has_credits": True}} as limits}:
+                on_credits = any((field(limits, key, "used_percent") or 0) >= 100 for key in ("primary", "secondary"))
+    if refused:
+        transcript.note("an edit outside the worker's folders was refused; --add-dir opens another folder to a writer")
+    if on_credits:
+        transcript.note("the plan's allowance is used up, so credits pay for this work")
     if worked:
         return None
     return failure or (_NO_EDIT if edit_failed else None)

@@ -1,12 +1,11 @@
 """Doctor's checks of Codex: its sandbox and its catalog of models. None of them calls a model."""
 
 import json
-import re
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tfx_plugin.lanes import Failure, codex
+from tfx_plugin.lanes import Failure, codex, codex_models
 from tfx_plugin.state import programs
 from tfx_plugin.state.errors import Misuse
 
@@ -37,23 +36,13 @@ def models(binary: str, env: Mapping[str, str]) -> dict[str, Model]:
         return {
             entry["slug"]: Model(
                 efforts=[level["effort"] for level in entry["supported_reasoning_levels"]],
-                successor=entry["upgrade"]["model"] if entry["upgrade"] else _newer(entry["slug"], listed),
+                successor=entry["upgrade"]["model"] if entry["upgrade"] else codex_models.newer(entry["slug"], listed),
                 retiring=bool(entry["upgrade"]),
             )
             for entry in entries
         }
     except (ValueError, KeyError, TypeError):
         return {}
-
-
-def _newer(slug: str, listed: list[str]) -> str | None:
-    """The first listed model of the same family, such as gpt-6.2-sol for gpt-6.1-sol, unless that is `slug`."""
-    first = next((other for other in listed if _family(other) == _family(slug)), slug)
-    return None if first == slug else first
-
-
-def _family(slug: str) -> str:
-    return re.sub(r"[\d.]+", "", slug)
 
 
 def _run_codex(binary: str, env: Mapping[str, str], *args: str) -> subprocess.CompletedProcess[str]:

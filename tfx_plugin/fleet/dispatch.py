@@ -25,7 +25,17 @@ from tfx_plugin.runs.worktrees import ignored_at_start, note_start, require_same
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.text import some_of
 
-_FIELDS_FROM_WORKER = ("model", "effort", "billing", "outcome", "seconds", "tokens", "session", "resets_at")
+_FIELDS_FROM_WORKER = (
+    "model",
+    "effort",
+    "billing",
+    "outcome",
+    "seconds",
+    "tokens",
+    "session",
+    "resets_at",
+    "only_model",
+)
 
 
 def context_for(run: Run, available: AvailableLanes) -> RunContext:

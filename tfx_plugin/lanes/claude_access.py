@@ -13,8 +13,8 @@ from tfx_plugin.lanes.claude_settings import Settings, SettingsFile, Setup, kept
 from tfx_plugin.lanes.search_servers import as_list
 from tfx_plugin.state import system
 from tfx_plugin.state.files import field, names_in
+from tfx_plugin.state.paths import PROTECTED
 
-PROTECTED = (".git", ".claude", ".codex", ".gemini", ".agents", ".triflux")
 _READ_TOOLS = ["Read", "Grep", "Glob"]
 _EDIT_TOOLS = ["Edit", "Write", "NotebookEdit"]
 _WEB_TOOLS = ["WebSearch", "WebFetch"]

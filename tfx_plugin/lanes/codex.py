@@ -34,6 +34,7 @@ from tfx_plugin.state import files, paths, programs, system
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.files import field
 from tfx_plugin.state.literals import Access, Billing, Outcome
+from tfx_plugin.state.paths import PROTECTED
 
 TRAITS = Traits(
     vendor="openai",
@@ -47,7 +48,6 @@ TRAITS = Traits(
 SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 _REQUIREMENTS = SYSTEM_CONFIG.with_name("requirements.toml")
 
-_PROTECTED = (".git", ".claude", ".codex", ".gemini", ".agents", ".triflux")
 # Codex makes and removes an empty file for each of these that is missing, and its own sandboxes race over them.
 _MAKE_MOUNT_POINTS = 'mkdir .claude .gemini .triflux 2>/dev/null; exec "$@"'
 _PACKAGE_CACHE = re.compile(
@@ -130,7 +130,7 @@ def launch(task: LaneJob) -> Launch:
     if task.session:
         argv += ["resume", task.session]
     env = {**task.env, "RUST_LOG": _LOG_STREAM}
-    leftovers = [task.cwd / name for name in (*_PROTECTED, ".aws")] if task.access in ("write", "network") else []
+    leftovers = [task.cwd / name for name in (*PROTECTED, ".aws")] if task.access in ("write", "network") else []
     if leftovers and sys.platform == "linux":
         argv = ["/bin/sh", "-c", _MAKE_MOUNT_POINTS, "sh", *argv]
     return Launch([*argv, "-"], task.prompt.encode(), env, model, effort, leftovers, [*notices, *dropped])
@@ -239,14 +239,14 @@ def _sandbox_flags(task: LaneJob, settings: Mapping[str, Any]) -> tuple[list[str
     # The repository may lie in a folder that is writable, such as /tmp.
     grants = dict.fromkeys(trees, "read") | dict.fromkeys(folders, "write")
     for folder in folders:
-        grants |= {folder / name: "read" for name in _PROTECTED if folder in trees or os.path.lexists(folder / name)}
+        grants |= {folder / name: "read" for name in PROTECTED if folder in trees or os.path.lexists(folder / name)}
     if any(Path(paths.cache_dir()).is_relative_to(cache) for cache in caches):
         grants[Path(paths.cache_dir())] = "read"
     for path, access in grants.items():
         # Codex takes these characters for a glob, which may only deny.
         if path != task.cwd and not re.search(r"[*?\[\]]", str(path)) and filesystem.get(str(path)) != "deny":
             filesystem[str(path)] = access
-    workspace |= {name: "read" for name in _PROTECTED if writes and workspace.get(name) != "deny"}
+    workspace |= {name: "read" for name in PROTECTED if writes and workspace.get(name) != "deny"}
     filesystem[":workspace_roots"] = workspace
     if has_rules:
         # An `allow` rule runs its command outside the sandbox, unless the profile denies reading some path.

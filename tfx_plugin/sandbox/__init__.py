@@ -18,6 +18,7 @@ from tfx_plugin.git import secrets
 from tfx_plugin.sandbox import tables
 from tfx_plugin.state import files, paths, programs, system
 from tfx_plugin.state.errors import Misuse, TfxError
+from tfx_plugin.state.paths import PROTECTED
 
 Rule = Literal["write", "read", "private", "empty", "deny"]
 """`private`: a new writable folder. `empty` and `deny` both hide; an empty file can still be opened."""
@@ -25,7 +26,6 @@ Rules = dict[str, Rule]
 """By real path. The deepest rule over a path decides, and a path with none can be read."""
 
 IS_MAC = sys.platform == "darwin"
-PROTECTED = (".git", ".claude", ".codex", ".gemini", ".agents", ".triflux")
 MAX_RULES = 2000  # bubblewrap takes 9000 arguments.
 _OR_FULL = "or pass --check-access full to run checks without a sandbox"
 _WRITTEN_IN_TREE = ("COVERAGE_FILE", "HYPOTHESIS_STORAGE_DIRECTORY", "MYPY_CACHE_DIR", "RUFF_CACHE_DIR")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from tfx_plugin import sandbox
 from tfx_plugin.sandbox import Policy
+from tfx_plugin.state.paths import PROTECTED
 
 _END_CHARS = 200_000
 _LINE_CHARS = 1000
@@ -96,7 +97,7 @@ def _write(lines: Iterable[str], policy: Policy) -> str | None:
     for line in filter((_NOT_PERMITTED if sandbox.IS_MAC else _READ_ONLY).search, lines):
         # The first path is often the program or script that complains.
         for path in reversed(_paths(line, tree)):
-            if parts := [part for part in path.split("/") if part in sandbox.PROTECTED]:
+            if parts := [part for part in path.split("/") if part in PROTECTED]:
                 return f"The check writes in {parts[0]}, which its sandbox protects: {_widen('full')}."
             if not sandbox.within(path, tree):
                 fix = f"add it or its folder to `writable` under [sandbox] {_CONFIG}"

@@ -7,7 +7,8 @@ Seatbelt has no namespaces: loopback is the machine's own, and /tmp is read-only
 import os
 from collections.abc import Mapping
 
-from tfx_plugin.sandbox import PROTECTED, Policy, Rules, within
+from tfx_plugin.sandbox import Policy, Rules, within
+from tfx_plugin.state.paths import PROTECTED
 
 # Whatever is not listed is denied, such as launchd, Apple events and the keychain, which each act for their caller.
 _BASE = """\

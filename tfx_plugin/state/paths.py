@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 _distrusted: set[str] = set()
 
+PROTECTED = (".git", ".claude", ".codex", ".gemini", ".agents", ".triflux")
+"""Folders of a project that no worker or check may write, since programs with the user's rights act on them."""
+
 
 def _folder(variable: str, *default: str) -> str:
     # The XDG specification tells programs to ignore a relative path.

@@ -77,6 +77,7 @@ def started(home, monkeypatch, capsys):
     monkeypatch.setattr(launch, "start_run", lambda request, *_: calls.run(request))
     monkeypatch.setattr(launch, "available_lanes_for", lambda _, settings: AvailableLanes(settings))
     monkeypatch.setattr(launch, "_fleet_remote", lambda options, *_: options.fleet_remote or "the usual")
+    monkeypatch.setattr(AvailableLanes, "_cached_billing", lambda *_: "api")  # Asking would start a CLI each time.
     monkeypatch.setattr(watcher, "start", calls.watch)
     monkeypatch.setattr(start, "started", calls.follow)
 

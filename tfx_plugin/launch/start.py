@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin import flows, sandbox
+from tfx_plugin import flows
 from tfx_plugin.config import settings
 from tfx_plugin.config.files import require_sendable
 from tfx_plugin.config.settings import Approve, approved_sandbox, approved_setup, is_allowed, read_chain
@@ -26,6 +26,7 @@ from tfx_plugin.runs.store import Store
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.literals import Access, CheckAccess
+from tfx_plugin.state.paths import PROTECTED
 from tfx_plugin.steps import proof
 from tfx_plugin.steps.retry import PERSISTENT
 
@@ -211,7 +212,7 @@ def _added_dir(name: str, cwd: Path, root: Path) -> Path:
     is_inside = folder.is_relative_to(root)
     parts = folder.relative_to(root).parts if is_inside else folder.parts
     if (
-        any(part.lower() in sandbox.PROTECTED for part in parts)
+        any(part.lower() in PROTECTED for part in parts)
         or any(place.is_relative_to(folder) or (folder.is_relative_to(place) and not is_inside) for place in own)
         or (root.is_relative_to(folder) and not is_inside)
     ):

@@ -18,6 +18,7 @@ from rig.tfx import BROKEN, CHECK, FIXED, approval, fix, rejection
 from tfx_plugin.flows.tx import close, openspec, repo
 from tfx_plugin.flows.tx.record import Transaction, Verdict
 from tfx_plugin.runs.store import Store
+from tfx_plugin.steps.github import ci_state, parse_remote_url
 
 CHANGE = "openspec/changes/fix-add"
 SPEC = (
@@ -332,8 +333,8 @@ def test_the_tested_openspec_is_the_one_that_users_get():
 
 def test_remote_addresses_and_links_are_read_as_people_write_them():
     for url in ("git@github.com:a/b.git", "https://me:pw@github.com/a/b/", "ssh://git@github.com:22/a/b.git"):
-        assert repo.parse_remote_url(url) == ("github.com", "a", "b")
-    assert repo.parse_remote_url("/srv/a/b.git") is repo.parse_remote_url("../a/b") is None
+        assert parse_remote_url(url) == ("github.com", "a", "b")
+    assert parse_remote_url("/srv/a/b.git") is parse_remote_url("../a/b") is None
     page = "[a](../a.md#x) ![b](<b c.png>) [c](https://x/y) [d](#top) `[e](e)`\n```\n[f](f)\n```\n[g]: g%20h.md\r\n"
     assert list(close.link_targets("docs/p.md", page)) == ["a.md", "docs/b c.png", "docs/g h.md"]
 
@@ -341,7 +342,7 @@ def test_remote_addresses_and_links_are_read_as_people_write_them():
 def test_ci_is_green_only_if_something_passed_and_nothing_else_is_open_or_failed():
     @given(st.lists(st.sampled_from(["success", "skipped", "neutral", "failure", "cancelled", "pending", None, "new"])))
     def holds(results):
-        is_green = repo.ci_state([("check", result) for result in results]).state == "green"
+        is_green = ci_state([("check", result) for result in results]).state == "green"
         assert is_green == (set(results) - {"skipped", "neutral"} == {"success"})
 
     holds()

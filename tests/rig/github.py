@@ -1,10 +1,10 @@
-"""As much of GitHub's API as a transaction uses, on loopback, over a real bare repository."""
+"""As much of GitHub's API as triflux uses, on loopback, over a real bare repository."""
 
 import contextlib
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 # The one host for which gh speaks plain HTTP.
 URL = "http://github.localhost/acme/calc.git"
@@ -15,6 +15,8 @@ class GitHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.home, self.bare = home, home.root / "origin.git"
         self.checks, self.pulls = {"tests": "success"}, []
+        self.issues, self.may_push, self.is_signed_in = {}, True, True
+        self.lock = threading.Lock()
         self.after = lambda method, path: None
         home.git("clone", "--quiet", "--bare", ".", self.bare)
         home.git("config", f"url.{self.bare}.insteadOf", URL)
@@ -25,10 +27,27 @@ class GitHub(ThreadingHTTPServer):
     def git(self, *args):
         return self.home.git(*args, cwd=self.bare).strip()
 
-    def answer(self, method, path, body):
-        match method, path.removeprefix("/repos/acme/calc/").split("/"):
+    def add_issue(self, number, title, body=None, labels=(), **fields):
+        self.issues[number] = {"number": number, "title": title, "body": body, "labels": labels, **fields}
+
+    def answer(self, method, path, body, query):
+        if not self.is_signed_in:
+            return 401, {"message": "Bad credentials"}
+        match method, path.removeprefix("/repos/acme/calc").removeprefix("/").split("/"):
+            case "GET", [""]:
+                return 200, {"default_branch": "main", "permissions": {"push": self.may_push}}
+            case "GET", ["issues"]:
+                size, page = int(query["per_page"]), int(query["page"])
+                labelled = [issue for _, issue in sorted(self.issues.items()) if query["labels"] in issue["labels"]]
+                return 200, labelled[size * (page - 1) : size * page]
+            case "GET", ["issues", number] if int(number) in self.issues:
+                return 200, self.issues[int(number)]
             case "GET", ["pulls"]:
-                return 200, [self._shown(pull) for pull in self.pulls if not pull["merged_at"]]
+                pulls = [self._shown(pull) for pull in self.pulls if query.get("head") == f"acme:{pull['head']}"]
+                return 200, [pull for pull in pulls if query.get("state", "open") in ("all", pull["state"])]
+            case "PATCH", ["pulls", number]:
+                self.pulls[int(number) - 1].update(body)
+                return 200, self._shown(self.pulls[int(number) - 1])
             case "POST", ["pulls"]:
                 number = len(self.pulls) + 1
                 self.pulls.append({**body, "number": number, "html_url": f"pull/{number}", "merged_at": None})
@@ -48,7 +67,8 @@ class GitHub(ThreadingHTTPServer):
 
     def _shown(self, pull):
         head = pull.get("sha") or self.git("rev-parse", pull["head"])
-        return {**pull, "head": {"sha": head}, "base": {"ref": pull["base"]}}
+        state = "closed" if pull["merged_at"] else pull.get("state", "open")
+        return {**pull, "state": state, "head": {"sha": head}, "base": {"ref": pull["base"]}}
 
     def _merge(self, pull, body):
         head = self.git("rev-parse", pull["head"])
@@ -76,7 +96,9 @@ class _Handler(BaseHTTPRequestHandler):
             while size := int(self.rfile.readline(), 16):
                 raw += self.rfile.read(size + 2)[:-2]
             self.rfile.readline()
-        status, answer = self.server.answer(self.command, path, json.loads(raw or "{}"))
+        query = dict(parse_qsl(urlsplit(self.path).query))
+        with self.server.lock:
+            status, answer = self.server.answer(self.command, path, json.loads(raw or "{}"), query)
         self.server.after(self.command, path)
         with contextlib.suppress(ConnectionError):
             self.send_response(status)
@@ -84,7 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(json.dumps(answer).encode())
 
-    do_POST = do_PUT = do_GET
+    do_POST = do_PUT = do_PATCH = do_GET
 
     def log_message(self, *_):
         pass

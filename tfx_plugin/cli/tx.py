@@ -72,11 +72,19 @@ def verify(**flags: Any) -> Output:
     "--ci-timeout", type=click.FloatRange(min=0), metavar="SECONDS",
     help=f"Stop waiting for CI after this long (default: {CI_SECONDS}). You can run close again later.",
 )  # fmt: skip
+@click.option("--pr", "stops_at_pull", is_flag=True, help="Stop once the pull request is open, and merge nothing.")
 @options.flags("check_access", "detached", "timeout")
-def close(check_access: CheckAccess | None, ci_timeout: float | None, detached: bool, timeout: float | None) -> Output:
+def close(
+    check_access: CheckAccess | None,
+    ci_timeout: float | None,
+    stops_at_pull: bool,
+    detached: bool,
+    timeout: float | None,
+) -> Output:
     """Rebase, archive and check the verified commit; squash-merge it once CI is green; remove the branch."""
     start.refuse_timeout_with_async(detached, timeout)
-    return start.started(start_run(request_for(options.here(), ci_timeout, check_access)), detached, timeout)
+    request = request_for(options.here(), ci_timeout, check_access, stops_at_pull=stops_at_pull)
+    return start.started(start_run(request), detached, timeout)
 
 
 @tx.command(cls=Command)

@@ -29,14 +29,15 @@ def git(
     objects: Path | None = None,
     ok: Container[int] = (0,),
     seconds: float | None = None,
+    hooks: bool = False,
 ) -> bytes:
     """`index` and `objects` stand in for the repository's own; `ok` has the exit codes that are answers, not failures.
 
-    After `seconds`, git is stopped and `subprocess.TimeoutExpired` is raised.
+    After `seconds`, git is stopped and `subprocess.TimeoutExpired` is raised. The user's hooks run only with `hooks`.
     """
-    with _running(folder, args, stdin, index, ok, objects) as process:
+    with _running(folder, args, stdin, index, ok, objects, hooks) as process:
         try:
-            return process.communicate(timeout=seconds)[0]
+            return process.communicate(timeout=seconds)[0] or b""
         except subprocess.TimeoutExpired:
             _stop(process.pid)
             raise
@@ -71,10 +72,11 @@ def _running(
     index: Path | None = None,
     ok: Container[int] = (0,),
     objects: Path | None = None,
+    hooks: bool = False,
 ) -> Iterator[subprocess.Popen[bytes]]:
     with tempfile.TemporaryFile() as errors:
         with start_git(
-            folder, args, stdin=stdin or subprocess.DEVNULL, stderr=errors, index=index, objects=objects
+            folder, args, stdin=stdin or subprocess.DEVNULL, stderr=errors, index=index, objects=objects, hooks=hooks
         ) as process:
             yield process
         if process.returncode not in ok:
@@ -110,6 +112,17 @@ def is_repository(folder: Path) -> bool:
     """Whether `folder` is the top of a working tree. In a submodule or linked worktree, .git is a file."""
     dot_git = folder / ".git"
     return os.path.isfile(dot_git) or os.path.lexists(dot_git / "HEAD")
+
+
+def git_config(root: Path, *query: str) -> str:
+    return as_text(git(root, "config", *query, ok=(0, 1)))
+
+
+def hooks_folder(root: Path) -> Path:
+    # The last value is our own, which switches hooks off.
+    configured = git_config(root, "--type=path", "--get-all", "core.hooksPath").splitlines()[:-1]
+    folder = configured[-1] if configured else f"{as_text(git(root, 'rev-parse', '--git-common-dir'))}/hooks"
+    return Path(os.path.normpath(root / folder))
 
 
 def as_text(output: bytes) -> str:

@@ -18,6 +18,7 @@ from tfx_plugin.git.command import (
     cache_patterns,
     feed_git,
     git,
+    git_config,
     installed_packages_among,
     join_paths,
     split_paths,
@@ -63,6 +64,11 @@ def contains(root: Path, commit: str, part: str) -> bool:
 
 def current_branch(root: Path) -> str | None:
     return as_text(git(root, "symbolic-ref", "--quiet", "HEAD", ok=(0, 1))).removeprefix("refs/heads/") or None
+
+
+def checked_out_in(root: Path, branch: str) -> Path | None:
+    folder = as_text(git(root, "for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}"))
+    return Path(folder).resolve() if folder else None
 
 
 def differing(root: Path, old: str, new: str, *options: str) -> list[str]:
@@ -148,6 +154,13 @@ def commit(root: Path, tree: str, parents: Sequence[str], message: str) -> str:
     if len(parents) == 1 and as_text(git(root, "rev-parse", f"{parents[0]}^{{tree}}")) == tree:
         return parents[0]
     return as_text(git(root, *IDENTITY, "commit-tree", tree, *(f"-p{parent}" for parent in parents), "-m", message))
+
+
+def commit_as_user(root: Path, tree: str, parent: str, message: str, *, may_sign: bool = True) -> str:
+    """With the user's name and signature. No hook runs."""
+    # commit-tree does not read this setting.
+    signing = ["--gpg-sign"] if may_sign and git_config(root, "--type=bool", "commit.gpgSign") == "true" else []
+    return as_text(feed_git(root, f"{message}\n".encode(), "commit-tree", *signing, tree, "-p", parent))
 
 
 def merge(root: Path, ours: str, theirs: str, message: str) -> Merged:

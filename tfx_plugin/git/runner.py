@@ -40,6 +40,7 @@ def start_git(
     stderr: IO[bytes] | int,
     index: Path | None = None,
     objects: Path | None = None,
+    hooks: bool = False,
 ) -> Popen[bytes]:
     import subprocess
 
@@ -48,10 +49,10 @@ def start_git(
     try:
         program, env["PATH"] = _git_and_search_path(os.fspath(folder))
         return subprocess.Popen(
-            [program, "-C", folder, *_NO_SIDE_EFFECTS, *args],
+            [program, "-C", folder, *(() if hooks else _NO_SIDE_EFFECTS), *args],
             env=env | {name: str(place) for name, place in places.items() if place},
             stdin=stdin,
-            stdout=subprocess.PIPE,
+            stdout=stderr if hooks else subprocess.PIPE,  # A hook may give its reason on either.
             stderr=stderr,
         )
     except FileNotFoundError:

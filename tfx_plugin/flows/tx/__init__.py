@@ -20,6 +20,7 @@ from tfx_plugin.git.commits import resolve
 from tfx_plugin.runs.process import given_check
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.literals import CheckAccess
+from tfx_plugin.steps.github import GitHub, remote_of
 
 _SLUG = re.compile(r"(?!archive$)(?=.{1,60}$)[a-z0-9]+(-[a-z0-9]+)*")
 _MAX_GOAL_CHARS = 20_000
@@ -63,7 +64,7 @@ def open_transaction(cwd: Path, slug: str, goal: str, *, kind: str, base: str | 
         tx = Transaction(slug, goal, kind, *onto, command, is_check_found=is_found, ignored=repo.ignored_now(root))
         if tx.remote:
             # Otherwise the problem would first show at close, after all the work has been paid for.
-            repo.GitHub(root, tx).require_reachable()
+            GitHub(root, tx.remote).require_reachable()
         start = _starting_point(root, tx)
         tree = openspec.tree_with_new_change(root, start, slug, goal)
         seed = as_text(git(root, "commit-tree", tree, "-p", start, "-m", f"Open {slug}"))
@@ -98,7 +99,7 @@ def abort_transaction(cwd: Path, check_access: CheckAccess | None = None) -> tup
 def _base(root: Path, named: str | None) -> tuple[str, str | None]:
     """The base branch and its remote."""
     here = repo.branch(root)
-    origin = repo.remote_of(root, named or here)
+    origin = remote_of(root, named or here)
     base = named or (origin and repo.default_branch(root, origin)) or here
     if not here or here != base or (here.startswith("tx-") and not named):
         fix = "switch to the base first, or pass --base with the name of the branch that you are on"

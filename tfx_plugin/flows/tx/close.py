@@ -14,10 +14,9 @@ from tfx_plugin.config.settings import approved_sandbox
 from tfx_plugin.flows import Flow
 from tfx_plugin.flows.tx import openspec, repo, shared, status_of
 from tfx_plugin.flows.tx.record import Landing, Transaction, Verdict
-from tfx_plugin.flows.tx.repo import GitHub, PullRequest
 from tfx_plugin.flows.tx.shared import StepParams
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import GitFailed, as_text, git, split_paths
+from tfx_plugin.git.command import GitFailed, git, split_paths
 from tfx_plugin.git.commits import differing
 from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.records import Request, encode
@@ -25,6 +24,7 @@ from tfx_plugin.runs.run import NotDone, Run, save_report
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.literals import CheckAccess
 from tfx_plugin.state.text import some_of
+from tfx_plugin.steps.github import GitHub, PullRequest
 from tfx_plugin.steps.proof.verdict import Outcome, compare, outcome_of
 
 CI_SECONDS = 3600
@@ -38,14 +38,20 @@ _LINK = re.compile(r"(?m)(?:\]\(|^ {0,3}\[[^^\]\n][^\]\n]*\]: +)(?:<([^<>\n]+)>|
 _EXTERNAL_LINK = re.compile(r"[\w+.-]+:|/|.*[{$]")
 
 
-def request_for(cwd: Path, ci_seconds: float | None, check_access: CheckAccess | None) -> Request:
+def request_for(
+    cwd: Path, ci_seconds: float | None, check_access: CheckAccess | None, *, stops_at_pull: bool = False
+) -> Request:
     """Closing needs no lane. As a run it outlives its terminal, and is cancelled only between steps."""
     root = repo.require_root(cwd)
     with repo.tree_lock(root):
         tx = repo.unfinished(root)
     if ci_seconds is not None and not tx.remote:
         raise Misuse(f"{tx.slug} has no remote, so there is no CI to wait for", fix="drop --ci-timeout")
-    params = encode(StepParams(tx.slug, repo.tip(root), CI_SECONDS if ci_seconds is None else ci_seconds))
+    if stops_at_pull and (not tx.remote or tx.merged or ci_seconds is not None):
+        why = "is merged already" if tx.merged else "has no remote" if not tx.remote else "would not wait for CI"
+        raise Misuse(f"--pr stops at the pull request, and {tx.slug} {why}", fix="drop --pr")
+    seconds = CI_SECONDS if ci_seconds is None else ci_seconds
+    params = encode(StepParams(tx.slug, repo.tip(root), seconds, stops_at_pull=stops_at_pull))
     granted = approved_sandbox(root, settings.load(root), lambda _: False, [], at_least=check_access or "write")
     return Request("tx.close", f"Close {tx.slug}", str(root), "verifier", "read", sandbox=granted, params=params)
 
@@ -58,11 +64,13 @@ def run_flow(ctx: RunContext, params: StepParams) -> None:
             raise Misuse(f"this run closes {slug}, not {tx.slug}", fix="run `tfx tx close`")
         if not tx.merged:
             repo.switch(root, tx.branch)
-            tx = (
-                tx.save(root, merged=merged)
-                if (merged := _merged_already(run, tx))
-                else _merge(ctx, tx, params.ci_seconds)
-            )
+            if merged := _merged_already(run, tx):
+                tx = tx.save(root, merged=merged)
+            elif params.stops_at_pull:
+                _stop_at_pull(ctx, tx)
+                return
+            else:
+                tx = _merge(ctx, tx, params.ci_seconds)
         _clean_up(run, tx)
     ctx.tree.is_unproven = False
     run.update(verified=True)
@@ -72,10 +80,28 @@ def run_flow(ctx: RunContext, params: StepParams) -> None:
     save_report(run, answer, {"commit": tx.merged, "pull_request": tx.pull})
 
 
+def _stop_at_pull(ctx: RunContext, tx: Transaction) -> None:
+    run = ctx.run
+    tx = _prepare_landing(ctx, tx, repo.latest_base(run.root, tx))
+    tx, pull = _open_pull(ctx, tx, GitHub(run.root, str(tx.remote)))
+    ctx.tree.is_unproven = False
+    run.update(verified=True)
+    answer = f"{pull.url} is open. `tfx tx close` merges it, or cleans up once it has been merged on GitHub."
+    save_report(run, answer, {"commit": None, "pull_request": pull.number, "pull_request_url": pull.url})
+
+
+def _open_pull(ctx: RunContext, tx: Transaction, github: GitHub) -> tuple[Transaction, PullRequest]:
+    assert tx.landing
+    ctx.run.stop_if_cancelled()
+    tx = repo.push(ctx.run.root, tx, tx.landing.commit, shared.hooks_for(ctx, tx).pre_push)
+    pull = github.open_pull(tx.branch, tx.base, tx.title, tx.body)
+    return tx.save(ctx.run.root, pull=pull.number), pull
+
+
 def _merged_already(run: Run, tx: Transaction) -> str | None:
     if tx.landing and not tx.remote:
         return tx.landing.commit if commits.contains(run.root, tx.base_ref, tx.landing.commit) else None
-    if not (tx.landing and tx.pull and (pull := GitHub(run.root, tx).pull(tx.pull)).merged_as):
+    if not (tx.landing and tx.pull and (pull := GitHub(run.root, str(tx.remote)).pull(tx.pull)).merged_as):
         return None
     if (pull.head, pull.base) != (tx.landing.commit, tx.base):
         fix = "look at what it merged; `tfx tx abort` ends the transaction and keeps your work"
@@ -86,16 +112,13 @@ def _merged_already(run: Run, tx: Transaction) -> str | None:
 def _merge(ctx: RunContext, tx: Transaction, ci_seconds: float) -> Transaction:
     run, root = ctx.run, ctx.run.root
     _require_verified(root, tx)
-    github = GitHub(root, tx) if tx.remote else None
+    github = GitHub(root, tx.remote) if tx.remote else None
     for _ in range(_ROUNDS):
         tx = _prepare_landing(ctx, tx, onto := repo.latest_base(root, tx))
         assert tx.landing
         commit = tx.landing.commit
         if github:
-            run.stop_if_cancelled()
-            tx = repo.push(root, tx, commit, shared.hooks_for(ctx, tx).pre_push)
-            pull = github.open_pull()
-            tx = tx.save(root, pull=pull.number)
+            tx, pull = _open_pull(ctx, tx, github)
             _wait_for_ci(ctx, tx, github, pull, commit, ci_seconds)
         if repo.latest_base(root, tx) != onto:
             run.notice(f"{tx.base} moved meanwhile, so the change was rebased and checked again")
@@ -103,7 +126,7 @@ def _merge(ctx: RunContext, tx: Transaction, ci_seconds: float) -> Transaction:
         _require_verified(root, tx)
         run.stop_if_cancelled()
         if github:
-            return tx.save(root, merged=github.merge(pull.number, commit))
+            return tx.save(root, merged=github.merge(pull.number, commit, tx.title, tx.body))
         repo.fast_forward(root, tx.base, commit)
         return tx.save(root, merged=commit)
     raise TfxError(f"{tx.base} moved {_ROUNDS} times while the change was checked", fix="run `tfx tx close` again")
@@ -213,9 +236,7 @@ def _squash(root: Path, tx: Transaction, source: str, onto: str) -> str:
         fix = f"`git rebase {tx.base_ref}`, resolve them, and verify again"
         raise NotDone("conflict", f"these conflict with {tx.base}: {some_of(merged.conflicts)}", fix=fix)
     tree = openspec.tree_with_change_archived(root, merged.commit, tx.slug)
-    # commit-tree does not read this setting.
-    signing = ["--gpg-sign"] if repo.git_config(root, "--type=bool", "commit.gpgSign") == "true" else []
-    return as_text(git(root, "commit-tree", *signing, tree, "-p", onto, "-m", tx.title, "-m", tx.body))
+    return commits.commit_as_user(root, tree, onto, f"{tx.title}\n\n{tx.body}")
 
 
 FLOW = Flow(run=run_flow, params=StepParams, access="read", check="none")

@@ -15,7 +15,7 @@ from tfx_plugin.config.settings import Limits, SandboxSettings
 from tfx_plugin.flows.tx import repo
 from tfx_plugin.flows.tx.record import Transaction
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import as_text, git
+from tfx_plugin.git.command import as_text, git, hooks_folder
 from tfx_plugin.runs.process import explain_failure, inherited_env, run_in_sandbox, sandbox_policy
 from tfx_plugin.runs.records import Check
 from tfx_plugin.state import files, paths, programs
@@ -63,7 +63,7 @@ class GitHooks:
     def _run(
         self, name: str, head: str, tree: str, *, fix: str, args: Sequence[str] = (), stdin: str = "", message: str = ""
     ) -> None:
-        hook = self._folder() / name
+        hook = hooks_folder(self.root) / name
         original = self._before_the_work(hook)
         if original is None and not (hook.is_file() and os.access(hook, os.X_OK)):
             return
@@ -89,11 +89,6 @@ class GitHooks:
         needs = explain_failure(self.sandbox, self.root, output)
         fix = re.sub("^The check", "the hook", needs) if needs else fix
         raise Refused(f"your {name} hook failed:\n{output}".rstrip(":\n"), fix=fix)
-
-    def _folder(self) -> Path:
-        # The last value is our own, which switches hooks off.
-        configured = repo.git_config(self.root, "--type=path", "--get-all", "core.hooksPath").splitlines()[:-1]
-        return Path(os.path.normpath(self.root / configured[-1])) if configured else self._common_dir() / "hooks"
 
     def _common_dir(self) -> Path:
         return self.root / as_text(git(self.root, "rev-parse", "--git-common-dir"))

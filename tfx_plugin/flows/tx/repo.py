@@ -1,55 +1,26 @@
-"""The user's repository: its working tree, its branches here and on the remote, and its pull requests.
+"""The user's repository: its working tree, and its branches here and on the remote.
 
 Nothing here overwrites anyone's work.
 """
 
-import json
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
-from urllib.parse import urlencode
+from typing import BinaryIO
 
 from tfx_plugin.flows.tx.record import Transaction, stored_transactions
 from tfx_plugin.git import commits, secrets
 from tfx_plugin.git.command import as_text, find_root, git, is_repository, split_paths
 from tfx_plugin.git.commits import contains, resolve
 from tfx_plugin.runs.context import try_to_lock_tree
-from tfx_plugin.runs.process import inherited_env
 from tfx_plugin.runs.store import Store
-from tfx_plugin.state import programs
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
 from tfx_plugin.state.text import some_of
 
 KEEP_IGNORED = "--no-overwrite-ignore"
-
-
-_REMOTE_URL = re.compile(r"(?:\w+://)?(?:[^/@]+@)?([\w.-]+)(?::\d+/|[:/]/?)([\w.-]+)/([\w.-]+?)(?:\.git)?/?")
-_GH_SECONDS = 300
-_UNDECIDED = (None, "pending")
-_NOT_FAILED = ("success", "skipped", "neutral")
-
-CiResult = tuple[str, str | None]
-"""A check's name, and its conclusion if it has one."""
-
-
-@dataclass(frozen=True)
-class PullRequest:
-    number: int
-    url: str
-    head: str
-    base: str
-    merged_as: str | None
-
-
-@dataclass(frozen=True)
-class CiStatus:
-    state: Literal["green", "red", "pending", "none"]
-    names: list[str]
 
 
 def require_root(cwd: Path) -> Path:
@@ -75,10 +46,6 @@ def tip(root: Path, ref: str = "HEAD") -> str:
     if commit := resolve(root, ref):
         return commit
     raise Misuse(f"{ref} has no commit", fix="make one, or fetch it")
-
-
-def git_config(root: Path, *query: str) -> str:
-    return as_text(git(root, "config", *query, ok=(0, 1)))
 
 
 def current(root: Path, slug: str | None = None) -> Transaction:
@@ -185,25 +152,14 @@ def switch(root: Path, *target: str) -> None:
 
 def return_to(root: Path, name: str) -> None:
     """Switch to the branch, or detach at its commit if another worktree has it checked out."""
-    switch(root, *(["--detach"] if _worktree_of(root, name) not in (None, root) else []), name)
+    switch(root, *(["--detach"] if commits.checked_out_in(root, name) not in (None, root) else []), name)
 
 
 def fast_forward(root: Path, name: str, commit: str) -> None:
-    if worktree := _worktree_of(root, name):
+    if worktree := commits.checked_out_in(root, name):
         git(worktree, "merge", "--quiet", "--ff-only", "--no-autostash", "--no-squash", KEEP_IGNORED, commit)
     else:
         git(root, "fetch", "--quiet", ".", f"{commit}:refs/heads/{name}")
-
-
-def _worktree_of(root: Path, name: str) -> Path | None:
-    folder = as_text(git(root, "for-each-ref", "--format=%(worktreepath)", f"refs/heads/{name}"))
-    return Path(folder).resolve() if folder else None
-
-
-def remote_of(root: Path, branch: str) -> str | None:
-    remotes = as_text(git(root, "remote")).splitlines()
-    choices = [git_config(root, f"branch.{branch}.remote"), "origin", *remotes]
-    return next((name for name in choices if name in remotes), None)
 
 
 def default_branch(root: Path, remote: str) -> str:
@@ -245,85 +201,3 @@ def _remote_tip(root: Path, tx: Transaction) -> str:
 def _replace_remote_branch(root: Path, tx: Transaction, old: str, new: str) -> None:
     options = ("--quiet", "--no-follow-tags", f"--force-with-lease={tx.ref}:{old}")
     git(root, "push", *options, "--", str(tx.remote), f"{new}:{tx.ref}")
-
-
-# Pull requests and their checks, through `gh`
-
-
-def ci_state(results: Sequence[CiResult]) -> CiStatus:
-    """Green needs a check that passed, since skipped ones prove nothing. An unknown conclusion counts as red."""
-    if red := sorted(name for name, result in results if result not in (*_UNDECIDED, *_NOT_FAILED)):
-        return CiStatus("red", red)
-    if pending := sorted(name for name, result in results if result in _UNDECIDED):
-        return CiStatus("pending", pending)
-    green = sorted(name for name, result in results if result == "success")
-    return CiStatus("green" if green else "none", green)
-
-
-def parse_remote_url(url: str) -> tuple[str, str, str] | None:
-    """The host, owner and name in a remote's address."""
-    found = _REMOTE_URL.fullmatch(url)
-    return (found[1], found[2], found[3]) if found and found[1].strip(".") else None
-
-
-class GitHub:
-    def __init__(self, root: Path, tx: Transaction) -> None:
-        self._root, self._tx = root, tx
-        if not (place := parse_remote_url(git_config(root, f"remote.{tx.remote}.url"))):
-            raise Misuse(f"{tx.remote} is not a GitHub repository", fix="point it at one with `git remote set-url`")
-        programs.require("gh", "the GitHub CLI")
-        self._host, self._owner, self._name = place
-
-    def require_reachable(self) -> None:
-        """Call the API once, since an address alone does not distinguish GitHub Enterprise from another forge."""
-        try:
-            self._api("pulls?per_page=1")
-        except TfxError as failure:
-            message = f"{self._tx.remote} does not answer as a GitHub repository: {failure.message}"
-            raise Misuse(message, fix=f"if it is one, see `gh auth status --hostname {self._host}`") from None
-
-    def pull(self, number: int) -> PullRequest:
-        return _pull(self._send("GET", f"pulls/{number}"))
-
-    def open_pull(self) -> PullRequest:
-        """Open a pull request, or return the one that is already open."""
-        tx = self._tx
-        query = urlencode({"state": "open", "head": f"{self._owner}:{tx.branch}", "base": tx.base})
-        found = self._send("GET", f"pulls?{query}")
-        fields = {"title": tx.title, "body": tx.body, "head": tx.branch, "base": tx.base}
-        return _pull(found[0] if found else self._send("POST", "pulls", fields))
-
-    def ci(self, commit: str) -> CiStatus:
-        runs = self._results(commit, "check-runs", ".check_runs[] | [.name, .conclusion]")
-        statuses = self._results(commit, "status", ".statuses[] | [.context, .state]")
-        # A job that needs another has no check run yet, so only its suite shows that more is to come.
-        # Every installed app gets a suite, though, and most leave theirs queued and empty for ever.
-        real = 'select(.latest_check_runs_count > 0 or .app.slug == "github-actions")'
-        suites = self._results(commit, "check-suites", f".check_suites[] | {real} | [.app.slug, .conclusion]")
-        return ci_state([*runs, *statuses, *(suite for suite in suites if suite[1] not in _NOT_FAILED)])
-
-    def merge(self, number: int, commit: str) -> str:
-        """GitHub refuses if the pull request's head is any other commit."""
-        message = {"commit_title": f"{self._tx.title} (#{number})", "commit_message": self._tx.body}
-        fields = {"sha": commit, "merge_method": "squash", **message}
-        return str(self._send("PUT", f"pulls/{number}/merge", fields)["sha"])
-
-    def _results(self, commit: str, kind: str, query: str) -> list[CiResult]:
-        lines = self._api(f"commits/{commit}/{kind}?per_page=100", "--paginate", "--jq", f"{query} | tojson")
-        return [(name, result) for name, result in map(json.loads, filter(None, lines.split("\n")))]
-
-    def _send(self, method: str, path: str, fields: dict[str, str] | None = None) -> Any:
-        body = ("--input", "-") if fields else ()
-        return json.loads(self._api(path, "--method", method, *body, stdin=json.dumps(fields)))
-
-    def _api(self, path: str, *options: str, stdin: str = "") -> str:
-        # These two would colour the JSON.
-        env = {name: value for name, value in inherited_env().items() if name not in ("CLICOLOR_FORCE", "GH_FORCE_TTY")}
-        argv = ["gh", "api", "--hostname", self._host, f"repos/{self._owner}/{self._name}/{path}", *options]
-        fix = "fix the error (`gh auth status` shows your login), then run `tfx tx close` again"
-        return programs.output(argv, name="gh", cwd=self._root, env=env, stdin=stdin, seconds=_GH_SECONDS, fix=fix)
-
-
-def _pull(fields: dict[str, Any]) -> PullRequest:
-    merged_as = fields["merge_commit_sha"] if fields["merged_at"] else None
-    return PullRequest(fields["number"], fields["html_url"], fields["head"]["sha"], fields["base"]["ref"], merged_as)

@@ -29,6 +29,7 @@ class StepParams:
     ci_seconds: float = 0
     host: str | None = None
     """The vendor of the session that started the step."""
+    stops_at_pull: bool = False
 
 
 def prepare_step(draft: Draft, _: StepParams) -> StepParams:

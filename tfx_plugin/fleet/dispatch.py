@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import signal
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -42,8 +43,10 @@ def context_for(run: Run, available: AvailableLanes) -> RunContext:
     """A context whose jobs and checks run on the fleet. Call it in the supervisor, which does not fork again."""
     assert isinstance(available, FleetLanes)
     # A machine that shuts down sends TERM, which must not cancel the jobs on the fleet.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    available.awaited = {remote_job.ticket.lane for remote_job in remote_jobs.outstanding(run.record)}
+    if threading.current_thread() is threading.main_thread():  # The tasks of a queue each have a thread.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    awaited = (remote_job.ticket.lane for remote_job in remote_jobs.outstanding(run.record))
+    available.awaited = {*available.awaited, *awaited}
     return _Dispatcher(run, available).ctx
 
 

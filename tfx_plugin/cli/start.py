@@ -20,8 +20,9 @@ from tfx_plugin.routing.intent import FlowChoice
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.cancel import cancel_run
 from tfx_plugin.runs.lookup import JobReceipt, Receipt, wait_for_receipt
-from tfx_plugin.runs.records import MAX_LISTED_TESTS, Proof, RunRecord, from_json
+from tfx_plugin.runs.records import BRANCH_FLOW, MAX_LISTED_TESTS, Proof, RunRecord, from_json
 from tfx_plugin.state.errors import Misuse
+from tfx_plugin.state.literals import PROOF_LEVELS
 from tfx_plugin.state.text import one_line, printable, some_of
 
 # Claude Code gives a foreground command 600 s at most.
@@ -35,12 +36,6 @@ _COLOURS = {
     "needs_input": "yellow",
 }
 _LISTED_FILES = 40
-_LEVELS = {
-    "fixed": "the check failed before, and now passes with your tests as they were",
-    "tested": "a test that the worker added fails on the old code, and nothing broke",
-    "passing": "the check passes, so nothing broke, but it does not show that the task is done",
-    "reviewed": "the check passes with edits to your tests, which were approved",
-}
 _NEXT_STEPS = {"tx.plan": "tfx tx apply", "tx.apply": "tfx tx verify", "tx.verify": "tfx tx close"}
 
 
@@ -293,9 +288,14 @@ def _details(run: Receipt) -> Iterator[tuple[str, str]]:
             "reverted" if run.flow == "undo" and run.title.startswith("undo") else "changed",
             some_of(run.changed, _LISTED_FILES),
         )
-    if run.branches and not run.is_live:
+    if run.flow == BRANCH_FLOW and run.branch:
+        folder = run.branches[0].worktree
+        yield "branch", run.branch + (f" in {folder}" if os.path.isdir(folder) else "")
+        if url := run.report.get("pull_request_url"):
+            yield "pull", url
+    elif run.branches and not run.is_live:
         yield from (("kept", f"{branch.name} in {branch.worktree}") for branch in run.branches)
-        yield "", f"`tfx merge {run.id}` lands kept work; `git worktree remove --force` and `git branch -D` drop it"
+        yield "", f"`tfx merge {run.id}` lands kept work, and `tfx drop {run.id}` deletes it"
     yield from (("note", notice) for notice in run.notices)
     if run.error:
         yield from (("error", run.error.message), ("fix", run.error.fix))
@@ -307,7 +307,7 @@ def _details(run: Receipt) -> Iterator[tuple[str, str]]:
 
 def _proof(proof: Proof) -> Iterator[tuple[str, str]]:
     if proof.level != "none":
-        yield "proof", f"{proof.level}: {_LEVELS[proof.level]}"
+        yield "proof", f"{proof.level}: {PROOF_LEVELS[proof.level]}"
     remain = "does" if len(proof.still_failing) == 1 else "do"
     groups = [
         ("fixed", "fixed", proof.fixed),
@@ -331,7 +331,11 @@ def _next_commands(run: Receipt) -> Iterator[str]:
     if run.activity:
         yield from (f"tfx wait {run.id}", f"tfx logs -f {run.id}", f"tfx cancel {run.id}")
         return
-    if run.changed and run.flow != "undo" and run.access != "read":
+    if run.flow == BRANCH_FLOW:
+        is_unsent = run.status == "done" and not run.report.get("pull_request_url")
+        verbs = [*["diff", "merge"] * bool(run.changed), *["pr"] * is_unsent, "drop"]
+        yield from (f"tfx {verb} {run.id}" for verb in verbs if run.branch)
+    elif run.changed and run.flow != "undo" and run.access != "read":
         yield f"tfx diff {run.id}"
         # A transaction commits each step, so an undo would leave a tree that its next step refuses.
         if run.flow not in _NEXT_STEPS:

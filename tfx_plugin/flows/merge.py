@@ -11,15 +11,16 @@ from tfx_plugin.flows import (
 )
 from tfx_plugin.git.command import find_root
 from tfx_plugin.runs import lookup
+from tfx_plugin.runs.branch_runs import LAST_MERGE, latest_of
 from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.process import given_check
-from tfx_plugin.runs.records import Branch, Request, RunRecord, WorktreeSettings, encode
+from tfx_plugin.runs.records import QUEUE_FLOW, Branch, Request, RunRecord, WorktreeSettings, encode
 from tfx_plugin.runs.run import NotDone, Run
 from tfx_plugin.runs.store import Store
 from tfx_plugin.runs.worktrees import base_ref_of, has_unmerged_work, restore_worktree, try_remove_merged, worktree_of
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.literals import CheckAccess
-from tfx_plugin.steps.landing import LAST_MERGE, merge_and_land, merge_command
+from tfx_plugin.steps.landing import merge_and_land, merge_command
 from tfx_plugin.steps.workers import commit_all, require_resolved
 
 
@@ -36,7 +37,7 @@ def request_for(
     """A merge is a run of its own, so that it can be followed and undone."""
     with Store() as store:
         source = lookup.find(store, name, find_root(cwd))
-        source = lookup.current(store, store.get(source.merges or source.id))
+        source = lookup.current(store, latest_of(store, store.get(source.merges or source.id)))
         lookup.require_ended(source)
         earlier = store.request(source.id)
         kept = [branch for branch in source.branches if has_unmerged_work(Run(store, source), branch)]
@@ -50,6 +51,7 @@ def request_for(
         task=f"merge {source.id}: {source.title}",
         check=earlier.check if check is None else given_check(check, Path(earlier.cwd)),
         sandbox=dataclasses.replace(granted, access=check_access or granted.access),
+        continues=None,
         fleet=None,  # So that kept work can land when the fleet is gone.
         worktrees=worktrees,
         params=encode(MergeParams(source.id, [branch.name for branch in _select(source, kept, wanted)])),
@@ -60,6 +62,8 @@ def _select(source: RunRecord, kept: list[Branch], wanted: tuple[str, ...]) -> l
     if source.flow == "refine":
         # A killed refine leaves scratch branches too, whose work was never judged.
         kept = [branch for branch in kept if branch.short_name == "refine"]
+    if source.flow == QUEUE_FLOW:
+        raise Misuse(f"run {source.id} is a queue", fix=f"merge a task's run; `tfx result {source.id}` lists them")
     if not kept or source.access == "read":
         raise TfxError(f"run {source.id} has nothing left to merge", fix="`tfx status` lists the runs")
     # In the team's own order, not the one in which its worktrees happened to be made.

@@ -156,10 +156,10 @@ def commit(root: Path, tree: str, parents: Sequence[str], message: str) -> str:
     return as_text(git(root, *IDENTITY, "commit-tree", tree, *(f"-p{parent}" for parent in parents), "-m", message))
 
 
-def commit_as_user(root: Path, tree: str, parent: str, message: str, *, may_sign: bool = True) -> str:
+def commit_as_user(root: Path, tree: str, parent: str, message: str) -> str:
     """With the user's name and signature. No hook runs."""
     # commit-tree does not read this setting.
-    signing = ["--gpg-sign"] if may_sign and git_config(root, "--type=bool", "commit.gpgSign") == "true" else []
+    signing = ["--gpg-sign"] if git_config(root, "--type=bool", "commit.gpgSign") == "true" else []
     return as_text(feed_git(root, f"{message}\n".encode(), "commit-tree", *signing, tree, "-p", parent))
 
 

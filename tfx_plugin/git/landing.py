@@ -9,6 +9,7 @@ from tfx_plugin.git.checkout import write_changes
 from tfx_plugin.git.command import as_text, git
 from tfx_plugin.git.commits import Merged
 
+UNCOMMITTED = "The working tree, with its uncommitted work"
 _REFS = "refs/triflux/"
 
 
@@ -37,7 +38,7 @@ class BaseRef:
         wanted = commits.files_of(self.root, originals) | (commits.entries(self.root, tip) if tip else {})
         tree = commits.working_tree(self.root, including=wanted)
         parents = [*filter(None, [parent]), *originals]
-        now = commits.commit(self.root, tree, parents, "The working tree, with its uncommitted work")
+        now = commits.commit(self.root, tree, parents, UNCOMMITTED)
         self.reset(now)
         return now
 

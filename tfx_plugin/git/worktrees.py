@@ -66,16 +66,32 @@ class Worktree:
         return self.path.is_dir() and not self._unfinished.exists()
 
     @property
+    def is_merging(self) -> bool:
+        return (self._git_dir / "MERGE_HEAD").exists()
+
+    @property
+    def is_in_use(self) -> bool:
+        """Whether the user has its branch checked out somewhere else."""
+        return commits.checked_out_in(self.root, self.branch) not in (None, self.path.resolve())
+
+    @property
     def ready_since(self) -> float:
         return files.modified(str(self._git_dir / "copied"))
 
     @contextlib.contextmanager
     def creating(
-        self, start: str, copy: Sequence[str], link: Callable[[], list[str]] = list, ignored: Collection[str] = ()
+        self,
+        start: str,
+        copy: Sequence[str],
+        link: Callable[[], list[str]] = list,
+        ignored: Collection[str] = (),
+        *,
+        borrows: bool = True,
     ) -> Iterator[None]:
         """Check `start` out, with the user's ignored files that `copy` matches and those that `link` adds.
 
         `ignored` is what git ignored in the user's tree when the work began. The worktree is ready after the block.
+        Without `borrows` it gets none of the user's uncommitted work.
         """
         self._unfinished.touch()
         with self._repository_locked():
@@ -84,7 +100,7 @@ class Worktree:
             git(self.root, "worktree", "add", "--quiet", "--no-checkout", str(self.path), self.branch)
         self._git("read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
         _clone_submodules(self.root, self.path)
-        if is_repository(self.root):  # A fleet worker's is bare.
+        if borrows and is_repository(self.root):  # A fleet worker's is bare.
             self._widen_sparse_checkout(start)
             self._borrow_untracked(start, ignored)
             self._borrow_edits_in_submodules()
@@ -170,7 +186,7 @@ class Worktree:
 
     def unresolved(self) -> list[str]:
         """The files of a merge that still have conflict markers."""
-        if not (self._git_dir / "MERGE_HEAD").exists():
+        if not self.is_merging:
             return []
         marked = git(self.path, *self.git_options, "grep", "-lzE", "^(<{7} HEAD|>{7} [0-9a-f]{40,})$", ok=(0, 1))
         return split_paths(marked)
@@ -183,8 +199,14 @@ class Worktree:
         """Delete the worktree and its branch. The caller must check that all of its work is committed and merged."""
         with self._repository_locked():
             self._delete_files()
-            git(self.root, "update-ref", "-d", f"refs/heads/{self.branch}")
+            if not self.is_in_use:
+                git(self.root, "update-ref", "-d", f"refs/heads/{self.branch}")
         self._unfinished.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        """Delete the worktree, whose work must be committed, and keep its branch."""
+        with self._repository_locked():
+            self._delete_files()
 
     def _git(self, *args: str) -> bytes:
         return git(self.path, *self.git_options, *args)

@@ -11,10 +11,10 @@ from tfx_plugin.config.settings import approved_sandbox
 from tfx_plugin.git.command import find_root
 from tfx_plugin.launch.start import available_lanes_for, projects_check, run_flow, start_run
 from tfx_plugin.routing.roles import role_table
-from tfx_plugin.runs import lookup, supervisor
+from tfx_plugin.runs import branch_runs, lookup, supervisor
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.runs.process import given_check, refuse_deep_nesting
-from tfx_plugin.runs.records import FLEET_ATTEMPT, Check, Job, Request, RunRecord
+from tfx_plugin.runs.records import BRANCH_FLOW, FLEET_ATTEMPT, QUEUE_FLOW, Check, Job, Request, RunRecord
 from tfx_plugin.runs.run import report_fields
 from tfx_plugin.runs.store import Store
 from tfx_plugin.runs.undo import undone_by
@@ -49,11 +49,22 @@ def reply(
         if name is None and [run for run in store.with_prefix(text[:6]) if text.partition(".")[0] == run.id]:
             raise Misuse(f"there is nothing to say to {text}", fix=f'add it: tfx reply {text} "…"')
         record = find_ended(store, name, cwd)
+        is_on_branch = record.flow == BRANCH_FLOW
+        if is_on_branch:
+            record = find_ended(store, branch_runs.latest_of(store, record).id, cwd)
+            branch_runs.require_open(store, record)
+            is_on_branch = bool(record.branches)
         earlier, jobs = store.request(record.id), store.jobs(record.id)
-    if number := (name or "").partition(".")[2]:
+        if is_on_branch:  # The last reply may have ended before it had a job.
+            jobs = [job for each in branch_runs.conversation(store, record) for job in store.jobs(each.id)]
+    if is_on_branch and access == "read":
+        raise Misuse(f"a reply to run {record.id} adds to its branch", fix="drop --access read")
+    if not is_on_branch and (number := (name or "").partition(".")[2]):
         jobs = [job for job in jobs if job.id == f"{record.id}.{number}"]
     spoken = [job for job in reversed(jobs) if job.session]
     job = max(spoken, key=lambda job: _precedence(job, record, earlier), default=None)
+    if record.flow == QUEUE_FLOW:
+        raise Misuse(f"run {record.id} is a queue", fix=f"reply to a task's run; `tfx result {record.id}` lists them")
     if job is None:
         raise Misuse(f"{name or record.id} has no conversation to continue", fix="start a new run with `tfx auto`")
     require_folder(earlier)
@@ -79,6 +90,8 @@ def reply(
         continues=job.id,
         fleet=earlier.fleet,
     )
+    if is_on_branch:
+        request = replace(request, flow=record.flow, worktrees=earlier.worktrees, params=earlier.params)
     available = _current_lanes(record, request)
     available.pick(request.role, request.lane)
     if check_access and not request.check:
@@ -120,7 +133,7 @@ def _reply_context(record: RunRecord, job: Job) -> str:
     """One lane of a council has seen neither the others' findings nor the ids by which the user knows them."""
     if job.access == "read" and record.answer_path and report_fields(record):
         return f"{_AFTER_REPORT}\n\n{files.head(Path(record.answer_path), _REPORT_BYTES)[0]}"
-    return _LEFT_WORKTREE if job.worker else ""
+    return _LEFT_WORKTREE if job.worker or (record.flow == BRANCH_FLOW and not record.branches) else ""
 
 
 def accept(name: str | None, cwd: Path) -> str:
@@ -143,6 +156,9 @@ def resume(name: str | None, cwd: Path, check_access: CheckAccess | None = None)
         request = store.request(record.id)
         has_finished_work = any(job.outcome == "ok" and job.access != "read" for job in store.jobs(record.id))
         undo_id = undone_by(store, record.id)
+        branch_runs.require_open(store, record)
+        if record.flow == BRANCH_FLOW and branch_runs.has_landed(store, record):
+            raise Misuse(f"run {record.id} has been merged", fix=f'ask for more with `tfx reply {record.id} "…"`')
     if record.status == "done":
         raise Misuse(f"run {record.id} is done", fix=f'ask for more with `tfx reply {record.id} "…"`')
     if record.flow not in flows.FLOWS or not flows.load(record.flow).resumable:

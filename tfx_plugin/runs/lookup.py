@@ -16,7 +16,7 @@ from typing import IO, Any
 from tfx_plugin.git.command import find_root
 from tfx_plugin.lanes import Tokens
 from tfx_plugin.runs import run
-from tfx_plugin.runs.records import Branch, CheckResult, Job, Problem, Proof, RunRecord, Worker
+from tfx_plugin.runs.records import BRANCH_FLOW, Branch, CheckResult, Job, Problem, Proof, RunRecord, Worker
 from tfx_plugin.runs.run import Run, cancel_request, snapshot_after
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
@@ -310,6 +310,11 @@ def log_lines(record: RunRecord, *, follow: bool) -> Iterator[str]:
 
 def write_diff(record: RunRecord, out: IO[bytes]) -> None:
     """For a run that is still going, what has changed so far. Models read this, so ignored files are only named."""
+    if record.flow == BRANCH_FLOW:
+        from tfx_plugin.runs import branch_runs
+
+        branch_runs.write_diff(record, out)
+        return
     unshown, after = set(record.changed), record.after
     snapshots = Snapshots(Path(record.root))
     if record.before:

@@ -23,6 +23,8 @@ STOPPED = 124
 """The exit code of a check that ran out of time."""
 FLEET_ATTEMPT = "fleet"
 """The flow of a run that a worker of the fleet makes for another machine."""
+BRANCH_FLOW, QUEUE_FLOW = "branch", "queue"
+"""The flows whose work goes on branches, and never into the user's tree."""
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from tfx_plugin.git.command import find_root
 from tfx_plugin.runs import context, lookup, supervisor
 from tfx_plugin.runs.lookup import UNDONE_BY, Receipt, receipt
 from tfx_plugin.runs.lookup import undone_by as undone_by
-from tfx_plugin.runs.records import Problem, Request, RunRecord
+from tfx_plugin.runs.records import BRANCH_FLOW, QUEUE_FLOW, Problem, Request, RunRecord
 from tfx_plugin.runs.run import Run, shared_files, snapshot_after, snapshot_before
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
@@ -96,7 +96,11 @@ def _next_redo(store: Store, root: Path) -> _Step:
 
 
 def _writers(store: Store, root: Path) -> Iterator[RunRecord]:
-    records = (lookup.current(store, record) for record in store.latest(root, _SEARCH_DEPTH))
+    records = (
+        lookup.current(store, record)
+        for record in store.latest(root, _SEARCH_DEPTH)
+        if record.flow not in (BRANCH_FLOW, QUEUE_FLOW)
+    )
     return (run for run in records if run.access != "read" and (run.changed or run.is_live or run.flow == "undo"))
 
 
@@ -121,6 +125,8 @@ def _step_of(store: Store, undo_run: RunRecord) -> _Step | None:
 def _carry_out(store: Store, step: _Step) -> Receipt:
     target = step.target
     lookup.require_ended(target)
+    if target.flow in (BRANCH_FLOW, QUEUE_FLOW):
+        raise Misuse(f"run {target.id} did not touch your tree", fix=f"`tfx drop {target.id}` deletes its work")
     if not target.changed:
         raise TfxError(f"run {target.id} changed nothing", fix="`tfx status` lists the runs")
     if not (target.before and target.after):

@@ -17,7 +17,9 @@ from tfx_plugin.git.landing import BaseRef, base_refs
 from tfx_plugin.git.worktrees import Worktree, free_branch_name
 from tfx_plugin.runs.process import run_check
 from tfx_plugin.runs.records import (
+    BRANCH_FLOW,
     FLEET_ATTEMPT,
+    QUEUE_FLOW,
     Branch,
     Check,
     CheckResult,
@@ -65,20 +67,26 @@ def require_same_branch(run: Run, then: str) -> None:
 
 def open_worktree(run: Run, name: str, start: str, limits: Limits) -> Worktree:
     """A resumed run finds it as it was left."""
-    settings = run.request.worktrees or WorktreeSettings()
-    folder = Path(paths.private_state_dir("worktrees"), f"{run.id}-{name}")
-    note_start(run)
+    folder = worktree_folder(run, name)
     known = next((branch for branch in run.record.branches if branch.worktree == str(folder)), None)
     branch = known or Branch(free_branch_name(run.root, f"{run.id}/{name}"), str(folder))
+    return open_branch(run, name, branch, start, limits)
+
+
+def worktree_folder(run: Run, name: str) -> Path:
+    return Path(paths.private_state_dir("worktrees"), f"{run.id}-{name}")
+
+
+def open_branch(run: Run, name: str, branch: Branch, start: str, limits: Limits) -> Worktree:
+    settings, folder = run.request.worktrees or WorktreeSettings(), branch.worktree
+    note_start(run)
     worktree = worktree_of(run, branch)
     with run.editing() as record:
         if branch not in record.branches:
             run.update(branches=[*record.branches, branch])
     if not worktree.is_ready:
         with _creating(run, worktree, worktree.tip() or start, settings):
-            result = (
-                _run_setup(run, f"setup-{name}", Check(settings.setup, str(folder)), limits) if settings.setup else None
-            )
+            result = _run_setup(run, f"setup-{name}", Check(settings.setup, folder), limits) if settings.setup else None
             if result and not result.passed:
                 message = f"the worktree's setup command failed with exit {result.exit_code}"
                 raise NotDone("failed", message, fix=f"read {result.log_path}, then `tfx resume {run.id}`")
@@ -89,8 +97,9 @@ def open_worktree(run: Run, name: str, start: str, limits: Limits) -> Worktree:
 def _creating(
     run: Run, worktree: Worktree, start: str, settings: WorktreeSettings
 ) -> contextlib.AbstractContextManager[None]:
+    borrows = run.request.flow not in (BRANCH_FLOW, QUEUE_FLOW)
     if run.request.fleet or run.request.flow == FLEET_ATTEMPT:
-        return worktree.creating(start, settings.copy, ignored=ignored_at_start(run))
+        return worktree.creating(start, settings.copy, ignored=ignored_at_start(run), borrows=borrows)
     copy = [*settings.copy, *map(glob.escape, dependencies.included(run.root))]
     # A setup command installs the worktree's own dependencies.
     return worktree.creating(
@@ -98,6 +107,7 @@ def _creating(
         copy,
         list if settings.setup else lambda: dependencies.link(run.root, worktree.path),
         ignored_at_start(run),
+        borrows=borrows,
     )
 
 
@@ -175,9 +185,15 @@ def _is_needed(store: Store, base_ref: BaseRef) -> bool:
 
 
 def remove_worktree(run: Run, worktree: Worktree) -> None:
-    """What a worker wrote in ignored files, or behind a filter, is on no branch, so it moves to the run's folder."""
     name = worktree.branch.rpartition("/")[2]
     began = min((job.started for job in run.store.jobs(run.id) if job.step.startswith(name)), default=math.inf)
+    set_aside_unsaved(run, worktree, name, began)
+    worktree.remove()
+    run.update(branches=[branch for branch in run.record.branches if branch.name != worktree.branch])
+
+
+def set_aside_unsaved(run: Run, worktree: Worktree, name: str, began: float) -> None:
+    """What a worker wrote in ignored files, or behind a filter, is on no branch, so it moves to the run's folder."""
     since = max(began, worktree.ready_since)
     filtered = worktree.filtered_since(since)
     if files := [*worktree.ignored_since(since), *filtered]:
@@ -190,5 +206,3 @@ def remove_worktree(run: Run, worktree: Worktree) -> None:
                 copy_file(worktree.path / file, folder / file)
             else:
                 os.renames(worktree.path / file, folder / file)
-    worktree.remove()
-    run.update(branches=[branch for branch in run.record.branches if branch.name != worktree.branch])

@@ -13,3 +13,9 @@ Status = Literal[
     "running", "parked", "done", "partial", "needs_input", "failed", "stuck", "conflict", "cancelled", "lost"
 ]
 LIVE: tuple[Status, ...] = ("running", "parked")
+PROOF_LEVELS = {
+    "fixed": "the check failed before, and now passes with your tests as they were",
+    "tested": "a test that the worker added fails on the old code, and nothing broke",
+    "passing": "the check passes, so nothing broke, but it does not show that the task is done",
+    "reviewed": "the check passes with edits to your tests, which were approved",
+}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tfx_plugin.git import commits
 from tfx_plugin.git.landing import BaseRef
+from tfx_plugin.runs.branch_runs import LAST_MERGE
 from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.records import CheckResult
 from tfx_plugin.runs.run import NotDone, Run
@@ -17,9 +18,6 @@ from tfx_plugin.steps.merging import MergeResult as MergeResult
 from tfx_plugin.steps.merging import Proven, merge_branches, prove_merged
 from tfx_plugin.steps.merging import merge_command as merge_command
 from tfx_plugin.steps.proof import prover_in_tree
-
-LAST_MERGE = "last-merge"
-"""The step in which `tfx merge` tells a run that more of its work has landed."""
 
 
 def merge_and_land(

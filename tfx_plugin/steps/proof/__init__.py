@@ -6,6 +6,7 @@ import itertools
 import math
 import os
 import re
+import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING
 from tfx_plugin import sandbox
 from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.process import explain_failure
-from tfx_plugin.runs.records import Check, CheckResult, Proof, Request, RunRecord, decode, encode
+from tfx_plugin.runs.records import QUEUE_FLOW, Check, CheckResult, Proof, Request, RunRecord, decode, encode
 from tfx_plugin.runs.run import PARENT_JOBS, NotDone, Run
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
@@ -429,12 +430,27 @@ def baseline_worktree(ctx: RunContext, start: str) -> Iterator[Prover]:
         remove_worktree(run, worktree)
 
 
+def share_baseline(source: Run, target: RunRecord, start: str) -> None:
+    """For a run that starts from the same commit. It gets copies of the logs, as either run may be removed first."""
+    step = _baseline_step(CommitWork(source.root, start))
+    if not (saved := source.store.step(source.id, step)):
+        return
+    baseline = decode(Baseline, saved)
+    if theirs := baseline.result:
+        ours = replace(theirs, log_path=str(target.folder / Path(theirs.log_path).name))
+        shutil.copyfile(theirs.log_path, ours.log_path)
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copyfile(theirs.tests_path, ours.tests_path)
+        baseline = replace(baseline, result=ours)
+    source.store.save_step(target.id, step, encode(baseline))
+
+
 def caveats(record: RunRecord, request: Request, *, succeeded: bool) -> Iterator[str]:
     if request.access == "read":
         if record.changed:
             yield f"files changed during this read-only run, by you or against its rules: {some_of(record.changed)}"
         return
-    if succeeded and not (record.changed or record.branches):
+    if succeeded and not (record.changed or record.branches or record.flow == QUEUE_FLOW):
         yield "no file was changed"
     if record.verified and request.check and not request.check.has_baseline:
         yield "the check did not run before the work, so tests that the new code keeps from running would go unnoticed"

@@ -24,6 +24,7 @@ STARTS = {
         "'fix add'", "'why is it slow?'", "'fix add' --mode deep", "'fix add' --mode deep --retry ralph",
         "'fix add' --parallel 2", "'fix add' --race --check true", "'fix add' --mode live", "why? --mode consensus",
         "why? --mode consensus --shape debate", "why? --mode consensus --shape panel", "'plan it' --mode deep",
+        "'fix add' --issue 1 --pr",
     ],
     "multi": ["'fix add'", "'fix add' --retry ralph", "--assign 'auto:fix add'"],
     "qa": ["--check true", "--deep --check true --retry ralph", ""],
@@ -40,6 +41,7 @@ STARTS = {
 # For each flag that takes one, a value that is not its default.
 VALUES = {
     "--add-dir": "sub",
+    "--branch-name": "mine", "--isolation": "worktree", "--issue": "1",
     "--access": "network", "--agents": "claude,codex", "--analysis-prompt-file": "calc.py", "--assign": "claude:fix it",
     "--base": "HEAD~", "--budget": "99", "--check": "false",
     "--check-access": "full", "--cli": "claude", "--cli-set": "no-gemini",

@@ -20,6 +20,7 @@ from tfx_plugin.state.errors import Misuse, TfxError
 SECTIONS: dict[str, dict[str, str | None]] = {
     "Change code": {
         "auto": "auto",
+        "queue": "queue",
         "qa": None,
         "multi": "multi",
         "deslop": None,
@@ -48,6 +49,9 @@ SECTIONS: dict[str, dict[str, str | None]] = {
         "cancel": "runs",
         "resume": "runs",
         "merge": "runs",
+        "commit": "deliver",
+        "pr": "deliver",
+        "drop": "deliver",
         "gc": "runs",
     },
     "Other sessions and machines": {"live": "live", "remote": "remote", "fleet": "fleet", "hub": "hub", "wt": "wt"},

@@ -164,6 +164,18 @@ FLAGS: dict[str, Callable[[Any], Any]] = {
         "--max-subtasks", type=click.IntRange(1, 100), metavar="N",
         help="The most workers that a team may have.  [default: 10, or 100 on the fleet]",
     ),
+    "on_branch": click.option(
+        "--branch", "on_branch", is_flag=True,
+        help="Work in a worktree of its own, from HEAD, and end in a commit on a new branch. Your tree is not touched.",
+    ),
+    "branch_name": click.option("--branch-name", metavar="NAME", help="As --branch, with this name for the branch."),
+    "isolation": click.option("--isolation", type=_one_of("worktree"), help="The same as --branch."),
+    "issue": click.option(
+        "--issue", type=click.IntRange(min=1), metavar="N", help="Take this GitHub issue as the task. TASK adds to it."
+    ),
+    "open_pr": click.option(
+        "--pr", "open_pr", is_flag=True, help="Push the finished work's branch, and open a draft pull request."
+    ),
     "fleet": click.option("--fleet", is_flag=True, help="Run the jobs and checks on the machines of `tfx fleet`."),
     "fleet_remote": click.option(
         "--fleet-remote", metavar="URL",

@@ -10,6 +10,8 @@ from tfx_plugin.runs.context import Draft, RunContext
 # Each flow's name, and the module here that has its `FLOW`. Runs store the name, so it never changes.
 FLOWS = {
     "quick": "quick",
+    "branch": "branch",
+    "queue": "queue",
     "deep": "deep",
     "qa": "qa",
     "deslop": "deslop",

@@ -1,5 +1,6 @@
 """The commands that work out from a task which flow it needs: auto, route and analyze."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from tfx_plugin.routing.intent import FlowChoice, Hints, choose_flow
 from tfx_plugin.state.errors import Misuse
 
 _MODE_FOR_RISK = {"low": "quick", "medium": "quick", "high": "deep"}
+_BRANCH_FLAGS = ("on_branch", "branch_name", "isolation", "open_pr")
 
 
 @command()
@@ -38,7 +40,8 @@ _MODE_FOR_RISK = {"low": "quick", "medium": "quick", "high": "deep"}
 @options.flags(
     *flows.WORKER_FLAGS, *flows.RETRY_FLAGS, *flows.TEAM_FLAGS, *flows.FLEET_FLAGS, *flows.COUNCIL_FLAGS,
     "check", "no_check", "no_baseline", "check_access", "rounds",
-    "options", "criteria", "experts", "no_native_bridge_ui", *options.LAUNCH_FLAGS,
+    "options", "criteria", "experts", "no_native_bridge_ui", *_BRANCH_FLAGS, "issue",
+    *options.LAUNCH_FLAGS,
 )  # fmt: skip
 def auto(**_: Any) -> Output:
     """Hand TASK to a worker, check its work, and print a receipt.
@@ -55,7 +58,21 @@ def auto(**_: Any) -> Output:
     mode = _take_mode(arguments.flags)
     if path := arguments.flags.pop("analysis_prompt_file", None):
         arguments.task = f"{arguments.task}\n\n{_analysis_prompt(path, mode)}".strip()
-    return start.launch(choose(arguments, mode), arguments)
+    issue = arguments.flags.pop("issue", None)
+    on_branch = not arguments.flags.keys().isdisjoint(_BRANCH_FLAGS)
+    # The role and the flow follow from the user's own words, before an issue's are added.
+    choice = choose(arguments, mode or ("quick" if on_branch else None))
+    if issue:
+        arguments.task = f"{_issue_text(issue)}\n\n{arguments.task}".strip()
+    if not on_branch:
+        return start.launch(choice, arguments)
+    if choice.flow != "quick":
+        message = f"--branch and --pr are for one worker in quick mode, and this is a {choice.flow} run"
+        raise Misuse(message, fix="drop them, and deliver the work with `tfx commit` and `tfx pr`")
+    for name in ("on_branch", "isolation"):
+        arguments.flags.pop(name, None)
+    choice = dataclasses.replace(choice, flow="branch", reason="one worker, on a branch of its own")
+    return start.launch(choice, arguments, issue=issue)
 
 
 @command()
@@ -99,6 +116,15 @@ def choose(arguments: start.Arguments, mode: str | None = None) -> FlowChoice:
         needs_one_worker=not flags.keys().isdisjoint({"cli", "check", "retry"}),
     )
     return choose_flow(arguments.task, hints)
+
+
+def _issue_text(number: int) -> str:
+    from tfx_plugin.git.command import find_root
+    from tfx_plugin.git.commits import current_branch
+    from tfx_plugin.steps.github import github_of
+
+    root = find_root(options.here())
+    return github_of(root, current_branch(root)).issue(number).text
 
 
 def _take_mode(flags: dict[str, Any]) -> str | None:

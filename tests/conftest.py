@@ -20,6 +20,8 @@ PEERS = {
     "tests/dashboard/": ["/usr/bin/chromium"],
     "tests/checks/test_reports_go.py": [GO],
     "tests/checks/test_reports_cargo.py": [CARGO],
+    "tests/flows/test_branch.py": ["/usr/bin/gh"],
+    "tests/flows/test_queue.py": ["/usr/bin/gh"],
     "tests/flows/test_tx.py": ["/usr/bin/gh"],
 }
 

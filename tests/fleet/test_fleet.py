@@ -271,3 +271,11 @@ def test_a_host_joins_through_a_tunnel_and_leaves_with_it_and_all_listen_on_loop
 
     assert (box["slots"], box["access"], box["sign_ins"]) == (3, "write", [{"lane": "codex", "billing": "provider"}])
     assert listening == {"127.0.0.1"}
+
+
+def test_a_queue_runs_its_tasks_on_the_fleet(tfx, home, models):
+    for task in ("queued one", "queued two"):
+        models.codex.answers(Write("calc.py", FIXED), "Fixed.", when=task)
+    run = tfx("queue", "-", "--fleet", "--parallel", "2", "--check", CHECK, stdin="queued one\nqueued two\n")
+    assert [(task["status"], task["proof"]) for task in run["tasks"]] == [("done", "fixed")] * 2, run["answer"]
+    assert home.git("show", f"{run['tasks'][1]['branch']}:calc.py") == FIXED and home.git("status", "--short") == ""

@@ -353,3 +353,11 @@ def test_a_remote_that_does_not_answer_as_github_is_refused_at_open(tfx, home):
         hub.answer = lambda *_: (404, {"message": "Not Found"})
         assert "does not answer as a GitHub repository" in refusal(tfx, "open", "x", "goal", "--check", CHECK)
     assert branches(home) == ["*", "main"]
+
+
+def test_close_can_stop_at_the_pull_request_and_merge_it_later(tfx, home):
+    with GitHub(home) as hub:
+        verified(home, remote="origin")
+        base = hub.git("rev-parse", "main")
+        assert tfx("tx", "close", "--pr")["pull_request"] == 1 and hub.git("rev-parse", "main") == base
+        assert tfx("tx", "close")["commit"] == hub.git("rev-parse", "main") != base and len(hub.pulls) == 1

@@ -35,6 +35,7 @@ def test_a_question_a_reply_a_pull_request_another_reply_and_a_merge(tfx, home, 
         assert home.git("log", "--format=%s %ae", "main..total") == f"fix the total {user}\n"
         assert home.git("status", "--porcelain") == status and hub.git("branch") == "* main"
         assert "+    return sum" in tfx("diff", asked["id"])["diff"]
+        assert tfx("gc", "--older-than", "0")["removed"] == []
         assert "no run has changed" in tfx("undo")["error"]["message"]
 
         assert tfx("pr", asked["id"])["pull_request"] == tfx("pr")["pull_request"] == 1

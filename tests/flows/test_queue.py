@@ -1,5 +1,8 @@
 """Queues, with real git and gh."""
 
+import os
+import signal
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -65,6 +68,17 @@ def test_issues_are_tasks_and_nothing_more_and_pr_can_be_added_later(tfx, home):
         assert tfx(*command, "--pr")["status"] == "done" and len(hub.pulls) == 2
 
 
+def test_a_kill_as_the_pull_request_opens_does_not_open_a_second(tfx, home):
+    faulty.codex(home, WRITER)
+    with GitHub(home) as hub:
+        hub.after = lambda method, _: method == "POST" and os.kill(until(lambda: pids)[0], signal.SIGKILL)
+        pids = []
+        run = tfx("queue", "-", "--no-check", "--pr", "--async", stdin="one\n")
+        pids.append(run["pid"])
+        assert tfx("wait", run["id"])["status"] == "lost"
+        assert tfx("resume", run["id"])["tasks"][0]["pull_request_url"] == "pull/1" and len(hub.pulls) == 1
+
+
 def test_a_cancelled_queue_stops_its_task_and_resumes_in_order(tfx, home):
     faulty.codex(home, WRITER)
     run = tfx("queue", "-", "--no-check", "--async", stdin="wait\nthen this\n")
@@ -107,6 +121,7 @@ def test_bad_input_is_refused_before_any_run(tfx, home):
         ("To do:\n  - one\n  - two\n", ["one", "two"]),
         ("- one\n```\n- code\n# code\n```\n<!--\n- hidden\n-->\n* two\n", ["one\n```\n- code\n# code\n```", "two"]),
         ("---\ntitle: x\n---\nPlan\n====\none\n", ["one"]),
+        ("\x1b[32m- one\x1b[0m\n- two\n", ["one", "two"]),
         ("[ ] one\n[x] two\n- [a link](x) three\n- [ ]\n", ["one", "[a link](x) three"]),
     ],
 )

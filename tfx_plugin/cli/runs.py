@@ -1,6 +1,7 @@
 """Commands on runs that exist. ID may be a prefix, and defaults to this repository's latest run."""
 
 import io
+import os
 import sys
 import tempfile
 
@@ -132,7 +133,10 @@ def gc(days: float, dry_run: bool) -> Output:
     result = collect(days, dry_run=dry_run)
     runs = counted(len(result.removed), "run")
     summary = f"{'Would remove' if dry_run else 'Removed'} {runs} that ended over {days:g} days ago."
-    kept = [printable(f"Kept {branch.name}, which holds unmerged work, in {branch.worktree}") for branch in result.kept]
+    kept = []
+    for branch in result.kept:
+        place = f", in {branch.worktree}" if os.path.isdir(branch.worktree) else ""
+        kept.append(printable(f"Kept {branch.name}, which holds unmerged work{place}"))
     for run_id in result.kept_for_fleet:
         kept.append(f"Kept run {run_id}, which has work in the fleet: `tfx resume {run_id}` or `tfx cancel {run_id}`")
     return Output(result, "\n".join([summary, *kept]))

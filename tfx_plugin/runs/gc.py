@@ -11,6 +11,7 @@ from pathlib import Path
 from tfx_plugin import sandbox
 from tfx_plugin.git.command import is_repository
 from tfx_plugin.runs import lookup, worktrees
+from tfx_plugin.runs.branch_runs import latest_of
 from tfx_plugin.runs.records import Branch, RunRecord
 from tfx_plugin.runs.run import Run
 from tfx_plugin.runs.store import Store
@@ -57,6 +58,9 @@ def collect(days: float, *, dry_run: bool, unasked: bool = False) -> GcResult:
         if unasked:
             # What a worker wrote in ignored files of its worktree is nowhere else.
             removable = [run for run in removable if not any(run.folder.glob("ignored-*"))]
+        # A branch's first run has its task, and is how a queue finds the replies that went on with it.
+        going = {run.id for run in removable}
+        removable = [run for run in removable if latest_of(store, run).id in going]
         if not dry_run:
             _remove_caches(store, time.time() - KEPT_DAYS * 86400 if unasked else cutoff)
             _remove_refs(store)

@@ -272,7 +272,7 @@ def _mark_lost(run: Run) -> None:
     if run.record.after is None:
         with contextlib.suppress(TfxError, OSError, MemoryError):
             snapshot_after(run)
-        if run.record.changed and run.record.flow != "undo":
+        if run.record.changed and run.record.flow not in ("undo", BRANCH_FLOW):
             run.notice("the changes are those up to when the loss was noticed, so they may include your own")
     run.finish(*_ending(run.record))
 

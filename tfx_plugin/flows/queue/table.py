@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rich.cells import cell_len, set_cell_size
+
 from tfx_plugin.flows.queue.tasks import Task
 from tfx_plugin.runs import branch_runs
 from tfx_plugin.runs.records import Job, Problem, RunRecord
@@ -55,8 +57,8 @@ def _cost(jobs: Sequence[Job]) -> str:
 
 def table(rows: Sequence[Row]) -> str:
     cells = [_HEADINGS, *map(_cells, rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(map(set_cell_size, line, widths)).rstrip() for line in cells]
     for row in rows:
         if row.error:
             lines += ["", f"{row.run or row.task}: {one_line(row.error.message, _PROBLEM_CHARS)}", f"  {row.error.fix}"]

@@ -20,6 +20,7 @@ _BOX = re.compile(r"\[\s*([xX✓✔-]?)\s*\](?:\s+|$)")
 _HEADING = re.compile(r"#{1,6}(\s|$)")
 _RULE = re.compile(r"([-*_=])(?: ?\1){2,}$")
 _FENCE = re.compile(r"(`{3,}(?!.*`)|~{3,})")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _FRONT_MATTER = re.compile(r"(?s)\A---\n[\w-]+:.*?\n---\n")
 
 
@@ -50,6 +51,7 @@ def parse_list(text: str, source: str) -> tuple[list[Task], list[str]]:
     """The tasks that are not ticked, and notices about what was passed over."""
     if re.search(r"[\x00-\x08\x0e-\x19]", text):
         raise Misuse(f"{source} is not a text file", fix="save the list as UTF-8 text")
+    text = _COLOUR.sub("", text)
     blocks = list(_blocks(re.sub(r"\r\n?", "\n", text).rstrip("\x1a"), source))
     items = [block for block in blocks if block.is_item]
     notices, tasks, ticked = [], [], 0

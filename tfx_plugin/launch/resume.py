@@ -80,6 +80,7 @@ def reply(
         role=role,
         access=access,
         lane=job.lane,
+        excluded=earlier.excluded,
         check=_reply_check(record, earlier, access, current)
         if check is None
         else replace(given_check(check, cwd), junit=current.junit),

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from tfx_plugin.config.settings import Settings, user_path
 from tfx_plugin.lanes import Lane, codex, lane_for
@@ -21,13 +21,17 @@ _REFUSALS = {"auth": "is not signed in", "billing": "has no credit"}
 class AvailableLanes:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.excluded: Collection[str] = ()
+        self.authors: Collection[str] = ()
+        """This and `excluded` are as in the run's `Request`."""
         self._billing: dict[object, Billing] = {}
         self._refusals: dict[str, Obstacle] = {}
         self._refused_models: dict[tuple[str, str], Obstacle] = {}
         self._trusts_usage = True
 
     def options(self, role: str, lane: str | None = None) -> list[Candidate]:
-        return candidates(role_table().role(role), self.settings, lane=lane, nested=bool(parent_jobs()))
+        found = candidates(role_table().role(role), self.settings, lane=lane, nested=bool(parent_jobs()))
+        return sorted(found, key=lambda option: self.vendor(option.lane) in self.authors) if self.authors else found
 
     def pick(self, role: str, named_lane: str | None) -> Choice:
         return choose(self.options(role, named_lane), self, named=named_lane is not None)
@@ -107,6 +111,10 @@ class AvailableLanes:
         lane, traits = self.settings.lanes[name], self.lane(name).TRAITS
         if lane.disabled_by:
             return Obstacle(f"{name} is disabled", f"remove {lane.disabled_by}")
+        for other in self.excluded:
+            if name == other or self.vendor(name) == lane_for(other).TRAITS.vendor:
+                fix = f"if the task only mentions {other}, put that name in backticks"
+                return Obstacle(f"the request rules out {other}", fix)
         if traits.caution and not (named or lane.enabled):
             fix = f"pass --cli {name}, or set enabled = true under [lanes.{name}] in {user_path()}"
             return Obstacle(f"{name} is not enabled", fix, expected=True)

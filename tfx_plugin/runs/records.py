@@ -98,6 +98,10 @@ class Request:
     access: Access
     lane: str | None = None
     """The lane that the user named, which nothing overrides."""
+    excluded: list[str] = field(default_factory=list)
+    """The built-in lanes that the user ruled out. No lane of their vendors gets a job."""
+    authors: list[str] = field(default_factory=list)
+    """The vendors whose work is to be reviewed, and whose lanes therefore come last."""
     check: Check | None = None
     sandbox: SandboxSettings = field(default_factory=SandboxSettings)
     """What the check may do."""

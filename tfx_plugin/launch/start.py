@@ -14,7 +14,7 @@ from tfx_plugin.config.settings import Approve, approved_sandbox, approved_setup
 from tfx_plugin.flows import Flow
 from tfx_plugin.git.command import find_root, is_repository
 from tfx_plugin.git.commits import require_merging
-from tfx_plugin.routing.intent import FLAGS_FOR_FLOW, FlowChoice
+from tfx_plugin.routing.intent import FLAGS_FOR_FLOW, REVIEWERS, FlowChoice, lane_wishes, run_command
 from tfx_plugin.routing.roles import AllAtLimit, Choice, Role, choose, escalation_chain, lane_name, role_table
 from tfx_plugin.runs import supervisor
 from tfx_plugin.runs.available_lanes import AvailableLanes
@@ -76,9 +76,18 @@ def plan_run(
     flow = flows.load(choice.flow)
     given = (flag.name for flag in fields(options)[1:] if getattr(options, flag.name) != flag.default)
     refuse_unaccepted(choice, given)
+    if choice.flow != "review" and (words := run_command(options.task)):
+        fix = f"run `tfx {' '.join(words)}`, or say more about the task"
+        raise Misuse(f"'{options.task.strip()}' is a command, not a task", fix=fix)
     role, role_reason = _role(flow, choice, options)
     access = _access(flow, choice, role, role_reason, options.access)
     draft = _draft(choice, options, role, access, cwd, approve)
+    _settle_lane_wishes(draft, flow, choice, params)
+    if choice.flow == "quick" and role.name in REVIEWERS and not draft.request.lane:
+        from tfx_plugin.launch.reviews import recent_authors
+
+        draft.change(authors=recent_authors(draft.root))
+        draft.lanes.authors = draft.request.authors
     if flow.prepare:
         params = flow.prepare(draft, params)
     require_sendable(draft.request.task, draft.request.skill, draft.request.context)
@@ -160,6 +169,25 @@ def _draft(choice: FlowChoice, options: Options, role: Role, access: Access, cwd
         fleet=fleet,
     )
     return Draft(request, root, available_lanes_for(request, current), _named_role(options), notices)
+
+
+def _settle_lane_wishes(draft: Draft, flow: Flow[Any], choice: FlowChoice, params: object) -> None:
+    """Obey words such as "have Claude fix it, not Codex". A lane in a flag overrides one that the words ask for."""
+    wishes = lane_wishes(draft.request.task if choice.is_users_text else "")
+    if wishes.excluded:
+        if choice.flow == "live" and {"claude", "codex"} & {*wishes.excluded}:
+            raise Misuse("live mode needs Claude Code and Codex, and the request rules one out", fix="drop --mode live")
+        draft.change(excluded=list(wishes.excluded))
+        draft.lanes.excluded = wishes.excluded
+        draft.notices.append(f"as the request says, nothing goes to {' or '.join(wishes.excluded)}")
+    if len(wishes.named) != 1 or draft.request.lane == wishes.named[0]:
+        return
+    asks_several = flow.access == "read" and getattr(params, "deep", False)
+    names_others = any(getattr(params, flag, None) for flag in ("agents", "assign"))
+    if draft.request.lane or names_others or asks_several or "cli" not in flow.flags:
+        draft.notices.append(f"the request names {wishes.named[0]}, but the command and its flags choose the lanes")
+    else:
+        draft.change(lane=wishes.named[0])
 
 
 def _skill_text(name: str, root: Path) -> str:
@@ -312,12 +340,13 @@ def _first_job(draft: Draft) -> Choice:
 
 
 def available_lanes_for(request: Request, current: settings.Settings) -> AvailableLanes:
-    if not request.fleet:
-        return AvailableLanes(current)
-    from tfx_plugin.fleet.lanes import load_fleet_lanes
+    available = AvailableLanes(current)
+    if request.fleet:
+        from tfx_plugin.fleet.lanes import load_fleet_lanes
 
-    available = load_fleet_lanes(current, request.access)
-    available.forget_limits()  # This machine's plans say nothing about the fleet's.
+        available = load_fleet_lanes(current, request.access)
+        available.forget_limits()  # This machine's plans say nothing about the fleet's.
+    available.excluded, available.authors = request.excluded, request.authors
     return available
 
 

@@ -1,6 +1,6 @@
 """The commands that work out from a task which flow it needs: auto, route and analyze."""
 
-import dataclasses
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +8,16 @@ import click
 
 from tfx_plugin import flows
 from tfx_plugin.cli import options, start
-from tfx_plugin.cli.output import Output, command
+from tfx_plugin.cli.main import SECTIONS
+from tfx_plugin.cli.output import Output, command, rows
 from tfx_plugin.config.files import read_text
+from tfx_plugin.routing import intent
 from tfx_plugin.routing.intent import FlowChoice, Hints, choose_flow
 from tfx_plugin.state.errors import Misuse
 
 _MODE_FOR_RISK = {"low": "quick", "medium": "quick", "high": "deep"}
 _BRANCH_FLAGS = ("on_branch", "branch_name", "isolation", "open_pr")
+_TEAM_SIZE = 3
 
 
 @command()
@@ -55,24 +58,25 @@ def auto(**_: Any) -> Output:
     tfx auto "speed up the import" --race --check "pytest -q"
     """
     arguments = start.read_arguments()
+    if other := _other_command(arguments.task):
+        return _redirection(other) if "dry_run" in arguments.flags else _run_instead(other, arguments)
     mode = _take_mode(arguments.flags)
     if path := arguments.flags.pop("analysis_prompt_file", None):
         arguments.task = f"{arguments.task}\n\n{_analysis_prompt(path, mode)}".strip()
     issue = arguments.flags.pop("issue", None)
     on_branch = not arguments.flags.keys().isdisjoint(_BRANCH_FLAGS)
     # The role and the flow follow from the user's own words, before an issue's are added.
-    choice = choose(arguments, mode or ("quick" if on_branch else None))
+    choice, params = (choose(arguments, mode or "quick"), {}) if on_branch or issue else _read_the_words(arguments, mode)
     if issue:
         arguments.task = f"{_issue_text(issue)}\n\n{arguments.task}".strip()
-    if not on_branch:
-        return start.launch(choice, arguments)
-    if choice.flow != "quick":
-        message = f"--branch and --pr are for one worker in quick mode, and this is a {choice.flow} run"
-        raise Misuse(message, fix="drop them, and deliver the work with `tfx commit` and `tfx pr`")
-    for name in ("on_branch", "isolation"):
-        arguments.flags.pop(name, None)
-    choice = dataclasses.replace(choice, flow="branch", reason="one worker, on a branch of its own")
-    return start.launch(choice, arguments, issue=issue)
+        choice = replace(choice, is_users_text=False)
+    if on_branch:
+        return start.launch(_on_a_branch(choice, arguments), arguments, issue=issue)
+    output = start.launch(choice, arguments, **params)
+    if path and "dry_run" in arguments.flags:  # Skills run this without asking, so it must not print the file.
+        summary = f"{', '.join(output.data.voices)}: the question in {path}"
+        return replace(output, data=replace(output.data, summary=summary))
+    return output
 
 
 @command()
@@ -81,7 +85,10 @@ def auto(**_: Any) -> Output:
 def route(**_: Any) -> Output:
     """Say which skill, role and lane fit TASK, and why, without running anything."""
     arguments = start.read_arguments()
-    return start.route_output(start.plan_from(choose(arguments), arguments, {}, may_ask=False))
+    if other := _other_command(arguments.task):
+        return _redirection(other)
+    choice, params = _read_the_words(arguments, None)
+    return start.route_output(start.plan_from(choice, arguments, params, may_ask=False))
 
 
 @command()
@@ -118,6 +125,15 @@ def choose(arguments: start.Arguments, mode: str | None = None) -> FlowChoice:
     return choose_flow(arguments.task, hints)
 
 
+def _on_a_branch(choice: FlowChoice, arguments: start.Arguments) -> FlowChoice:
+    if choice.flow != "quick":
+        message = f"--branch and --pr are for one worker in quick mode, and this is a {choice.flow} run"
+        raise Misuse(message, fix="drop them, and deliver the work with `tfx commit` and `tfx pr`")
+    for name in ("on_branch", "isolation"):
+        arguments.flags.pop(name, None)
+    return replace(choice, flow="branch", reason="one worker, on a branch of its own")
+
+
 def _issue_text(number: int) -> str:
     from tfx_plugin.git.command import find_root
     from tfx_plugin.git.commits import current_branch
@@ -125,6 +141,75 @@ def _issue_text(number: int) -> str:
 
     root = find_root(options.here())
     return github_of(root, current_branch(root)).issue(number).text
+
+
+def _read_the_words(arguments: start.Arguments, mode: str | None) -> tuple[FlowChoice, dict[str, Any]]:
+    """The flow and its params. Words such as "in parallel" add the flags that they stand for."""
+    task, flags = arguments.task, arguments.flags
+    may_split = "parallel" not in flags
+    choice = choose(arguments, mode)
+    assert choice.role
+    if choice.role.name in intent.REVIEWERS and "role" not in flags and mode != "consensus":
+        return _as_review(choice, arguments)
+    if flags.get("access", choice.role.access) == "read" or choice.flow not in ("quick", "deep", "team"):
+        return choice, {}
+    if intent.persistence_word(task):
+        flags.setdefault("retry", "ralph")
+    if may_split and mode != "quick" and intent.asks_for_a_team(task):
+        flags["parallel"] = _TEAM_SIZE
+        choice = choose(arguments, mode)
+    return choice, {}
+
+
+def _as_review(choice: FlowChoice, arguments: start.Arguments) -> tuple[FlowChoice, dict[str, Any]]:
+    from tfx_plugin.launch.reviews import subject_of
+
+    fits = arguments.flags.keys() <= {*flows.load("review").flags, *options.LAUNCH_FLAGS}
+    if not (fits and choice.flow in ("quick", "consensus") and (subject := subject_of(arguments.task, options.here()))):
+        return choice, {}
+    reason = "the request asks for a review of a change"
+    review = replace(choice, flow="review", reason=reason, deep=choice.flow == "consensus", notices=())
+    return review, {"paths": subject.paths, "commit": subject.commit, "focus": arguments.task}
+
+
+def _other_command(task: str) -> list[str] | None:
+    """The command that the user meant, where the words are no task for a worker."""
+    if words := intent.run_command(task):
+        return words
+    if intent.asks_a_session(task):
+        return ["live", "ask"]
+    word, *rest = task.lower().split(maxsplit=2) or [""]
+    takes_a_run = word in SECTIONS["Act on a run"]
+    is_command = word == "help" or (word != "review" and any(word in section for section in SECTIONS.values()))
+    if is_command and (not rest or (takes_a_run and intent.is_run_id(rest[0]) and (len(rest) == 1 or word == "reply"))):
+        return [word, *rest[:1]]
+    return None
+
+
+def _redirection(words: list[str]) -> Output:
+    skill, line = "tfx-live" if words[0] == "live" else "tfx", f"tfx {' '.join(words)}"
+    return Output({"skill": skill, "command": line}, rows([("skill", f"/{skill}"), ("command", line)]))
+
+
+def _run_instead(words: list[str], arguments: start.Arguments) -> Output:
+    """Only a command on a run that was named exactly is run. Others could push or install, or be a wrong guess."""
+    task = arguments.task
+    if words == ["live", "ask"]:
+        fix = "use /tfx-live or `tfx live ask`; `tfx live list-sessions` shows the sessions"
+        raise Misuse("this is for an open session, and `tfx auto` would start a new worker", fix=fix)
+    if words != task.lower().split() or not intent.run_command(task):
+        fix = f"run `tfx {' '.join(words)}`, or say more about the task"
+        raise Misuse(f"'{task.strip()}' is a command, not a task", fix=fix)
+    root = click.get_current_context().find_root()
+    assert isinstance(root.command, click.Group)
+    other = root.command.get_command(root, words[0])
+    assert other
+    assert other.callback
+    with other.make_context(words[0], words[1:], parent=root) as ctx:
+        # The other flags come from a skill, such as the --cli of /tfx-codex.
+        shared = {name: value for name, value in arguments.flags.items() if name in options.LAUNCH_FLAGS}
+        output: Output = ctx.invoke(other.callback, **{name: shared.get(name, own) for name, own in ctx.params.items()})
+    return output
 
 
 def _take_mode(flags: dict[str, Any]) -> str | None:

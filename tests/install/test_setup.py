@@ -75,7 +75,7 @@ def test_a_new_user_gets_a_plugin_that_claude_code_loads_from_a_clean_copy(home,
 
     home.run("claude", "-p", "/tfx-doctor")
 
-    assert '.local/share/triflux/plugin/bin/tfx" doctor' in models.claude.requests[0].prompt
+    assert ".local/share/triflux/plugin/skills/tfx-doctor" in models.claude.requests[0].prompt
     assert not list(home.path.rglob(".env"))
     again = Result(home.run(home.path / ".local/bin/tfx", "setup", "--json"))
     assert (again["changes"], again.noticed("marketplace")) == ([], False)

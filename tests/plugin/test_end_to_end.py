@@ -9,7 +9,7 @@ from rig.host import install_plugin, last_tool_result, open_tui, printed_json, r
 from rig.replies import Call, Hang, Shell
 from rig.tfx import CHECK, FIXED, TFX, fix
 
-HOST, WORKER = "/bin/tfx", "You are a triflux worker"
+HOST, WORKER = "--json", "You are a triflux worker"
 
 
 @pytest.fixture
@@ -70,7 +70,7 @@ def test_a_preset_brings_its_flags(type_in_claude, models):
 
 
 def test_the_skill_approves_looking_at_a_run_but_not_starting_one(type_in_claude, tfx, models):
-    models.claude.answers(run_the_skills_command(), Shell(f'"{TFX}" status --json'), last_tool_result, when=HOST)
+    models.claude.answers(run_the_skills_command(), Shell("tfx status --json"), last_tool_result, when=HOST)
     assert type_in_claude("/tfx-auto fix it")["runs"] == []
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from tfx_plugin.templates.render import render
 
-# Not a bare `tfx`: the Node triflux's may come first on PATH.
-TFX = '"${CLAUDE_PLUGIN_ROOT}/bin/tfx"'
+# Claude Code puts the plugin's bin/ on PATH. A path would hold the version, so no permission rule would outlive an
+# update, and `excludedCommands` would not match it.
+TFX = "tfx"
 
 
 @dataclass(frozen=True)

@@ -70,3 +70,10 @@ def test_no_skill_approves_a_verb_that_can_run_a_command_or_widen_access(verb):
 
 def test_no_skill_answers_or_accepts_without_asking_the_user():
     assert not {"accept", "reply"} & {verb for skill in catalog() for verb in skill.verbs}
+
+
+@pytest.mark.parametrize("name", ["tfx-auto", "tfx-queue"])
+def test_every_flag_that_a_skill_offers_exists(name):
+    command = parse_mention([name.removeprefix("tfx-")])
+    offered = set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", (PROJECT / "skills" / name / "SKILL.md").read_text()))
+    assert offered - {flag for param in command.params for flag in param.opts} == set()

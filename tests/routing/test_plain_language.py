@@ -176,3 +176,9 @@ def test_a_dry_run_does_not_print_a_file(tfx, home):
         "auto", "--dry-run", "--json", "--mode", "consensus", "--analysis-prompt-file", home.path / "private.txt"
     )
     assert "private.txt" in shown.stdout and "a private question" not in shown.stdout
+
+
+def test_a_typed_model_is_the_flag_and_commit_is_no_task(tfx):
+    route = tfx("auto", "--dry-run", "--typed", "fix it --model opus")
+    assert (route["model"], route["summary"]) == ("opus", "claude (quick, write access): fix it")
+    assert [tfx("route", word)["command"] for word in ("commit", "pr")] == ["tfx commit", "tfx pr"]

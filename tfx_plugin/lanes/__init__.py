@@ -70,6 +70,8 @@ class LaneJob:
     """The top of the repository, all of which the worker may read. None if that is `cwd`."""
     writable: Sequence[Path] = ()
     """Folders outside `cwd` that it may write, such as package caches and a temp folder. A reader may too."""
+    images: Sequence[Path] = ()
+    """Pictures for the model to see with the prompt. A lane that cannot take them raises Misuse."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,8 @@ class Tokens:
     input: int = 0
     """Cached input included."""
     output: int = 0
+    cached: int = 0
+    """The part of `input` that was read from the vendor's cache."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,8 @@ class Transcript:
     activity: str = ""
     answer: str = ""
     tokens: Tokens = Tokens()
+    dollars: float | None = None
+    """What the CLI says that this job alone cost, at list price."""
     finished: bool = False
     """The CLI's own closing event reported success."""
     failure: Failure | None = None

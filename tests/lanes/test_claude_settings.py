@@ -109,10 +109,12 @@ def test_an_instruction_file_cannot_bring_in_what_is_denied_or_outside(home):
     assert home.repo / "AGENTS.md" in claude.instruction_files(task_for(claude, home, access="read", model=""))
 
 
-def test_the_jobs_caches_win_over_the_settings(home):
-    home.write(".claude/settings.json", '{"env": {"UV_CACHE_DIR": "/elsewhere"}}')
-    env = home.env | {"UV_CACHE_DIR": f"{home.root}/cache/uv"}
-    assert given_to_worker(home, env=env, writable=[home.root / "cache"])[0].env["UV_CACHE_DIR"] == env["UV_CACHE_DIR"]
+def test_only_commands_get_the_jobs_caches_and_no_project_moves_the_users(home):
+    home.write(".claude/settings.json", '{"env": {"UV_CACHE_DIR": "/users"}}')
+    home.write(home.repo / ".claude/settings.json", '{"env": {"UV_CACHE_DIR": "in-the-tree"}}')
+    env = given_to_worker(home, shell_env={"UV_CACHE_DIR": "/job's $own"})[0].env
+    in_shell = home.run("sh", "-c", '. "$CLAUDE_ENV_FILE"; echo "$UV_CACHE_DIR"', env=env).stdout
+    assert (env["UV_CACHE_DIR"], in_shell) == ("/users", "/job's $own\n")
 
 
 @pytest.mark.parametrize(

@@ -340,7 +340,7 @@ def test_a_reader_writes_its_temp_folder_and_not_the_tree(home, models):
     configure(home, tables='[shell_environment_policy]\ninherit = "core"\ninclude_only = ["PATH"]')
     temp = home.root / "tmp"
     models.codex.answers(Shell("touch $UV_CACHE_DIR/made made"), "done")
-    run(home, writable=[temp], env=home.env | {"UV_CACHE_DIR": str(temp)})
+    run(home, writable=[temp], shell_env={"UV_CACHE_DIR": str(temp), "TMPDIR": str(temp)})
     assert (temp / "made").exists() and not (home.repo / "made").exists()
 
 

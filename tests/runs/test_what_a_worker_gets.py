@@ -29,7 +29,7 @@ def given_to(tfx, home, monkeypatch):
 
         def launch(task):
             tasks.append(task)
-            return Launch(["/bin/sh", "-c", command], b"", task.env, task.model, None, notices=notices)
+            return Launch(["/bin/sh", "-c", command], b"", task.env | task.shell_env, task.model, None, notices=notices)
 
         monkeypatch.setattr(lane_for(lane), "launch", launch)
         monkeypatch.setattr(lane_for(lane), "instruction_files", lambda _: [home.repo / name for name in loads])
@@ -130,8 +130,8 @@ def test_uv_runs_the_tests_offline_with_only_the_given_folders_writable(given_to
     with running(home.repo) as run:
         task = given_to(run, role=role, command=f"{box} {sys.prefix}/bin/uv run pytest test_x.py >&2")
     assert "1 passed" in (task.scratch / "stderr").read_text()
-    assert list(map(str, task.writable)) == [task.env["XDG_CACHE_HOME"], task.env["TMPDIR"]]
-    assert not os.path.exists(task.env["TMPDIR"])
+    assert list(map(str, task.writable)) == [task.shell_env["XDG_CACHE_HOME"], task.shell_env["TMPDIR"]]
+    assert not os.path.exists(task.shell_env["TMPDIR"])
 
 
 def test_a_dropped_setting_is_said_in_one_run_only(given_to, home):

@@ -70,8 +70,17 @@ class LaneJob:
     """The top of the repository, all of which the worker may read. None if that is `cwd`."""
     writable: Sequence[Path] = ()
     """Folders outside `cwd` that it may write, such as package caches and a temp folder. A reader may too."""
+    shell_env: Mapping[str, str] = field(default_factory=dict)
+    """Variables that send tools to those folders or into the tree. Only the sandboxed shell may get them: outside
+    it, the CLI or a server that it starts would run what a worker left there."""
     images: Sequence[Path] = ()
     """Pictures for the model to see with the prompt. A lane that cannot take them raises Misuse."""
+
+    @property
+    def added(self) -> list[Path]:
+        """The writable folders that are the user's, and no cache. They are protected as `cwd` is."""
+        own = (self.shell_env.get("XDG_CACHE_HOME"), self.shell_env.get("TMPDIR"))
+        return [folder for folder in self.writable if str(folder) not in own]
 
 
 @dataclass(frozen=True)

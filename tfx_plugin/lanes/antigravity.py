@@ -37,6 +37,7 @@ TRAITS = Traits(
 EFFORTS = ("low", "medium", "high")
 # Some versions give up after five minutes. The runner's own limits are what should end a job.
 PRINT_TIMEOUT = "720h"
+_IN_THE_TREE = ("PATH", "NODE_PATH", "PYTHONPATH", "VIRTUAL_ENV", "UV_NO_SYNC")
 
 _CAUSES: tuple[tuple[str, Outcome, str], ...] = (
     (r"authentication (required|failed)|UNAUTHENTICATED", "auth", "run `agy` in a terminal and sign in"),
@@ -59,7 +60,8 @@ def launch(task: LaneJob) -> Launch:
     argv += ["--dangerously-skip-permissions" if task.access == "full" else "--sandbox"]
     # agy may write in every folder that it may read. So only a reader, whose tree is a copy, gets the top.
     above = [task.top] if task.access == "read" and task.top and task.top in task.cwd.parents else []
-    for folder in (*above, *task.writable):
+    # It has no way to set variables for its commands alone, so they go without the caches.
+    for folder in (*above, *task.added):
         argv += ["--add-dir", str(folder)]
     if task.model:
         argv += ["--model", task.model]
@@ -71,7 +73,9 @@ def launch(task: LaneJob) -> Launch:
     if task.session:
         argv += ["--conversation", task.session]
     turn = json.dumps({"event": "user", "message": {"content": task.prompt}})
-    return Launch(argv, f"{turn}\n".encode(), task.env, task.model, effort)
+    # Without these, its tests in a worktree would import the user's code.
+    env = {**task.env, **{name: value for name, value in task.shell_env.items() if name in _IN_THE_TREE}}
+    return Launch(argv, f"{turn}\n".encode(), env, task.model, effort)
 
 
 def require_windows_sandbox(access: Access, env: Mapping[str, str]) -> None:

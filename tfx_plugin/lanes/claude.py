@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import sys
 import time
@@ -102,12 +103,15 @@ def launch(task: LaneJob) -> Launch:
     return Launch(argv, f"{json.dumps(message)}\n".encode(), env, model, effort, leftovers, notices)
 
 
-def _confined_flags(task: LaneJob, setup: "Setup", env: Mapping[str, str], notices: list[str]) -> list[str]:
+def _confined_flags(task: LaneJob, setup: "Setup", env: dict[str, str], notices: list[str]) -> list[str]:
+    """It adds to `env` and `notices`."""
     from tfx_plugin.lanes import claude_access, claude_instructions
 
     has_sandbox = task.access != "read" or not (system.IS_WINDOWS or sandbox_failure(task.binary, env))
     if not has_sandbox:
         notices.append("Claude Code's sandbox cannot start here, so a Claude reader cannot run tests")
+    elif task.shell_env:
+        env["CLAUDE_ENV_FILE"] = str(_write_shell_env(task, env.get("CLAUDE_ENV_FILE")))
     servers = user_search_servers(task) if task.web else {}
     flags, settings = claude_access.confine(task, setup, servers, has_sandbox=has_sandbox)
     # One file serves as both, since either part may hold a key. Claude Code loads all of its own MCP servers or none.
@@ -119,6 +123,14 @@ def _confined_flags(task: LaneJob, setup: "Setup", env: Mapping[str, str], notic
         (path := task.scratch / "instructions.md").write_text(text, encoding="utf-8", errors="replace")
         flags.append(f"--append-system-prompt-file={path}")
     return flags
+
+
+def _write_shell_env(task: LaneJob, users_file: str | None) -> Path:
+    """Claude Code puts this file's text before each command, inside the sandbox."""
+    lines = [f". {shlex.quote(users_file)}"] if users_file and os.path.isfile(users_file) else []
+    lines += [f"export {name}={shlex.quote(value)}" for name, value in task.shell_env.items()]
+    (path := task.scratch / "shell-env.sh").write_bytes(os.fsencode("\n".join(lines)))
+    return path
 
 
 def _own_env(env: Mapping[str, str]) -> dict[str, str]:

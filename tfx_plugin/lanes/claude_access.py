@@ -59,7 +59,7 @@ def confine(task: LaneJob, setup: Setup, servers: Iterable[str], *, has_sandbox:
     web = _WEB_TOOLS if task.access == "network" else ["WebSearch"] if task.web else []
     allow = [*web, *(f"mcp__{name}" for name in servers), *_folder_rules("Read", [setup.top, *writable])]
     allow += [*_readable(setup), *_folder_rules("Edit", [] if is_reader else writable)]
-    protected = _protected(setup, writable, settings)
+    protected = _protected(setup, [folder.resolve() for folder in task.added], settings)
     deny = [*_rules(setup, "deny"), *(f"Read({pattern})" for pattern in _hidden_patterns(setup))]
     # The editing tools may otherwise always write to Claude Code's memory and plans, which later sessions load.
     notes = [setup.config / "projects", setup.config / "plans"]
@@ -113,12 +113,12 @@ def placeholders(task: LaneJob, setup: Setup) -> list[Path]:
     return sorted(set(own), key=lambda path: len(path.parts), reverse=True)
 
 
-def _protected(setup: Setup, writable: Sequence[Path], settings: Settings) -> list[Path]:
+def _protected(setup: Setup, added: Sequence[Path], settings: Settings) -> list[Path]:
     """What moves HEAD, or is run later by a program outside the sandbox."""
-    ours = [setup.cwd, *(folder for folder in writable if folder.is_relative_to(setup.top))]
-    found = [folder / name for folder in ours for name in PROTECTED]
-    present = [folder / name for folder in (setup.top, setup.main, *writable) for name in PROTECTED]
-    present += [setup.cwd / name / ".git" for name in names_in(str(setup.cwd))]
+    ours = [setup.cwd, *added, *(top for top in (setup.top, setup.main) if any(map(top.is_relative_to, added)))]
+    found = [folder / name for folder in ours for name in PROTECTED if not setup.cwd.is_relative_to(folder / name)]
+    present = [folder / name for folder in (setup.top, setup.main) for name in PROTECTED]
+    present += [folder / name / ".git" for folder in ours for name in names_in(str(folder))]
     # A worktree may itself lie in the main checkout's .claude.
     found += [path for path in present if os.path.exists(path) and not setup.cwd.is_relative_to(path)]
     for name, command in settings.items():

@@ -6,7 +6,6 @@ sandbox. A worker below `full` therefore loads none of them, and is given what c
 
 import functools
 import json
-import os
 import re
 import tomllib
 from collections.abc import Iterator
@@ -194,15 +193,14 @@ def _untrusted(file: SettingsFile) -> str:
 
 
 def variables(setup: Setup, task: LaneJob) -> dict[str, str]:
-    """The `env` of the settings files, which overrides the environment, except where that names the job's caches."""
-    found = {
+    """The `env` of the settings files, which overrides the environment, except that no project may move a cache."""
+    return {
         name: value
         for file in setup.files
         for name, value in _variables(file).items()
         if not (_OUR_VARIABLE.fullmatch(name) or _why_withheld(file, name, value))
+        if file.is_users or name not in task.shell_env
     }
-    caches = tuple(f"{folder}{os.sep}" for folder in task.writable)
-    return {name: value for name, value in found.items() if not f"{task.env.get(name)}{os.sep}".startswith(caches)}
 
 
 def notices(setup: Setup) -> list[str]:

@@ -49,7 +49,8 @@ SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 _REQUIREMENTS = SYSTEM_CONFIG.with_name("requirements.toml")
 
 # Codex makes and removes an empty file for each of these that is missing, and its own sandboxes race over them.
-_MAKE_MOUNT_POINTS = 'mkdir .claude .gemini .triflux 2>/dev/null; exec "$@"'
+_MOUNT_POINTS = (".claude", ".gemini", ".triflux")
+_MAKE_FOLDERS = 'while [ "$1" != -- ]; do mkdir "$1" 2>/dev/null; shift; done; shift; exec "$@"'
 _PACKAGE_CACHE = re.compile(
     r"/([._]?(\w+[-_])?caches?|\.npm|\.pnpm-store|pnpm/store|\.cargo/(registry|git)|pkg/mod|\.m2/repository)(/|$)", re.I
 )
@@ -130,9 +131,11 @@ def launch(task: LaneJob) -> Launch:
     if task.session:
         argv += ["resume", task.session]
     env = {**task.env, "RUST_LOG": _LOG_STREAM}
-    leftovers = [task.cwd / name for name in (*PROTECTED, ".aws")] if task.access in ("write", "network") else []
+    folders = [task.cwd, *task.added] if task.access in ("write", "network") else []
+    leftovers = [folder / name for folder in folders for name in (*PROTECTED, ".aws")]
     if leftovers and sys.platform == "linux":
-        argv = ["/bin/sh", "-c", _MAKE_MOUNT_POINTS, "sh", *argv]
+        points = [str(path) for path in leftovers if path.name in _MOUNT_POINTS]
+        argv = ["/bin/sh", "-c", _MAKE_FOLDERS, "sh", *points, "--", *argv]
     return Launch([*argv, "-"], task.prompt.encode(), env, model, effort, leftovers, [*notices, *dropped])
 
 
@@ -239,7 +242,10 @@ def _sandbox_flags(task: LaneJob, settings: Mapping[str, Any]) -> tuple[list[str
     # The repository may lie in a folder that is writable, such as /tmp.
     grants = dict.fromkeys(trees, "read") | dict.fromkeys(folders, "write")
     for folder in folders:
-        grants |= {folder / name: "read" for name in PROTECTED if folder in trees or os.path.lexists(folder / name)}
+        is_added = writes and folder in task.added
+        grants |= {folder / name: "read" for name in PROTECTED if is_added or os.path.lexists(folder / name)}
+    if "TMPDIR" in task.shell_env and filesystem.get(":tmpdir") == "write":
+        del filesystem[":tmpdir"]  # That is the temp folder of Codex itself, and commands have another.
     if any(Path(paths.cache_dir()).is_relative_to(cache) for cache in caches):
         grants[Path(paths.cache_dir())] = "read"
     for path, access in grants.items():
@@ -261,15 +267,10 @@ def _sandbox_flags(task: LaneJob, settings: Mapping[str, Any]) -> tuple[list[str
 
 
 def _environment_flags(task: LaneJob, settings: Mapping[str, Any]) -> list[str]:
-    """Keep our RUST_LOG from the model's commands, and get the job's folders past the user's filter of variables."""
+    """Keep our RUST_LOG from the model's commands, and give them the job's variables despite the user's filter."""
     policy = settings.get("shell_environment_policy")
     policy = policy if isinstance(policy, dict) else {}
-    ours = {
-        name: value
-        for name, value in task.env.items()
-        if policy and os.path.isabs(value) and any(map(Path(value).is_relative_to, task.writable))
-        if re.search("(?i)cache|tmp|temp|store|_home$|^gopath$", name)
-    }
+    ours = {name: value for name, value in task.shell_env.items() if name != "PATH" or not field(policy, "set", name)}
     changes: dict[str, Any] = {"set": ours}
     is_inherited = policy.get("inherit", "all") == "all" and not field(policy, "set", "RUST_LOG")
     if "RUST_LOG" in task.env and is_inherited:

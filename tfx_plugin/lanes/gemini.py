@@ -24,6 +24,7 @@ from tfx_plugin.lanes import (
 from tfx_plugin.lanes.gemini_settings import search_server_names as search_server_names
 from tfx_plugin.state.files import field
 from tfx_plugin.state.literals import Access, Billing, Outcome
+from tfx_plugin.state.paths import PROTECTED
 
 TRAITS = Traits(vendor="google", binary="gemini", install="npm install -g @google/gemini-cli")
 
@@ -64,8 +65,6 @@ _AUTH_VARIABLES = {
     "GEMINI_API_KEY": "gemini-api-key",
 }
 _ALIASES = ("auto", "pro", "flash", "flash-lite")
-# Where the sandbox puts an empty folder while a command runs.
-_PLACEHOLDERS = (".git", ".claude", ".codex", ".gemini", ".agents", ".triflux")
 
 
 def launch(task: LaneJob) -> Launch:
@@ -86,7 +85,9 @@ def launch(task: LaneJob) -> Launch:
         prompt = "Do what my last message asks."
     elif task.session:
         argv.append(f"--resume={task.session}")
-    leftovers = [task.cwd / name for name in _PLACEHOLDERS if task.access in ("write", "network")]
+    # The sandbox puts an empty folder there while a command runs.
+    folders = [task.cwd, *task.added] if task.access in ("write", "network") else []
+    leftovers = [folder / name for folder in folders for name in PROTECTED]
     return Launch(argv, prompt.encode(), limited.env, model, None, leftovers, limited.notices)
 
 

@@ -20,7 +20,7 @@ from typing import Any
 from tfx_plugin.lanes import ANOTHER_LANE, SECRETS_FILE, LaneJob, gemini_settings
 from tfx_plugin.lanes.gemini_guard import EDIT_TOOLS
 from tfx_plugin.lanes.gemini_settings import Carried, Settings, put, texts
-from tfx_plugin.state import files, paths, programs, system
+from tfx_plugin.state import files, programs, system
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.files import field
 
@@ -157,9 +157,7 @@ def _name_paths(task: LaneJob, settings: Settings, policy: Path) -> None:
     theirs += [str(folder / "policies") for folder in gemini_settings.extensions(task)]
     settings |= {"policyPaths": [*theirs, str(policy)], "adminPolicyPaths": expanded("adminPolicyPaths")}
     # Gemini lists each of these folders to the model, which is of no use for a cache.
-    ours = [paths.state_dir(), *(task.env[name] for name in ("TMPDIR", "XDG_CACHE_HOME") if task.env.get(name))]
-    added = [folder for folder in task.writable if not any(map(folder.is_relative_to, ours))]
-    folders = [*expanded("context", "includeDirectories"), *map(str, [*filter(None, [task.top]), *added])]
+    folders = [*expanded("context", "includeDirectories"), *map(str, [*filter(None, [task.top]), *task.added])]
     put(settings, ("context", "includeDirectories"), None)
     settings["context"]["includeDirectories"] = folders
     if ignore_file := _ignore_file_above(task, settings):
@@ -213,8 +211,9 @@ def _write_shell(
     ]
     search = [each for each in os.get_exec_path(task.env) if os.path.isabs(each)]
     search = [each for each in search if not any(map(Path(each).resolve().is_relative_to, zones))]
-    bash = shutil.which("bash", path=os.pathsep.join(search)) or programs.bash()
-    whole_path = os.pathsep.join(_moved(each, root, top) for each in os.get_exec_path(task.env))
+    # The first one on PATH may be a link in the state folder, which the sandbox hides.
+    bash = os.path.realpath(shutil.which("bash", path=os.pathsep.join(search)) or programs.bash())
+    whole_path = os.pathsep.join(_moved(each, root, top) for each in os.get_exec_path({**task.env, **task.shell_env}))
     restored = {"PATH": whole_path, "GEMINI_CLI_HOME": task.env.get("GEMINI_CLI_HOME")}
     scripts = re.findall(r"/(\.(?:gemini|claude)/[\w./-]+\.(?:sh|py|[cm]?js|ts|rb))\b", json.dumps(hooks))
     scripts += [".gemini/hooks", ".gemini/skills", ".claude/hooks"]
@@ -227,11 +226,14 @@ def _write_shell(
         "access": "network" if task.access == "network" else "write",
         "tree": nothing if task.access == "read" else task.cwd,
         "repository": root,
-        # Gemini's own part of each command writes to its temp folder.
-        "writable": [*task.writable, temp],
+        "caches": [folder for folder in task.writable if folder not in task.added],
+        "added": task.added,
+        "temp": temp,
+        "temp_for_command": "gemini-shell-*",
+        "readable": [top, *(home / name for name in scripts)],
         # The next job takes its provider from .env.
-        "readable": [top, *filter(os.path.isfile, [task.cwd / ".env"]), *(home / name for name in scripts)],
-        "env": restored | ({"UV_NO_SYNC": "1"} if task.access == "read" else {}),
+        "fixed": [folder / ".env" for folder in (task.cwd, *task.cwd.parents) if _may_write(task, folder)],
+        "env": {**task.shell_env, **restored},
     }
     (path := task.scratch / "gemini-limits.json").write_text(json.dumps(limits, default=str))
 
@@ -253,6 +255,10 @@ def _write_shell(
         if isinstance(server, dict) and "command" in server:
             server["env"] = {"PATH": os.pathsep.join(search)} | (server.get("env") or {})
     return {"PATH": os.pathsep.join([str(folder), *search]), "TMPDIR": str(temp)}
+
+
+def _may_write(task: LaneJob, folder: Path) -> bool:
+    return task.access != "read" and any(map(folder.is_relative_to, (task.cwd, *task.added)))
 
 
 def _moved(folder: str, root: Path, top: Path) -> str:

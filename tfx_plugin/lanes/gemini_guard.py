@@ -10,10 +10,10 @@ from typing import Any
 from urllib.parse import unquote
 
 from tfx_plugin.state import programs
+from tfx_plugin.state.paths import PROTECTED
 
 EDIT_TOOLS = ("write_file", "replace")
 OUTSIDE = "is outside the folders that this worker may change"
-_PROTECTED = {".git", ".claude", ".codex", ".gemini", ".agents", ".triflux"}
 
 
 def refusal(tool: str, arguments: Mapping[str, Any], limits: Mapping[str, Any]) -> str | None:
@@ -49,15 +49,21 @@ def _without_mention(name: str) -> str:
 
 
 def _edit_refusal(path: Path, limits: Mapping[str, Any]) -> str | None:
-    folders = [Path(folder).resolve() for folder in (limits["cwd"], *limits["writable"])]
+    folders = [Path(folder).resolve() for folder in (limits["cwd"], *limits["added"], *limits["caches"])]
     if not (folder := next((each for each in folders if _holds(each, path)), None)):
         return f"{path} {OUTSIDE}."
     # macOS takes .GIT for .git.
     names = {unicodedata.normalize("NFKC", part).casefold() for part in path.parts[len(folder.parts) :]}
-    linked = (Path(os.path.realpath(folder / name)) for name in _PROTECTED)
-    if names & _PROTECTED or any(path.is_relative_to(target) for target in linked):
+    linked = (Path(os.path.realpath(folder / name)) for name in PROTECTED)
+    if names.intersection(PROTECTED) or any(path.is_relative_to(target) for target in linked):
         return f"{path} belongs to git or to a coding tool, and no worker may change it."
+    if any(_is_same_file(path, Path(fixed)) for fixed in limits["fixed"]):
+        return f"{path} chooses Gemini's provider, so a worker may not change it."
     return None
+
+
+def _is_same_file(path: Path, other: Path) -> bool:
+    return str(path).casefold() == os.path.realpath(other).casefold()
 
 
 def _holds(folder: Path, path: Path) -> bool:

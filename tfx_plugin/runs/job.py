@@ -157,7 +157,7 @@ def _with_folders(run: Run, task: LaneJob) -> LaneJob:
     top, temp = task.top or task.cwd, sandbox.temp_folder("tfx-job-")
     write_json(str(task.scratch / _TEMP), {"path": temp})
     policy = sandbox.Policy("network" if task.access == "network" else "write", top, run.root)
-    env, writable = sandbox.worker_tools(task.env, task.cwd, policy, temp, reads_only=task.access == "read")
+    shell_env, writable = sandbox.worker_tools(task.env, task.cwd, policy, temp, reads_only=task.access == "read")
     for added in map(Path, run.request.added_dirs if task.access != "read" else ()):
         # In a worktree, a folder of the repository is the worktree's own.
         folder = top.resolve() / added.relative_to(run.root) if added.is_relative_to(run.root) else added
@@ -166,7 +166,14 @@ def _with_folders(run: Run, task: LaneJob) -> LaneJob:
         if not folder.is_relative_to(task.cwd.resolve()):
             folder.mkdir(parents=True, exist_ok=True)
             writable.append(folder)
-    return dataclasses.replace(task, env=env, writable=writable)
+    # The project's own programs and modules are for the worker's commands too, and not for the CLI or its servers.
+    shell_env |= worktree_env(run.root, top.resolve(), task.env)
+    searched, planted = os.get_exec_path(task.env), paths.split_search_path()[1]
+    safe = [each for each in searched if each not in planted and not any(map(Path(each).is_relative_to, writable))]
+    if safe != searched:
+        shell_env.setdefault("PATH", os.pathsep.join(searched))
+    env = {**task.env, "PATH": os.pathsep.join(safe)}
+    return dataclasses.replace(task, env=env, shell_env=shell_env, writable=writable)
 
 
 def _with_house_rules(run: Run, lane: Lane, task: LaneJob, vendor: str) -> LaneJob:
@@ -221,7 +228,8 @@ class _RunningJob:
         job, run = self._job, self._run
         folder = job.folder
         env = {**launch.env, **run.env}
-        env |= worktree_env(run.root, find_root(cwd), env)
+        if job.access == "full":
+            env |= worktree_env(run.root, find_root(cwd), env)
         child = Child(job.id, launch.argv, cwd, env, folder / _EVENTS, folder / "stderr", folder / "stdin")
         child.stdin.write_bytes(launch.stdin)
         child.stdout.touch()

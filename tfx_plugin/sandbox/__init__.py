@@ -44,6 +44,8 @@ class Policy:
     readable: Sequence[Path] = ()
     env: Sequence[str] = ()
     """Variables that are let through although they look like credentials."""
+    other_trees: Sequence[Path] = ()
+    """Folders that are written and protected as `tree` is."""
 
 
 class Unavailable(TfxError):
@@ -58,12 +60,14 @@ def confined(
     if policy.access == "full":
         yield list(argv), dict(env)
         return
-    program = _program([policy.tree, policy.repository, *(policy.tree / path for path in policy.writable)])
+    trees = [policy.tree, *policy.other_trees]
+    program = _program([*trees, policy.repository, *(policy.tree / path for path in policy.writable)])
     cache = cache_folder(policy.repository)
     paths.private_state_dir("caches", cache.name)
     inner = _environment(env, cwd, policy, str(cache))
     with contextlib.ExitStack() as stack:
-        _guard_unmountable(policy, stack)
+        for tree in trees:
+            _guard_unmountable(os.path.realpath(tree), policy, stack)
         rules = _rules(argv, env, inner, policy, str(cache))
         scratch = temp_folder("tfx-check-")
         stack.callback(remove_temp_folder, scratch)
@@ -80,14 +84,15 @@ def confined(
 def worker_tools(
     env: Mapping[str, str], cwd: Path, policy: Policy, temp: str, *, reads_only: bool
 ) -> tuple[dict[str, str], list[Path]]:
-    """A worker's environment, in which tools use the checks' caches and `temp`, and the folders that it must write."""
-    inner = {**env, **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), temp)}
+    """The variables with which a worker's commands use the checks' caches and `temp`, and the folders to write."""
+    inner = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), temp)
     if system.IS_WINDOWS:  # No check is confined there, so none has caches of its own.
         return inner, [Path(temp)]
     cache = cache_folder(policy.repository)
     paths.private_state_dir("caches", cache.name)
-    inner.pop("NPM_CONFIG_CACHE", None)
     inner |= _package_tools(env, cwd, policy, str(cache))
+    if "NPM_CONFIG_CACHE" in env:
+        inner["NPM_CONFIG_CACHE"] = inner["npm_config_cache"]
     if reads_only:
         inner |= {name: f"{temp}/{name.lower()}" for name in _WRITTEN_IN_TREE}
         inner["CARGO_TARGET_DIR"] = f"{cache}/cargo_target_dir"
@@ -110,9 +115,8 @@ def remove_temp_folder(scratch: str) -> None:
         programs.run(["/bin/sh", "-c", 'chmod -R u+rwx "$0"; rm -rf "$0"', scratch], seconds=600)
 
 
-def _guard_unmountable(policy: Policy, stack: contextlib.ExitStack) -> None:
+def _guard_unmountable(tree: str, policy: Policy, stack: contextlib.ExitStack) -> None:
     """A mount protects neither a path that is missing nor a link, and other programs run what they find there."""
-    tree = os.path.realpath(policy.tree)
     opened = {os.path.abspath(policy.tree / path) for path in policy.writable}
     own = [f"{tree}/{name}" for name in PROTECTED if os.path.abspath(policy.tree / name) not in opened]
     for path in () if IS_MAC else own:
@@ -387,13 +391,14 @@ def _rules(argv: Sequence[str], env: Mapping[str, str], inner: Mapping[str, str]
     add("write", [*writable, cache])
     add("deny", denied)
     rules[repository] = "read"
-    rules[tree] = "write"
+    trees = [tree, *map(os.path.realpath, policy.other_trees)]
+    rules |= dict.fromkeys(trees, "write")
     if tree != repository and not IS_MAC:
         # Vite and Babel write below node_modules, which a worktree borrows.
         spots = (f"{repository}/node_modules/{name}" for name in (".cache", ".vite", ".vite-temp"))
         add("private", (path for path in spots if os.path.realpath(path) == path and os.path.isdir(path)))
-    nested = [*files.names_in(tree), *_submodules(tree)]
-    own = [f"{tree}/{name}" for name in (*PROTECTED, *(f"{folder}/.git" for folder in nested))]
+    own = [f"{each}/{name}" for each in trees for name in PROTECTED]
+    own += [f"{each}/{folder}/.git" for each in trees for folder in (*files.names_in(each), *_submodules(each))]
     for path in map(os.path.realpath, filter(os.path.exists, [*own, f"{repository}/.git"])):
         if path != tree and rule_for(rules, path) == "write" and not (within(path, tree) and path in writable):
             rules[path] = "read"

@@ -57,7 +57,8 @@ def options(rules: Rules, policy: Policy, scratch: str, env: Mapping[str, str]) 
 
     tree = os.path.realpath(policy.tree)
     # Unlike a mount, a rule also holds for a path that is not there yet.
-    absent = [path for name in PROTECTED if not os.path.lexists(path := f"{tree}/{name}")]
+    trees = [tree, *map(os.path.realpath, policy.other_trees)]
+    absent = [path for each in trees for name in PROTECTED if not os.path.lexists(path := f"{each}/{name}")]
     everything: Rules = {**dict.fromkeys(absent, "read"), **rules, scratch: "write"}
     # mktemp, Java and Xcode's tools use this folder whatever TMPDIR says.
     if within(temp := os.path.realpath(env.get("TMPDIR") or "/"), _USER_TEMP):

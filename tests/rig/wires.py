@@ -6,6 +6,7 @@ import uuid
 from rig.replies import Call, Say, Shell, Write
 
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
+CACHED_TOKENS = 0
 
 
 def _fresh(prefix):
@@ -43,7 +44,7 @@ class Codex:
             item = {"type": "custom_tool_call", "call_id": _fresh("c"), "name": "exec", "input": script}
         usage = {
             "input_tokens": INPUT_TOKENS,
-            "input_tokens_details": {"cached_tokens": 0},
+            "input_tokens_details": {"cached_tokens": CACHED_TOKENS},
             "output_tokens": OUTPUT_TOKENS,
             "output_tokens_details": {"reasoning_tokens": 0},
             "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
@@ -85,7 +86,8 @@ class Claude:
                 {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)},
                 "tool_use",
             )
-        usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
+        usage = {"input_tokens": INPUT_TOKENS - CACHED_TOKENS, "output_tokens": OUTPUT_TOKENS}
+        usage["cache_read_input_tokens"] = CACHED_TOKENS
         message = {"id": _fresh("msg"), "type": "message", "role": "assistant", "model": body["model"]}
         return _typed_stream(
             [
@@ -121,6 +123,7 @@ class Gemini:
             "candidates": [{"content": {"role": "model", "parts": [part]}, "index": 0, "finishReason": "STOP"}],
             "usageMetadata": {
                 "promptTokenCount": INPUT_TOKENS,
+                "cachedContentTokenCount": CACHED_TOKENS,
                 "candidatesTokenCount": OUTPUT_TOKENS,
                 "totalTokenCount": INPUT_TOKENS + OUTPUT_TOKENS,
             },

@@ -128,6 +128,8 @@ class Transcript:
     tokens: Tokens = Tokens()
     dollars: float | None = None
     """What the CLI says that this job alone cost, at list price."""
+    earlier_dollars: float | None = 0
+    """What a continued conversation had cost, for a CLI that reports only totals. None if it would not say."""
     finished: bool = False
     """The CLI's own closing event reported success."""
     failure: Failure | None = None

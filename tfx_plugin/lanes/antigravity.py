@@ -105,7 +105,7 @@ def _read_step(step: Mapping[str, Any], transcript: Transcript) -> None:
 
 def _read_result(result: Mapping[str, Any], transcript: Transcript) -> None:
     usage = result.get("usage", {})
-    transcript.tokens = Tokens(int(usage.get("input_tokens", 0)), int(usage.get("output_tokens", 0)))
+    transcript.tokens = Tokens(*(int(usage.get(f"{kind}_tokens", 0)) for kind in ("input", "output", "cache_read")))
     if reason := result.get("finished_reason"):
         transcript.failure = _TIMED_OUT if reason == "print_timeout" else _failure(f"agy stopped: {reason}")
     elif result["status"] != "SUCCESS":

@@ -55,6 +55,13 @@ _HOSTS_VARIABLE = (
 # The sandbox makes its sockets in TMPDIR, and the whole path of one has about 100 bytes.
 _MAX_TEMP_BYTES = 60
 
+# A result gives the cost of the whole conversation, so a continued one is first asked what it has cost so far.
+_ASK_COST = {
+    "type": "control_request",
+    "request_id": "earlier-cost",
+    "request": {"subtype": "get_usage", "skip_behaviors": True},
+}
+
 _SEE_LOGS = "see `tfx logs`, and try again"
 _API_ERRORS: dict[str, tuple[Outcome, str]] = {
     "authentication_failed": ("auth", "run `claude auth login`, or correct the key that Claude Code uses"),
@@ -100,7 +107,8 @@ def launch(task: LaneJob) -> Launch:
     argv += [f"--{name}={value}" for name, value in options.items() if value]
     # In a message marked as composed by a program, `@path` and `/command` stay text.
     message = {"type": "user", "client_composed": True, "message": {"role": "user", "content": task.prompt}}
-    return Launch(argv, f"{json.dumps(message)}\n".encode(), env, model, effort, leftovers, notices)
+    lines = [_ASK_COST, message] if task.session else [message]
+    return Launch(argv, "".join(f"{json.dumps(line)}\n" for line in lines).encode(), env, model, effort, leftovers, notices)
 
 
 def _confined_flags(task: LaneJob, setup: "Setup", env: dict[str, str], notices: list[str]) -> list[str]:
@@ -171,6 +179,9 @@ def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
                 _note_refusal(missing[1], transcript)
             elif re.match(r"Error: Claude requested permissions to (write to|edit) .*haven't granted it", text):
                 transcript.note("Claude may edit only in the folder that it started in; --add-dir adds another")
+        case {"type": "control_response", "response": {"request_id": "earlier-cost"} as reply}:
+            transcript.earlier_dollars = as_number(field(reply, "response", "session", "total_cost_usd"))
+            _read_cost(transcript.dollars, transcript)  # In case the result came first.
         case {"type": "result"}:
             _read_result(event, transcript)
 
@@ -210,7 +221,9 @@ def _read_result(event: Mapping[str, Any], transcript: Transcript) -> None:
     transcript.tokens = Tokens(
         transcript.tokens.input + sum(int(usage.get(kind, 0)) for kind in read),
         transcript.tokens.output + int(usage["output_tokens"]),
+        transcript.tokens.cached + int(usage.get("cache_read_input_tokens", 0)),
     )
+    _read_cost(as_number(event.get("total_cost_usd")), transcript)
     for denial in event.get("permission_denials", ()):
         _note_refusal(_describe(denial["tool_name"], denial["tool_input"]), transcript)
     transcript.finished = False
@@ -221,6 +234,11 @@ def _read_result(event: Mapping[str, Any], transcript: Transcript) -> None:
     # Paid extra usage carries a job past its plan's limit.
     if _at_limit(transcript):
         transcript.failure = None
+
+
+def _read_cost(total: float | None, transcript: Transcript) -> None:
+    earlier = transcript.earlier_dollars
+    transcript.dollars = None if total is None or earlier is None else max(0, total - earlier)
 
 
 def _note_refusal(call: str, transcript: Transcript) -> None:

@@ -361,7 +361,8 @@ def read_event(event: Mapping[str, Any], transcript: Transcript) -> None:
             transcript.activity = safe_message(event["message"])
         case "turn.completed":
             usage = event["usage"]
-            transcript.tokens = Tokens(int(usage["input_tokens"]), int(usage["output_tokens"]))
+            cached = int(usage.get("cached_input_tokens", 0))
+            transcript.tokens = Tokens(int(usage["input_tokens"]), int(usage["output_tokens"]), cached)
             transcript.finished = True
         case "turn.failed":
             message = event["error"]["message"]

@@ -165,7 +165,7 @@ def _read_result(event: Mapping[str, Any], transcript: Transcript) -> None:
     elif "error" in event:
         transcript.failure = _recognise(event["error"]["message"])
     stats = event["stats"]
-    transcript.tokens = Tokens(int(stats["input_tokens"]), int(stats["output_tokens"]))
+    transcript.tokens = Tokens(int(stats["input_tokens"]), int(stats["output_tokens"]), int(stats.get("cached", 0)))
     # Small helper models are listed too.
     models = stats["models"]
     transcript.model = max(models, key=lambda name: models[name]["total_tokens"], default=None)

@@ -55,6 +55,8 @@ def launch(task: LaneJob) -> Launch:
             "agy has no flag that opens the network and keeps its sandbox",
             fix=f"pass --access write or --access full, {ANOTHER_LANE}",
         )
+    if task.images:
+        raise Misuse("triflux cannot give agy a picture", fix=f"describe it in the task, {ANOTHER_LANE}")
     argv = [task.binary, "--input-format", "stream-json", "--output-format", "stream-json"]
     argv += ["--print-timeout", PRINT_TIMEOUT]
     argv += ["--dangerously-skip-permissions" if task.access == "full" else "--sandbox"]

@@ -106,9 +106,23 @@ def launch(task: LaneJob) -> Launch:
     options = {"model": model, "effort": effort, "resume": task.session}
     argv += [f"--{name}={value}" for name, value in options.items() if value]
     # In a message marked as composed by a program, `@path` and `/command` stay text.
-    message = {"type": "user", "client_composed": True, "message": {"role": "user", "content": task.prompt}}
+    message = {"type": "user", "client_composed": True, "message": {"role": "user", "content": _content(task)}}
     lines = [_ASK_COST, message] if task.session else [message]
-    return Launch(argv, "".join(f"{json.dumps(line)}\n" for line in lines).encode(), env, model, effort, leftovers, notices)
+    return Launch(
+        argv, "".join(f"{json.dumps(line)}\n" for line in lines).encode(), env, model, effort, leftovers, notices
+    )
+
+
+def _content(task: LaneJob) -> str | list[dict[str, Any]]:
+    if not task.images:
+        return task.prompt
+    from tfx_plugin.lanes import pictures
+
+    blocks = [
+        {"type": "image", "source": {"type": "base64", "media_type": picture.media_type, "data": picture.encoded}}
+        for picture in map(pictures.load, task.images)
+    ]
+    return [*blocks, {"type": "text", "text": task.prompt}]
 
 
 def _confined_flags(task: LaneJob, setup: "Setup", env: dict[str, str], notices: list[str]) -> list[str]:

@@ -130,6 +130,7 @@ def launch(task: LaneJob) -> Launch:
     # A resumed thread remembers none of its flags, and accepts them only before the word `resume`.
     if task.session:
         argv += ["resume", task.session]
+    argv += _picture_flags(task) if task.images else []
     env = {**task.env, "RUST_LOG": _LOG_STREAM}
     folders = [task.cwd, *task.added] if task.access in ("write", "network") else []
     leftovers = [folder / name for folder in folders for name in (*PROTECTED, ".aws")]
@@ -137,6 +138,19 @@ def launch(task: LaneJob) -> Launch:
         points = [str(path) for path in leftovers if path.name in _MOUNT_POINTS]
         argv = ["/bin/sh", "-c", _MAKE_FOLDERS, "sh", *points, "--", *argv]
     return Launch([*argv, "-"], task.prompt.encode(), env, model, effort, leftovers, [*notices, *dropped])
+
+
+def _picture_flags(task: LaneJob) -> Iterator[str]:
+    """For copies, because Codex splits a path at each comma."""
+    from tfx_plugin.lanes import pictures
+
+    if "," in str(task.scratch):
+        raise Misuse(
+            f"Codex cannot load a picture from {task.scratch}", fix="set XDG_STATE_HOME to a path with no comma"
+        )
+    for number, picture in enumerate(map(pictures.load, task.images), 1):
+        (copy := task.scratch / f"picture-{number}.{picture.format}").write_bytes(picture.content)
+        yield f"--image={copy}"
 
 
 def _model(task: LaneJob, own: Mapping[str, Any], settings: Mapping[str, Any]) -> tuple[str, str | None, list[str]]:

@@ -22,6 +22,7 @@ from tfx_plugin.lanes import (
     windows_refusal,
 )
 from tfx_plugin.lanes.gemini_settings import search_server_names as search_server_names
+from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.files import field
 from tfx_plugin.state.literals import Access, Billing, Outcome
 from tfx_plugin.state.paths import PROTECTED
@@ -80,7 +81,7 @@ def launch(task: LaneJob) -> Launch:
         limited = gemini_access.limit(task, carried)
     argv += limited.flags
     prompt = task.prompt
-    if "@" in prompt and (conversation := _conversation_with_prompt(task)):
+    if ("@" in prompt or task.images) and (conversation := _conversation_with_prompt(task)):
         argv.append(f"--session-file={conversation}")
         prompt = "Do what my last message asks."
     elif task.session:
@@ -110,10 +111,20 @@ def _conversation_with_prompt(task: LaneJob) -> Path | None:
         history = path.read_bytes()
     else:
         history = json.dumps({"sessionId": "new", "projectHash": "new"}).encode()
-    message = {"id": str(uuid.uuid4()), "type": "user", "content": [{"text": task.prompt}]}
+    message = {"id": str(uuid.uuid4()), "type": "user", "content": [{"text": task.prompt}, *_picture_parts(task)]}
     conversation = task.scratch / "gemini-conversation.jsonl"
     conversation.write_bytes(b"%s\n%s\n" % (history.rstrip(), json.dumps(message).encode()))
     return conversation
+
+
+def _picture_parts(task: LaneJob) -> list[dict[str, Any]]:
+    """Gemini's own `@path` reaches only the files of its workspace that are not ignored."""
+    from tfx_plugin.lanes import pictures
+
+    loaded = [pictures.load(path) for path in task.images]
+    if any(picture.format == "gif" for picture in loaded):
+        raise Misuse("Gemini's models do not take GIF pictures", fix=f"convert it to PNG, {ANOTHER_LANE}")
+    return [{"inlineData": {"mimeType": picture.media_type, "data": picture.encoded}} for picture in loaded]
 
 
 def require_windows_sandbox(access: Access, env: Mapping[str, str]) -> None:

@@ -42,6 +42,7 @@ STARTS = {
 VALUES = {
     "--add-dir": "sub",
     "--branch-name": "mine", "--isolation": "worktree", "--issue": "1",
+    "--effort": "low", "--file": "calc.py", "--model": "opus",
     "--access": "network", "--agents": "claude,codex", "--analysis-prompt-file": "calc.py", "--assign": "claude:fix it",
     "--base": "HEAD~", "--budget": "99", "--check": "false",
     "--check-access": "full", "--cli": "claude", "--cli-set": "no-gemini",

@@ -66,7 +66,9 @@ def auto(**_: Any) -> Output:
     issue = arguments.flags.pop("issue", None)
     on_branch = not arguments.flags.keys().isdisjoint(_BRANCH_FLAGS)
     # The role and the flow follow from the user's own words, before an issue's are added.
-    choice, params = (choose(arguments, mode or "quick"), {}) if on_branch or issue else _read_the_words(arguments, mode)
+    choice, params = (
+        (choose(arguments, mode or "quick"), {}) if on_branch or issue else _read_the_words(arguments, mode)
+    )
     if issue:
         arguments.task = f"{_issue_text(issue)}\n\n{arguments.task}".strip()
         choice = replace(choice, is_users_text=False)
@@ -120,7 +122,7 @@ def choose(arguments: start.Arguments, mode: str | None = None) -> FlowChoice:
         is_team="parallel" in flags,
         has_assignments="assign" in flags,
         has_check="check" in flags,
-        needs_one_worker=not flags.keys().isdisjoint({"cli", "check", "retry"}),
+        needs_one_worker=not flags.keys().isdisjoint({"cli", "check", "retry", "model", "effort", "file", "dollars"}),
     )
     return choose_flow(arguments.task, hints)
 

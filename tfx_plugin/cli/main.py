@@ -67,6 +67,7 @@ SECTIONS: dict[str, dict[str, str | None]] = {
     },
     "More": {
         "usage": "usage",
+        "stats": "usage",
         "hud": "usage",
         "list": "skills",
         "forge": "skills",

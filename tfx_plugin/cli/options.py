@@ -1,5 +1,6 @@
 """The arguments and flags that several commands share. A flow names its flags by their keys in FLAGS."""
 
+import math
 import sys
 import typing
 from collections.abc import Callable, Sequence
@@ -70,6 +71,12 @@ def _lane_or_none(_ctx: click.Context, _param: click.Parameter, lane: str | None
     return None if lane is None or lane.lower() == "auto" else lane
 
 
+def _a_number(_ctx: click.Context, _param: click.Parameter, value: float | None) -> float | None:
+    if value is not None and math.isnan(value):
+        raise click.BadParameter("nan is not an amount")
+    return value
+
+
 def _one_of(*choices: str) -> click.Choice[str]:
     return click.Choice(choices, case_sensitive=False)
 
@@ -103,6 +110,15 @@ FLAGS: dict[str, Callable[[Any], Any]] = {
         "--cli", metavar="LANE", shell_complete=complete_lane, callback=_lane_or_none,
         help="Use only this lane: codex, claude, gemini, antigravity or one that you defined.  [default: auto]",
     ),
+    "model": click.option(
+        "--model", metavar="MODEL",
+        help="The worker's model, as its CLI names it; no other takes its place. Without --cli, the name decides the "
+        "lane.",
+    ),
+    "effort": click.option(
+        "--effort", type=_one_of("low", "medium", "high", "xhigh", "max"),
+        help="How hard the worker's model thinks. By default its role decides.",
+    ),
     "role": click.option(
         "--role", metavar="ROLE", shell_complete=complete_role,
         help="The worker's role, which sets its model and access: executor, debugger, code-reviewer and so on. "
@@ -130,6 +146,14 @@ FLAGS: dict[str, Callable[[Any], Any]] = {
     ),
     "skill": click.option("--skill", metavar="NAME", help="Put this skill's SKILL.md before the worker's prompt."),
     "context": click.option("--context", metavar="TEXT", help="What the worker should know besides the task."),
+    "file": click.option(
+        "--file", multiple=True, metavar="FILE",
+        help="Give the worker a text file or an image with the task; repeat it for each file.",
+    ),
+    "dollars": click.option(
+        "--budget", "dollars", type=click.FloatRange(min=0, min_open=True), metavar="DOLLARS", callback=_a_number,
+        help="Start no job once the run has cost this much at list price.  [default: no cap]",
+    ),
     "index": click.option("--index", is_flag=True, help="Add the repository's map, from `tfx index`, to the context."),
     "wait_for_quota": click.option(
         "--wait-for-quota", is_flag=True, help="If every lane is at its usage limit, wait until one resets."
@@ -139,14 +163,15 @@ FLAGS: dict[str, Callable[[Any], Any]] = {
         help="In live mode, how many turns each side takes.  [default: 4]",
     ),
     "retry": click.option(
-        "--retry", type=_one_of("0", "1", "ralph", "auto-escalate"),
+        "--retry", type=_one_of("0", "1", "ralph", "auto-escalate", "ladder"),
         help="What to do when the check fails. 0 stops. 1 sends the failure back to the worker, for three attempts in "
         "all. ralph keeps going until the check passes or the worker is stuck. auto-escalate then moves on to a "
-        "stronger model.  [default: 1]",
+        "stronger model. ladder tries the cheapest model first and moves up, each from a clean start.  [default: 1]",
     ),
     "max_iterations": click.option(
         "--max-iterations", type=click.IntRange(0, 10**9), metavar="N",
-        help="The most attempts, or 0 for no limit.  [default: 10 for ralph, 3 for each model with auto-escalate]",
+        help="The most attempts, or 0 for no limit.  [default: 10 for ralph; for each model, 3 with auto-escalate and "
+        "1 with ladder]",
     ),
     "parallel": click.option(
         "--parallel", type=_WorkerCount(min=1), metavar="N",

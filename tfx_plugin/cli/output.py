@@ -9,11 +9,10 @@ from typing import Any
 
 import click
 
-from tfx_plugin.runs.records import public_fields
+from tfx_plugin.runs.records import FORMAT_VERSION, public_fields
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.text import printable, time_span
 
-FORMAT_VERSION = 1
 # A limit that no summary reaches: click would cut one off at the end of its line, where it can wrap.
 WHOLE_SENTENCE = 200
 

@@ -178,14 +178,16 @@ def accept(run_id: str | None, detached: bool, timeout: float | None) -> Output:
 
 @command()
 @options.run_id
-@options.flags("check_access", "detached", "timeout")
-def resume(run_id: str | None, check_access: CheckAccess | None, detached: bool, timeout: float | None) -> Output:
+@options.flags("check_access", "dollars", "detached", "timeout")
+def resume(
+    run_id: str | None, check_access: CheckAccess | None, dollars: float | None, detached: bool, timeout: float | None
+) -> Output:
     """Continue a run that was lost, cancelled or refused. No finished job is repeated."""
     from tfx_plugin.launch.resume import resume as start_again
     from tfx_plugin.teams import watcher
 
     refuse_timeout_with_async(detached, timeout)
-    resumed = start_again(run_id, options.here(), check_access)
+    resumed = start_again(run_id, options.here(), check_access, dollars)
     watcher.start(resumed)
     return started(resumed, detached, timeout)
 

@@ -20,10 +20,10 @@ from tfx_plugin.routing.intent import FlowChoice
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.cancel import cancel_run
 from tfx_plugin.runs.lookup import JobReceipt, Receipt, wait_for_receipt
-from tfx_plugin.runs.records import BRANCH_FLOW, MAX_LISTED_TESTS, Proof, RunRecord, from_json
+from tfx_plugin.runs.records import BRANCH_FLOW, MAX_LISTED_TESTS, Cost, Proof, RunRecord, from_json
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.literals import PROOF_LEVELS
-from tfx_plugin.state.text import one_line, printable, some_of
+from tfx_plugin.state.text import counted, one_line, printable, some_of
 
 # Claude Code gives a foreground command 600 s at most.
 SECONDS_IN_CLAUDE_CODE = 540
@@ -277,6 +277,8 @@ def _details(run: Receipt) -> Iterator[tuple[str, str]]:
         verb, _, what = run.title.partition(" ")
         yield "redid" if verb == "redo" else "undid", one_line(what, 100)
     yield from (("job", _job(job)) for job in run.jobs)
+    if run.cost.input or run.cost.known_dollars:
+        yield "cost", cost_text(run.cost)
     if run.check:
         verdict = "passed" if run.check.passed else f"failed with exit {run.check.exit_code}"
         place = f" on {run.check.machine}" if run.check.machine else ""
@@ -354,3 +356,12 @@ def _job(job: JobReceipt) -> str:
     ]
     spent = [f"{job.tokens.input:,} in, {job.tokens.output:,} out"] if job.tokens.input else []
     return " · ".join(parts + spent)
+
+
+def cost_text(cost: Cost) -> str:
+    parts = [f"{cost.input:,} tokens in ({cost.cached_share:.0%} cached), {cost.output:,} out"]
+    if cost.known_dollars:
+        parts.append(f"{cost} at list price" + ", which a subscription does not charge" * cost.on_subscription)
+    if cost.unpriced_jobs:
+        parts.append(f"no price is known for {counted(cost.unpriced_jobs, 'job')}")
+    return " · ".join(parts)

@@ -1,4 +1,4 @@
-"""How much of each plan is used."""
+"""How much of each plan is used, and what the work has cost."""
 
 import math
 import select
@@ -9,10 +9,14 @@ from collections.abc import Iterator
 
 import click
 
-from tfx_plugin.cli.output import Output, command, echo, style, wants_json
+from tfx_plugin.cli.options import here
+from tfx_plugin.cli.output import Output, command, duration, echo, style, wants_json
 from tfx_plugin.config import settings
+from tfx_plugin.git.command import find_root
 from tfx_plugin.hooks import hud as status_line
 from tfx_plugin.hooks import protocol
+from tfx_plugin.runs.records import money
+from tfx_plugin.runs.stats import ModelStats, stats_of
 from tfx_plugin.runs.totals import LaneUsage, usage_report
 from tfx_plugin.state import system
 from tfx_plugin.state.text import one_line, time_span
@@ -20,6 +24,7 @@ from tfx_plugin.state.usage import Window
 
 _NOTHING_YET = "No usage figures yet. They appear once Claude Code or Codex has answered on a subscription."
 _COLOURS = {status_line.RED: "red", status_line.YELLOW: "yellow", status_line.GREEN: "green"}
+_STATS_HEADINGS = ("lane", "model", "runs", "proven", "first try", "undone", "median time", "per proven task")
 _BAR_CELLS = 20
 _INPUT_WAIT_SECONDS = 0.3
 
@@ -33,6 +38,26 @@ def usage(days: int) -> Output:
     settings.load_user()
     found = usage_report(days)
     return Output(found, "\n\n".join("\n".join(_describe(lane, days)) for lane in found.lanes) or _NOTHING_YET)
+
+
+@command()
+def stats() -> Output:
+    """Show how each lane and model has done in this repository, and what a proven task has cost."""
+    found = stats_of(find_root(here()))
+    if not found.models:
+        return Output(found, "No worker has changed files here yet.")
+    table = [_STATS_HEADINGS, *map(_stats_row, found.models)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    heading, *lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+    note = "Dollars are list prices, which a subscription does not charge. They include the model's failed runs."
+    return Output(found, "\n".join([style(heading, bold=True), *lines, "", style(note, dim=True)]))
+
+
+def _stats_row(row: ModelStats) -> tuple[str, ...]:
+    counts = map(str, (row.runs, row.proven, row.proven_first_try, row.undone))
+    missing = "unknown" if row.proven else "-"
+    cost = missing if row.dollars_per_proven is None else money(row.dollars_per_proven)
+    return row.lane, one_line(row.model, 60) or "default", *counts, duration(row.median_seconds), cost
 
 
 @command()

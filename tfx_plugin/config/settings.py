@@ -163,6 +163,12 @@ class FleetSettings:
 
 
 @dataclass(frozen=True)
+class NotifySettings:
+    command: str
+    after_seconds: float
+
+
+@dataclass(frozen=True)
 class Settings:
     lanes: Mapping[str, LaneSettings]
     role_lanes: Mapping[str, list[str]] = field(default_factory=dict)
@@ -205,6 +211,11 @@ def load_user() -> dict[str, Any]:
 
 def load_fleet() -> FleetSettings:
     return FleetSettings(**load_user().get("fleet", {}))
+
+
+def load_notify() -> NotifySettings | None:
+    user = load_toml(user_path(), "user")
+    return NotifySettings(user["notify"], user.get("notify_after_seconds", 60)) if "notify" in user else None
 
 
 def load(root: Path) -> Settings:

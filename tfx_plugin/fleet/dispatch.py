@@ -33,6 +33,7 @@ _FIELDS_FROM_WORKER = (
     "outcome",
     "seconds",
     "tokens",
+    "dollars",
     "session",
     "resets_at",
     "only_model",

@@ -39,7 +39,7 @@ DEFAULT = "quick"
 # Groups of flags, for `Flow.accepts`. Each flag is defined in `cli/options.py`, under the same name.
 PROMPT_FLAGS = frozenset({"skill", "context", "index"})
 JOB_FLAGS = PROMPT_FLAGS | {"wait_for_quota"}
-WORKER_FLAGS = JOB_FLAGS | {"cli", "role", "access", "add_dir"}
+WORKER_FLAGS = JOB_FLAGS | {"cli", "role", "access", "add_dir", "model", "effort", "file", "dollars"}
 RETRY_FLAGS = frozenset({"retry", "max_iterations"})
 FLEET_FLAGS = frozenset({"fleet", "fleet_remote"})
 COUNCIL_FLAGS = frozenset({"lanes", "cli_set"})
@@ -77,6 +77,8 @@ class Flow(Generic[P]):
     skill: str | None = None
     """The slash command that `tfx route` suggests for it. By default the role decides."""
     resumable: bool = True
+    takes_ladder: bool = False
+    """One worker does the whole task, so `--retry ladder` may take back all that the run has changed."""
 
     @property
     def flags(self) -> frozenset[str]:

@@ -56,4 +56,5 @@ FLOW = Flow(
     access="role",
     check="optional",
     accepts=WORKER_FLAGS | {"no_baseline"} | RETRY_FLAGS | FLEET_FLAGS,
+    takes_ladder=True,
 )

@@ -145,5 +145,5 @@ FLOW = Flow(
     access="write",
     check="required",
     worktrees=True,
-    accepts=(WORKER_FLAGS | {"no_baseline"} | RETRY_FLAGS | FLEET_FLAGS | {"agents"}) - {"cli"},
+    accepts=(WORKER_FLAGS | {"no_baseline"} | RETRY_FLAGS | FLEET_FLAGS | {"agents"}) - {"cli", "model"},
 )

@@ -1,6 +1,7 @@
 """Taking up a run that has ended: `tfx reply` and `tfx resume`."""
 
 import functools
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +15,17 @@ from tfx_plugin.routing.roles import role_table
 from tfx_plugin.runs import branch_runs, lookup, supervisor
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.runs.process import given_check, refuse_deep_nesting
-from tfx_plugin.runs.records import BRANCH_FLOW, FLEET_ATTEMPT, QUEUE_FLOW, Check, Job, Request, RunRecord
+from tfx_plugin.runs.records import (
+    BRANCH_FLOW,
+    FLEET_ATTEMPT,
+    QUEUE_FLOW,
+    Check,
+    Job,
+    Request,
+    RunRecord,
+    money,
+    total_cost,
+)
 from tfx_plugin.runs.run import report_fields
 from tfx_plugin.runs.store import Store
 from tfx_plugin.runs.undo import undone_by
@@ -89,6 +100,8 @@ def reply(
         retry="0" if earlier.retry == "0" else "1",
         context=_reply_context(record, job) if access == "read" or job.access != "read" else _MAY_WRITE,
         continues=job.id,
+        model=earlier.model if job.lane == earlier.lane else None,
+        effort=earlier.effort,
         fleet=earlier.fleet,
     )
     if is_on_branch:
@@ -150,7 +163,7 @@ def accept(name: str | None, cwd: Path) -> str:
     return resume(record.id, cwd) if flows.load(record.flow).resumable else start_run(request)
 
 
-def resume(name: str | None, cwd: Path, check_access: CheckAccess | None = None) -> str:
+def resume(name: str | None, cwd: Path, check_access: CheckAccess | None = None, budget: float | None = None) -> str:
     refuse_deep_nesting()
     with Store() as store:
         record = find_ended(store, name, cwd)
@@ -175,10 +188,20 @@ def resume(name: str | None, cwd: Path, check_access: CheckAccess | None = None)
             store.save_request(record.id, replace(request, sandbox=replace(request.sandbox, access=check_access)))
     available = _current_lanes(record, request)
     with Store() as store:
+        if budget is not None:
+            _change_budget(store, record, budget)
         note_pause(store, record)
     with supervisor.resumed_run(record) as revived:
         supervisor.detach(revived, functools.partial(run_flow, available=available))
     return record.id
+
+
+def _change_budget(store: Store, record: RunRecord, budget: float) -> None:
+    if "dollars" not in flows.load(record.flow).flags:
+        raise Misuse(f"a {record.flow} run has no budget in dollars", fix="drop --budget")
+    if budget <= (spent := total_cost(store.jobs(record.id)).known_dollars):
+        raise Misuse(f"run {record.id} has spent {money(spent)} already", fix="give --budget a higher total")
+    store.save_request(record.id, replace(store.request(record.id), budget=None if math.isinf(budget) else budget))
 
 
 def find_ended(store: Store, name: str | None, cwd: Path) -> RunRecord:

@@ -1,7 +1,9 @@
 """Turning options into a request, refusing what cannot run before anything is paid for, and starting it."""
 
 import functools
+import math
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
@@ -15,10 +17,20 @@ from tfx_plugin.flows import Flow
 from tfx_plugin.git.command import find_root, is_repository
 from tfx_plugin.git.commits import require_merging
 from tfx_plugin.routing.intent import FLAGS_FOR_FLOW, REVIEWERS, FlowChoice, lane_wishes, run_command
-from tfx_plugin.routing.roles import AllAtLimit, Choice, Role, choose, escalation_chain, lane_name, role_table
+from tfx_plugin.routing.roles import (
+    AllAtLimit,
+    Candidate,
+    Choice,
+    Role,
+    choose,
+    escalation_chain,
+    lane_name,
+    role_table,
+)
 from tfx_plugin.runs import supervisor
 from tfx_plugin.runs.available_lanes import AvailableLanes
-from tfx_plugin.runs.context import Draft, RunContext
+from tfx_plugin.runs.context import Draft, RunContext, as_asked
+from tfx_plugin.runs.job import will_have_price
 from tfx_plugin.runs.process import given_check, refuse_deep_nesting
 from tfx_plugin.runs.records import Check, Fleet, Proof, Request, WorktreeSettings, decode, encode
 from tfx_plugin.runs.run import NotDone, Run
@@ -31,6 +43,7 @@ from tfx_plugin.steps import proof
 from tfx_plugin.steps.retry import PERSISTENT
 
 MAX_ADDED_DIRS = 100
+_MODEL_NAME = r"\w[\w.:/@\[\]-]{0,254}"
 
 
 @dataclass(frozen=True)
@@ -40,6 +53,8 @@ class Options:
     task: str
     _: KW_ONLY
     cli: str | None = None
+    model: str | None = None
+    effort: str | None = None
     role: str | None = None
     access: Access | None = None
     add_dir: Sequence[str] = ()
@@ -49,6 +64,8 @@ class Options:
     check_access: CheckAccess | None = None
     skill: str | None = None
     context: str = ""
+    file: Sequence[str] = ()
+    dollars: float | None = None
     retry: str | None = None
     max_iterations: int | None = None
     wait_for_quota: bool = False
@@ -88,16 +105,23 @@ def plan_run(
 
         draft.change(authors=recent_authors(draft.root))
         draft.lanes.authors = draft.request.authors
+    _settle_model(draft, options)
+    if options.file:
+        from tfx_plugin.launch.attachments import attach
+
+        attach(draft, options.file, cwd)
     if flow.prepare:
         params = flow.prepare(draft, params)
     require_sendable(draft.request.task, draft.request.skill, draft.request.context)
     draft.change(params=encode(params))
     _settle_added_dirs(draft, options.add_dir, cwd)
-    _settle_retry(draft, options)
+    _settle_retry(draft, flow, options)
     _settle_check(draft, flow, choice, options, approve)
     if flow.worktrees or draft.has_workers:
         _settle_worktrees(draft, approve)
-    return RunPlan(draft, _first_job(draft), {"role": role_reason, "flow": choice.reason})
+    first = _first_job(draft)
+    _refuse_unusable_flags(draft, first.candidate)
+    return RunPlan(draft, first, {"role": role_reason, "flow": choice.reason})
 
 
 def default_params(choice: FlowChoice) -> Any:
@@ -112,7 +136,7 @@ def refuse_unaccepted(choice: FlowChoice, flags: Iterable[str]) -> None:
     used = {"role", "access"} if choice.role and flow.access == "read" else set()
     for name in flags:
         if name not in flow.flags | used:
-            flag = f"--{name.replace('_', '-')}"
+            flag = "--budget" if name == "dollars" else f"--{name.replace('_', '-')}"
             ways = [way for other, way in FLAGS_FOR_FLOW.items() if choice.role and name in flows.load(other).flags]
             fix = f"drop {flag}" + (f", or use it with {' or '.join(ways)}" if ways else "")
             raise Misuse(f"{flag} has no effect on a {choice.flow} run ({choice.reason})", fix=fix)
@@ -165,6 +189,7 @@ def _draft(choice: FlowChoice, options: Options, role: Role, access: Access, cwd
         context=options.context,
         retry=options.retry or Request.retry,
         max_iterations=options.max_iterations,
+        budget=None if options.dollars == math.inf else options.dollars,
         wait_for_quota=options.wait_for_quota,
         fleet=fleet,
     )
@@ -188,6 +213,38 @@ def _settle_lane_wishes(draft: Draft, flow: Flow[Any], choice: FlowChoice, param
         draft.notices.append(f"the request names {wishes.named[0]}, but the command and its flags choose the lanes")
     else:
         draft.change(lane=wishes.named[0])
+
+
+def _settle_model(draft: Draft, options: Options) -> None:
+    model, lane = options.model, draft.request.lane
+    if (model or options.effort) and options.retry in ("auto-escalate", "ladder"):
+        flag = "--model" if model else "--effort"
+        raise Misuse(
+            f"--retry {options.retry} chooses the models, so {flag} does not go with it", fix="drop one of them"
+        )
+    if model is not None:
+        if not re.fullmatch(_MODEL_NAME, model):
+            raise Misuse(f"--model {model[:80]!r} is not a model's name", fix="give the name that its CLI takes")
+        lane = lane or _lane_of_model(model, draft.lanes.settings)
+    draft.change(lane=lane, model=model, effort=options.effort)
+
+
+def _lane_of_model(model: str, current: settings.Settings) -> str:
+    configured = [name for name, lane in current.lanes.items() if lane.model == model]
+    by_name = [cli for cli, pattern in role_table().model_names.items() if re.fullmatch(pattern, model)]
+    if lanes := configured or by_name:
+        return lanes[0]
+    raise Misuse(f"cannot tell which lane has the model '{model}'", fix="name the lane with --cli")
+
+
+def _refuse_unusable_flags(draft: Draft, first: Candidate) -> None:
+    request, available = draft.request, draft.lanes
+    if request.effort and available.settings.lanes[first.lane].cli == "gemini":
+        raise Misuse(f"--effort has no effect on {first.lane}", fix="drop it, or pick another lane with --cli")
+    for candidate in (first, *request.chain) if request.budget else ():
+        if not will_have_price(available, candidate):
+            message = f"--budget cannot be kept, as {candidate.model_name} on {candidate.lane} has no known price"
+            raise Misuse(message, fix="drop --budget, or choose another model")
 
 
 def _skill_text(name: str, root: Path) -> str:
@@ -249,7 +306,7 @@ def _added_dir(name: str, cwd: Path, root: Path) -> Path:
     return folder
 
 
-def _settle_retry(draft: Draft, options: Options) -> None:
+def _settle_retry(draft: Draft, flow: Flow[Any], options: Options) -> None:
     request = draft.request
     if options.retry not in (None, "0") and request.access == "read":
         fix = f"drop --retry, or pass --role {role_table().default_role} to have files changed"
@@ -259,6 +316,13 @@ def _settle_retry(draft: Draft, options: Options) -> None:
         raise Misuse(f"--max-iterations does not go with --retry {request.retry}", fix=fix)
     if request.retry == "auto-escalate":
         draft.change(chain=escalation_chain(read_chain(draft.root), draft.lanes.settings, request.lane))
+    if request.retry == "ladder":
+        if not flow.takes_ladder:
+            message = f"--retry ladder is for one worker that does the whole task, not for a {request.flow} run"
+            raise Misuse(message, fix="use --retry ralph, or a plain `tfx auto`")
+        from tfx_plugin.launch.ladder import ladder_for
+
+        draft.change(chain=ladder_for(draft))
 
 
 def _settle_check(draft: Draft, flow: Flow[Any], choice: FlowChoice, options: Options, approve: Approve) -> None:
@@ -325,7 +389,7 @@ def _first_job(draft: Draft) -> Choice:
     """Refuses what no lane can take."""
     request, available = draft.request, draft.lanes
     lane = request.lane or draft.first_lane
-    options = request.chain or available.options(request.role, lane)
+    options = request.chain or as_asked(available.options(request.role, lane), request, available)
     if draft.council_lanes and request.access == "read":
         lane, options = (
             draft.council_lanes[0],

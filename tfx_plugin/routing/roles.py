@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import time
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,18 @@ class Profile:
 
 
 @dataclass(frozen=True)
+class Price:
+    """In dollars per million tokens."""
+
+    models: Sequence[str]
+    input: float
+    cached: float
+    output: float
+    aliases: Sequence[str] = ()
+    since: str = ""
+
+
+@dataclass(frozen=True)
 class Role:
     name: str
     access: Access
@@ -39,6 +52,9 @@ class RoleTable:
     default_role: str
     lane_order: Sequence[str]
     escalation: Sequence[str]
+    prices: Sequence[Price]
+    ladder: Mapping[str, Sequence[str]]
+    model_names: Mapping[str, str]
     profiles: Mapping[str, Mapping[str, Profile]]
     next_models: Mapping[str, Mapping[str, Sequence[str]]]
     profile_aliases: Mapping[str, str]
@@ -60,7 +76,15 @@ def role_table() -> RoleTable:
         cli: {name: Profile(**fields) for name, fields in profiles.items()}
         for cli, profiles in data["profiles"].items()
     }
+    data["prices"] = [Price(**fields) for fields in data["prices"]]
     return RoleTable(**data)
+
+
+def price_of(model: str, *, or_alias: bool = False) -> Price | None:
+    """Today's list price."""
+    today = time.strftime("%Y-%m-%d", time.gmtime())
+    current = (price for price in reversed(role_table().prices) if price.since <= today)
+    return next((price for price in current if model in price.models or (or_alias and model in price.aliases)), None)
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> Misuse:
@@ -82,6 +106,8 @@ class Candidate:
     """The default lane or the user's own first choice, which may bill by the token without an opt-in."""
     pinned: bool = True
     """The user chose this model, so no other of its lane takes its place."""
+    keeps_effort: bool = False
+    """The effort is that of --effort, which no profile overrides."""
 
     @property
     def model_name(self) -> str:
@@ -94,9 +120,19 @@ def models_in_turn(candidate: Candidate, settings: Settings) -> list[Candidate]:
     found = [candidate]
     for name in () if candidate.pinned else table.next_models.get(lane.cli, {}).get(candidate.model, ()):
         profile = table.profiles[lane.cli][name] if name else Profile("")
-        effort = lane.effort or profile.effort
+        effort = candidate.effort if candidate.keeps_effort else lane.effort or profile.effort
         found.append(dataclasses.replace(candidate, profile=name or None, model=profile.model, effort=effort))
     return found
+
+
+def with_model(candidate: Candidate, settings: Settings, model: str | None, effort: str | None) -> Candidate:
+    """The candidate as --model and --effort change it."""
+    if model:
+        # A profile that is not built in may name the server too, so it stays.
+        lane = settings.lanes[candidate.lane]
+        profile = None if candidate.profile in role_table().profiles[lane.cli] else candidate.profile
+        candidate = dataclasses.replace(candidate, profile=profile, model=model, effort=lane.effort, pinned=True)
+    return dataclasses.replace(candidate, effort=effort, keeps_effort=True) if effort else candidate
 
 
 def candidates(role: Role, settings: Settings, *, lane: str | None, nested: bool) -> list[Candidate]:

@@ -10,30 +10,28 @@ import dataclasses
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 from tfx_plugin.config.settings import Limits
-from tfx_plugin.routing.roles import AllAtLimit, Candidate, choose, lane_name, role_table
+from tfx_plugin.routing.roles import AllAtLimit, Candidate, choose, lane_name, role_table, with_model
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.available_lanes import AvailableLanes, local_time
 from tfx_plugin.runs.concurrency import ConcurrencyLimit
-from tfx_plugin.runs.job import JobRequest, run_job
+from tfx_plugin.runs.job import REFUSALS as REFUSALS
+from tfx_plugin.runs.job import JobRequest, run_job, will_have_price
 from tfx_plugin.runs.process import run_check
-from tfx_plugin.runs.records import Check, CheckResult, Job, Request
+from tfx_plugin.runs.records import Check, CheckResult, Job, Request, money, total_cost
 from tfx_plugin.runs.run import NotDone, Run, begin_watch, parent_jobs, snapshot_after, snapshot_before
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import files, locks, paths, usage
 from tfx_plugin.state.errors import NoLane, TfxError
-from tfx_plugin.state.literals import Outcome
 from tfx_plugin.state.text import counted
 from tfx_plugin.templates.render import render
 
-REFUSALS: tuple[Outcome, ...] = ("quota", "auth", "billing", "unavailable", "overloaded")
-"""Outcomes that say nothing about the work, and so cost no attempt."""
 _OVERLOAD_PAUSES = (2, 8)
 _HANDOVER_BYTES = 4000
 
@@ -154,6 +152,7 @@ class RunContext:
         self.failing_before: str | None = None
         """What the check reported before the work, for the prompts of the jobs that write."""
         self._parked: set[str | None] = set()
+        self._began = time.time()
 
     def for_worker(self, name: str, index: int) -> Self:
         view = copy.copy(self)
@@ -267,13 +266,34 @@ class RunContext:
 
     def _run_job(self, request: JobRequest, candidate: Candidate) -> Job:
         if self.concurrency is None:
+            self._require_budget(request, candidate)
             return self._runner(self.run, self.lanes, request, candidate)
         with self.concurrency.slot(self.run.stop_if_cancelled):
+            self._require_budget(request, candidate)
             job = self._runner(self.run, self.lanes, request, candidate)
             if job.outcome in ("ok", "overloaded"):
                 self.concurrency.adapt(overloaded=job.outcome == "overloaded")
                 self.run.update(concurrency=self.concurrency.limit)
         return job
+
+    def _require_budget(self, request: JobRequest, candidate: Candidate) -> None:
+        run, budget = self.run, self.run.request.budget
+        if budget is None:
+            return
+        jobs = run.store.jobs(run.id)
+        if any(job.step == request.step and job.outcome is None for job in jobs):
+            return  # It is on the fleet already, and only has to be collected.
+        if (spent := total_cost(jobs).known_dollars) >= budget:
+            message = f"the budget of {money(budget)} is used up, with {money(spent)} spent"
+            raise TfxError(message, fix=f"go on with `tfx resume {run.id} --budget DOLLARS`, giving a higher total")
+        fix = f"go on without a cap with `tfx resume {run.id} --budget inf`"
+        for job in (job for job in jobs if job.outcome and job.dollars is None):
+            if job.tokens.input and job.started >= self._began:
+                raise TfxError(f"the budget cannot be kept, as {job.model} has no known price", fix=fix)
+            run.notice(f"the cost of job {job.id} is not known, so the budget does not count it")
+        if not will_have_price(self.lanes, candidate):
+            message = f"the budget cannot be kept, as {candidate.model_name} on {candidate.lane} has no known price"
+            raise TfxError(message, fix=fix)
 
 
 def _after_interruption(request: JobRequest, interrupted: Job) -> JobRequest:
@@ -313,7 +333,17 @@ def job_request(
     material = {"skill": request.skill, "context": request.context, **about_check, **material}
     prompt = _full_prompt(found.name, found.brief, writes=access != "read", task=task, **material)
     options = ctx.lanes.options(role, lane)
+    if access != "read" or role == request.role:
+        options = as_asked(options, request, ctx.lanes)
     return JobRequest(step, role, prompt, cwd or Path(request.cwd), access, options, named=lane is not None)
+
+
+def as_asked(options: Sequence[Candidate], request: Request, available: AvailableLanes) -> list[Candidate]:
+    """The options of a job that does the task, with --model and --effort applied."""
+    return [
+        with_model(option, available.settings, request.model if option.lane == request.lane else None, request.effort)
+        for option in options
+    ]
 
 
 def require_ok(job: Job) -> None:

@@ -18,7 +18,7 @@ from typing import Any, BinaryIO, NamedTuple
 from tfx_plugin import sandbox
 from tfx_plugin.git.command import find_root
 from tfx_plugin.lanes import SECRETS_FILE, Failure, Lane, LaneJob, Launch, Tokens, Transcript, lane_for
-from tfx_plugin.routing.roles import Candidate, role_table
+from tfx_plugin.routing.roles import Candidate, price_of, role_table
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.runs.process import KEPT_LOG_BYTES, Child, ChildResult, run_child, worktree_env
 from tfx_plugin.runs.records import Job, Problem
@@ -27,8 +27,11 @@ from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import files, paths, usage
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.files import read_json, write_json
-from tfx_plugin.state.literals import Access
+from tfx_plugin.state.literals import Access, Outcome
 from tfx_plugin.state.text import one_line
+
+REFUSALS: tuple[Outcome, ...] = ("quota", "auth", "billing", "unavailable", "overloaded")
+"""Outcomes that say nothing about the work, and so cost no attempt."""
 
 _EVENTS = "events.jsonl"
 
@@ -111,7 +114,9 @@ def run_job(run: Run, available: AvailableLanes, request: JobRequest, candidate:
     with _disposable_copy(run, request.cwd) if on_copy else contextlib.nullcontext((top, request.cwd)) as (top, cwd):
         try:
             task = lane_job(available, dataclasses.replace(request, cwd=cwd), candidate, job.folder, top)
-            launch = lane.launch(_with_house_rules(run, lane, _with_folders(run, task), job.vendor))
+            task = dataclasses.replace(task, images=() if task.session else _images(run))
+            task = _with_house_rules(run, lane, _with_folders(run, task), job.vendor)
+            launch = _launch(lane, task, candidate, job.cli, run.request.model)
             _say_once(run, job.lane, launch.notices)
             job = dataclasses.replace(job, model=launch.model, effort=launch.effort)
             job = _RunningJob(run, available, candidate, job).work(launch, cwd)
@@ -119,6 +124,32 @@ def run_job(run: Run, available: AvailableLanes, request: JobRequest, candidate:
             _remove_private_files(job.folder)
     run.stop_if_cancelled()
     return job
+
+
+def _images(run: Run) -> list[Path]:
+    """The run's own copies, as a screenshot may be gone by the time of a later job."""
+    copies = []
+    for number, given in enumerate(map(Path, run.request.images), start=1):
+        copies.append(copy := run.record.folder / f"image-{number}{given.suffix.lower()}")
+        with run.editing():
+            if not copy.exists():
+                os.replace(shutil.copyfile(given, f"{copy}.part"), copy)
+    return copies
+
+
+def _launch(lane: Lane, task: LaneJob, candidate: Candidate, cli: str, asked_model: str | None) -> Launch:
+    """A Codex profile's file overrides a job's model and effort, but must not override --model and --effort."""
+    launch = lane.launch(task)
+    if cli != "codex" or not task.profile:
+        return launch
+    loses_effort = candidate.keeps_effort and launch.effort != task.effort
+    if loses_effort and task.profile in role_table().profiles[cli]:
+        return lane.launch(dataclasses.replace(task, profile=None, model=launch.model))
+    if loses_effort or asked_model == task.model != launch.model:
+        flag = "--effort" if loses_effort else "--model"
+        fix = f"take that setting out of the profile, or drop {flag}"
+        raise TfxError(f"your Codex profile {task.profile} overrides {flag}", fix=fix)
+    return launch
 
 
 def _claim_id(run: Run) -> str:
@@ -271,15 +302,17 @@ class _RunningJob:
             or self._lane.diagnose(transcript, ending.exit_code, stderr, child.env)
             or _common_failure(transcript, ending.exit_code, stderr)
         )
-        self._save(
+        self._job = dataclasses.replace(
+            job,
             outcome=failure.outcome if failure else "ok",
-            error=failure and Problem(f"{job.lane}: {one_line(failure.message, 600)}", failure.fix),
+            error=Problem(f"{job.lane}: {one_line(failure.message, 600)}", failure.fix) if failure else None,
             model=transcript.model or job.model,
             seconds=ending.seconds,
             tokens=_own_tokens(self._run, job, transcript.tokens),
             resets_at=failure.resets_at if failure else None,
             only_model=failure is not None and (failure.only_model or failure.outcome == "unavailable"),
         )
+        self._save(dollars=_dollars(self._job, transcript.dollars))
         self._run.publish()
         lane_said_so = any("credits" in notice for notice in transcript.notices)
         for window in usage.record_windows(job.lane, transcript.windows):
@@ -317,19 +350,43 @@ def close_unfinished_jobs(run: Run) -> None:
             outcome="crashed" if failure else "ok",
             seconds=round(max(0, (job.folder / _EVENTS).stat().st_mtime - job.started), 2),
             session=transcript.session or job.session,
+            model=transcript.model or job.model,
             tokens=_own_tokens(run, job, transcript.tokens),
         )
-        run.store.save_job(closed)
+        run.store.save_job(dataclasses.replace(closed, dollars=_dollars(closed, transcript.dollars)))
 
 
 def _own_tokens(run: Run, job: Job, tokens: Tokens) -> Tokens:
     if not (lane_for(job.cli).TRAITS.counts_whole_session and job.session):
         return tokens
     earlier = [other.tokens for other in run.store.jobs_in_session(job.session)]
+    read = max(0, tokens.input - sum(spent.input for spent in earlier))
     return Tokens(
-        input=max(0, tokens.input - sum(spent.input for spent in earlier)),
+        input=read,
         output=max(0, tokens.output - sum(spent.output for spent in earlier)),
+        cached=min(read, max(0, tokens.cached - sum(spent.cached for spent in earlier))),
     )
+
+
+def _dollars(job: Job, reported: float | None) -> float | None:
+    tokens = job.tokens
+    if job.vendor == "local":
+        return 0.0
+    # Claude Code reports a cost even for a model whose price it does not know.
+    if reported and (job.cli != "claude" or "claude" in job.model):
+        return reported
+    if not (tokens.input or tokens.output):
+        # A worker that was stopped may have used tokens that it never got to report.
+        return 0.0 if job.outcome in REFUSALS else None
+    if (price := price_of(job.model)) is None:
+        return None
+    fresh = max(0, tokens.input - tokens.cached)
+    return (fresh * price.input + tokens.cached * price.cached + tokens.output * price.output) / 1e6
+
+
+def will_have_price(available: AvailableLanes, candidate: Candidate) -> bool:
+    is_reported = available.settings.lanes[candidate.lane].cli == "claude" and "claude" in (candidate.model or "claude")
+    return is_reported or bool(price_of(candidate.model, or_alias=True)) or available.is_local(candidate.lane)
 
 
 def _common_failure(transcript: Transcript, exit_code: int, stderr: str) -> Failure | None:

@@ -16,7 +16,18 @@ from typing import IO, Any
 from tfx_plugin.git.command import find_root
 from tfx_plugin.lanes import Tokens
 from tfx_plugin.runs import run
-from tfx_plugin.runs.records import BRANCH_FLOW, Branch, CheckResult, Job, Problem, Proof, RunRecord, Worker
+from tfx_plugin.runs.records import (
+    BRANCH_FLOW,
+    Branch,
+    CheckResult,
+    Cost,
+    Job,
+    Problem,
+    Proof,
+    RunRecord,
+    Worker,
+    total_cost,
+)
 from tfx_plugin.runs.run import Run, cancel_request, snapshot_after
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
@@ -45,6 +56,7 @@ class JobReceipt:
     outcome: Outcome | None
     seconds: float
     tokens: Tokens
+    dollars: float | None
     step: str
     worker: str | None
     machine: str | None
@@ -64,6 +76,7 @@ class Receipt:
     error: Problem | None
     pid: int | None
     jobs: list[JobReceipt]
+    cost: Cost
     title: str
     flow: str
     access: Access
@@ -111,6 +124,7 @@ def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES
         error=record.error,
         pid=record.pid,
         jobs=[_job_receipt(job) for job in jobs],
+        cost=total_cost(jobs),
         title=record.title,
         flow=record.flow,
         access=record.access,

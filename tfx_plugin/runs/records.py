@@ -7,6 +7,7 @@ import dataclasses
 import json
 import os
 import typing
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -18,6 +19,8 @@ from tfx_plugin.state import paths
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.literals import LIVE, Access, Billing, Outcome, Status
 
+FORMAT_VERSION = 1
+"""Of the public JSON."""
 MAX_LISTED_TESTS = 1000
 STOPPED = 124
 """The exit code of a check that ran out of time."""
@@ -114,7 +117,13 @@ class Request:
     retry: str = "1"
     max_iterations: int | None = None
     chain: list[Candidate] = field(default_factory=list)
-    """The models that `--retry auto-escalate` tries in turn."""
+    """The models that `--retry auto-escalate` or `--retry ladder` tries in turn."""
+    model: str | None = None
+    effort: str | None = None
+    """With `model`, what the user asked of the jobs that do the task."""
+    images: list[str] = field(default_factory=list)
+    budget: float | None = None
+    """In dollars."""
     wait_for_quota: bool = False
     fleet: Fleet | None = None
     worktrees: WorktreeSettings | None = None
@@ -176,6 +185,8 @@ class Job:
     """The fleet machine that has taken it."""
     only_model: bool = False
     """The vendor refused this model, and not the lane."""
+    dollars: float | None = None
+    """At list price. None if that is not known."""
 
     @property
     def run_id(self) -> str:
@@ -188,6 +199,50 @@ class Job:
     @property
     def answer_path(self) -> Path:
         return self.folder / "answer.md"
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What some jobs took together."""
+
+    input: int
+    output: int
+    cached: int
+    cached_share: float
+    """Of `input`, from 0 to 1."""
+    dollars: float | None
+    """At list price. None if a job has no price."""
+    known_dollars: float
+    """What the jobs that have a price cost."""
+    unpriced_jobs: int
+    on_subscription: bool
+    """A subscription paid for at least one of the jobs."""
+
+    def __str__(self) -> str:
+        if self.dollars is not None:
+            return money(self.dollars)
+        return f"at least {money(self.known_dollars)}" if self.known_dollars else "unknown"
+
+
+def total_cost(jobs: Iterable[Job]) -> Cost:
+    """Jobs that are still running are left out."""
+    ended = [job for job in jobs if job.outcome]
+    read, cached = sum(job.tokens.input for job in ended), sum(job.tokens.cached for job in ended)
+    known, unpriced = round(sum(job.dollars or 0.0 for job in ended), 8), sum(job.dollars is None for job in ended)
+    return Cost(
+        input=read,
+        output=sum(job.tokens.output for job in ended),
+        cached=cached,
+        cached_share=round(cached / read, 4) if read else 0.0,
+        dollars=None if unpriced else known,
+        known_dollars=known,
+        unpriced_jobs=unpriced,
+        on_subscription=any(job.billing == "subscription" for job in ended),
+    )
+
+
+def money(dollars: float) -> str:
+    return f"${dollars:,.2f}" if dollars >= 0.1 or not dollars else f"${max(dollars, 0.0001):.4f}"
 
 
 @dataclass(frozen=True)

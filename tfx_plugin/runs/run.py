@@ -215,6 +215,12 @@ def shared_files(store: Store, run_id: str) -> list[str]:
     return decode(list[str], store.step(run_id, _SHARED) or "[]")
 
 
+def without_work_of_others(run: Run, before: str, after: str) -> str:
+    """`before`, changed so that only the run's own work lies between it and `after`."""
+    watch = decode(_Watch, str(run.store.step(run.id, _WATCH)))
+    return _without_work_of_others(run, watch, before, after, Snapshots(run.root).all_changed(before, after)[0])
+
+
 def _without_work_of_others(run: Run, watch: _Watch, before: str, after: str, changed: list[str]) -> str:
     """`before`, with what HEAD's moves and other sessions have brought since. The first one stays in the store."""
     snapshots, shared = Snapshots(run.root), set[str]()

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from tfx_plugin.config import settings
 from tfx_plugin.runs import job, lookup, process
 from tfx_plugin.runs.records import Problem, Request, RunRecord
-from tfx_plugin.runs.run import Cancelled, NotDone, Run, cancel_request
+from tfx_plugin.runs.run import Cancelled, NotDone, Run, cancel_request, parent_jobs
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import files, locks, paths, watchlist
 from tfx_plugin.state.errors import TfxError
@@ -158,6 +159,21 @@ def _run_to_end(run: Run, work: Work) -> None:
     orphans.stop_descendants()
     job.close_unfinished_jobs(run)
     run.finish(status, error)
+    try:
+        _notify(run)
+    except (TfxError, OSError) as failure:
+        run.log(f"could not run notify: {failure}")
+
+
+def _notify(run: Run) -> None:
+    """A run that was cancelled, or that a worker started, has nobody waiting to hear of it."""
+    record = run.record
+    if record.status == "cancelled" or parent_jobs() or not (wanted := settings.load_notify()):
+        return
+    if record.status == "needs_input" or time.time() - record.started >= wanted.after_seconds:
+        from tfx_plugin.runs import notify
+
+        notify.start(run)
 
 
 def _claim_id() -> str:

@@ -19,8 +19,8 @@ from tfx_plugin.state.text import counted
 from tfx_plugin.steps.proof import AttemptFailure, Judge, withdraw_proof
 from tfx_plugin.templates.render import render
 
-ATTEMPTS = {"0": 1, "1": 3, "ralph": 10, "auto-escalate": 3}
-PERSISTENT = ("ralph", "auto-escalate")
+ATTEMPTS = {"0": 1, "1": 3, "ralph": 10, "auto-escalate": 3, "ladder": 1}
+PERSISTENT = ("ralph", "auto-escalate", "ladder")
 _REMEMBERED_ATTEMPTS, _REMEMBERED_BYTES = 6, 1000
 _ANSWER_BYTES, _QUESTION_CHARS = 100_000, 2000
 _NEEDS_INPUT = r"(?ms)^[ \t>*_#`-]*NEEDS INPUT[*_`]*:[*_`]*\s*(.*)"
@@ -69,6 +69,8 @@ def work_until_accepted(
         return loop.run("", chain or first.options)  # Only a probe reads with a chain, which names its model.
     if not chain or first.access == "read":
         return loop.run("", first.options)
+    if request.retry == "ladder":
+        return _climb(ctx, first, judge, known, chain)
     worked = [job.step for job in ctx.run.store.jobs(ctx.run.id) if job.outcome not in REFUSALS]
     for level, step in enumerate(chain, start=1):
         # A resumed run replays the steps that it had left, but starts nothing there, though a limit may have lifted.
@@ -84,6 +86,29 @@ def work_until_accepted(
                 above = chain[level]
                 ctx.run.notice(f"escalated from {step.model} to {above.model} on {above.lane}: {end.message}")
     raise AssertionError("a chain is never empty")
+
+
+def _climb(
+    ctx: RunContext, first: JobRequest, judge: Judge, known: AttemptFailure | None, rungs: Sequence[Candidate]
+) -> Job:
+    """Each model gets the files and the prompt that the first one got."""
+    from tfx_plugin.steps.clean_start import CleanStart
+
+    start = CleanStart(ctx.run, first.step, first.cwd)
+    for level, rung in enumerate(rungs, start=1):
+        if not start.is_set_aside(level):
+            try:
+                job = _Attempts(ctx, first, judge, known).run(f"{level}-", [rung], can_escalate=level < len(rungs))
+            except (_GaveUp, NoLane) as end:
+                if level == len(rungs):
+                    status = end.status if isinstance(end, NotDone) else "failed"
+                    raise NotDone(status, f"the ladder is used up: {end.message}", fix=end.fix) from None
+                start.set_aside(level, f"moved up from {rung.model_name} on {rung.lane}: {end.message}")
+            else:
+                start.close()
+                return job
+        start.take_back(level)
+    raise AssertionError("a ladder is never empty")
 
 
 class _GaveUp(NotDone):

@@ -20,7 +20,7 @@ def test_the_next_vendor_starts_clean_and_nothing_is_lost_even_across_a_resume(t
     home.commit({".gitignore": ".env\n"})
     for name in (".env", "notes.txt"):
         home.write(home.repo / name, "mine\n")
-    models.codex.answers(BOTCH, "Done.")
+    models.codex.answers(BOTCH, "I botched it.")
     models.claude.answers(Shell(f"printf {FIXED!r} > calc.py"), "Fixed.")
 
     run = tfx("auto", "fix add", "--check", CHECK, "--retry", "ladder", "--budget", "0.00001")
@@ -30,7 +30,7 @@ def test_the_next_vendor_starts_clean_and_nothing_is_lost_even_across_a_resume(t
     home.write(home.repo / "later.txt", "mine too\n")
     run = tfx("resume", "--budget", "1")
     assert (run["status"], run["proof"]["level"], run.jobs("lane")) == ("done", "fixed", ["codex", "claude"])
-    assert "haiku" in run.jobs("model")[1] and "max" not in models.claude.requests[-1].prompt.partition("<check")[2]
+    assert "haiku" in run.jobs("model")[1] and "botched" not in models.claude.requests[-1].prompt
     assert tfx("undo")["status"] == "done" and (home.repo / ".env").read_text() == "mine\n"
     home.git("apply", re.search(r"kept in (\S+)", " ".join(run["notices"]))[1])
     assert (home.repo / "junk.bin").read_bytes() == b"\0junk" and (home.repo / "later.txt").exists()

@@ -165,8 +165,8 @@ class Snapshots:
         listings = sorted((path, folder.listing) for path, folder in self._tree(snapshot).folders.items())
         return hashlib.sha256(ascii(listings).encode()).hexdigest()
 
-    def write_diff(self, before: str, after: str, out: IO[bytes]) -> None:
-        write_patch(self._tree(before), self._tree(after), out)
+    def write_diff(self, before: str, after: str, out: IO[bytes], *, binary: bool = False) -> None:
+        write_patch(self._tree(before), self._tree(after), out, binary=binary)
 
     def revert(self, before: str, after: str, now: str) -> list[str]:
         """Put back the files that differ between `before` and `after`, and return those that needed it.

@@ -237,7 +237,7 @@ def _format_paths(paths: set[str]) -> str:
     return ", ".join(names) + (f" and {len(paths) - MAX_NAMED:,} more" if len(paths) > MAX_NAMED else "")
 
 
-def write_patch(before: Tree, after: Tree, out: IO[bytes]) -> None:
+def write_patch(before: Tree, after: Tree, out: IO[bytes], *, binary: bool = False) -> None:
     if not (paths := changed_files(before, after)):
         return
     with scratch_repository() as repository, open(repository / "import", "w+b") as commits:
@@ -245,7 +245,8 @@ def write_patch(before: Tree, after: Tree, out: IO[bytes]) -> None:
         _write_commit(commits, b"refs/heads/after", after, paths)
         commits.seek(0)
         git(repository, *_OPTIONS, "fast-import", "--quiet", stdin=commits)
-        stream_git(repository, *_OPTIONS, "diff-tree", "--patch", "--find-renames", "before", "after", out=out)
+        form = "--binary" if binary else "--patch"
+        stream_git(repository, *_OPTIONS, "diff-tree", form, "--find-renames", "before", "after", out=out)
 
 
 def _write_commit(stream: IO[bytes], ref: bytes, tree: Tree, paths: list[str]) -> None:

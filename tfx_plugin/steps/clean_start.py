@@ -34,15 +34,15 @@ class CleanStart:
 
     def set_aside(self, level: int, why: str) -> None:
         run, before = self._run, self._worktree_start or str(self._run.record.before)
+        run.notice(why)
         after = self._take(f"attempt-{level}", before)
         if not self._worktree_start:
             before = without_work_of_others(run, before, after)
         if self._snapshots.changed(before, after):
             patch = run.record.folder / f"{run.qualified(self._step)}-{level}.patch"
             with patch.open("wb") as out:
-                self._snapshots.write_diff(before, after, out)
-            why += f"; all that changed meanwhile was taken back, and is kept in {shlex.quote(str(patch))}"
-        run.notice(why)
+                self._snapshots.write_diff(before, after, out, binary=True)
+            run.notice(f"the changes of attempt {level} were taken back, and are kept in {shlex.quote(str(patch))}")
         run.store.save_step(run.id, self._journal_name(level), encode(_Attempt(before, after)))
 
     def take_back(self, level: int) -> None:

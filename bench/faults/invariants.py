@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bench.faults.environment import Environment
-from tfx_plugin.state.waiting import wait_until
+from tfx_plugin.state.programs import wait_until
 
 INVARIANTS = NO_FILE_LOST, NO_FALSE_DONE, NO_DEAD_RUNNING, NO_PROCESS_LEFT, STORE_INTACT, RESUME_WORKS = (
     "no file of the user's is lost",

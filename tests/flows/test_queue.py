@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from rig import backlog, faulty, shop
 from rig.github import GitHub
 from rig.home import until
+from rig.replies import Write
+from rig.tfx import CHECK, FIXED
 from tfx_plugin.flows.queue.tasks import parse_list
 from tfx_plugin.state.errors import Misuse
 
@@ -146,3 +148,31 @@ def test_every_unticked_item_is_one_task_with_its_lines(items, bullet, indent):
     items, margin = [*items, (False, ["last"])], " " * indent
     text = "".join(f"{margin}{bullet} [{' x'[done]}] " + f"\n{margin}   ".join(lines) + "\n" for done, lines in items)
     assert [task.text for task in parse_list(text, "")[0]] == ["\n".join(lines) for done, lines in items if not done]
+
+
+def test_a_budget_holds_for_the_whole_queue_and_a_task_may_rule_a_vendor_out(tfx, home, models):
+    for lane in (models.codex, models.claude):
+        lane.answers(Write("a.txt", "a\n"), "Made it.", when="<task>\nadd a")
+        lane.answers(Write("b.txt", "b\n"), "Made it.", when="<task>\nadd b")
+    tasks = home.write("tasks.md", "- add a\n- add b, but do not use Codex\n")
+
+    capped = tfx("queue", tasks, "--budget", "0.0001")
+    assert [task["status"] for task in capped["tasks"]] == ["done", "failed"], capped["answer"]
+    assert "budget" in capped["tasks"][1]["error"]["message"] and capped["tasks"][0]["cost"].startswith(("$", "<"))
+
+    run = tfx("queue", tasks)
+    first, second = (tfx("result", task["run"]) for task in run["tasks"])
+    assert (run["status"], first.jobs("lane"), second.jobs("lane")) == ("done", ["codex"], ["claude"])
+    assert run["cost"]["dollars"] == pytest.approx(first["cost"]["dollars"] + second["cost"]["dollars"], abs=1e-4)
+
+
+def test_a_ladder_on_a_branch_takes_back_the_worktree_and_not_the_users_tree(tfx, home, models):
+    home.write(home.repo / "mine.txt", "mine\n")
+    home.uninstall("claude", "gemini")
+    models.codex.answers(Write("junk.txt", "x\n"), "Tried.", Write("calc.py", FIXED), "Fixed.")
+
+    run = tfx("auto", "fix add", "--branch", "--retry", "ladder", "--check", CHECK)
+
+    assert (run["verified"], len(set(run.jobs("model")))) == (True, 2), run
+    assert home.git("diff", "--name-only", "HEAD", run["branch"]) == "calc.py\n"
+    assert home.git("status", "--porcelain") == "?? mine.txt\n"

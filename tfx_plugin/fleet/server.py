@@ -20,7 +20,7 @@ from tfx_plugin.fleet import temporal
 from tfx_plugin.runs import orphans
 from tfx_plugin.state import files, locks, paths, programs, system
 from tfx_plugin.state.errors import Misuse, TfxError
-from tfx_plugin.state.waiting import wait_until
+from tfx_plugin.state.programs import wait_until
 from tfx_plugin.terminals.ssh import ssh_argv, through_profile
 
 _START_SECONDS = 120

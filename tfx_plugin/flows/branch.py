@@ -12,4 +12,5 @@ FLOW = Flow(
     check="optional",
     worktrees=True,
     accepts=WORKER_FLAGS | RETRY_FLAGS | FLEET_FLAGS | {"no_baseline", "branch_name", "open_pr"},
+    takes_ladder=True,
 )

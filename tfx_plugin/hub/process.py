@@ -14,7 +14,7 @@ from tfx_plugin.runs.process import HUB_TOKEN
 from tfx_plugin.runs.records import from_json
 from tfx_plugin.state import files, locks, paths
 from tfx_plugin.state.errors import Misuse, TfxError
-from tfx_plugin.state.waiting import wait_until
+from tfx_plugin.state.programs import wait_until
 
 PORT = 27888
 

@@ -206,7 +206,8 @@ def variables(setup: Setup, task: LaneJob) -> dict[str, str]:
 def notices(setup: Setup) -> list[str]:
     lost: dict[tuple[Path, str], list[str]] = {}
     for file, key, value, entry in _entries(setup, "dropped"):
-        if value and entry.get("notice"):
+        # Setup adds that rule for tfx itself, and a worker loses nothing by it.
+        if value and value != ["tfx *"] and entry.get("notice"):
             lost.setdefault((file.path, entry["reason"]), []).append(key)
     for file, key, _, entry in _entries(setup, "kept"):
         if entry.get("from") == "trusted" and not file.is_trusted:

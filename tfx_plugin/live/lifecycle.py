@@ -18,8 +18,8 @@ from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.runs.process import refuse_deep_nesting, with_owner, worktree_env
 from tfx_plugin.state import programs
 from tfx_plugin.state.errors import Misuse, TfxError
+from tfx_plugin.state.programs import wait_until
 from tfx_plugin.state.text import some_of
-from tfx_plugin.state.waiting import wait_until
 from tfx_plugin.terminals.protocol import StartOptions, Unreachable
 
 _START_SECONDS = 60

@@ -15,8 +15,8 @@ from tfx_plugin.live.sessions import CLIS, LiveSession
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.runs.records import Problem
 from tfx_plugin.state.errors import Misuse
+from tfx_plugin.state.programs import wait_until
 from tfx_plugin.state.text import one_line
-from tfx_plugin.state.waiting import wait_until
 from tfx_plugin.terminals.protocol import INTERRUPTED, CliSession, Turn, TurnReader, Unreachable
 
 _POLL_SECONDS = 0.05

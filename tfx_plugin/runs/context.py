@@ -10,7 +10,7 @@ import dataclasses
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -149,6 +149,8 @@ class RunContext:
         paths.distrust(str(run.root))
         self.tree = TreeWatch(run)
         self.concurrency: ConcurrencyLimit | None = None
+        self.shares_budget_with: Callable[[], Iterable[str]] = tuple
+        """Other runs whose jobs count against this one's budget."""
         self.failing_before: str | None = None
         """What the check reported before the work, for the prompts of the jobs that write."""
         self._parked: set[str | None] = set()
@@ -283,9 +285,13 @@ class RunContext:
         jobs = run.store.jobs(run.id)
         if any(job.step == request.step and job.outcome is None for job in jobs):
             return  # It is on the fleet already, and only has to be collected.
-        if (spent := total_cost(jobs).known_dollars) >= budget:
+        others = [job for other in self.shares_budget_with() if other != run.id for job in run.store.jobs(other)]
+        if (spent := total_cost([*jobs, *others]).known_dollars) >= budget:
             message = f"the budget of {money(budget)} is used up, with {money(spent)} spent"
-            raise TfxError(message, fix=f"go on with `tfx resume {run.id} --budget DOLLARS`, giving a higher total")
+            again = (
+                "run the queue again with --budget" if others else f"go on with `tfx resume {run.id} --budget DOLLARS`"
+            )
+            raise TfxError(message, fix=f"{again}, giving a higher total")
         fix = f"go on without a cap with `tfx resume {run.id} --budget inf`"
         for job in (job for job in jobs if job.outcome and job.dollars is None):
             if job.tokens.input and job.started >= self._began:

@@ -18,6 +18,7 @@ from tfx_plugin.lanes import Tokens
 from tfx_plugin.runs import run
 from tfx_plugin.runs.records import (
     BRANCH_FLOW,
+    QUEUE_FLOW,
     Branch,
     CheckResult,
     Cost,
@@ -34,8 +35,8 @@ from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import files, locks, paths, watchlist
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
 from tfx_plugin.state.literals import LIVE, Access, Billing, Outcome, Status
+from tfx_plugin.state.programs import wait_until
 from tfx_plugin.state.text import one_line, some_of
-from tfx_plugin.state.waiting import wait_until
 
 ANSWER_BYTES = 12_000
 UNDONE_BY = "undone-by"
@@ -124,7 +125,7 @@ def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES
         error=record.error,
         pid=record.pid,
         jobs=[_job_receipt(job) for job in jobs],
-        cost=total_cost(jobs),
+        cost=total_cost([*jobs, *_jobs_of_tasks(store, record)]),
         title=record.title,
         flow=record.flow,
         access=record.access,
@@ -159,6 +160,12 @@ def moved_folders_hint(store: Store | None = None) -> str:
 def activity(record: RunRecord) -> str:
     """The log's last line, without its time."""
     return files.tail(record.log_path, 2048).rpartition("\n")[2].partition(" ")[2] or "starting"
+
+
+def _jobs_of_tasks(store: Store, record: RunRecord) -> list[Job]:
+    """Each task of a queue is a run of its own."""
+    tasks = run.report_fields(record).get("tasks", ()) if record.flow == QUEUE_FLOW else ()
+    return [job for task in tasks if task["run"] for job in store.jobs(task["run"])]
 
 
 def _has_answer(job: Job) -> bool:

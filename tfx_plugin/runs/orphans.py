@@ -10,7 +10,7 @@ import psutil
 from tfx_plugin.runs.run import PARENT_JOBS, parent_jobs
 from tfx_plugin.state import locks, programs, system
 from tfx_plugin.state.errors import TfxError
-from tfx_plugin.state.waiting import wait_until
+from tfx_plugin.state.programs import wait_until
 
 _GRACE_SECONDS = 3
 

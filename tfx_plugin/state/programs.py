@@ -1,4 +1,4 @@
-"""Finding a program, and running a short command."""
+"""Finding a program, running a short command, and waiting for a condition."""
 
 from __future__ import annotations
 
@@ -7,10 +7,14 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 from tfx_plugin.state import paths, system
 from tfx_plugin.state.errors import Misuse, TfxError
+
+T = TypeVar("T")
 
 _ERROR_CHARS = 2000
 _BATCH = (".cmd", ".bat")
@@ -142,3 +146,11 @@ def _behind(shim: str) -> list[str]:
 def require(program: str, package: str) -> None:
     if not find_trusted(program):
         raise TfxError(f"{program} is not on PATH", fix=f"install {package}, then try again")
+
+
+def wait_until(condition: Callable[[], T], seconds: float | None, *, interval: float = 0.02) -> T:
+    """The first true result of `condition`, or its last one when the time is up. With None there is no limit."""
+    started = time.monotonic()
+    while not (result := condition()) and (seconds is None or time.monotonic() - started < seconds):
+        time.sleep(interval)
+    return result

@@ -9,7 +9,7 @@ from tfx_plugin.runs.records import RunRecord, Worker
 from tfx_plugin.runs.run import cancel_request
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import Misuse, TfxError
-from tfx_plugin.state.waiting import wait_until
+from tfx_plugin.state.programs import wait_until
 from tfx_plugin.steps import workers
 from tfx_plugin.teams.status import current_statuses
 

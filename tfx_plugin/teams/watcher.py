@@ -20,8 +20,8 @@ from tfx_plugin.runs.run import parent_jobs
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import files, locks, paths, programs
 from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.programs import wait_until
 from tfx_plugin.state.text import one_line
-from tfx_plugin.state.waiting import wait_until
 from tfx_plugin.teams.status import WorkerStatus, index_path, results_index, worker_lines, worker_statuses
 from tfx_plugin.terminals import viewer
 from tfx_plugin.terminals.multiplexer import Panes, run_here

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
 from tfx_plugin.state.files import field
-from tfx_plugin.state.waiting import wait_until
+from tfx_plugin.state.programs import wait_until
 from tfx_plugin.terminals import ssh
 from tfx_plugin.terminals.claude import PROMPT_SIGN, activity, text_of
 from tfx_plugin.terminals.keyboard import Keyboard

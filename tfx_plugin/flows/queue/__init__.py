@@ -5,6 +5,7 @@ the repository takes the task up where it was left.
 """
 
 import contextlib
+import copy
 import dataclasses
 import hashlib
 import os
@@ -18,10 +19,11 @@ from typing import BinaryIO
 from tfx_plugin.flows import FLEET_FLAGS, RETRY_FLAGS, WORKER_FLAGS, Flow
 from tfx_plugin.flows.queue.table import Row, row_of, table, waiting_row
 from tfx_plugin.flows.queue.tasks import Task
+from tfx_plugin.routing.intent import lane_wishes
 from tfx_plugin.runs import branch_runs, job, lookup, supervisor
 from tfx_plugin.runs.branch_runs import BranchParams
 from tfx_plugin.runs.context import Draft, RunContext
-from tfx_plugin.runs.records import BRANCH_FLOW, Problem, Proof, RunRecord, decode, encode, from_json
+from tfx_plugin.runs.records import BRANCH_FLOW, Problem, Proof, Request, RunRecord, decode, encode, from_json
 from tfx_plugin.runs.run import Cancelled, NotDone, Run, cancel_request, save_report
 from tfx_plugin.state import files, locks, paths, watchlist
 from tfx_plugin.state.errors import TfxError
@@ -134,6 +136,7 @@ class _Queue:
         if record is None:
             branch = BranchParams(None, params.open_pr, task.issue, params.start, params.base)
             request = dataclasses.replace(self._run.request, flow=BRANCH_FLOW, task=task.text, params=encode(branch))
+            request = _with_lane_wishes(request) if task.issue is None else request
             with supervisor.new_run(request, self._run.root) as record:
                 proof.share_baseline(self._run, record, params.start)
                 record = self._carry_out(place, task, record)
@@ -176,11 +179,24 @@ class _Queue:
     def _context(self, run: Run) -> RunContext:
         if bool(run.request.fleet) != bool(self._run.request.fleet):
             raise TfxError("the task began with another choice of --fleet", fix=f"run `tfx resume {run.id}`")
-        if not run.request.fleet:
-            return RunContext(run, self._ctx.lanes)
-        from tfx_plugin.fleet import dispatch
+        lanes = copy.copy(self._ctx.lanes)  # The copies share what they learn of limits.
+        lanes.excluded = run.request.excluded
+        if run.request.fleet:
+            from tfx_plugin.fleet import dispatch
 
-        return dispatch.context_for(run, self._ctx.lanes)
+            ctx = dispatch.context_for(run, lanes)
+        else:
+            ctx = RunContext(run, lanes)
+        run.request = dataclasses.replace(run.request, budget=self._run.request.budget)
+        ctx.shares_budget_with = lambda: [row.run for row in self.rows if row.run]
+        return ctx
+
+
+def _with_lane_wishes(request: Request) -> Request:
+    """A task in the user's own list may name a vendor or rule one out."""
+    wishes = lane_wishes(request.task)
+    named = wishes.named[0] if len(wishes.named) == 1 else None
+    return dataclasses.replace(request, lane=request.lane or named, excluded=[*request.excluded, *wishes.excluded])
 
 
 def _problem(failure: Exception) -> Problem:
@@ -200,4 +216,6 @@ FLOW = Flow(
     check="optional",
     worktrees=True,
     accepts=(WORKER_FLAGS | RETRY_FLAGS | FLEET_FLAGS | {"no_baseline", "parallel", "open_pr"}) - {"wait_for_quota"},
+    skill="tfx-queue",
+    takes_ladder=True,
 )

@@ -7,7 +7,7 @@ from rich.cells import cell_len, set_cell_size
 
 from tfx_plugin.flows.queue.tasks import Task
 from tfx_plugin.runs import branch_runs
-from tfx_plugin.runs.records import Job, Problem, RunRecord
+from tfx_plugin.runs.records import Job, Problem, RunRecord, total_cost
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.text import one_line
 from tfx_plugin.steps.pulls import subject_of
@@ -51,8 +51,7 @@ def row_of(store: Store, task: Task, record: RunRecord) -> Row:
 
 
 def _cost(jobs: Sequence[Job]) -> str:
-    tokens = sum(job.tokens.input + job.tokens.output for job in jobs)
-    return f"{tokens:,} tokens" if tokens else ""
+    return str(total_cost(jobs)) if jobs else ""
 
 
 def table(rows: Sequence[Row]) -> str:

@@ -112,7 +112,7 @@ def launch(task: LaneJob) -> Launch:
     profile, own = _profile(task)
     settings = _settings(task)
     model, effort, notices = _model(task, own, settings)
-    argv = [task.binary, "exec", "--json", "--skip-git-repo-check", "--cd", str(task.cwd)]
+    argv = [_native(task.binary), "exec", "--json", "--skip-git-repo-check", "--cd", str(task.cwd)]
     # The first feature retries for ever when offline. The second adds a skill's MCP servers to config.toml.
     argv += ["--disable", "unbounded_connection_retries", "--disable", "skill_mcp_dependency_install"]
     if profile:
@@ -138,6 +138,16 @@ def launch(task: LaneJob) -> Launch:
         points = [str(path) for path in leftovers if path.name in _MOUNT_POINTS]
         argv = ["/bin/sh", "-c", _MAKE_FOLDERS, "sh", *points, "--", *argv]
     return Launch([*argv, "-"], task.prompt.encode(), env, model, effort, leftovers, [*notices, *dropped])
+
+
+def _native(binary: str) -> str:
+    """The program behind npm's wrapper, which only finds it and costs a start of Node."""
+    script = Path(os.path.realpath(binary))
+    if script.parts[-4:] != ("@openai", "codex", "bin", "codex.js"):
+        return binary
+    places = (script.parents[2], script.parents[1] / "node_modules/@openai")
+    found = [program for place in places for program in place.glob("codex-*/vendor/*/bin/codex")]
+    return str(found[0]) if len(found) == 1 else binary
 
 
 def _picture_flags(task: LaneJob) -> Iterator[str]:

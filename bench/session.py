@@ -32,6 +32,7 @@ _EVENTS: dict[str, dict[str, dict[str, Any]]] = {
     "UserPromptExpansion": {"triflux:tfx-auto": {"command_name": "triflux:tfx-auto", "command_args": "say ok"}},
     "SubagentStop": {"triflux:advisor": {"agent_type": "triflux:advisor"}},
 }
+_KINDS = {"wake_up": "wake-up", "wake_for_runs": "wake-up for runs", "--build-only": "build"}
 
 Calls = dict[str, Callable[[], object]]
 
@@ -79,7 +80,9 @@ def _hooks(home: Any) -> Calls:
         for subject, fields in _EVENTS.get(name, {"": {}}).items():
             event = session.event(name, session_id, **place | fields)
             for command in session.hook_commands(name, subject):
-                label = f"{name} {'wake-up' if 'wake_up' in command else fields.get('tool_name', '')}".strip()
+                kind = next((kind for word, kind in _KINDS.items() if word in command), fields.get("tool_name", ""))
+                label = f"{name} {kind}".strip()
+                label += " for tfx" if label in calls else ""
                 calls[label] = functools.partial(_start, home, command, event, session_id)
     if len(calls) != sum(len(group["hooks"]) for groups in session.HOOKS.values() for group in groups):
         raise RuntimeError("hooks.json has a matcher that _EVENTS lacks")

@@ -1,10 +1,12 @@
 """Builds a virtual environment from a hash-locked requirements file."""
 
+import contextlib
 import os
+import re
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +17,9 @@ from tfx_plugin.state.errors import TfxError
 # system points `python3` at a version that cannot load what was installed.
 BASE_PYTHON = os.path.realpath(sys.executable)
 PYTHON = "Scripts/python.exe" if system.IS_WINDOWS else "bin/python"
+HUB_PACKAGES = ("mcp", "starlette", "uvicorn")
+FOR_HUB = "for-hub.txt"
+"""The whole lock, kept in an environment that does not have the hub's packages yet. bin/tfx looks for it."""
 # These would put the packages somewhere else, or make them seem to be there already.
 MISLEADING = (
     "PYTHON",
@@ -33,16 +38,49 @@ def is_whole(folder: Path) -> bool:
 
 def ensure(folder: Path, requirements: Path) -> None:
     """Build `folder` unless it is whole. `ready` comes last, so an interrupted build is begun again."""
+    with _locked(folder) as lock:
+        if not is_whole(folder):
+            (folder / "ready").unlink(missing_ok=True)
+            everything, first = requirements.read_text("utf-8"), Path(f"{folder}.txt")
+            first.write_text(without_hub(everything), "utf-8")
+            build(folder, first, lock)
+            first.unlink()
+            (folder / FOR_HUB).write_text(everything, "utf-8")
+            (folder / "ready").touch()
+
+
+def add_hub(folder: Path) -> None:
+    """Install what `ensure` left out. Runs that use the environment meanwhile are not disturbed."""
+    with _locked(folder) as lock:
+        if (folder / FOR_HUB).exists():
+            say("adding the packages that the hub needs (once)")
+            _install(folder, folder / FOR_HUB, lock)
+            (folder / FOR_HUB).unlink()
+
+
+def without_hub(lock_text: str) -> str:
+    """The lock without the hub's packages, and without those that its `# via` comments trace only to them."""
+    entries = re.split(r"(?m)^(?=\w)", lock_text)
+    left_out = set(HUB_PACKAGES)
+
+    def is_for_hub(entry: str) -> bool:
+        users = set(re.findall(r"(?m)^ +#(?: via | {2,})(\S+)", entry))
+        return entry.partition("==")[0] in left_out or (bool(users) and users <= left_out)
+
+    while more := {entry.partition("==")[0] for entry in entries if is_for_hub(entry)} - left_out:
+        left_out |= more
+    return "".join(entry for entry in entries if not is_for_hub(entry))
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[BinaryIO]:
     lock_path = f"{folder}.lock"
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         if locks.is_held(lock_path):
             say("waiting for another tfx to finish setting up")
         with locks.hold(lock_path) as lock:
-            if not is_whole(folder):
-                (folder / "ready").unlink(missing_ok=True)
-                build(folder, requirements, lock)
-                (folder / "ready").touch()
+            yield lock
     except OSError as error:
         raise TfxError(
             f"cannot set up {folder}: {error.strerror}",
@@ -52,18 +90,20 @@ def ensure(folder: Path, requirements: Path) -> None:
 
 def build(folder: Path, requirements: Path, lock: BinaryIO) -> None:
     """Replace `folder` with a new environment. The caller holds `lock`."""
-    started = time.monotonic()
     say(f"setting up a Python environment in {folder} (once)")
-    log = Path(f"{folder}.log")
+    _run_logged([BASE_PYTHON, "-I", "-m", "venv", "--clear", "--without-pip", folder], Path(f"{folder}.log"), lock)
+    _install(folder, requirements, lock)
+
+
+def _install(folder: Path, requirements: Path, lock: BinaryIO) -> None:
+    started, python, log = time.monotonic(), folder / PYTHON, Path(f"{folder}.log")
     log.write_bytes(b"")
 
     def run(*argv: str | Path) -> None:
         _run_logged(argv, log, lock)
 
-    python = folder / PYTHON
-    run(BASE_PYTHON, "-I", "-m", "venv", "--clear", "--without-pip", folder)
     locked: list[str | Path] = ["--require-hashes", "--requirement", requirements]
-    if uv := programs.find("uv"):
+    if uv := programs.find_trusted("uv"):
         say("installing the requirements with uv")
         run(uv, "pip", "install", "--python", python, "--compile-bytecode", *locked)
     elif _has("pip"):

@@ -8,10 +8,12 @@ import sys
 from collections.abc import Iterator
 from typing import NoReturn
 
+from tfx_plugin.state import claude_sandbox
 from tfx_plugin.state.errors import TfxError
 
 
 def report(error: TfxError) -> NoReturn:
+    error = claude_sandbox.explained(error)
     if "--json" in itertools.takewhile(lambda word: word != "--", sys.argv):
         print(json.dumps({"version": 1, "error": {"message": error.message, "fix": error.fix}}))
     else:

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Finds a Python that is new enough. Sourced by bin/tfx and scripts/dev.
+# Finds a Python that is new enough. Sourced by bin/tfx and scripts/dev, after trusted_path.sh.
 
 # fail MESSAGE FIX [the user's arguments]. Neither text may need escaping in JSON.
 fail() {
@@ -21,10 +21,10 @@ is_new_enough() {
 }
 
 find_python() (
-    IFS=:
+    find_trusted_path
+    # shellcheck disable=SC2154  # From trusted_path.sh.
+    PATH=$_tfx_trusted IFS=:
     for folder in $PATH; do
-        # A relative entry would let the repository at hand choose the interpreter.
-        case $folder in /*) ;; *) continue ;; esac
         for python in "$folder/python3" "$folder"/python3.[1-9][0-9] "$folder/python"; do
             is_new_enough "$python" && printf '%s\n' "$python" && exit
         done
@@ -36,6 +36,6 @@ find_python() (
 # require_python [the user's arguments]. Sets _tfx_base_python.
 require_python() {
     _tfx_base_python=$(find_python) ||
-        fail "triflux needs Python 3.11 or newer, and none is on PATH" \
+        fail "triflux needs Python 3.11 or newer, and none is on PATH outside the project" \
             "install one with your package manager, or with: uv python install" "$@"
 }

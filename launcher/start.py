@@ -1,4 +1,7 @@
-"""What bin/ asks of Python: `build[-fleet] FOLDER`, `run LC_CTYPE` or `windows MSYS2_ARG_CONV_EXCL`, then ARGS."""
+"""What bin/ asks of Python: a verb, its value, and then the user's arguments.
+
+The verbs are `build[-fleet] FOLDER`, `add-hub FOLDER`, `run LC_CTYPE` and `windows MSYS2_ARG_CONV_EXCL`.
+"""
 
 import gc
 import os
@@ -18,6 +21,15 @@ def build(folder: str, lock: str = "runtime.txt") -> None:
 
 def build_fleet(folder: str) -> None:
     build(folder, "fleet.txt")
+
+
+def add_hub(folder: str) -> None:
+    from pathlib import Path
+
+    from launcher import environment, failure
+
+    with failure.reported():
+        environment.add_hub(Path(folder))
 
 
 def run(lc_ctype: str) -> None:
@@ -61,4 +73,4 @@ if __name__ == "__main__":
     sys.path.insert(0, ROOT)
     # click takes the program's name, and so its completion variable, from argv[0].
     sys.argv = [os.path.join(ROOT, "bin", "tfx"), *arguments]
-    {"build": build, "build-fleet": build_fleet, "run": run, "windows": windows}[verb](value)
+    {"build": build, "build-fleet": build_fleet, "add-hub": add_hub, "run": run, "windows": windows}[verb](value)

@@ -30,4 +30,6 @@ def _interpreter(root: Path, arguments: Sequence[str]) -> str:
     folder = Path(paths.data_dir(), "environments", hashlib.sha256(requirements.read_bytes()).hexdigest()[:16])
     if not environment.is_whole(folder):
         environment.ensure(folder, requirements)
+    if list(arguments[:2]) in (["hub", "start"], ["hub", "stdio"], ["hub", "open"]):
+        environment.add_hub(folder)
     return str(folder / environment.PYTHON)

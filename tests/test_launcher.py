@@ -196,3 +196,21 @@ def test_a_read_only_plugin_keeps_its_bytecode_in_the_data_folder(home, plugin, 
     bytecode = Path(report(done)["bytecode"])
     assert bytecode.exists()
     assert bytecode.is_relative_to(home.path / ".local/share/triflux")
+
+
+def test_the_hubs_packages_wait_for_the_hub_and_no_python_of_the_project_is_started(home, plugin, uv):
+    shutil.copy(PROJECT / "requirements/runtime.txt", plugin / "requirements")
+    home.write(home.repo / ".venv/bin/python3", f"#!/bin/sh\n: >{home.root}/ran\n").chmod(0o755)
+    home.env["PATH"] = f"{home.repo}/.venv/bin:{home.env['PATH']}"
+
+    built = home.run(plugin / "bin/tfx", "--build-only")
+    assert (built.returncode, built.stdout) == (0, ""), built.stderr
+    python = Path(report(home.run(plugin / "bin/tfx", "hub", "status"))["prefix"], "bin/python")
+    assert home.run(python, PROJECT / "launcher/start.py", "run", "", "--help").returncode == 0
+    assert home.run(python, "-c", "import jsonschema, rich, websockets").returncode == 0
+    assert home.run(python, "-c", "import pydantic").returncode == 1
+
+    assert "the hub needs" in home.run(plugin / "bin/tfx", "hub", "start").stderr
+    assert home.run(python, "-c", "import mcp, starlette, uvicorn").returncode == 0
+    assert home.run(plugin / "bin/tfx", "hub", "start").stderr == ""
+    assert not (home.root / "ran").exists()

@@ -180,7 +180,7 @@ def test_a_missing_script_or_module_blocks_nothing(home):
     for name in HOOKS:
         assert home.run("sh", "-c", hook_command(name), env={"CLAUDE_PLUGIN_ROOT": str(root)}).returncode == 0
 
-    for part in ("hooks", "tfx_plugin/git", "tfx_plugin/hooks", "tfx_plugin/state"):
+    for part in ("hooks", "launcher", "tfx_plugin/git", "tfx_plugin/hooks", "tfx_plugin/state"):
         shutil.copytree(PROJECT / part, root / part, ignore=shutil.ignore_patterns("lifecycle.*"))
     done = home.run("sh", "-c", hook_command("Stop"), stdin=event("Stop"), env={"CLAUDE_PLUGIN_ROOT": str(root)})
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")

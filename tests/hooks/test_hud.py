@@ -38,13 +38,13 @@ def test_a_row_for_each_cli_in_use_and_each_running_run(tfx, home):
             title="고쳐\x1b[2J줘",
             status="running",
             session=None,
-            started=time.time() - 125,
+            started=time.time() - 7505,
             lanes=["codex"] * 2,
         )
-    expected = [ROW, "x 5h 12% 1h00m", "g limit 1h00m", "▸ alive1 codex×2 2m · 고쳐\\x1b[2J줘"]
+    expected = [ROW, "x 5h 12% 1h00m", "g limit 1h00m", "▸ codex×2 2h05m · alive1 고쳐\\x1b[2J줘"]
     with locks.hold(watchlist.supervisor_lock("alive1")):
         assert hud(home, status()) == expected == tfx("hud", stdin=json.dumps(status()))["rows"]
-        assert hud(home, status(), COLUMNS="30")[::3] == ["c 5h 31% · 1w 55%", "▸ alive1 codex×2 2m · 고…"]
+        assert hud(home, status(), COLUMNS="30")[::3] == ["c 5h 31% · 1w 55%", "▸ codex×2 2h05m · alive1 …"]
         tfx.configure('[hud]\nhide = ["Codex", "gemini", "runs", "cost"]\n')
         assert tfx("hud", stdin=json.dumps(status()))["rows"] == [ROW.removesuffix(" · $0.42")]
 

@@ -7,7 +7,7 @@ import pytest
 
 from rig.home import PROJECT
 from rig.loop import Session
-from rig.session import event, hook_command
+from rig.session import event
 from rig.tfx import CHECK, FIXED
 from tfx_plugin.hooks import dispatch, hud
 from tfx_plugin.hooks.loop import tree, turns
@@ -214,9 +214,23 @@ def test_without_a_loop_the_stop_hook_imports_none_of_it(home):
     done = home.run(
         "sh",
         "-c",
-        hook_command("Stop").replace("-I", "-I -X importtime"),
+        f'python3 -I -S -X importtime "{PROJECT}/hooks/run.py"',
         stdin=event("Stop"),
         env={"CLAUDE_PLUGIN_ROOT": str(PROJECT)},
     )
     assert "hooks.lifecycle" in done.stderr
     assert "hooks.loop" not in done.stderr
+
+
+def test_a_mistyped_file_is_no_goal_and_only_the_loops_own_commands_are_allowed(session):
+    for words in ("ANCHR.md", "goal", "my goal.md", "goal.md please do it"):
+        assert "no anchor file" in session.type(f"launch {words}")["reason"]
+    assert "the loop is on" in session.type("launch fix the typos in README.md")["systemMessage"]
+
+    def is_allowed(command):
+        return "allow" in str(session.hook("PreToolUse", tool_name="Bash", tool_input={"command": command}))
+
+    assert is_allowed("tfx loop check")
+    assert not any(map(is_allowed, ["tfx loop check; rm -r .", "tfx loop check other", "tfx auto x"]))
+    session.type("off")
+    assert not is_allowed("tfx loop check")

@@ -21,8 +21,8 @@ def run_what_the_hook_asks(request):
     return Shell(re.findall(r"Run `(\S+ loop \w+)`", request.prompt)[-1])
 
 
-def open_session(home):
-    settings = {"statusLine": {"type": "command", "command": HUD}, "permissions": {"allow": ["Bash", "Write"]}}
+def open_session(home, allowed=("Bash", "Write")):
+    settings = {"statusLine": {"type": "command", "command": HUD}, "permissions": {"allow": allowed}}
     home.write(".claude/settings.json", json.dumps(settings))
     install_plugin(home)
     return open_tui(home, lines=100)
@@ -38,7 +38,7 @@ def test_a_mission_through_two_rounds_and_a_compaction_to_its_recap(tfx, home, m
     models.claude.answers("I looked.", ADVISE, "Waiting.", fix(home), Hang(), when="/tfx-loop approve")
     advice = ("calc.py subtracts.\nVERDICT: CONTINUE", "All there.\nVERDICT: DONE")
     models.claude.answers(*map(once_awaited, advice), when=ADVISOR)
-    claude = open_session(home)
+    claude = open_session(home, allowed=["Write"])  # The approved check needs no dialog.
 
     claude.type("/tfx-loop launch")
     claude.shows(CHECK)
@@ -108,3 +108,19 @@ def test_background_work_and_a_second_session_are_left_alone_and_off_ends_the_tu
     claude.shows("the loop is off")
     assert not (home.repo / "late.txt").exists()
     assert tfx("loop", "log")["log"][-1]["event"] == "off"
+
+
+def test_advice_that_comes_after_off_sets_nobody_to_work(tfx, home, models):
+    switched_off = threading.Event()
+    models.claude.answers("I looked.", ADVISE, "Waiting.", fix(home), when="/tfx-loop launch")
+    models.claude.answers(lambda _: switched_off.wait(60) and "Fix calc.py.\nVERDICT: CONTINUE", when=ADVISOR)
+    claude = open_session(home)
+    claude.type("/tfx-loop launch make add right")
+    until(lambda: [found.status for found in all_summaries()] == ["waiting"])
+    claude.type("/tfx-loop off")
+    claude.shows("the loop is off")
+    switched_off.set()
+
+    claude.shows("was not passed on")
+    assert not any("Fix calc.py." in request.text for request in models.claude.requests)
+    assert all_summaries()[0].launch.anchor.text == "make add right"

@@ -4,9 +4,8 @@ import re
 
 import pytest
 
-from rig.home import until
-from rig.host import install_plugin, last_tool_result, open_tui, printed_json, run_the_skills_command
-from rig.replies import Call, Hang, Shell
+from rig.host import install_plugin, last_tool_result, printed_json, run_the_skills_command
+from rig.replies import Call, Shell
 from rig.tfx import CHECK, FIXED, TFX, fix
 
 HOST, WORKER = "--json", "You are a triflux worker"
@@ -77,23 +76,6 @@ def test_the_skill_approves_looking_at_a_run_but_not_starting_one(type_in_claude
 def test_tfx_harness_needs_no_approval(type_in_claude, models):
     models.claude.answers(run_the_skills_command(), last_tool_result, when=HOST)
     assert type_in_claude("/tfx-harness review this")["role"] == "code-reviewer"
-
-
-def test_after_esc_the_next_prompt_says_that_the_run_goes_on(tfx, home, models):
-    install_plugin(home)
-    models.claude.answers(run_the_skills_command(), "Noted.", when=HOST)
-    models.codex.answers(Hang())
-    claude = open_tui(home, "--allowedTools", "Bash")
-    claude.type("/tfx-auto fix it")
-    until(lambda: models.codex.requests)
-
-    claude.press("Escape")
-    claude.shows("Interrupted")
-    claude.type("something else")
-
-    run = tfx("result")
-    assert run["status"] == "running"
-    claude.shows(f"tfx cancel {run['id']}")
 
 
 def test_a_workers_question_is_answered_with_the_command_that_the_skill_gives(type_in_claude, home, models):

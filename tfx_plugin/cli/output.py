@@ -113,6 +113,9 @@ def print_json(data: Any) -> None:
 
 
 def print_error(error: TfxError, *, as_json: bool) -> None:
+    from tfx_plugin.state import claude_sandbox
+
+    error = claude_sandbox.explained(error)
     if as_json:
         print_json({"error": {"message": error.message, "fix": error.fix}})
     else:

@@ -56,6 +56,8 @@ def setup(mods: bool, own_line: status_line.Choice | None, refresh: bool, dry_ru
 
     def planner() -> Plan:
         plan = installer.plan_refresh() if refresh else installer.plan(_available(), mods=mods, own_line=own_line)
+        if not refresh:
+            installer.offer_sandbox_exclusion(plan, find_root(options.here()))
         if problem := installer.path_problem():
             plan.notices.append("; ".join(problem))
         return plan

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,12 +22,18 @@ from tfx_plugin.runs import lookup
 from tfx_plugin.runs.cancel import cancel_run
 from tfx_plugin.runs.lookup import JobReceipt, Receipt, wait_for_receipt
 from tfx_plugin.runs.records import BRANCH_FLOW, MAX_LISTED_TESTS, Cost, Proof, RunRecord, from_json
+from tfx_plugin.runs.run import cancel_request
+from tfx_plugin.state import files, watchlist
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.literals import PROOF_LEVELS
-from tfx_plugin.state.text import counted, one_line, printable, some_of
+from tfx_plugin.state.programs import wait_until
+from tfx_plugin.state.text import clock, counted, one_line, printable, some_of
 
 # Claude Code gives a foreground command 600 s at most.
 SECONDS_IN_CLAUDE_CODE = 540
+# The model reads the steps too, so after the first ones only a sample is printed.
+_STEPS_IN_FULL, _SECONDS_BETWEEN_LATER_STEPS, _STEP_CHARACTERS = 30, 15, 100
+_FOREGROUND = "foreground"
 _COLOURS = {
     "done": "green",
     "running": "cyan",
@@ -122,6 +129,7 @@ def refuse_timeout_with_async(detached: bool, timeout: float | None) -> None:
 
 def started(run_id: str, detached: bool, timeout: float | None) -> Output:
     record = lookup.find_run(run_id, here())
+    files.discard(str(record.folder / _FOREGROUND))
     if not detached:
         return receipt_output(follow(record, timeout, ctrl_c_cancels=True))
     receipt = wait_for_receipt(record, 0)
@@ -204,9 +212,9 @@ def follow(record: RunRecord, seconds: float | None, *, ctrl_c_cancels: bool) ->
 
 
 def _wait(record: RunRecord, seconds: float | None, *, ctrl_c_cancels: bool) -> Receipt:
-    if seconds is None and os.environ.get("CLAUDECODE"):
-        seconds = SECONDS_IN_CLAUDE_CODE
     try:
+        if os.environ.get("CLAUDECODE"):
+            return _wait_in_claude_code(record, seconds, is_starter=ctrl_c_cancels)
         with _progress(record):
             return wait_for_receipt(record, seconds)
     except KeyboardInterrupt:
@@ -214,6 +222,43 @@ def _wait(record: RunRecord, seconds: float | None, *, ctrl_c_cancels: bool) -> 
             return wait_for_receipt(record, 0)
         echo(f"cancelling run {record.id}…", err=True)
         return cancel_run(record)
+
+
+def _wait_in_claude_code(record: RunRecord, seconds: float | None, *, is_starter: bool) -> Receipt:
+    """A foreground run may outlast one tool call, so Esc also cancels it in the `tfx wait` that follows."""
+
+    def cancel(*_: object) -> None:
+        cancel_request(record).touch()  # At once, since SIGKILL may follow.
+        raise SystemExit(128 + signal.SIGTERM)
+
+    if is_starter and seconds is None:
+        (record.folder / _FOREGROUND).touch()
+    if record.is_live:
+        is_foreground = is_starter or (record.folder / _FOREGROUND).exists()
+        usual = signal.signal(signal.SIGTERM, cancel if is_foreground else signal.getsignal(signal.SIGTERM))
+        try:
+            _print_steps(record, SECONDS_IN_CLAUDE_CODE if seconds is None else seconds)
+        finally:
+            signal.signal(signal.SIGTERM, usual)
+    return wait_for_receipt(record, 0 if watchlist.is_alive(record.id) else None)
+
+
+def _print_steps(record: RunRecord, seconds: float) -> None:
+    """Claude Code shows the last lines of a command's output while it runs."""
+    echo(f"run {record.id} is running", err=True)
+    shown: list[tuple[float, str]] = []
+
+    def has_ended() -> bool:
+        step, now = watchlist.latest_step(record.id), time.time()
+        if not watchlist.is_alive(record.id):
+            return True
+        is_due = len(shown) < _STEPS_IN_FULL or now - shown[-1][0] > _SECONDS_BETWEEN_LATER_STEPS
+        if step and is_due and not (shown and shown[-1][1] == step):
+            shown.append((now, step))
+            echo(f"{clock(now - record.started)} {one_line(step, _STEP_CHARACTERS)}", err=True)
+        return False
+
+    wait_until(has_ended, seconds)
 
 
 @contextlib.contextmanager

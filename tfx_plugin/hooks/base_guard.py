@@ -50,8 +50,9 @@ def _guard(root: str, what: str) -> dict[str, Any] | None:
 
 
 def _refusal(what: str, branch: str) -> dict[str, Any]:
-    tfx = os.path.join(os.environ.get("CLAUDE_PLUGIN_ROOT", ""), "bin", "tfx")
+    from tfx_plugin.hooks.readiness import tfx_command
+
     return protocol.deny(
         f"triflux: this repository allows no {what} on {branch} ({_LIST}). Open a transaction first, as a command of "
-        f"its own: `\"{tfx}\" tx open NAME 'what to change' --check 'TEST COMMAND'`. The user can type /tfx-tx."
+        f"its own: `{tfx_command()} tx open NAME 'what to change' --check 'TEST COMMAND'`. The user can type /tfx-tx."
     )

@@ -15,19 +15,24 @@ if TYPE_CHECKING:
 HANDLERS = (
     ("PreToolUse", ("Agent",), "effort", "before_agent"),
     ("PreToolUse", ("Write", "Edit", "NotebookEdit"), "base_guard", "before_edit"),
+    ("PreToolUse", ("Bash",), "readiness", "note_plan_mode"),
+    ("PreToolUse", ("Bash",), "readiness", "apply_sandbox_exclusion"),
     ("PreToolUse", ("Bash",), "base_guard", "before_commit"),
     ("PreToolUse", ("Bash",), "commits", "before_commit"),
     ("PostToolUse", ("Write", "Edit", "NotebookEdit"), "edits", "after_edit"),
     ("UserPromptExpansion", (), "prompts", "on_command"),
     ("UserPromptSubmit", (), "prompts", "on_prompt"),
     ("SessionStart", (), "lifecycle", "on_start"),
+    ("Stop", (), "review_gate", "on_stop"),
     ("Stop", (), "lifecycle", "on_stop"),
     ("SessionEnd", (), "lifecycle", "on_end"),
 )
 # These come first, and only in a session that has a loop.
 LOOP_HANDLERS = (
     ("PreToolUse", (), "loop.turns", "before_tool"),
+    ("PreToolUse", ("Bash",), "loop.turns", "allow_own_commands"),
     ("UserPromptSubmit", (), "loop.turns", "on_prompt"),
+    ("UserPromptSubmit", (), "loop.turns", "drop_late_advice"),
     ("SessionStart", (), "loop.turns", "on_start"),
     ("SubagentStop", (), "loop.turns", "on_advice"),
     ("Stop", (), "loop.turns", "on_stop"),
@@ -53,6 +58,12 @@ def wake_up(data: bytes) -> str:
     from tfx_plugin.hooks.loop.turns import wake_after_long_wait
 
     return wake_after_long_wait(event)
+
+
+def wake_for_runs(data: bytes) -> str:
+    from tfx_plugin.hooks.prompts import wait_for_an_ending
+
+    return wait_for_an_ending(protocol.parse(data).get("session_id"))
 
 
 def _call(module: str, function: str, event: dict[str, Any]) -> dict[str, Any]:

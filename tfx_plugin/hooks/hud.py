@@ -1,4 +1,4 @@
-"""The status line: a row for each CLI in use, the loop, and each run that is going or needs input.
+"""The status line: a row for each CLI in use, the loop, and each run that is going, needs input or has just ended.
 
 It reads stdin and small files only.
 """
@@ -11,7 +11,7 @@ import time
 from tfx_plugin.hooks import claude_usage, protocol, session_files
 from tfx_plugin.state import files, hook_settings, paths, usage, watchlist
 from tfx_plugin.state.files import field
-from tfx_plugin.state.text import one_line, time_span
+from tfx_plugin.state.text import clock, one_line, time_span
 from tfx_plugin.state.usage import Window, as_number
 
 TYPE_CHECKING = False
@@ -63,6 +63,7 @@ def draw(status: dict[str, Any], columns: int) -> list[str]:
         found.append(_loop_row(str(session)))
     if "runs" not in hidden:
         found += _run_rows(watchlist.running()) + _question_rows(watchlist.asking())
+        found += _ended_rows(watchlist.recent(session))
     if hook_settings.unapplied_edit():
         found.append([Segment(hook_settings.UNAPPLIED, YELLOW)])
     return [_render_row(row, columns, coloured=not os.environ.get("NO_COLOR")) for row in found if row]
@@ -143,17 +144,27 @@ def _run_rows(runs: list[dict[str, Any]]) -> list[list[Segment]]:
 def _run_row(run: dict[str, Any]) -> list[Segment]:
     lanes, started = [str(lane) for lane in run["lanes"]], as_number(run.get("started"))
     jobs = [lane if lanes.count(lane) == 1 else f"{lane}×{lanes.count(lane)}" for lane in dict.fromkeys(lanes)]
-    words = [
-        run["id"],
-        *jobs,
-        *_machine_names(run.get("machines")),
-        *([time_span(time.time() - started)] if started else []),
-    ]
-    return [
-        Segment("▸ ", CYAN),
-        Segment(one_line(" ".join(words), 80)),
-        Segment(f" · {one_line(run['title'], 80)}", DIM),
-    ]
+    words = [*jobs, *_machine_names(run.get("machines")), *([clock(time.time() - started)] if started else [])]
+    step = watchlist.latest_step(run["id"])
+    if len(jobs) == 1:
+        step = step.removeprefix(f"{lanes[0]}: ")
+    parts = [" ".join(words), str(run.get("attempt") or ""), step]
+    return [Segment("▸ ", CYAN), Segment(" · ".join(one_line(part, 80) for part in parts if part)), _name(run)]
+
+
+def _ended_rows(runs: list[dict[str, Any]]) -> list[list[Segment]]:
+    runs.sort(key=lambda run: as_number(run.get("started")) or 0, reverse=True)
+    return [_ended_row(run) for run in runs[:_LISTED_RUNS]]
+
+
+def _ended_row(run: dict[str, Any]) -> list[Segment]:
+    mark = Segment("✓ ", GREEN) if run["status"] == "done" else Segment("✗ ", RED)
+    proof = f" · proof: {run['proof']}" if run.get("proof") else ""
+    return [mark, Segment(one_line(f"{run['status']}{proof}", 40)), _name(run)]
+
+
+def _name(run: dict[str, Any]) -> Segment:
+    return Segment(f" · {one_line(run['id'], 20)} {one_line(run['title'], 80)}", DIM)
 
 
 def _question_rows(runs: list[dict[str, Any]]) -> list[list[Segment]]:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 WARN_PERCENT = 80
+_FOR_GOOD = 100 * 365 * 86400
 
 
 def on_start(event: dict[str, Any]) -> dict[str, Any] | None:
@@ -25,22 +26,39 @@ def on_start(event: dict[str, Any]) -> dict[str, Any] | None:
         from tfx_plugin.hooks import staging
 
         staging.follow_plugin()
-    return on_stop(event)
+    if event.get("source") not in ("startup", "resume"):
+        return _notices(event, [])
+    from tfx_plugin.hooks import readiness
+
+    lines = readiness.warnings(os.environ.get("CLAUDE_PROJECT_DIR") or str(event.get("cwd")))
+    if _is_watched() and not stable_copy.record() and _should_announce("setup", until=time.time() + _FOR_GOOD):
+        lines.append("triflux is ready. Type /tfx-setup to add its status line, and `tfx` to your own terminal.")
+    return _notices(event, lines)
 
 
 def on_stop(event: dict[str, Any]) -> dict[str, Any] | None:
+    files.discard(paths.plan_mode_mark(event.get("session_id")) or "")
+    return _notices(event, [])
+
+
+def _is_watched() -> bool:
+    """Nobody sees a message under `claude -p`, and most are given only once."""
+    return os.environ.get("CLAUDE_CODE_ENTRYPOINT") != "sdk-cli"
+
+
+def _notices(event: dict[str, Any], first: list[str]) -> dict[str, Any] | None:
     """Show notices to the user only, since giving the model context from Stop would cost another request."""
     session = event.get("session_id")
     windows = {"claude": claude_usage.record_windows(session), "codex": usage.windows("codex")}
     session_files.prune()
-    # Nobody sees a message under `claude -p`, and each is given only once.
-    if os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli":
+    if not _is_watched():
         return None
-    lines = [*prompts.unseen_run_notices(session), *_warnings(windows), *_settings_notice()]
+    lines = [*first, *prompts.unseen_run_notices(session), *_warnings(windows), *_settings_notice()]
     return {"systemMessage": "\n".join(lines)} if lines else None
 
 
 def on_end(event: dict[str, Any]) -> None:
+    files.discard(paths.plan_mode_mark(event.get("session_id")) or "")
     session_files.clear(event.get("session_id"))
 
 

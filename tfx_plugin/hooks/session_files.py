@@ -9,10 +9,11 @@ from tfx_plugin.state import files, paths, system
 
 OPEN, BAND, EFFORT = "sessions", "claude-band", "effort"
 BAND_SEEN, STATUS_LINE_SEEN = "seen/band", "seen/status-line"
+WAITER, GATE_EDITS, GATE_ROUNDS = "waiter", "review-gate/edits", "review-gate/rounds"
 LOOP_STATE = "loop.json"
 LOOP_START, LOOP_COPIES = "start", "copies"
 """Folders: the files that were uncommitted at launch, which `start.json` lists; and the check's copies of the tree."""
-_STATE = (OPEN, BAND, BAND_SEEN, STATUS_LINE_SEEN)
+_STATE = (OPEN, BAND, BAND_SEEN, STATUS_LINE_SEEN, WAITER, GATE_EDITS, GATE_ROUNDS)
 _DAY = 86400
 _KEPT_DAYS = 7
 

@@ -25,7 +25,7 @@ from tfx_plugin.runs.cancel import cancel_run
 from tfx_plugin.runs.lookup import Receipt, wait_for_receipt
 from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.store import Store
-from tfx_plugin.state import files, paths, usage, watchlist
+from tfx_plugin.state import claude_sandbox, files, paths, usage, watchlist
 from tfx_plugin.state.errors import TfxError
 
 Level = Literal["ok", "note", "warning", "problem"]
@@ -76,6 +76,7 @@ def diagnose(root: Path, *, fix: bool, probe: Probe | None) -> DoctorReport:
         "tools": _check_tools(),
         "check sandbox": _check_sandbox(available.settings),
         "setup": _check_installation(available),
+        "Claude Code": _check_claudes_sandbox(root),
         "skills": _check_skills(root),
         "hooks": _check_hooks(),
         "MCP": _check_mcp(),
@@ -119,6 +120,11 @@ def _check_sandbox(current: settings.Settings) -> Iterator[Diagnosis]:
         return
     sandbox.require()
     yield Diagnosis("check sandbox", "ok", "starts")
+
+
+def _check_claudes_sandbox(root: Path) -> Iterator[Diagnosis]:
+    if claude_sandbox.confines_tfx(str(root)):
+        yield Diagnosis("Claude Code", "problem", claude_sandbox.PROBLEM, claude_sandbox.FIX)
 
 
 def _check_mcp() -> Iterator[Diagnosis]:

@@ -18,7 +18,7 @@ from tfx_plugin.install import changes, claude_settings, plugin_store, profiles,
 from tfx_plugin.install.changes import Plan, SetupRecord
 from tfx_plugin.install.user_files import shown
 from tfx_plugin.runs.available_lanes import AvailableLanes
-from tfx_plugin.state import paths, system
+from tfx_plugin.state import claude_sandbox, paths, system
 from tfx_plugin.state.errors import Misuse, TfxError
 
 _MIN_CLAUDE_FOR_MODS = (2, 1, 287)
@@ -58,6 +58,22 @@ def plan(available: AvailableLanes, *, mods: bool = False, own_line: status_line
     else:
         planned.notices.append("Claude Code is not installed, so the plugin and the HUD are left out")
     return planned
+
+
+def offer_sandbox_exclusion(planned: Plan, project: Path) -> None:
+    """Not a part of `plan`, since `tfx doctor --fix` must not loosen a sandbox unasked."""
+    if not claude_sandbox.confines_tfx(str(project)):
+        return
+    where, rules = shown(claude_settings.path()), claude_settings.get(claude_sandbox.KEYS) or []
+    if not isinstance(rules, list) or not isinstance(claude_settings.get(claude_sandbox.KEYS[:1]) or {}, dict):
+        raise Misuse(f"{'.'.join(claude_sandbox.KEYS)} in {where} is not a list", fix="correct it, and run this again")
+    user_files.require_writable(claude_settings.path())
+    planned.add(
+        "sandbox",
+        f"let tfx run outside Claude Code's sandbox: add '{claude_sandbox.RULE}' to excludedCommands in {where}",
+        # The record is read only now, after the earlier changes have saved theirs.
+        lambda: changes.load_record().change_setting(claude_sandbox.KEYS, [*rules, claude_sandbox.RULE]),
+    )
 
 
 def plan_refresh() -> Plan:

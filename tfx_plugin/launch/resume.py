@@ -26,7 +26,7 @@ from tfx_plugin.runs.records import (
     money,
     total_cost,
 )
-from tfx_plugin.runs.run import report_fields
+from tfx_plugin.runs.run import refuse_writing_in_plan_mode, report_fields
 from tfx_plugin.runs.store import Store
 from tfx_plugin.runs.undo import undone_by
 from tfx_plugin.state import files
@@ -191,6 +191,7 @@ def resume(name: str | None, cwd: Path, check_access: CheckAccess | None = None,
         if budget is not None:
             _change_budget(store, record, budget)
         note_pause(store, record)
+    refuse_writing_in_plan_mode(record.access)
     with supervisor.resumed_run(record) as revived:
         supervisor.detach(revived, functools.partial(run_flow, available=available))
     return record.id

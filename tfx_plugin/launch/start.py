@@ -33,7 +33,7 @@ from tfx_plugin.runs.context import Draft, RunContext, as_asked
 from tfx_plugin.runs.job import will_have_price
 from tfx_plugin.runs.process import given_check, refuse_deep_nesting
 from tfx_plugin.runs.records import Check, Fleet, Proof, Request, WorktreeSettings, decode, encode
-from tfx_plugin.runs.run import NotDone, Run
+from tfx_plugin.runs.run import NotDone, Run, refuse_writing_in_plan_mode
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse
@@ -416,6 +416,7 @@ def available_lanes_for(request: Request, current: settings.Settings) -> Availab
 
 def start_run(request: Request, notices: Sequence[str] = (), available: AvailableLanes | None = None) -> str:
     """Returns the run's id at once."""
+    refuse_writing_in_plan_mode(request.access)
     root = find_root(Path(request.cwd))
     available = available or available_lanes_for(request, settings.load(root))
     with supervisor.new_run(request, root, notices) as record:

@@ -311,7 +311,7 @@ class RunRecord:
 
     @property
     def log_path(self) -> Path:
-        return self.folder / "log"
+        return Path(paths.run_log(self.id))
 
     @property
     def remote_job_files(self) -> list[Path]:

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from tfx_plugin.git.command import GitFailed
-from tfx_plugin.runs.records import Problem, RunRecord, decode, encode
+from tfx_plugin.runs.records import Problem, Proof, RunRecord, decode, encode
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
-from tfx_plugin.state import authorship, files, watchlist
-from tfx_plugin.state.errors import TfxError
-from tfx_plugin.state.literals import Status
+from tfx_plugin.state import authorship, files, paths, watchlist
+from tfx_plugin.state.errors import Misuse, TfxError
+from tfx_plugin.state.literals import Access, Status
 from tfx_plugin.state.text import one_line, some_of
 
 T = TypeVar("T")
@@ -48,6 +48,13 @@ def parent_jobs(env: Mapping[str, str] = os.environ) -> list[str]:
     return env.get(PARENT_JOBS, "").split()
 
 
+def refuse_writing_in_plan_mode(access: Access) -> None:
+    mark = paths.plan_mode_mark(os.environ.get("CLAUDE_CODE_SESSION_ID"))
+    if access != "read" and mark and os.path.exists(mark):
+        fix = "put it in the plan, and run it once the user has left plan mode; --dry-run and read-only runs work now"
+        raise Misuse("Claude Code is in plan mode, and this would change files", fix=fix)
+
+
 def cancel_request(record: RunRecord, worker: str | None = None) -> Path:
     """A file, because a signal cannot leave a sandbox's pid namespace."""
     return record.folder / (f"cancel-{worker}" if worker else "cancel")
@@ -57,6 +64,7 @@ def cancel_request(record: RunRecord, worker: str | None = None) -> Path:
 class _Shared:
     record: RunRecord
     lock: threading.RLock
+    attempt: str | None = None
 
 
 class Run:
@@ -122,6 +130,14 @@ class Run:
             self.stop_if_cancelled()
             time.sleep(min(left, 0.1))
 
+    def note_attempt(self, number: int, limit: int) -> None:
+        """`limit` is 0 for none."""
+        attempt = (f"attempt {number}/{limit}" if limit else f"attempt {number}") if number > 1 else None
+        if self.worker is None:
+            self._shared.attempt = attempt
+        if attempt:
+            self.log(attempt)
+
     def publish(self) -> None:
         """Leave hooks and the HUD what they show of this run."""
         with self.editing() as record:
@@ -136,6 +152,8 @@ class Run:
                 machines=[job.machine for job in working if job.machine],
                 proof=record.proof.level if record.proof else None,
                 question=record.error.message if record.error else None,
+                attempt=self._shared.attempt,
+                facts=[] if record.is_live else _facts(record),
             )
 
     def finish(self, status: Status, error: Problem | None = None) -> None:
@@ -159,6 +177,24 @@ class Run:
 
     def _signed(self, text: str) -> str:
         return f"[{self.worker}] {text}" if self.worker else text
+
+
+def _facts(record: RunRecord) -> list[str]:
+    proof = record.proof or Proof()
+    lists = {
+        "tests fixed": proof.fixed,
+        "tests broken": proof.broken,
+        "tests still failing": proof.still_failing,
+        "tests no longer run": proof.no_longer_run,
+        "changed": record.changed,
+        "notes": record.notices,
+    }
+    facts = [f"{label}: {some_of(names)}" for label, names in lists.items() if names]
+    if record.check:
+        facts.insert(0, f"check {'passed' if record.check.passed else 'failed'}: {record.check.command}")
+    if record.error and record.status != "needs_input":
+        facts.append(f"error: {record.error.message}")
+    return [one_line(fact, 400) for fact in facts]
 
 
 def save_report(run: Run, markdown: str, fields: Mapping[str, object]) -> None:

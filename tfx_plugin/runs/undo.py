@@ -13,7 +13,7 @@ from tfx_plugin.runs import context, lookup, supervisor
 from tfx_plugin.runs.lookup import UNDONE_BY, Receipt, receipt
 from tfx_plugin.runs.lookup import undone_by as undone_by
 from tfx_plugin.runs.records import BRANCH_FLOW, QUEUE_FLOW, Problem, Request, RunRecord
-from tfx_plugin.runs.run import Run, shared_files, snapshot_after, snapshot_before
+from tfx_plugin.runs.run import Run, refuse_writing_in_plan_mode, shared_files, snapshot_after, snapshot_before
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import watchlist
@@ -134,6 +134,7 @@ def _carry_out(store: Store, step: _Step) -> Receipt:
         raise TfxError(f"run {target.id} was read-only, so it kept no copy of the files", fix=fix)
     wanted, left = (target.after, target.before) if step.is_redo else (target.before, target.after)
     request = Request("undo", f"{step.verb} {target.id}: {target.title}", target.root, role="", access="write")
+    refuse_writing_in_plan_mode("write")
     with supervisor.new_run(request, Path(target.root)) as record:
         run = Run(store, record)
         try:

@@ -1,4 +1,4 @@
-"""The copy of config.toml's [effort] and [hud] that `tfx` leaves for hooks, which cannot parse TOML."""
+"""The copy of config.toml's [effort], [hud] and [review_gate] that `tfx` leaves for hooks, which cannot parse TOML."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-TABLES = ("effort", "hud")
+TABLES = ("effort", "hud", "review_gate")
 UNAPPLIED = "config.toml has changed: `tfx hud` applies it"
 _MAX_BYTES = 1_000_000
 
@@ -35,4 +35,4 @@ def _names_a_table() -> bool:
             text = file.read(_MAX_BYTES).lower()
     except OSError:
         return False
-    return bool(re.search(rb"(effort|hud)\s*(]|\.|=\s*{)", text))
+    return bool(re.search(rb"(effort|hud|review_gate)\s*(]|\.|=\s*{)", text))

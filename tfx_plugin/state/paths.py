@@ -100,6 +100,15 @@ def run_dir(run_id: str) -> str:
     return os.path.join(state_dir(), "runs", run_id)
 
 
+def run_log(run_id: str) -> str:
+    return os.path.join(run_dir(run_id), "log")
+
+
+def plan_mode_mark(session: object) -> str | None:
+    """It exists while that Claude Code session calls `tfx` in plan mode."""
+    return of_session(session, os.path.join(cache_dir(), "planning"))
+
+
 def of_session(session: object, folder: str) -> str | None:
     """A session's place in `folder`. None for an id that is missing, or no plain file name."""
     if isinstance(session, str) and len(session) <= 128 and session.replace("-", "").replace("_", "").isalnum():

@@ -28,6 +28,11 @@ def time_span(seconds: float) -> str:
     return f"{days}d{hour:02}h" if days else f"{hours}h{minute:02}m" if hours else f"{minute}m"
 
 
+def clock(seconds: float) -> str:
+    """A length of time to the second, 0:42, or to the minute from an hour on."""
+    return f"{int(seconds) // 60}:{int(seconds) % 60:02}" if 0 <= seconds < 3600 else time_span(seconds)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 

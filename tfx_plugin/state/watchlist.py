@@ -1,11 +1,13 @@
 """The runs whose end the user has not seen yet: one small file each, which hooks can read.
 
 Running ones have a folder of their own, and those that need input a second file, so that the HUD never reads the rest.
+A session's runs also stay in `recent` for a few minutes after their end, seen or not.
 """
 
 from __future__ import annotations
 
 import os
+import time
 
 from tfx_plugin.state import files, locks, paths
 
@@ -13,6 +15,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
+
+RECENT_SECONDS = 5 * 60
+_LOG_TAIL_BYTES = 2048
 
 
 def supervisor_lock(run_id: str) -> str:
@@ -34,16 +39,29 @@ def put(
     machines: Sequence[str] = (),
     proof: str | None = None,
     question: str | None = None,
+    attempt: str | None = None,
+    facts: Sequence[str] = (),
 ) -> None:
     """`lanes` has the lane of each job that is running now, and `machines` the machine of each in the fleet.
 
     `proof` is the proof's level. `question` is what a run that needs input is waiting for.
+    `facts` are what Claude is told of the run's end.
     """
     entry = {"title": title, "status": status, "session": session, "started": started, "lanes": list(lanes)}
     if machines:
         entry["machines"] = list(machines)
     if proof:
         entry["proof"] = proof
+    if attempt:
+        entry["attempt"] = attempt
+    if facts:
+        entry["facts"] = list(facts)
+    if session and status not in ("running", "needs_input"):
+        for old in set(_ids("recent")) - set(_recent_ids()):
+            files.discard(_path("recent", old))
+        files.write_json(_path("recent", run_id), entry)
+    else:
+        files.discard(_path("recent", run_id))
     if status == "needs_input":
         entry["question"] = question
         files.write_json(_path("asking", run_id), entry)
@@ -60,6 +78,28 @@ def running() -> list[dict[str, Any]]:
 
 def asking() -> list[dict[str, Any]]:
     return [entry for run_id in _ids("asking") if (entry := _read("asking", run_id))]
+
+
+def recent(session: object) -> list[dict[str, Any]]:
+    found = (_read("recent", run_id) for run_id in _recent_ids())
+    return [entry for entry in found if entry and entry.get("session") == session]
+
+
+def _recent_ids() -> list[str]:
+    now = time.time()
+    return [name for name in _ids("recent") if abs(now - files.modified(_path("recent", name))) < RECENT_SECONDS]
+
+
+def latest_step(run_id: str) -> str:
+    """What a run is doing or waiting for: its latest log line, leaving out the bookkeeping of jobs."""
+    try:
+        with open(paths.run_log(run_id), "rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
+            lines = log.read(_LOG_TAIL_BYTES).decode(errors="replace").split("\n")[:-1]
+    except OSError:
+        return ""
+    step = lines[-1].partition(" ")[2] if lines else ""
+    return "" if " starts job " in step or "its raw output is in" in step else step.partition("; see ")[0]
 
 
 def entries() -> list[dict[str, Any]]:
@@ -84,10 +124,18 @@ def first_mention(run_id: str, status: str) -> bool:
     False if that cannot be saved, or a hook would repeat itself at every turn.
     """
     try:
-        open(os.path.join(paths.run_dir(run_id), f"mentioned-{status}"), "x").close()
+        open(_mention(run_id, status), "x").close()
     except OSError:
         return False
     return True
+
+
+def was_mentioned(run_id: str, status: str) -> bool:
+    return os.path.exists(_mention(run_id, status))
+
+
+def _mention(run_id: str, status: str) -> str:
+    return os.path.join(paths.run_dir(run_id), f"mentioned-{status}")
 
 
 def _read(folder: str, run_id: str) -> dict[str, Any] | None:

@@ -128,6 +128,7 @@ class _Attempts:
         for number in range(1, limit + 1) if limit else itertools.count(1):
             label = f"{self._first.step}-{level}{number}"
             withdraw_proof(run)
+            run.note_attempt(number, limit)
             job = self._ctx.work(dataclasses.replace(self._request(label, job), options=options))
             if run.worker is None and answer_of(job, 1):
                 run.update(answer_path=str(job.answer_path))

@@ -24,7 +24,7 @@ def on_command(event: dict[str, Any]) -> dict[str, Any] | None:
         return None
     try:
         if verb not in _VERBS or (rest and verb in ("approve", "on")):
-            fix = "type launch [FILE], off, on, status, log, define-mission or define-purpose"
+            fix = "type launch [FILE or a sentence], off, on, status, log, define-mission or define-purpose"
             raise Misuse("/tfx-loop does not know those words, and has done nothing", fix=fix)
         store = LoopStore(event["session_id"])
         with store.lock():
@@ -35,14 +35,12 @@ def on_command(event: dict[str, Any]) -> dict[str, Any] | None:
         return _reply_without_model(f"/tfx-loop {verb} failed: {error}")
 
 
-def _launch(store: LoopStore, event: dict[str, Any], name: str) -> dict[str, Any]:
+def _launch(store: LoopStore, event: dict[str, Any], words: str) -> dict[str, Any]:
     files.discard(store.path(OFFER))
     if (found := store.load()) and store.current(found[1]).status in rules.LIVE:
         raise Misuse("this session already has a loop", fix="resume it with /tfx-loop on, or type /tfx-loop off first")
     root = tree.root_of(event["cwd"])
-    name = os.path.expanduser(name.removeprefix("@").strip("\"'"))
-    path = os.path.join(event["cwd"], name) if name else os.path.join(root, anchor.DEFAULT_NAME)
-    launch = Launch(anchor.read(path), root, str(event.get("transcript_path")))
+    launch = Launch(_anchor(words, event["cwd"], root), root, str(event.get("transcript_path")))
     if not launch.anchor.check or _was_approved(launch):
         return _start(store, event, launch)
     store.offer(launch)
@@ -50,6 +48,18 @@ def _launch(store: LoopStore, event: dict[str, Any], name: str) -> dict[str, Any
         f"this anchor has a check, which will run in a sandbox in {root}:\n\n    {launch.anchor.check}\n\n"
         "Type /tfx-loop approve to allow it and start the loop."
     )
+
+
+def _anchor(words: str, cwd: str, root: str) -> anchor.Anchor:
+    """A mistyped file name must not become the goal of three days' work."""
+    name = os.path.expanduser(words.removeprefix("@").strip("\"'"))
+    path = os.path.join(cwd, name) if name else os.path.join(root, anchor.DEFAULT_NAME)
+    parts = name.split()
+    starts_with_file = words.startswith("@") or (bool(parts) and parts[0].lower().endswith(".md"))
+    is_spaced_name = name.lower().endswith((".md", ".txt")) and len(parts) <= 2
+    if len(parts) < 2 or starts_with_file or is_spaced_name or os.path.lexists(path):
+        return anchor.read(path)
+    return anchor.parse(words)
 
 
 def _was_approved(launch: Launch) -> bool:

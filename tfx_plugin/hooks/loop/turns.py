@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import os
-import shlex
 import time
 from collections.abc import Callable
 from typing import Any, Optional
@@ -18,6 +17,7 @@ from tfx_plugin.hooks.loop.anchor import Anchor
 from tfx_plugin.hooks.loop.rules import Demand, Facts, Loop
 from tfx_plugin.hooks.loop.store import STATE, Launch, LoopStore
 from tfx_plugin.hooks.protocol import deny
+from tfx_plugin.hooks.readiness import tfx_command
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.files import field
@@ -32,6 +32,7 @@ _MAX_WAIT_SECONDS = 30 * 60
 _POLL_SECONDS = 3
 
 ADVISOR = "triflux:advisor"
+_ADVICE = "Advise on round"
 _HISTORY_CHARACTERS = 40_000
 
 
@@ -85,11 +86,32 @@ def before_tool(event: Event, store: LoopStore, launch: Launch, loop: Loop) -> R
     # Nothing of the agent's own call is kept, so it cannot lead the advisor or pick a weaker model.
     call = {
         "subagent_type": ADVISOR,
-        "description": f"Advise on round {loop.round}",
+        "description": f"{_ADVICE} {loop.round}",
         "prompt": _advisor_prompt(launch, loop, store.log()),
         "run_in_background": False,
     }
     return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": call}}
+
+
+def allow_own_commands(event: Event) -> Reply:
+    """The user has approved the check and is away, so a dialog for it would park the loop."""
+    store, call = LoopStore(event["session_id"]), event.get("tool_input")
+    status = store.current(found[1]).status if (found := store.load()) else None
+    verbs = {"on": ("check", "log"), "done": ("log",)}.get(status or "", ())
+    own = [f"{tfx_command()} loop {verb}{flag}" for verb in verbs for flag in ("", " --json")]
+    if field(call, "command") not in own or field(call, "dangerouslyDisableSandbox"):
+        return None
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
+
+
+def drop_late_advice(event: Event) -> Reply:
+    """An advisor in the background outlives Esc and `off`, and its answer would set Claude to work again."""
+    store, heading = LoopStore(event["session_id"]), str(event.get("prompt")).partition("<result>")[0]
+    if not (heading.lstrip().startswith("<task-notification>") and _ADVICE in heading):
+        return None
+    if (found := store.load()) and store.current(found[1]).status == "on":
+        return None
+    return {"decision": "block", "reason": "triflux: the loop has stopped, so the advisor's answer was not passed on."}
 
 
 @_while_on
@@ -172,7 +194,7 @@ def instructions(anchor: Anchor) -> str:
         f"The triflux advisor loop is on. Work on the {anchor.kind} below. The user is away: decide for yourself, and "
         "ask nothing. When you think the work is done, say what you did and end your turn; an advisor then looks at "
         "it, once no background shell is left, so stop any server first. "
-        f"Earlier rounds and their advice, if any: `{_tfx()} loop log`.\n\n{_quoted(anchor)}"
+        f"Earlier rounds and their advice, if any: `{tfx_command()} loop log`.\n\n{_quoted(anchor)}"
     )
 
 
@@ -183,10 +205,11 @@ def _demand_text(what: Demand, loop: Loop) -> str:
         "your turn to wait. Act on its advice, or say why a point is wrong. Then say what you did and end your turn. "
         "If it has nothing left, change nothing.",
         "check": "The advisor has nothing left, but the check has not passed on these files. "
-        f"Run `{_tfx()} loop check` with the longest timeout. Fix what fails, then end your turn. "
+        f"Run `{tfx_command()} loop check` with the longest timeout. Fix what fails, then end your turn. "
         "Removing, skipping or weakening a test does not count.",
-        "recap": f"The advisor loop has ended: {loop.why}. Run `{_tfx()} loop log`, and recap each round for the user: "
-        "what the advisor found, and what was done. Say whether a check passed, or there was none. Change nothing.",
+        "recap": f"The advisor loop has ended: {loop.why}. Run `{tfx_command()} loop log`, and recap each round "
+        "for the user: what the advisor found, and what was done. "
+        "Say whether a check passed, or there was none. Change nothing.",
     }[what]
 
 
@@ -209,7 +232,3 @@ def _advisor_prompt(launch: Launch, loop: Loop, log: list[dict[str, Any]]) -> st
 def _quoted(anchor: Anchor) -> str:
     check = f"\n\nIts check: {anchor.check}" if anchor.check else ""
     return f"<{anchor.kind}>\n{anchor.text}\n</{anchor.kind}>{check}"
-
-
-def _tfx() -> str:
-    return shlex.quote(os.path.join(os.environ["CLAUDE_PLUGIN_ROOT"], "bin", "tfx"))

@@ -10,17 +10,17 @@ from rich.text import Text
 from rig import host, plans, wires
 from rig.home import PROJECT, Home, toolbox, until
 from rig.models import Models
-from rig.replies import Hang, Shell
+from rig.replies import Call, Hang, Shell, Write
 from rig.tfx import CALCULATOR, CHECK, TFX, fix
 
 PICTURE = PROJECT / "docs/images/hud.svg"
 COLUMNS = 92
-REQUEST = "Have Codex fix the failing test, then get a review in the background"
-REPLIES = (
-    Shell(f'tfx auto "fix the failing test" --check "{CHECK}"'),
-    Shell('tfx auto "review the fix to calc.py" --role code-reviewer --cli codex --async'),
-    "Codex fixed add() in calc.py, and the check that tfx ran passes. The review is under way.",
-)
+REQUEST = "Have Codex fix the failing test"
+COMMAND = {
+    "command": f"tfx auto 'fix the failing test' --check '{CHECK}'",
+    "description": "Codex: fix the failing test",
+}
+HALF_RIGHT = "def add(a, b):\n    return a * b\n"
 PALETTE = ("1a1b26", "f7768e", "5faf87", "ffd700", "7aa2f7", "bb9af7", "7dcfff", "d5d9ec")
 FONTS = "ui-monospace, SFMono-Regular, Menlo, Consolas, DejaVu Sans Mono, monospace"
 COMMON_GLYPHS = str.maketrans("⎿⏸", "└‖")  # Few fonts have the first two.
@@ -32,17 +32,14 @@ def capture() -> str:
         plans.subscribe(home, models)
         home.commit(CALCULATOR)
         home.run(TFX, "setup", "--mods", "--yes").check_returncode()
-        # By the conversation's length, since Claude Code also asks for a title.
-        models.claude.answers(lambda request: REPLIES[request.text.count('"tool_result"')])
-        models.codex.answers(fix(home), "add() subtracted; it now adds.")
-        models.codex.answers(Hang(), when="review the fix")
+        models.claude.answers(Call("Bash", COMMAND))
+        # Its first attempt fails the check, and its second is under way.
+        models.codex.answers(Write(str(home.repo / "calc.py"), HALF_RIGHT), "Fixed.", fix(home), Shell(CHECK), Hang())
 
         tui = host.open_tui(home, "--allowedTools", "Bash(tfx auto:*)", columns=COLUMNS, lines=40)
         tui.type(REQUEST)
-        tui.shows("under way")
-        home.run(*CHECK.split()).check_returncode()
         tui.shows("x 5h")
-        tui.shows("▸ ")
+        until(lambda: re.search(r"attempt 2.*running", tui.screen()))
         until(lambda: "/effort" not in (screen := tui.screen()) and "tmux" not in screen)  # Passing hints.
         return str(tui.screen(colours=True))
 

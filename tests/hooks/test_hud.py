@@ -184,3 +184,22 @@ def test_runs_that_need_input_are_listed_until_they_go_on_or_are_seen():
     watchlist.put("r3", title="a task", status="done", session=None)
     watchlist.drop("r2")
     assert draw({}) == ["? r1 needs input · Why?", "? r0 needs input · Why?"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "row"),
+    [
+        ({"status": "done", "proof": "fixed"}, "✓ done · proof: fixed"),
+        ({"status": "done", "proof": "none"}, "✓ done · unverified"),
+        ({"status": "done", "proof": "none", "check_failed": True}, "✗ done · the check fails"),
+        ({"status": "stuck"}, "✗ stuck"),
+    ],
+)
+def test_a_sessions_run_stays_for_a_while_after_its_end(monkeypatch, fields, row):
+    monkeypatch.setenv("NO_COLOR", "1")
+    watchlist.put("abcdef", title="a task", session="s1", **fields)
+    watchlist.drop("abcdef")
+    assert status_line.draw({"session_id": "s1"}, 120) == [f"{row} · abcdef a task"]
+    assert status_line.draw({"session_id": "s2"}, 120) == []
+    monkeypatch.setattr(watchlist, "RECENT_SECONDS", 0)
+    assert status_line.draw({"session_id": "s1"}, 120) == []

@@ -158,9 +158,16 @@ def _ended_rows(runs: list[dict[str, Any]]) -> list[list[Segment]]:
 
 
 def _ended_row(run: dict[str, Any]) -> list[Segment]:
-    mark = Segment("✓ ", GREEN) if run["status"] == "done" else Segment("✗ ", RED)
-    proof = f" · proof: {run['proof']}" if run.get("proof") else ""
-    return [mark, Segment(one_line(f"{run['status']}{proof}", 40)), _name(run)]
+    """A run can be done while its check fails as it did before, and that must not look like success."""
+    if run["status"] != "done":
+        mark, words = Segment("✗ ", RED), run["status"]
+    elif run.get("check_failed"):
+        mark, words = Segment("✗ ", YELLOW), "done · the check fails"
+    elif run.get("proof") == "none":
+        mark, words = Segment("✓ ", YELLOW), "done · unverified"
+    else:
+        mark, words = Segment("✓ ", GREEN), f"done · proof: {run['proof']}" if run.get("proof") else "done"
+    return [mark, Segment(one_line(words, 40)), _name(run)]
 
 
 def _name(run: dict[str, Any]) -> Segment:

@@ -92,6 +92,7 @@ def wait_for_an_ending(session: object) -> str:
     os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
     if not (lock := locks.try_hold(path)):
         return ""
+    session_files.mark_open(session)  # The mark from its start may have been pruned.
     with lock:
         while session_files.is_open(session) and (runs := _own_runs(session)):
             ended = {run["id"] for run in runs if run["status"] != "running"}

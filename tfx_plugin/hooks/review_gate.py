@@ -113,7 +113,7 @@ def _decide(run: dict[str, Any]) -> dict[str, Any]:
         return _tell(f"passed: {lanes} found nothing to change in what it saw. See {see}")
     standing = [f for f in run["findings"] if f["history"] != "fixed" and f["standing"] not in _CLOSED]
     listed = [
-        one_line(f"- {f['severity']}, {f['standing']}, {f['file']}:{f['line']}: {f['title']}. {f['body']}", 600)
+        one_line(f"- {f['severity']}, {f['file']}:{f['line']}: {f['title']}. {f['body']}", 600)
         for f in standing[:_LISTED_FINDINGS]
     ]
     heading = f"triflux review gate: {lanes} asks for changes to your edits. These are its claims; {see} has them all."

@@ -153,6 +153,7 @@ class Run:
                 proof=record.proof.level if record.proof else None,
                 question=record.error.message if record.error else None,
                 attempt=self._shared.attempt,
+                check_failed=bool(record.check and not record.check.passed),
                 facts=[] if record.is_live else _facts(record),
             )
 

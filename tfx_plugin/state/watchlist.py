@@ -40,6 +40,7 @@ def put(
     proof: str | None = None,
     question: str | None = None,
     attempt: str | None = None,
+    check_failed: bool = False,
     facts: Sequence[str] = (),
 ) -> None:
     """`lanes` has the lane of each job that is running now, and `machines` the machine of each in the fleet.
@@ -54,6 +55,8 @@ def put(
         entry["proof"] = proof
     if attempt:
         entry["attempt"] = attempt
+    if check_failed:
+        entry["check_failed"] = True
     if facts:
         entry["facts"] = list(facts)
     if session and status not in ("running", "needs_input"):

@@ -25,10 +25,12 @@ _NOISE = 1.1
 _EDIT = {"tool_name": "Edit", "tool_response": {"originalFile": FIXED}}
 _AGENT = {"tool_name": "Agent", "tool_input": {"description": "look", "prompt": "x" * 2000, "subagent_type": "Explore"}}
 _COMMIT = {"tool_name": "Bash", "tool_input": {"command": "git commit -am work"}}
+_TFX = {"tool_name": "Bash", "tool_input": {"command": "tfx status --json"}}
 # For each matcher in hooks.json, something that it fits and the event's own fields.
 _EVENTS: dict[str, dict[str, dict[str, Any]]] = {
     "PreToolUse": {"Agent": _AGENT, "Edit": _EDIT, "Bash": _COMMIT},
     "PostToolUse": {"Edit": _EDIT},
+    "SessionStart": {"": {"source": "startup"}},
     "UserPromptExpansion": {"triflux:tfx-auto": {"command_name": "triflux:tfx-auto", "command_args": "say ok"}},
     "SubagentStop": {"triflux:advisor": {"agent_type": "triflux:advisor"}},
 }
@@ -78,11 +80,12 @@ def _hooks(home: Any) -> Calls:
         # Typed text is kept for the next prompt, which would then have something to do.
         session_id = "s2" if name == "UserPromptExpansion" else "s1"
         for subject, fields in _EVENTS.get(name, {"": {}}).items():
-            event = session.event(name, session_id, **place | fields)
             for command in session.hook_commands(name, subject):
                 kind = next((kind for word, kind in _KINDS.items() if word in command), fields.get("tool_name", ""))
                 label = f"{name} {kind}".strip()
-                label += " for tfx" if label in calls else ""
+                is_for_tfx = label in calls  # Bash has a second hook.
+                event = session.event(name, session_id, **place | (_TFX if is_for_tfx else fields))
+                label += " for tfx" * is_for_tfx
                 calls[label] = functools.partial(_start, home, command, event, session_id)
     if len(calls) != sum(len(group["hooks"]) for groups in session.HOOKS.values() for group in groups):
         raise RuntimeError("hooks.json has a matcher that _EVENTS lacks")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 
 from tfx_plugin.hooks import protocol, session_files
+from tfx_plugin.state.files import field
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ LOOP_HANDLERS = (
     ("Stop", (), "loop.turns", "on_stop"),
     ("StopFailure", (), "loop.turns", "on_failure"),
 )
+# These Bash handlers are slow to import, and have nothing to do unless the command holds this word.
+_WORDS = {"note_plan_mode": "tfx", "apply_sandbox_exclusion": "tfx", "before_commit": "commit"}
 _TEXTS = ("systemMessage", "additionalContext", "reason")
 
 
@@ -45,7 +48,10 @@ def answer(data: bytes) -> str:
     event = protocol.parse(data)
     reply: dict[str, Any] = {}
     for_loop = LOOP_HANDLERS if session_files.has_loop(event.get("session_id")) else ()
+    command = str(field(event, "tool_input", "command"))
     for name, tools, module, function in (*for_loop, *HANDLERS):
+        if _WORDS.get(function, "") not in command:
+            continue
         if name == event.get("hook_event_name") and (not tools or event.get("tool_name") in tools):
             reply = _merged(reply, _call(module, function, event))
     return json.dumps(reply) if reply else ""

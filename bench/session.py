@@ -77,12 +77,12 @@ def _hooks(home: Any) -> Calls:
     calls: Calls = {}
     place = {"cwd": str(home.repo), "tool_input": {"file_path": str(home.repo / "calc.py")}}
     for name in session.HOOKS:
-        # Typed text is kept for the next prompt, which would then have something to do.
-        session_id = "s2" if name == "UserPromptExpansion" else "s1"
         for subject, fields in _EVENTS.get(name, {"": {}}).items():
             for command in session.hook_commands(name, subject):
                 kind = next((kind for word, kind in _KINDS.items() if word in command), fields.get("tool_name", ""))
                 label = f"{name} {kind}".strip()
+                # In the run's own session, typed text would be kept for the next prompt, and the waiter would wait.
+                session_id = "s2" if name == "UserPromptExpansion" or "wake_for_runs" in command else "s1"
                 is_for_tfx = label in calls  # Bash has a second hook.
                 event = session.event(name, session_id, **place | (_TFX if is_for_tfx else fields))
                 label += " for tfx" * is_for_tfx

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 
-from tfx_plugin.hooks import protocol, review_gate
-from tfx_plugin.state import authorship
+from tfx_plugin.hooks import protocol
+from tfx_plugin.state import authorship, hook_settings
 from tfx_plugin.state.files import field
 
 TYPE_CHECKING = False
@@ -24,7 +24,10 @@ def after_edit(event: dict[str, Any]) -> None:
     is_exact = before is not None or field(result, "type") == "create"
     authorship.note_edit(path, before, after, [HOST_VENDOR], began=time.time() if is_exact else 0)
     authorship.note_session_edit(path, before, after)
-    review_gate.note_edit(event.get("session_id"), path)
+    if hook_settings.table("review_gate").get("enabled") is True:
+        from tfx_plugin.hooks import review_gate
+
+        review_gate.note_edit(event.get("session_id"), path)
 
 
 def _original(result: object, key: str) -> bytes | None:

@@ -23,7 +23,7 @@ _OPEN_TO_ARGUMENT = "Fix each finding that is right, and say why any other is wr
 
 
 def note_edit(session: object, path: str) -> None:
-    if _settings().get("enabled") is True and (edits := session_files.path(session_files.GATE_EDITS, session)):
+    if edits := session_files.path(session_files.GATE_EDITS, session):
         os.makedirs(os.path.dirname(edits), mode=0o700, exist_ok=True)
         with open(edits, "ab") as file:
             file.write(os.fsencode(path) + b"\0")

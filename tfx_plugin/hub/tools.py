@@ -199,7 +199,7 @@ def _capped(name: str, items: list[Any]) -> dict[str, Any]:
 
 
 async def _wait_until(condition: Callable[[], T], seconds: float) -> T:
-    """`state.waiting.wait_until` for a tool call: it holds no thread, and returns before the client gives up."""
+    """`state.programs.wait_until` for a tool call: it holds no thread, and returns before the client gives up."""
     deadline = time.monotonic() + min(seconds, _MAX_WAIT_SECONDS)
     while not (found := await to_thread(condition)) and time.monotonic() < deadline:
         await sleep(0.1)

@@ -3,7 +3,7 @@ import json
 import click
 import pytest
 
-from tfx_plugin.cli.findings import findings_text
+from tfx_plugin.cli.findings_text import findings_text
 from tfx_plugin.consensus.findings import Claim, Finding, Review, Source, read_review_files
 from tfx_plugin.state.errors import Misuse
 

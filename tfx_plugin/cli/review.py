@@ -4,16 +4,14 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import click
 
-from tfx_plugin import __version__
 from tfx_plugin.cli import options, start
 from tfx_plugin.cli.output import Output, command, echo, wants_json
+from tfx_plugin.cli.sarif import sarif
 from tfx_plugin.consensus.findings import SEVERITIES, Finding
 from tfx_plugin.consensus.voting import is_open
 from tfx_plugin.flows.review import FLOW
@@ -25,9 +23,6 @@ from tfx_plugin.state.text import printable
 
 _FIRST_WORD = re.compile(r"""\s*("[^"]+"|'[^']+'|[^\s"'\\]+)(?:\s+|$)""")
 _LIKE_A_PATH = re.compile(r"\S*(/\S*|\.[A-Za-z]\w*)")
-
-
-_SARIF_LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
 
 
 @command()
@@ -98,39 +93,3 @@ def _formatted(output: Output, form: str, fail_on: str | None) -> Output:
     if form == "sarif":
         return Output(run, json.dumps(sarif(findings, complete=run.status == "done"), indent=2), exit_code)
     return Output(run, printable(Path(run.answer_path).read_text(encoding="utf-8")).rstrip(), exit_code)
-
-
-def sarif(findings: Sequence[Finding], *, complete: bool) -> dict[str, Any]:
-    """The open findings as SARIF 2.1.0. Code scanning closes an alert once its result is gone."""
-    rules = [
-        {
-            "id": severity,
-            "shortDescription": {"text": f"A finding of {severity} severity"},
-            "defaultConfiguration": {"level": _SARIF_LEVELS[severity]},
-        }
-        for severity in SEVERITIES
-    ]
-    run = {
-        "tool": {"driver": {"name": "triflux", "version": __version__, "rules": rules}},
-        "invocations": [{"executionSuccessful": complete}],
-        "results": [_sarif_result(finding) for finding in findings if is_open(finding)],
-    }
-    return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
-
-
-def _sarif_result(finding: Finding) -> dict[str, Any]:
-    # In a SARIF message, braces are placeholders and brackets are links.
-    text = f"{finding.title}\n\n{finding.body}".strip().translate(str.maketrans({"[": r"\[", "]": r"\]"}))
-    result: dict[str, Any] = {
-        "ruleId": finding.severity,
-        "level": _SARIF_LEVELS[finding.severity],
-        "message": {"text": text.replace("{", "{{").replace("}", "}}")},
-        "partialFingerprints": {"triflux/v1": finding.id},
-        "properties": {"standing": finding.standing, "votes": finding.votes},
-    }
-    if finding.file:
-        place: dict[str, Any] = {"artifactLocation": {"uri": quote(os.fsencode(finding.file))}}
-        if finding.line:
-            place["region"] = {"startLine": finding.line}
-        result["locations"] = [{"physicalLocation": place}]
-    return result

@@ -297,7 +297,7 @@ def listing(runs: Sequence[Receipt], *, with_roots: bool) -> str:
 def _answer(run: Receipt) -> str:
     if run.flow != "review" or not run.report:
         return printable(run.answer.strip())
-    from tfx_plugin.cli.findings import findings_text, verdict_text
+    from tfx_plugin.cli.findings_text import findings_text, verdict_text
     from tfx_plugin.consensus.findings import Finding
 
     findings = from_json(list[Finding], run.report["findings"])

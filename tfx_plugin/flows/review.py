@@ -1,7 +1,6 @@
 """A review of a change: by one lane that did not write it, or by a council."""
 
 import dataclasses
-import hashlib
 import itertools
 import os
 from collections import Counter
@@ -10,17 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tfx_plugin.consensus import evidence, history, voting
-from tfx_plugin.consensus.evidence import Code
-from tfx_plugin.consensus.findings import Finding, Review
-from tfx_plugin.consensus.history import Entry
+from tfx_plugin.consensus import voting
+from tfx_plugin.consensus.findings import Review
 from tfx_plugin.flows import (
     COUNCIL_FLAGS,
     Flow,
 )
 from tfx_plugin.git import changes
 from tfx_plugin.git.changes import Span
-from tfx_plugin.git.command import git
 from tfx_plugin.live import attribution
 from tfx_plugin.runs import authors
 from tfx_plugin.runs.context import Draft, RunContext, job_request
@@ -31,7 +27,7 @@ from tfx_plugin.state.text import some_of
 from tfx_plugin.steps.council import Council, CouncilParams, pick_reviewers
 from tfx_plugin.steps.council_review import CouncilReview
 from tfx_plugin.steps.diff_parts import DiffParts, split_diff
-from tfx_plugin.steps.findings import save_entry, stored_entries, with_ruling
+from tfx_plugin.steps.finding_history import FindingHistory
 from tfx_plugin.templates.render import render
 
 _PARTS_AT_ONCE = 2
@@ -175,93 +171,6 @@ def _joined(reviews: Sequence[Review]) -> list[Review]:
             review = dataclasses.replace(review, claims=earlier.claims + review.claims, summary=summary)
         joined[review.reviewer] = review
     return list(joined.values())
-
-
-class FindingHistory:
-    def __init__(self, council_review: CouncilReview, files: Sequence[str], *, is_current: bool) -> None:
-        """`is_current` is false for an old commit, whose code says nothing about what is open today."""
-        self._council_review, self._files, self._is_current = council_review, set(files), is_current
-        self._run = run = council_review.council.ctx.run
-        self._branch = git(run.root, "branch", "--show-current").decode(errors="replace").strip()
-        self._entries = self._read()
-        self._were_disputed: set[str] = set()
-
-    def match_known(self, findings: Sequence[Finding]) -> list[Finding]:
-        founded = [finding for finding in findings if finding.standing != "unfounded"]
-        known = history.match_known(founded, list(self._entries.values()))
-        self._were_disputed = {finding.id for finding in known if finding.standing == "disputed"}
-        return [*map(self._new_if_ours, known), *(f for f in findings if f.standing == "unfounded")]
-
-    def complete(self, findings: Sequence[Finding]) -> list[Finding]:
-        """Add the state of the open findings that nobody raised again, and store all the findings."""
-        run, raised = self._run, {finding.id for finding in findings}
-        # Read again, since the user may have ruled on one while the lanes were at work.
-        self._entries = self._read()
-        outcome = []
-        for entry in self._entries.values():
-            if entry.finding.id not in raised and (finding := self._follow_up(entry)):
-                outcome.append(finding)
-                state = "fixed" if finding.history == "fixed" else entry.state
-                save_entry(run.store, run.root, dataclasses.replace(entry, state=state))
-        for finding in findings:
-            if finding.standing == "unfounded":
-                outcome.append(finding)
-            else:
-                save_entry(run.store, run.root, entry := self._entry(finding))
-                outcome.append(with_ruling(entry))
-        return voting.rank(outcome, self._council_review.weights)
-
-    def _read(self) -> dict[str, Entry]:
-        return {entry.finding.id: self._moved(entry) for entry in stored_entries(self._run.store, self._run.root)}
-
-    def _moved(self, entry: Entry) -> Entry:
-        """A finding whose file is gone follows its quote into the one file of the change that has it."""
-        finding = entry.finding
-        if entry.state == "fixed" or entry.branch != self._branch or not (entry.had_quote and finding.file):
-            return entry
-        if self._council_review.code(finding.file).text is not None:
-            return entry
-        moves = [dataclasses.replace(finding, file=file) for file in self._files]
-        found = [moved for moved in moves if self._has_quote(moved)]
-        return dataclasses.replace(entry, finding=found[0]) if len(found) == 1 else entry
-
-    def _new_if_ours(self, finding: Finding) -> Finding:
-        """A finding that this run saved before it was resumed still counts as new."""
-        is_ours = finding.history == "open" and self._entries[finding.id].run == self._run.id
-        return dataclasses.replace(finding, history="new") if is_ours else finding
-
-    def _follow_up(self, entry: Entry) -> Finding | None:
-        finding = with_ruling(entry)
-        if not (self._is_current and entry.branch == self._branch and voting.is_open(finding) and finding.file):
-            return None
-        code, has_changed = self._council_review.code(finding.file), self._content(finding.file) != entry.content
-        # An edit far from the quote does not fix the finding, and gave the reviewers no reason to raise it again.
-        _, is_out_of_sight = evidence.check_claim(finding, Code(None, code.patch))
-        line = evidence.check_claim(finding, code)[0].line
-        return history.follow_up(
-            dataclasses.replace(entry, finding=dataclasses.replace(finding, line=line)),
-            quote_flipped=has_changed and bool(finding.quote) and self._has_quote(finding) != entry.had_quote,
-            code_changed=has_changed and not is_out_of_sight,
-            was_reviewed=finding.file in self._files and not (has_changed and self._council_review.council.absent),
-        )
-
-    def _has_quote(self, finding: Finding) -> bool:
-        text = self._council_review.code(finding.file).text if finding.file else None
-        return bool(finding.quote and evidence.find_quote(finding.quote, text or ""))
-
-    def _entry(self, finding: Finding) -> Entry:
-        content = self._content(finding.file)
-        entry = Entry(finding, self._run.id, self._branch, content, had_quote=self._has_quote(finding))
-        old = self._entries.get(finding.id)
-        if old and old.state != "fixed":
-            entry = dataclasses.replace(entry, run=old.run, state=old.state, was_real=old.was_real)
-        if entry.state == "open" and finding.id in self._were_disputed and finding.standing != "disputed":
-            return dataclasses.replace(entry, was_real=finding.standing != "dismissed")
-        return entry
-
-    def _content(self, file: str | None) -> str:
-        text = self._council_review.code(file).text if file else None
-        return hashlib.sha256((text or "").encode()).hexdigest()[:16]
 
 
 FLOW = Flow(

@@ -60,6 +60,24 @@ class Review:
 class Source:
     reviewer: str
     index: int
+    title: str = ""
+    body: str = ""
+    """The reviewer's own wording. A finding that 0.1.0 stored has none."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reproduction:
+    """The outcome of an attempt to show a finding with a test. One that did not succeed has only its reason."""
+
+    reproduced: bool
+    reason: str = ""
+    lane: str | None = None
+    files: dict[str, str] = field(default_factory=dict)
+    """The text of each new test file, by its path."""
+    tests: list[str] = field(default_factory=list)
+    output: str = ""
+    fails_on_base: bool | None = None
+    """True for a bug that is older than the change. None if the test cannot run on the base."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +91,8 @@ class Finding(Claim):
     notes: list[str] = field(default_factory=list)
     """What triflux found out about it: why it is unfounded, or how a dispute was settled."""
     history: Literal["new", "open", "fixed"] = "new"
+    reproduction: Reproduction | None = None
+    """None unless `--prove` has tried it."""
 
 
 def read_claims(findings: Sequence[Any]) -> list[Claim]:

@@ -15,8 +15,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
     parser.add_argument("--review-findings", type=Path, metavar="PATH", help="labelled reviews, for consensus")
+    parser.add_argument("--review-comments", type=Path, metavar="PATH", help="labelled comments, for consensus")
     args = parser.parse_args()
-    inputs = {"consensus": [args.review_findings]}
+    inputs = {"consensus": [args.review_findings, args.review_comments]}
     if unknown := set(args.names) - set(BENCHMARKS):
         sys.exit(f"there is no benchmark {', '.join(unknown)}; use: {', '.join(BENCHMARKS)}")
     all_hold = True

@@ -1,7 +1,11 @@
 """How much voting improves on one reviewer, and how fast reviews merge.
 
 The labelled reviews are JSON lines, one pull request each: its `repo`, its `gold` issues, and `reviews`, which maps
-a reviewer to findings with their `text` and the ids of the `gold` issues that they match.
+a reviewer to findings with their `text` and the ids of the `gold` issues that they match. In the labelled comments,
+`reviews` maps a reviewer to comments with their `text`, `file` and `line`, and whether they are `right`.
+
+The reviews are from Code Review Bench, by Aleksandr Zverianskii, Jacob Clyne, Antía Garcia, Fazl Barez and Shriyash
+Upadhyay (MIT). The comments are from AACR-Bench, by Lei Zhang, Yongda Yu, Minghui Yu and others (Apache-2.0).
 """
 
 import functools
@@ -10,7 +14,7 @@ import json
 import random
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,20 +27,43 @@ Pull = dict[str, Any]
 Labels = list[str]
 
 _THRESHOLDS = (0.18, 0.20, 0.22, 0.24, 0.26, 0.28, 0.30)
-# What plain TF-IDF cosine reaches with a threshold of 0.21.
-_BASELINE_F1 = 0.44
+_TARGET_F1 = 0.45
+# What plain TF-IDF cosine reaches with a threshold of 0.21, at an F1 of 0.44.
 _BASELINE_CUT = 60
 
 
-def figures(labelled: Path | None = None) -> Iterator[Figure]:
+def figures(findings: Path | None = None, comments: Path | None = None) -> Iterator[Figure]:
     yield _speed(placed=True)
     yield _speed(placed=False)
-    if labelled is None:
+    yield _growth()
+    if findings:
+        yield from _quality(_read(findings))
+    else:
         print("     the quality of voting is not measured without --review-findings PATH", file=sys.stderr)
-        return
-    files = sorted(labelled.glob("*.jsonl")) if labelled.is_dir() else [labelled]
-    pulls = [json.loads(line) for file in files for line in file.read_bytes().splitlines()]
-    yield from _quality(pulls)
+    if comments:
+        yield _false_merges(_read(comments))
+    else:
+        print("     false merges are not measured without --review-comments PATH", file=sys.stderr)
+
+
+def _read(path: Path) -> list[Pull]:
+    files = sorted(path.glob("*.jsonl")) if path.is_dir() else [path]
+    return [json.loads(line) for file in files for line in file.read_bytes().splitlines()]
+
+
+def _false_merges(pulls: Sequence[Pull]) -> Figure:
+    """A right comment and a wrong one almost surely make different points."""
+    verdicts = []
+    for pull in pulls:
+        said = pull["reviews"]
+        reviews = [
+            Review(name, name, [Claim(c["text"][:100], c["text"], file=c["file"], line=c["line"]) for c in comments])
+            for name, comments in said.items()
+        ]
+        merged = [finding for finding in voting.tally(reviews) if finding.votes > 1]
+        verdicts += [{said[s.reviewer][s.index]["right"] for s in finding.sources} for finding in merged]
+    mixed = sum(len(each) > 1 for each in verdicts)
+    return Figure("groups that join a right comment with a wrong one", mixed, at_most=10, detail=f"of {len(verdicts)}")
 
 
 def _quality(pulls: Sequence[Pull]) -> Iterator[Figure]:
@@ -56,7 +83,7 @@ def _quality(pulls: Sequence[Pull]) -> Iterator[Figure]:
             real[finding.votes].append(bool(labels[finding.id]))
     yield Figure("F1 of the mean single reviewer", _f1(alone), detail=_detail(alone))
     for name, score in (("agreed findings", agreed), ("agreed findings, repository held out", _held_out(pulls))):
-        yield Figure(f"F1 of {name}", _f1(score), at_least=_BASELINE_F1, detail=_detail(score))
+        yield Figure(f"F1 of {name}", _f1(score), at_least=_TARGET_F1, detail=_detail(score))
         yield Figure("  fewer false positives than one reviewer", _cut(score, alone), unit="%", at_least=_BASELINE_CUT)
     for votes, verdicts in real.items():
         share = 100 * sum(verdicts) / len(verdicts)
@@ -118,6 +145,16 @@ def _cut(score: Counter[str], alone: Counter[str]) -> float:
 def _detail(score: Counter[str]) -> str:
     precision, recall = score["found"] / (score["found"] + score["false"]), score["found"] / score["gold"]
     return f"precision {precision:.2f}, recall {recall:.2f}, {score['false'] / score['reviews']:.2f} false per review"
+
+
+def _growth() -> Figure:
+    """Findings that share their line and most of their words, so that each resembles every other."""
+
+    def merge(each: int) -> Callable[[], object]:
+        claims = [Claim(f"The cursor of query {n} is never closed", file="db.py", line=4) for n in range(each)]
+        return functools.partial(voting.tally, [Review(name, name, claims) for name in "abc"])
+
+    return ratio("merging 1,980 findings on one line / 198", merge(660), merge(66), at_most=15, rounds=5)
 
 
 def _speed(*, placed: bool) -> Figure:

@@ -29,10 +29,14 @@ def test_merge_votes_on_saved_reviews(tfx, home):
     agreed, disputed = merged["findings"]
     assert (merged.exit_code, merged["verdict"], disputed["standing"]) == (0, "changes", "disputed")
     assert agreed.items() >= {**LEAK, "title": "Unclosed cursor", "votes": 2, "standing": "agreed"}.items()
-    assert agreed["sources"] == [{"reviewer": "claude", "index": 1}, {"reviewer": "codex", "index": 0}]
+    assert agreed["sources"] == [
+        {"reviewer": "claude", "index": 1, "title": "Unclosed cursor", "body": "It leaks."},
+        {"reviewer": "codex", "index": 0, "title": LEAK["title"], "body": ""},
+    ]
 
     text = tfx.text("consensus", "merge", "gemini.json", "claude.json", "one.json").stdout
     assert f"db.py:4  claude, codex · id {agreed['id']}" in text
+    assert "codex: The cursor is never closed" in text
     assert "오타 \\x1b[2J" in text
     assert text.endswith("needs changes  1 agreed, 1 disputed · reviewed by claude, codex, gemini\n")
 

@@ -1,13 +1,16 @@
 import dataclasses
 import itertools
 import random
+from statistics import mean
 
 import pytest
 
+from rig.wordings import TWO_BUGS_ON_A_LINE
 from tfx_plugin.consensus import matching
-from tfx_plugin.consensus.findings import SEVERITIES, Claim, Finding, Review, Source
+from tfx_plugin.consensus.findings import SEVERITIES, Claim, Finding, Reproduction, Review, Source
 from tfx_plugin.consensus.matching import match_earlier
-from tfx_plugin.consensus.voting import agreement, rank, tally, verdict
+from tfx_plugin.consensus.voting import agreement, disputes, rank, tally, verdict
+from tfx_plugin.consensus.wording import cosine
 
 SQL = 'db.execute(f"SELECT * FROM users WHERE name = {name}")'
 ONE_BUG = [
@@ -24,6 +27,8 @@ THREE_BUGS = [
     ("Missing null check in parse_header", "Missing null check in load_order", "Unused import"),
     ("토큰 만료 검사가 누락되었습니다", "파일 크기 검사가 누락되었습니다", "비밀번호가 로그에 출력됩니다"),
 ]  # fmt: skip
+SHOWN = Reproduction(reproduced=True, tests=["test_a.py::test_it"])
+NOT_SHOWN = Reproduction(reproduced=False, reason="the test passes")
 
 
 def panel(*claims):
@@ -43,7 +48,8 @@ def finding(name="f", standing="agreed", severity="high", by="a", **fields):
 @pytest.mark.parametrize("titles", ONE_BUG)
 def test_one_bug_worded_three_ways_is_one_finding(titles, place):
     [found] = tally(panel(*(Claim(title, **place) for title in titles)))
-    assert (found.standing, found.sources) == ("unanimous", [Source(name, 0) for name in "abc"])
+    assert found.standing == "unanimous"
+    assert found.sources == [Source(name, 0, title) for name, title in zip("abc", titles, strict=True)]
 
 
 @pytest.mark.parametrize("titles", THREE_BUGS)
@@ -100,6 +106,35 @@ def test_explained_claims_on_one_line_are_sorted_by_bug():
     ]
 
 
+def test_most_duplicates_in_other_words_merge_and_few_other_bugs_on_their_line_do():
+    merged = {True: [], False: []}
+    for quote, bugs in TWO_BUGS_ON_A_LINE.items():
+        claims = [(n, Claim(*words, file="a", line=3, quote=quote)) for n, bug in enumerate(bugs) for words in bug]
+        for (bug, one), (other_bug, other) in itertools.combinations(claims, 2):
+            merged[bug == other_bug].append(votes(one, other) == [2])
+    assert mean(merged[True]) > 0.85
+    assert mean(merged[False]) < 0.06
+
+
+@pytest.mark.parametrize("has_quotes", [True, False])
+def test_different_bugs_seven_lines_apart_stay_two(has_quotes):
+    said = [
+        ("Missing validation of the amount in transfer", "transfer accepts a negative amount, which steals money.", 10),
+        ("Missing validation of the target in transfer", "transfer accepts a closed account, which loses money.", 17),
+    ]
+    claims = [
+        Claim(*words, file="bank.py", line=line, quote=f"step_{line}()" if has_quotes else None)
+        for *words, line in said
+    ]
+    assert votes(*claims) == [1, 1]
+
+
+@pytest.mark.parametrize("praise", ["Good use of the lock", "**Nice**: the lock is released when the function returns"])
+def test_praise_is_no_vote_for_a_bug(praise):
+    bug = "The lock is released when the function returns, before the write"
+    assert votes(*(Claim(title, file="a.cpp", line=5) for title in (bug, praise))) == [1, 1]
+
+
 def test_a_claim_without_a_place_does_not_join_two_files():
     assert votes(*(Claim("The cursor is never closed", file=file) for file in ("a.py", None, "b.py"))) == [2, 1]
 
@@ -129,7 +164,8 @@ def test_a_finding_takes_an_explained_wording_and_the_fullest_place():
 
 def test_ranking():
     ranked = [
-        finding("severe", severity="critical", by="ab"),
+        finding("shown", "dismissed", "low", reproduction=SHOWN),
+        finding("severe", severity="critical", by="ab", reproduction=NOT_SHOWN),
         finding("three", "unanimous", by="abc"),
         finding("two", by="ab"),
         finding("trusted", "disputed", "critical", by="b"),
@@ -138,7 +174,7 @@ def test_ranking():
         finding("refused", "dismissed", "critical"),
     ]
     assert rank(ranked[::-1], {"a": 0}) == ranked
-    assert (agreement(ranked), agreement([])) == (0.6, 1)
+    assert (agreement(ranked), agreement([])) == (0.5, 1)
 
 
 @pytest.mark.parametrize(
@@ -151,11 +187,23 @@ def test_ranking():
         (finding(standing="unfounded"), False),
         (finding(standing="dismissed"), False),
         (finding(history="fixed"), False),
+        (finding(standing="disputed", severity="medium", one_reviewer=True), True),
+        (finding(standing="disputed", severity="medium", reproduction=SHOWN), True),
+        (finding(standing="disputed", severity="medium", reproduction=NOT_SHOWN), False),
+        (finding(standing="disputed", severity="low", reproduction=SHOWN), False),
+        (finding(standing="dismissed", notes=["refuted by b: no"], reproduction=SHOWN), True),
+        (finding(standing="dismissed", notes=["you dismissed it"], reproduction=SHOWN), False),
+        (finding(history="fixed", reproduction=SHOWN), False),
     ],
 )
 def test_verdict(found, blocks):
     verdicts = [verdict([found], complete=complete) for complete in (True, False)]
     assert verdicts == (["changes", "changes"] if blocks else ["approve", "incomplete"])
+
+
+def test_a_reproduced_finding_is_not_put_to_the_vote():
+    found = [finding("shown", "disputed", reproduction=SHOWN), finding("claimed", "disputed")]
+    assert disputes(found) == found[1:]
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -177,12 +225,15 @@ def test_every_claim_is_counted_once_whatever_the_order_of_reviewers(seed):
     assert sorted(tally(reviews, weights={"a": 0, "b": 9}), key=str) == sorted(findings, key=str)
 
 
-def test_the_packed_index_gives_true_cosines():
-    vectors = matching.term_vectors([*itertools.chain(*ONE_BUG, *THREE_BUGS), "", "same", "same"])
-    index = matching.VectorIndex(dict(enumerate(vectors)))
-    for vector in vectors:
-        expected = {i: matching.cosine_similarity(other, vector) for i, other in enumerate(vectors)}
-        assert {i: cosine for cosine, i in index.similar_to(vector, 0)} == pytest.approx(expected, abs=1e-3)
+def test_comparisons_grow_with_the_number_of_claims_on_one_line(monkeypatch):
+    compared = []
+    monkeypatch.setattr(matching, "cosine", lambda *pair: compared.append(pair) or cosine(*pair))
+    claims = [Claim(f"The cursor of query {n} is never closed", file="db.py", line=4) for n in range(660)]
+
+    findings = tally([Review(name, name, claims) for name in "abc"])
+
+    assert [{source.index for source in found.sources} for found in findings] == [{n} for n in range(660)]
+    assert len(compared) < 40 * 1980
 
 
 EARLIER = Claim("SQL injection in get_user", "name is interpolated into the query.", "high", "db.py", 4, SQL)

@@ -5,7 +5,7 @@ import unicodedata
 import pytest
 
 from rig.replies import Refuse, Write
-from rig.reviews import DIVISION, LANES, QUERY, SHOP, division, finding, injection, review
+from rig.reviews import DIVISION, LANES, QUERY, SHOP, WORDINGS, division, finding, injection, review
 
 TWO = ("--deep", "--cli-set", "no-antigravity")
 
@@ -43,7 +43,7 @@ def test_three_vendors_review_blind_and_code_does_the_counting(tfx, models, shop
     assert standings(run) == [("agreed", 2, "new"), ("unanimous", 3, "new"), *[("unfounded", 1, "new")] * 2]
     settled, bug = run["findings"][:2]
     assert (bug["file"], bug["line"]) == ("shop.py", 9)
-    assert bug["sources"] == [{"reviewer": lane, "index": 0} for lane in sorted(LANES)]
+    assert [tuple(said.values()) for said in bug["sources"]] == [(lane, 0, *WORDINGS[lane]) for lane in sorted(LANES)]
     assert settled["notes"] == ["confirmed by claude: I read it."], "a ruling without evidence does not count"
     for lane in LANES:
         first = models[lane].requests[0].text
@@ -55,6 +55,11 @@ def test_three_vendors_review_blind_and_code_does_the_counting(tfx, models, shop
     assert not re.search("codex|votes|by zero", claims.partition("</claims>")[0])
     assert models.codex.requests[0].body["text"]["format"]["type"] == "json_schema"
     assert tfx("findings")["weights"] == {"codex": pytest.approx(4 / 3)}
+
+    models.claude.answers(review(division("claude")))
+    quick = tfx("review", "--cli", "claude")
+    assert standings(quick) == [("agreed", 2, "open"), ("unanimous", 3, "open")]
+    assert quick["findings"][1]["sources"] == bug["sources"]
 
 
 def test_a_dead_lane_is_named_and_never_approves_and_resume_asks_only_it(tfx, models, shop):
@@ -178,6 +183,7 @@ def test_each_format_keeps_a_models_words_as_text(tfx, models, shop):
     terminal, markdown, sarif = (tfx.text("review", "--format", form) for form in ("terminal", "markdown", "sarif"))
 
     assert "shop.py:9" in terminal.stdout
+    assert all("One reviewer" in shown.stdout and "isputed" not in shown.stdout for shown in (terminal, markdown))
     assert "\x1b" not in terminal.stdout + markdown.stdout
     assert r"!\[x](http://example.invalid/x) \<img src=x>" in markdown.stdout
     assert "`len(prices)`\n```python\nprices[0] < 1\n```\n\\`\\`\\`\n\\<b>" in markdown.stdout

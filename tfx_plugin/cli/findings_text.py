@@ -6,13 +6,14 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from tfx_plugin.cli.output import style
-from tfx_plugin.consensus.findings import Finding, Verdict
+from tfx_plugin.consensus.findings import Finding, Reproduction, Verdict
 from tfx_plugin.consensus.voting import AGREED, is_open
 from tfx_plugin.state.text import one_line, printable
 
 _SECTIONS = {
+    "Reproduced": "by a test that fails",
     "Agreed": "",
-    "Found": "by a single reviewer",
+    "One reviewer": "no other vendor was asked",
     "Disputed": "reported by only one vendor: check before you act",
     "Fixed": "since the last review",
     "Unfounded": "not supported by the code",
@@ -25,6 +26,8 @@ _COLOURS = {
 _MARGIN = " " * 12
 _MAX_WIDTH = 110
 _QUOTED_LINES = 6
+_TEST_LINES = 60
+_OUTPUT_LINES = 12
 
 
 def findings_text(findings: Sequence[Finding], *, alone: bool = False) -> str:
@@ -43,7 +46,8 @@ def findings_text(findings: Sequence[Finding], *, alone: bool = False) -> str:
 def verdict_text(verdict: Verdict, findings: Sequence[Finding], *, alone: bool = False) -> str:
     """The verdict, and how many findings are under each heading."""
     sections = [_section(finding, alone) for finding in findings]
-    counts = ", ".join(f"{sections.count(heading)} {heading.lower()}" for heading in _SECTIONS if heading in sections)
+    labels = {heading: heading.lower() for heading in _SECTIONS} | {"One reviewer": "from one reviewer"}
+    counts = ", ".join(f"{sections.count(heading)} {label}" for heading, label in labels.items() if heading in sections)
     words = "needs changes" if verdict == "changes" else verdict
     return f"{style(words, _COLOURS[verdict], bold=True)}  {counts or 'no findings'}"
 
@@ -51,8 +55,10 @@ def verdict_text(verdict: Verdict, findings: Sequence[Finding], *, alone: bool =
 def _section(finding: Finding, alone: bool) -> str:
     if finding.history == "fixed":
         return "Fixed"
-    if alone and finding.standing == "disputed":
-        return "Found"
+    if finding.is_reproduced and is_open(finding):
+        return "Reproduced"
+    if (alone or finding.one_reviewer) and finding.standing == "disputed":
+        return "One reviewer"
     return "Agreed" if finding.standing in AGREED else finding.standing.capitalize()
 
 
@@ -67,16 +73,46 @@ def _full_lines(finding: Finding) -> Iterator[str]:
     ]
     place = f"{style(_place(finding), 'blue')}  " if finding.file else ""
     yield _MARGIN + place + style(one_line(" · ".join(facts), 300), dim=True)
-    quoted = textwrap.dedent(printable(finding.quote or "")).strip("\n").splitlines()
-    for line in quoted if len(quoted) <= _QUOTED_LINES else [*quoted[: _QUOTED_LINES - 1], "…"]:
-        yield f"{_MARGIN}{style('│', dim=True)} {line if len(line) <= 200 else line[:199] + '…'}"
-    yield from ((_MARGIN + line).rstrip() for line in _wrapped(finding.body))
+    yield from _code_lines(finding.quote or "", _QUOTED_LINES)
+    yield from _paragraph(finding.body)
+    for source in finding.other_wordings:
+        heading = " ".join(f"{source.reviewer}: {source.title}".split())
+        yield from (_MARGIN + style(line, bold=True) for line in _wrapped(heading))
+        yield from _paragraph(source.body)
+    if finding.reproduction:
+        yield from _reproduction_lines(finding.reproduction)
     yield from (_MARGIN + style(line, "yellow") for note in finding.notes for line in _wrapped(f"note: {note}"))
+
+
+def _reproduction_lines(reproduction: Reproduction) -> Iterator[str]:
+    if not reproduction.reproduced:
+        yield from (_MARGIN + style(line, "yellow") for line in _wrapped(f"not reproduced: {reproduction.reason}"))
+        return
+    tests = ", ".join(reproduction.tests) or "a test"
+    yield from (_MARGIN + style(line, "red") for line in _wrapped(f"reproduced by {tests}"))
+    yield from _paragraph(reproduction.origin)
+    for path, text in reproduction.files.items():
+        yield _MARGIN + style(one_line(path, 300), "blue")
+        yield from _code_lines(text, _TEST_LINES)
+    if output := reproduction.output.strip("\n").splitlines()[-_OUTPUT_LINES:]:
+        yield _MARGIN + style("the end of its output", dim=True)
+        yield from _code_lines("\n".join(output), _OUTPUT_LINES)
+
+
+def _code_lines(code: str, most: int) -> Iterator[str]:
+    lines = textwrap.dedent(printable(code)).strip("\n").splitlines()
+    for line in lines if len(lines) <= most else [*lines[: most - 1], "…"]:
+        yield f"{_MARGIN}{style('│', dim=True)} {line if len(line) <= 200 else line[:199] + '…'}".rstrip()
+
+
+def _paragraph(text: str) -> Iterator[str]:
+    return ((_MARGIN + line).rstrip() for line in _wrapped(text))
 
 
 def _brief_lines(finding: Finding) -> Iterator[str]:
     label = style(f"  {finding.id}".ljust(len(_MARGIN)), dim=True)
     yield label + one_line(finding.title, 80) + (style(f"  {_place(finding)}", dim=True) if finding.file else "")
+    yield from (_MARGIN + one_line(f"{source.reviewer}: {source.title}", 80) for source in finding.other_wordings)
     yield from (_MARGIN + style(line, dim=True) for note in finding.notes for line in _wrapped(note))
 
 

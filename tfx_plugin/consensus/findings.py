@@ -28,6 +28,8 @@ _SEVERITY_SYNONYMS: dict[Severity, tuple[str, ...]] = {
 
 
 MAX_FINDINGS = 2000
+DISMISSED_BY_USER = "you dismissed it"
+"""How the note begins that tells the user's dismissal from a refutation by other vendors."""
 
 _FENCED = re.compile(r"^ *```(\w*)\s*?\n(.*?)(?:^ *```|\Z)", re.MULTILINE | re.DOTALL)
 _FORMAT_HINT = (
@@ -79,6 +81,15 @@ class Reproduction:
     fails_on_base: bool | None = None
     """True for a bug that is older than the change. None if the test cannot run on the base."""
 
+    @property
+    def origin(self) -> str:
+        """Whether the bug is older than the change, in words."""
+        if self.fails_on_base is None:
+            return "The test could not run on the base, so the bug's age is not known."
+        if self.fails_on_base:
+            return "The test also fails on the base, so this is an older bug."
+        return "The test passes on the base, so this change brought the bug in."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Finding(Claim):
@@ -93,6 +104,22 @@ class Finding(Claim):
     history: Literal["new", "open", "fixed"] = "new"
     reproduction: Reproduction | None = None
     """None unless `--prove` has tried it."""
+    vendors: list[str] = field(default_factory=list)
+    """Those that raised or confirmed it. A finding that 0.1.0 stored has none."""
+    one_reviewer: bool = False
+    """Only one vendor has reviewed its code, so nobody could have agreed."""
+
+    @property
+    def other_wordings(self) -> list[Source]:
+        """The sources that put it differently from its own title and body, each wording once."""
+        wordings = {(source.title, source.body): source for source in self.sources if source.title}
+        return [source for wording, source in wordings.items() if wording != (self.title, self.body)]
+
+    @property
+    def is_reproduced(self) -> bool:
+        """Whether a failing test shows it. That outweighs any vote, but not the user's dismissal."""
+        is_waived = any(note.startswith(DISMISSED_BY_USER) for note in self.notes)
+        return bool(self.reproduction and self.reproduction.reproduced) and not is_waived
 
 
 def read_claims(findings: Sequence[Any]) -> list[Claim]:

@@ -2,14 +2,17 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
-from tfx_plugin.consensus.findings import Finding
-from tfx_plugin.consensus.matching import match_earlier
+from tfx_plugin.consensus import matching, voting
+from tfx_plugin.consensus.findings import DISMISSED_BY_USER, Claim, Finding, Source
 
 State = Literal["open", "accepted", "dismissed", "fixed"]
+
+PULL_REQUEST = "pull request "
+"""With the number, the `branch` of a pull request's findings. No real branch has a space in its name."""
 
 
 @dataclass(frozen=True)
@@ -24,22 +27,49 @@ class Entry:
     """As the user ruled, or else as the resolution round did."""
     had_quote: bool = True
     """Whether its quote was in that file, and not among the lines that the change removed."""
+    asked: list[str] = field(default_factory=list)
+    """The vendors that have reviewed that code."""
 
 
-def match_known(findings: Sequence[Finding], entries: Sequence[Entry]) -> list[Finding]:
-    """Findings that were raised before keep their id, and stay dismissed if they were."""
-    known = [entry for entry in entries if entry.state != "fixed"]
-    pairs = match_earlier(findings, [entry.finding for entry in known])
-    taken = {entry.finding.id for entry in known}
+@dataclass(frozen=True)
+class Known:
+    """A stored finding that is not fixed, and what has become of its code."""
+
+    entry: Entry
+    is_unchanged: bool
+    """Its file is as it was reviewed."""
+    has_quote: bool
+
+    @property
+    def stands(self) -> bool:
+        """Whether its code is still there, so that what was said of it still counts."""
+        return self.is_unchanged or (self.entry.had_quote and self.has_quote)
+
+    @property
+    def is_open(self) -> bool:
+        return self.entry.state != "dismissed" and voting.is_open(self.entry.finding)
+
+
+def match_known(
+    findings: Sequence[Finding], unfixed: Sequence[Known], asked: Collection[str], branch: str = ""
+) -> list[Finding]:
+    """Findings that were raised before keep their id, and stay dismissed if they were. `asked` are today's vendors.
+
+    A pull request shares only dismissals with the user's branches and with other pull requests.
+    """
+    known = [each for each in unfixed if each.entry.state == "dismissed" or _pull(each.entry.branch) == _pull(branch)]
+    repeats = _repeats(findings, known)
+    pairs = repeats | _reworded(findings, known, repeats)
+    taken = {each.entry.finding.id for each in unfixed}
     return [
-        _as_repeat(finding, known[pairs[place]]) if place in pairs else _with_free_id(finding, taken)
+        _as_repeat(finding, known[pairs[place]], asked) if place in pairs else _with_free_id(finding, taken)
         for place, finding in enumerate(findings)
     ]
 
 
 def follow_up(entry: Entry, *, quote_flipped: bool, code_changed: bool, was_reviewed: bool) -> Finding | None:
     """What has become of an open finding that no reviewer raised this time. None if nothing can be said."""
-    if quote_flipped:
+    if quote_flipped and (was_reviewed or not entry.finding.is_reproduced):
         note = "the quoted code is gone" if entry.had_quote else "the removed code is back"
         return dataclasses.replace(entry.finding, history="fixed", notes=[note])
     if not was_reviewed:
@@ -62,11 +92,76 @@ def weights(entries: Iterable[Entry]) -> dict[str, float]:
     return {lane: 2 * (right[lane] + 1) / (count + 2) for lane, count in sorted(ruled.items())}
 
 
-def _as_repeat(finding: Finding, entry: Entry) -> Finding:
-    finding = dataclasses.replace(finding, id=entry.finding.id, history="open")
+def _pull(branch: str) -> str | None:
+    return branch if branch.startswith(PULL_REQUEST) else None
+
+
+def _repeats(findings: Sequence[Finding], known: Sequence[Known]) -> dict[int, int]:
+    """For each finding that is in nearly the words of one of a known finding's reviewers, that one's position."""
+    owners, wordings = _wordings(known, range(len(known)))
+    found: dict[int, int] = {}
+    for place, wording in matching.match_earlier(findings, wordings).items():
+        found.setdefault(owners[wording], place)
+    return {place: owner for owner, place in found.items()}
+
+
+def _reworded(findings: Sequence[Finding], known: Sequence[Known], repeats: dict[int, int]) -> dict[int, int]:
+    """The same for the rest, matched as two reviewers of one change are. Only with open findings, so none is hidden."""
+    places = [place for place, finding in enumerate(findings) if finding.file and place not in repeats]
+    owners, wordings = _wordings(known, (n for n, each in enumerate(known) if each.stands and each.is_open))
+    claims = [*(findings[place] for place in places), *wordings]
+    found = {owner: place for place, owner in repeats.items()}
+    for group in matching.groups(claims, ["new"] * len(places) + ["old"] * len(wordings)):
+        new, old = min(group), max(group)
+        if new != old and claims[new].file == claims[old].file:
+            found.setdefault(owners[old - len(places)], places[new])
+    return {place: owner for owner, place in found.items() if place not in repeats}
+
+
+def _wordings(known: Sequence[Known], chosen: Iterable[int]) -> tuple[list[int], list[Claim]]:
+    """Every wording of the chosen findings as a claim, and the position of the finding that each belongs to."""
+    owners, wordings = [], []
+    for n in chosen:
+        finding = known[n].entry.finding
+        for title, body in [(finding.title, finding.body), *((s.title, s.body) for s in finding.other_wordings)]:
+            owners.append(n)
+            wordings.append(Claim(title, body, finding.severity, finding.file, finding.line, finding.quote))
+    return owners, wordings
+
+
+def _as_repeat(finding: Finding, known: Known, asked: Collection[str]) -> Finding:
+    entry, earlier = known.entry, known.entry.finding
+    finding = dataclasses.replace(finding, id=earlier.id, history="open")
+    if known.stands:
+        finding = voting.add_votes(finding, earlier, {*asked, *entry.asked, *earlier.vendors})
+        finding = dataclasses.replace(finding, sources=_all_sources(finding, earlier))
+    if known.stands and earlier.reproduction and earlier.reproduction.reproduced:
+        # The test shows what was claimed then.
+        finding = dataclasses.replace(
+            finding, title=earlier.title, body=earlier.body, reproduction=earlier.reproduction
+        )
     if entry.state == "dismissed":
-        return dataclasses.replace(finding, standing="dismissed", notes=["you dismissed it earlier"])
+        return dataclasses.replace(finding, standing="dismissed", notes=[f"{DISMISSED_BY_USER} earlier"])
+    if earlier.standing == "dismissed" and known.is_unchanged and set(asked) <= set(earlier.vendors):
+        # Its author repeats it, and the vendors that refuted it are not here to do so again.
+        return dataclasses.replace(finding, standing="dismissed", notes=earlier.notes)
     return finding
+
+
+def _all_sources(finding: Finding, earlier: Finding) -> list[Source]:
+    """Those of both, less the earlier ones whose reviewer has now said nearly the same."""
+
+    def is_repeated(old: Source) -> bool:
+        now = [
+            Claim(new.title, new.body, quote=finding.quote) for new in finding.sources if new.reviewer == old.reviewer
+        ]
+        # A source without a wording adds nothing to one with.
+        return bool(
+            now and (not old.title or matching.match_earlier(now, [Claim(old.title, old.body, quote=finding.quote)]))
+        )
+
+    kept = [source for source in earlier.sources if not is_repeated(source)]
+    return sorted([*finding.sources, *kept], key=lambda source: source.reviewer)
 
 
 def _with_free_id(finding: Finding, taken: set[str]) -> Finding:

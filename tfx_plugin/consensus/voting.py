@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tfx_plugin.consensus import matching
@@ -22,17 +22,19 @@ MAX_DISPUTES = 12
 def tally(reviews: Sequence[Review], *, weights: Mapping[str, float] = {}) -> list[Finding]:
     """One finding for each problem, ranked. `reviews` has every reviewer that answered, each with a unique name."""
     vendor_of = {review.reviewer: review.vendor for review in reviews}
+    asked = set(vendor_of.values())
     sources: dict[tuple[str, Claim], list[Source]] = {}
     for review in sorted(reviews, key=lambda review: review.reviewer):
         for index, claim in enumerate(review.claims):
-            sources.setdefault((review.reviewer, claim), []).append(Source(review.reviewer, index))
+            source = Source(review.reviewer, index, claim.title, claim.body)
+            sources.setdefault((review.reviewer, claim), []).append(source)
     said = list(sources)
     findings: dict[str, Finding] = {}
     for group in matching.groups([claim for _, claim in said], [reviewer for reviewer, _ in said]):
         members = [said[position] for position in group]
         claims = [claim for _, claim in members]
         ballots = [(vendor_of[reviewer], claim.severity) for reviewer, claim in members]
-        votes = len(dict(ballots))
+        vendors = sorted(dict(ballots))
         placed = max(claims, key=lambda claim: (bool(claim.file), bool(claim.quote), bool(claim.line)))
         finding = Finding(
             title=claims[0].title,
@@ -42,21 +44,41 @@ def tally(reviews: Sequence[Review], *, weights: Mapping[str, float] = {}) -> li
             line=placed.line,
             quote=placed.quote,
             id=_free_id(claims[0], findings),
-            votes=votes,
-            standing="disputed" if votes < 2 else "unanimous" if votes == len(set(vendor_of.values())) else "agreed",
+            votes=len(vendors),
+            vendors=vendors,
+            standing=_standing(len(vendors), len(asked)),
+            one_reviewer=len(asked) == 1,
             sources=[source for position in sorted(group) for source in sources[said[position]]],
         )
         findings[finding.id] = finding
     return rank(list(findings.values()), weights)
 
 
+def add_votes(finding: Finding, earlier: Finding, asked: Collection[str]) -> Finding:
+    """The finding with the votes that an earlier review of the same code gave it. `asked` are the vendors of both."""
+    absent = sorted(set(earlier.vendors) - set(finding.vendors))
+    vendors = sorted([*finding.vendors, *absent])
+    votes = max(len(vendors), earlier.votes)
+    ballots = [(vendor, earlier.severity if vendor in absent else finding.severity) for vendor in vendors]
+    # A vote that was a confirmation does not make it unanimous, and its note says where the vote came from.
+    rests_on_earlier = earlier.standing == "agreed" and finding.votes < votes == earlier.votes
+    return dataclasses.replace(
+        finding,
+        severity=_severity(ballots),
+        votes=votes,
+        vendors=vendors,
+        standing="agreed" if rests_on_earlier else _standing(votes, len(asked)),
+        notes=earlier.notes if rests_on_earlier else finding.notes,
+        one_reviewer=votes == len(asked) == 1,
+    )
+
+
 def rank(findings: Sequence[Finding], weights: Mapping[str, float] = {}) -> list[Finding]:
-    """By standing, severity, votes and the reviewers' weights, which are 1 unless given."""
+    """The reproduced first; then by standing, severity, votes and the reviewers' weights, which are 1 unless given."""
     return sorted(
         findings,
         key=lambda finding: (
-            # A critical bug that two vendors saw comes before a nit that all three saw.
-            0 if finding.standing in AGREED else _ORDER.index(finding.standing),
+            _tier(finding),
             SEVERITIES.index(finding.severity),
             -finding.votes,
             _ORDER.index(finding.standing),
@@ -68,8 +90,15 @@ def rank(findings: Sequence[Finding], weights: Mapping[str, float] = {}) -> list
     )
 
 
+def _tier(finding: Finding) -> int:
+    if finding.is_reproduced and is_open(finding):
+        return -1
+    # A critical bug that two vendors saw comes before a nit that all three saw.
+    return 0 if finding.standing in AGREED else _ORDER.index(finding.standing)
+
+
 def is_open(finding: Finding) -> bool:
-    return finding.standing in OPEN and finding.history != "fixed"
+    return (finding.is_reproduced or finding.standing in OPEN) and finding.history != "fixed"
 
 
 def agreement(findings: Sequence[Finding]) -> float:
@@ -86,8 +115,13 @@ def verdict(findings: Sequence[Finding], *, complete: bool, alone: bool = False)
 
 
 def _blocks(finding: Finding, alone: bool) -> bool:
-    least_severe: Severity = "medium" if alone or finding.standing in AGREED else "high"
+    is_doubted = not (alone or finding.one_reviewer or finding.is_reproduced or finding.standing in AGREED)
+    least_severe: Severity = "high" if is_doubted else "medium"
     return is_open(finding) and SEVERITIES.index(finding.severity) <= SEVERITIES.index(least_severe)
+
+
+def _standing(votes: int, asked: int) -> Standing:
+    return "disputed" if votes < 2 else "unanimous" if votes >= asked else "agreed"
 
 
 def _severity(ballots: Sequence[tuple[str, Severity]]) -> Severity:
@@ -118,7 +152,7 @@ def disputes(findings: Sequence[Finding]) -> list[Finding]:
     if agreement(findings) >= ENOUGH_AGREEMENT:
         return []
     severe = [f for f in findings if f.standing == "disputed" and f.severity in ("critical", "high")]
-    return severe[:MAX_DISPUTES]
+    return [finding for finding in severe if not finding.is_reproduced][:MAX_DISPUTES]
 
 
 def settle(finding: Finding, rulings: Sequence[Ruling]) -> Finding:
@@ -127,7 +161,8 @@ def settle(finding: Finding, rulings: Sequence[Ruling]) -> Finding:
     against = {ruling.vendor for ruling in rulings} - for_it
     notes = [f"{'confirmed' if r.confirms else 'refuted'} by {r.lane}: {r.evidence}" for r in rulings]
     if for_it:
-        finding = dataclasses.replace(finding, standing="agreed", votes=finding.votes + len(for_it))
+        vendors = sorted({*finding.vendors, *for_it})
+        finding = dataclasses.replace(finding, standing="agreed", votes=finding.votes + len(for_it), vendors=vendors)
     elif len(against) >= 2:
         finding = dataclasses.replace(finding, standing="dismissed")
     else:

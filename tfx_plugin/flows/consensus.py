@@ -16,7 +16,7 @@ from tfx_plugin.flows import (
 from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.run import save_report
 from tfx_plugin.steps.council import Council, CouncilParams, compare_statements, pick_reviewers
-from tfx_plugin.steps.council_review import CouncilReview
+from tfx_plugin.steps.council_review import CouncilReview, prompt_fields
 from tfx_plugin.templates.render import render
 
 _ANALYSE = (
@@ -67,7 +67,7 @@ def _count_only(council_review: CouncilReview, reviews: Sequence[Review], source
     places = {review.reviewer: [s.index for s in sources if s.reviewer == review.reviewer] for review in reviews}
     chosen = [replace(review, claims=[review.claims[n] for n in places[review.reviewer]]) for review in reviews]
     return [
-        replace(finding, sources=[Source(s.reviewer, places[s.reviewer][s.index]) for s in finding.sources])
+        replace(finding, sources=[replace(s, index=places[s.reviewer][s.index]) for s in finding.sources])
         for finding in council_review.count(chosen)
     ]
 
@@ -79,8 +79,7 @@ def _not_the_same(council: Council, findings: Sequence[Finding], by_lane: dict[s
         for source in finding.sources:
             review = by_lane[source.reviewer]
             shown, own = (
-                Statement(review.reviewer, review.vendor, f"{said.title}\n{said.body}")
-                for said in (finding, review.claims[source.index])
+                Statement(review.reviewer, review.vendor, f"{said.title}\n{said.body}") for said in (finding, source)
             )
             if own != shown:
                 to_judge.setdefault(review.reviewer, {})[source] = shown, own
@@ -95,8 +94,10 @@ def _not_the_same(council: Council, findings: Sequence[Finding], by_lane: dict[s
 
 def _sum_up(council: Council, lead: str, reviews: Sequence[Review], findings: Sequence[Finding]) -> str | None:
     request = council.ctx.run.request
-    shown = ("title", "body", "severity", "file", "line", "standing")
-    counted = [{name: getattr(finding, name) for name in shown} for finding in findings if voting.is_open(finding)]
+    counted = [
+        prompt_fields(finding) | {"severity": finding.severity, "standing": finding.standing}
+        for finding in filter(voting.is_open, findings)
+    ]
     job = council.request(
         "summary",
         request.role,

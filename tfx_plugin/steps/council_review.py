@@ -12,7 +12,7 @@ from typing import Any
 
 from tfx_plugin.consensus import evidence, voting
 from tfx_plugin.consensus.evidence import Code
-from tfx_plugin.consensus.findings import SEVERITIES, Claim, Finding, Review, Source, read_claims
+from tfx_plugin.consensus.findings import SEVERITIES, Claim, Finding, Review, read_claims
 from tfx_plugin.consensus.voting import AGREED, Ruling
 from tfx_plugin.git import changes, secrets
 from tfx_plugin.git.command import is_repository
@@ -67,6 +67,8 @@ class CouncilReview:
         self.council, self._role, self._run = council, role, council.ctx.run
         self._patches, self._commit = patches, commit
         self.weights = lane_weights(self._run.store)
+        self.asked: set[str] = set()
+        """The vendors whose reviews have been counted."""
         self.code = functools.cache(self._code)
 
     def review(self, request: JobRequest) -> Review:
@@ -84,6 +86,7 @@ class CouncilReview:
 
     def count(self, reviews: Sequence[Review]) -> list[Finding]:
         """Check each claim against the code, then count the votes. An unfounded claim never supports a founded one."""
+        self.asked |= {review.vendor for review in reviews}
         checked = {review.reviewer: [self._check(claim) for claim in review.claims] for review in reviews}
         findings = []
         for is_founded in (True, False):
@@ -96,7 +99,7 @@ class CouncilReview:
                 for review in reviews
             ]
             for finding in voting.tally(chosen):
-                sources = [Source(source.reviewer, places[source.reviewer][source.index]) for source in finding.sources]
+                sources = [dataclasses.replace(s, index=places[s.reviewer][s.index]) for s in finding.sources]
                 finding = dataclasses.replace(finding, sources=sources)
                 if problem := checked[sources[0].reviewer][sources[0].index][1]:
                     finding = dataclasses.replace(finding, standing="unfounded", notes=[problem])
@@ -112,8 +115,7 @@ class CouncilReview:
         # What is said of a file that may not be shown may give away what is in it.
         disputes = [f for f in disputes if not f.file or self.code(f.file) != Code(None)]
         to_judge = {
-            lane: [f for f in disputes if not council.vendors([lane]) & council.vendors(s.reviewer for s in f.sources)]
-            for lane in council.present
+            lane: [f for f in disputes if council.vendors([lane]).isdisjoint(f.vendors)] for lane in council.present
         }
         judges = [lane for lane in to_judge if to_judge[lane]]
         if not judges:
@@ -126,8 +128,7 @@ class CouncilReview:
     def _ask_for_rulings(self, lane: str, assigned: Sequence[Finding]) -> dict[str, Ruling]:
         # In the order of their ids, since their rank would tell how they were voted on.
         claims = [
-            {name: getattr(finding, name) for name in ("id", "title", "body", "file", "line", "quote")}
-            | {"code_around_it": self._around(finding)}
+            {"id": finding.id, **prompt_fields(finding), "code_around_it": self._around(finding)}
             for finding in sorted(assigned, key=lambda finding: finding.id)
         ]
         request = self.council.request(
@@ -240,8 +241,14 @@ def agreed_findings(council: Council, role: str, question: str) -> list[Finding]
 
 
 def findings_for_prompt(findings: Sequence[Finding]) -> str:
-    fields = ("title", "body", "file", "line", "quote")
-    return json.dumps([{name: getattr(found, name) for name in fields} for found in findings], ensure_ascii=False)
+    return json.dumps([prompt_fields(finding) for finding in findings], ensure_ascii=False)
+
+
+def prompt_fields(finding: Finding) -> dict[str, Any]:
+    """What a model is told of a finding: its place and every wording, but not who said what."""
+    fields = {name: getattr(finding, name) for name in ("title", "body", "file", "line", "quote")}
+    others = [{"title": source.title, "body": source.body} for source in finding.other_wordings]
+    return fields | ({"also_reported_as": others} if others else {})
 
 
 def _uncommitted(run: Run) -> str:

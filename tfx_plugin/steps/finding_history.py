@@ -7,24 +7,27 @@ from collections.abc import Sequence
 from tfx_plugin.consensus import evidence, history, voting
 from tfx_plugin.consensus.evidence import Code
 from tfx_plugin.consensus.findings import Finding
-from tfx_plugin.consensus.history import Entry
+from tfx_plugin.consensus.history import Entry, Known
 from tfx_plugin.git.command import git
 from tfx_plugin.steps.council_review import CouncilReview
 from tfx_plugin.steps.findings import save_entry, stored_entries, with_ruling
 
 
 class FindingHistory:
-    def __init__(self, council_review: CouncilReview, files: Sequence[str], *, is_current: bool) -> None:
+    def __init__(
+        self, council_review: CouncilReview, files: Sequence[str], *, is_current: bool, branch: str | None = None
+    ) -> None:
         """`is_current` is false for an old commit, whose code says nothing about what is open today."""
         self._council_review, self._files, self._is_current = council_review, set(files), is_current
         self._run = run = council_review.council.ctx.run
-        self._branch = git(run.root, "branch", "--show-current").decode(errors="replace").strip()
+        self._branch = branch or git(run.root, "branch", "--show-current").decode(errors="replace").strip()
         self._entries = self._read()
         self._were_disputed: set[str] = set()
 
     def match_known(self, findings: Sequence[Finding]) -> list[Finding]:
         founded = [finding for finding in findings if finding.standing != "unfounded"]
-        known = history.match_known(founded, list(self._entries.values()))
+        earlier = [self._known(entry) for entry in self._entries.values() if entry.state != "fixed"]
+        known = history.match_known(founded, earlier, self._council_review.asked, self._branch)
         self._were_disputed = {finding.id for finding in known if finding.standing == "disputed"}
         return [*map(self._new_if_ours, known), *(f for f in findings if f.standing == "unfounded")]
 
@@ -36,9 +39,10 @@ class FindingHistory:
         outcome = []
         for entry in self._entries.values():
             if entry.finding.id not in raised and (finding := self._follow_up(entry)):
-                outcome.append(finding)
+                seen = self._seen_again(entry)
+                outcome.append(dataclasses.replace(finding, one_reviewer=seen.finding.one_reviewer))
                 state = "fixed" if finding.history == "fixed" else entry.state
-                save_entry(run.store, run.root, dataclasses.replace(entry, state=state))
+                save_entry(run.store, run.root, dataclasses.replace(seen, state=state))
         for finding in findings:
             if finding.standing == "unfounded":
                 outcome.append(finding)
@@ -49,6 +53,21 @@ class FindingHistory:
 
     def _read(self) -> dict[str, Entry]:
         return {entry.finding.id: self._moved(entry) for entry in stored_entries(self._run.store, self._run.root)}
+
+    def _known(self, entry: Entry) -> Known:
+        finding, council = entry.finding, self._council_review.council
+        if not finding.vendors:
+            # 0.1.0 stored only the lanes, which the user may have removed since.
+            lanes = {source.reviewer for source in finding.sources} & council.ctx.lanes.settings.lanes.keys()
+            vendors = sorted(council.vendors(lanes))
+            entry = dataclasses.replace(entry, finding=dataclasses.replace(finding, vendors=vendors))
+        return Known(entry, self._content(finding.file) == entry.content, self._has_quote(finding))
+
+    def _seen_again(self, entry: Entry) -> Entry:
+        """The entry, once today's vendors have reviewed its code without raising it."""
+        asked = sorted({*entry.asked, *self._council_review.asked})
+        finding = dataclasses.replace(entry.finding, one_reviewer=entry.finding.one_reviewer and len(asked) == 1)
+        return dataclasses.replace(entry, finding=finding, asked=asked)
 
     def _moved(self, entry: Entry) -> Entry:
         """A finding whose file is gone follows its quote into the one file of the change that has it."""
@@ -86,11 +105,12 @@ class FindingHistory:
         return bool(finding.quote and evidence.find_quote(finding.quote, text or ""))
 
     def _entry(self, finding: Finding) -> Entry:
-        content = self._content(finding.file)
-        entry = Entry(finding, self._run.id, self._branch, content, had_quote=self._has_quote(finding))
+        content, asked = self._content(finding.file), sorted({*self._council_review.asked, *finding.vendors})
+        entry = Entry(finding, self._run.id, self._branch, content, had_quote=self._has_quote(finding), asked=asked)
         old = self._entries.get(finding.id)
         if old and old.state != "fixed":
-            entry = dataclasses.replace(entry, run=old.run, state=old.state, was_real=old.was_real)
+            asked = sorted({*asked, *old.asked}) if self._known(old).stands else asked
+            entry = dataclasses.replace(entry, run=old.run, state=old.state, was_real=old.was_real, asked=asked)
         if entry.state == "open" and finding.id in self._were_disputed and finding.standing != "disputed":
             return dataclasses.replace(entry, was_real=finding.standing != "dismissed")
         return entry

@@ -8,7 +8,10 @@ from tfx_plugin.consensus.history import Entry, Known, follow_up, match_known
 from tfx_plugin.consensus.voting import Ruling, is_open, settle, tally
 
 SHOWN = Reproduction(reproduced=True, tests=["test_shop.py::test_empty"])
-REWORDED = ("No guard against a cart with nothing in it", "The count is zero then, and the division crashes checkout.")
+REWORDED = (
+    "Checkout crashes for an empty cart",
+    "With nothing in it this is a division by zero, and the page is a 500.",
+)
 
 
 def raised(*lanes, asked=(), words=None, severity="high"):
@@ -44,9 +47,9 @@ def test_two_quick_reviews_in_different_words_add_up():
     assert [(source.title, source.body) for source in found.sources] == [WORDINGS["codex"], REWORDED]
 
 
-def test_a_reviewer_that_repeats_itself_has_one_vote_and_loses_no_wording():
-    found = again(raised("codex", words=REWORDED), stored(raised("codex"), ["codex"]))
-    assert (found.votes, found.one_reviewer, len(found.sources)) == (1, True, 2)
+def test_a_reviewer_that_repeats_itself_has_one_vote_and_loses_no_wording_or_severity():
+    found = again(raised("codex", words=REWORDED, severity="low"), stored(raised("codex"), ["codex"]))
+    assert (found.votes, found.one_reviewer, len(found.sources), found.severity) == (1, True, 2, "high")
 
 
 def test_a_vendor_that_saw_the_code_and_said_nothing_still_breaks_unanimity():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tfx_plugin.consensus import matching, voting
-from tfx_plugin.consensus.findings import DISMISSED_BY_USER, Claim, Finding, Source
+from tfx_plugin.consensus.findings import DISMISSED_BY_USER, SEVERITIES, Claim, Finding, Source
 
 State = Literal["open", "accepted", "dismissed", "fixed"]
 
@@ -46,8 +46,11 @@ class Known:
         return self.is_unchanged or (self.entry.had_quote and self.has_quote)
 
     @property
-    def is_open(self) -> bool:
-        return self.entry.state != "dismissed" and voting.is_open(self.entry.finding)
+    def can_be_reworded(self) -> bool:
+        """Whether a wrong match with it would hide nothing: it is open, and its own wording would still be shown."""
+        finding = self.entry.finding
+        is_open = self.entry.state != "dismissed" and voting.is_open(finding)
+        return self.stands and is_open and all(source.title for source in finding.sources)
 
 
 def match_known(
@@ -62,7 +65,9 @@ def match_known(
     pairs = repeats | _reworded(findings, known, repeats)
     taken = {each.entry.finding.id for each in unfixed}
     return [
-        _as_repeat(finding, known[pairs[place]], asked) if place in pairs else _with_free_id(finding, taken)
+        _as_repeat(finding, known[pairs[place]], asked, is_sure=place in repeats)
+        if place in pairs
+        else _with_free_id(finding, taken)
         for place, finding in enumerate(findings)
     ]
 
@@ -106,9 +111,9 @@ def _repeats(findings: Sequence[Finding], known: Sequence[Known]) -> dict[int, i
 
 
 def _reworded(findings: Sequence[Finding], known: Sequence[Known], repeats: dict[int, int]) -> dict[int, int]:
-    """The same for the rest, matched as two reviewers of one change are. Only with open findings, so none is hidden."""
+    """The same for the rest, matched as two reviewers of one change are."""
     places = [place for place, finding in enumerate(findings) if finding.file and place not in repeats]
-    owners, wordings = _wordings(known, (n for n, each in enumerate(known) if each.stands and each.is_open))
+    owners, wordings = _wordings(known, (n for n, each in enumerate(known) if each.can_be_reworded))
     claims = [*(findings[place] for place in places), *wordings]
     found = {owner: place for place, owner in repeats.items()}
     for group in matching.groups(claims, ["new"] * len(places) + ["old"] * len(wordings)):
@@ -129,12 +134,16 @@ def _wordings(known: Sequence[Known], chosen: Iterable[int]) -> tuple[list[int],
     return owners, wordings
 
 
-def _as_repeat(finding: Finding, known: Known, asked: Collection[str]) -> Finding:
+def _as_repeat(finding: Finding, known: Known, asked: Collection[str], *, is_sure: bool) -> Finding:
     entry, earlier = known.entry, known.entry.finding
     finding = dataclasses.replace(finding, id=earlier.id, history="open")
     if known.stands:
         finding = voting.add_votes(finding, earlier, {*asked, *entry.asked, *earlier.vendors})
         finding = dataclasses.replace(finding, sources=_all_sources(finding, earlier))
+    if known.is_unchanged and not is_sure:
+        # If they are two problems after all, the lesser must not lift the other's block on approval.
+        severity = min(finding.severity, earlier.severity, key=SEVERITIES.index)
+        finding = dataclasses.replace(finding, severity=severity)
     if known.stands and earlier.reproduction and earlier.reproduction.reproduced:
         # The test shows what was claimed then.
         finding = dataclasses.replace(
@@ -151,14 +160,12 @@ def _as_repeat(finding: Finding, known: Known, asked: Collection[str]) -> Findin
 def _all_sources(finding: Finding, earlier: Finding) -> list[Source]:
     """Those of both, less the earlier ones whose reviewer has now said nearly the same."""
 
+    def claim(source: Source) -> Claim:
+        return Claim(source.title, source.body, quote=finding.quote)
+
     def is_repeated(old: Source) -> bool:
-        now = [
-            Claim(new.title, new.body, quote=finding.quote) for new in finding.sources if new.reviewer == old.reviewer
-        ]
-        # A source without a wording adds nothing to one with.
-        return bool(
-            now and (not old.title or matching.match_earlier(now, [Claim(old.title, old.body, quote=finding.quote)]))
-        )
+        now = [claim(new) for new in finding.sources if new.reviewer == old.reviewer]
+        return bool(now and (not old.title or matching.match_earlier(now, [claim(old)])))
 
     kept = [source for source in earlier.sources if not is_repeated(source)]
     return sorted([*finding.sources, *kept], key=lambda source: source.reviewer)

@@ -18,7 +18,8 @@ from rig.tfx import BROKEN, CHECK, FIXED, approval, fix, rejection
 from tfx_plugin.flows.tx import close, openspec, repo
 from tfx_plugin.flows.tx.record import Transaction, Verdict
 from tfx_plugin.runs.store import Store
-from tfx_plugin.steps.github import ci_state, parse_remote_url
+from tfx_plugin.steps.ci import ci_state
+from tfx_plugin.steps.github import parse_remote_url
 
 CHANGE = "openspec/changes/fix-add"
 SPEC = (

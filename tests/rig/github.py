@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -16,6 +17,7 @@ class GitHub(ThreadingHTTPServer):
         self.home, self.bare = home, home.root / "origin.git"
         self.checks, self.pulls = {"tests": "success"}, []
         self.issues, self.may_push, self.is_signed_in = {}, True, True
+        self.reviews, self.comments, self.refusals, self.workflow_runs = [], [], [], []
         self.lock = threading.Lock()
         self.after = lambda method, path: None
         home.git("clone", "--quiet", "--bare", ".", self.bare)
@@ -30,9 +32,36 @@ class GitHub(ThreadingHTTPServer):
     def add_issue(self, number, title, body=None, labels=(), **fields):
         self.issues[number] = {"number": number, "title": title, "body": body, "labels": labels, **fields}
 
+    def add_pull(self, files, message="work", **fields):
+        """From a fork: the commit is only under refs/pull, and not in the user's repository."""
+        number = len(self.pulls) + 1
+        pull = {"number": number, "html_url": f"pull/{number}", "merged_at": None, "head": "theirs", "base": "main"}
+        self.pulls.append(pull | {"title": "A change", "body": None, "sha": self.git("rev-parse", "main")} | fields)
+        self.push_to_pull(number, files, message)
+
+    def push_to_pull(self, number, files, message="work"):
+        """A file is its text, or a pair of its mode and text."""
+        pull = self.pulls[number - 1]
+        stream = f"commit refs/pull/{number}/head\ncommitter A <a@example.invalid> now\ndata <<END\n{message}\nEND\n"
+        stream += f"from {pull['sha']}\n"
+        for name, content in files.items():
+            mode, text = content if isinstance(content, tuple) else ("100644", content)
+            stream += f"M {mode} inline {name}\ndata {len(text.encode())}\n{text}\n"
+        done = self.home.run("git", "fast-import", "--quiet", "--date-format=now", stdin=stream, cwd=self.bare)
+        assert done.returncode == 0, done.stderr
+        pull["sha"] = self.git("rev-parse", f"refs/pull/{number}/head")
+
+    def add_comment(self, body, login="me", association="NONE", **fields):
+        user = {"login": login, "type": "User"}
+        self.comments.append({"body": body, "user": user, "author_association": association, **fields})
+
     def answer(self, method, path, body, query):
         if not self.is_signed_in:
             return 401, {"message": "Bad credentials"}
+        if self.refusals and self.refusals[0][0] in f"{method} {path}":
+            return self.refusals.pop(0)[1:]
+        if path == "/user":
+            return 200, {"login": "me"}
         match method, path.removeprefix("/repos/acme/calc").removeprefix("/").split("/"):
             case "GET", [""]:
                 return 200, {"default_branch": "main", "permissions": {"push": self.may_push}}
@@ -52,15 +81,27 @@ class GitHub(ThreadingHTTPServer):
                 number = len(self.pulls) + 1
                 self.pulls.append({**body, "number": number, "html_url": f"pull/{number}", "merged_at": None})
                 return 201, self._shown(self.pulls[-1])
-            case "GET", ["pulls", number]:
+            case "GET", ["pulls", number] if int(number) <= len(self.pulls):
                 return 200, self._shown(self.pulls[int(number) - 1])
+            case "GET", ["pulls", _, "reviews" | "comments" as kind]:
+                size, page, listed = int(query["per_page"]), int(query["page"]), getattr(self, kind)
+                link = f'<http://api.github.localhost{path}?per_page={size}&page={page + 1}>; rel="next"'
+                return 200, listed[size * (page - 1) : size * page], {"Link": link} if size * page < len(listed) else {}
+            case "POST", ["pulls", number, "reviews"]:
+                return self._review(self.pulls[int(number) - 1], body)
+            case "GET", ["actions", "runs"]:
+                return 200, {"workflow_runs": self.workflow_runs}
             case "PUT", ["pulls", number, "merge"]:
                 return self._merge(self.pulls[int(number) - 1], body)
             case "GET", ["commits", _, "check-runs"]:
-                return 200, {"check_runs": [{"name": name, "conclusion": end} for name, end in self.checks.items()]}
+                checks = [{"name": name, "conclusion": end} for name, end in self.checks.items()]
+                checks += [{**run, "check_suite": {"id": run["check_suite_id"]}} for run in self.workflow_runs]
+                return 200, {"check_runs": checks}
             case "GET", ["commits", _, "check-suites"]:
                 idle = {"app": {"slug": "idle-app"}, "latest_check_runs_count": 0, "conclusion": None}
-                return 200, {"check_suites": [idle]}
+                actions = {"app": {"slug": "github-actions"}, "latest_check_runs_count": 1}
+                suites = [{**actions, **run, "id": run["check_suite_id"]} for run in self.workflow_runs]
+                return 200, {"check_suites": [idle, *suites]}
             case "GET", ["commits", _, "status"]:
                 return 200, {"state": "pending", "statuses": []}
         return 404, {"message": "Not Found"}
@@ -68,7 +109,25 @@ class GitHub(ThreadingHTTPServer):
     def _shown(self, pull):
         head = pull.get("sha") or self.git("rev-parse", pull["head"])
         state = "closed" if pull["merged_at"] else pull.get("state", "open")
-        return {**pull, "state": state, "head": {"sha": head}, "base": {"ref": pull["base"]}}
+        base = {
+            "ref": pull["base"],
+            "sha": self.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{pull['base']}"),
+        }
+        return {**pull, "state": state, "head": {"sha": head}, "base": base}
+
+    def _review(self, pull, body):
+        for comment in body["comments"]:
+            diff = self.git("diff", "-U3", f"{pull['base']}...{body['commit_id']}", "--", comment["path"])
+            hunks = re.findall(r"(?m)^@@ \S+ \+(\d+)(?:,(\d+))?", diff)
+            if not any(0 <= comment["line"] - int(first) < int(count or 1) for first, count in hunks):
+                return 422, {"message": "Unprocessable Entity", "errors": ["Line could not be resolved"]}
+        if any(len(each["body"]) > 65536 for each in (body, *body["comments"])):
+            return 422, {"message": "Unprocessable Entity", "errors": ["Body is too long"]}
+        for comment in body["comments"]:
+            self.add_comment(**comment)
+        user = {"login": "me", "type": "User"}
+        self.reviews.append({**body, "state": "COMMENTED", "user": user, "author_association": "NONE"})
+        return 200, {"html_url": f"{pull['html_url']}#pullrequestreview-{len(self.reviews)}"}
 
     def _merge(self, pull, body):
         head = self.git("rev-parse", pull["head"])
@@ -98,11 +157,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.rfile.readline()
         query = dict(parse_qsl(urlsplit(self.path).query))
         with self.server.lock:
-            status, answer = self.server.answer(self.command, path, json.loads(raw or "{}"), query)
+            status, answer, *headers = self.server.answer(self.command, path, json.loads(raw or "{}"), query)
         self.server.after(self.command, path)
         with contextlib.suppress(ConnectionError):
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
+            for name, value in (headers[0] if headers else {}).items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(json.dumps(answer).encode())
 

@@ -39,6 +39,8 @@ class Traits:
     """A warning about the lane. A lane that has one is used only if the user enables or names it."""
     reads_on_copy: bool = False
     """The CLI has no read-only mode, so a reader gets a disposable copy of the tree."""
+    can_go_without_shell: bool = True
+    """Whether it takes a job with `files_only`."""
     counts_whole_session: bool = False
     """A resumed job reports the tokens of the earlier jobs of its session too."""
 
@@ -75,6 +77,9 @@ class LaneJob:
     it, the CLI or a server that it starts would run what a worker left there."""
     images: Sequence[Path] = ()
     """Pictures for the model to see with the prompt. A lane that cannot take them raises Misuse."""
+    files_only: bool = False
+    """A reader of a stranger's code, which may read and search the files but run nothing. A lane that cannot ensure
+    that raises Misuse."""
 
     @property
     def added(self) -> list[Path]:

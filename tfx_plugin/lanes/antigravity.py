@@ -33,6 +33,7 @@ TRAITS = Traits(
     caution="Google's terms do not allow reaching Antigravity through another tool on a consumer plan, "
     "and the account can be suspended for it; Google points to an API key instead",
     reads_on_copy=True,
+    can_go_without_shell=False,
 )
 EFFORTS = ("low", "medium", "high")
 # Some versions give up after five minutes. The runner's own limits are what should end a job.
@@ -55,6 +56,8 @@ def launch(task: LaneJob) -> Launch:
             "agy has no flag that opens the network and keeps its sandbox",
             fix=f"pass --access write or --access full, {ANOTHER_LANE}",
         )
+    if task.files_only:
+        raise Misuse("agy cannot be kept from running a pull request's code", fix="use another lane, such as gemini")
     if task.images:
         raise Misuse("triflux cannot give agy a picture", fix=f"describe it in the task, {ANOTHER_LANE}")
     argv = [task.binary, "--input-format", "stream-json", "--output-format", "stream-json"]

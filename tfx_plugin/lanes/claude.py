@@ -129,10 +129,12 @@ def _confined_flags(task: LaneJob, setup: "Setup", env: dict[str, str], notices:
     """It adds to `env` and `notices`."""
     from tfx_plugin.lanes import claude_access, claude_instructions
 
-    has_sandbox = task.access != "read" or not (system.IS_WINDOWS or sandbox_failure(task.binary, env))
-    if not has_sandbox:
+    has_sandbox = task.access != "read" or not (
+        task.files_only or system.IS_WINDOWS or sandbox_failure(task.binary, env)
+    )
+    if not (has_sandbox or task.files_only):
         notices.append("Claude Code's sandbox cannot start here, so a Claude reader cannot run tests")
-    elif task.shell_env:
+    if has_sandbox and task.shell_env:
         env["CLAUDE_ENV_FILE"] = str(_write_shell_env(task, env.get("CLAUDE_ENV_FILE")))
     servers = user_search_servers(task) if task.web else {}
     flags, settings = claude_access.confine(task, setup, servers, has_sandbox=has_sandbox)

@@ -88,7 +88,7 @@ def confine(task: LaneJob, setup: Setup, servers: Iterable[str], *, has_sandbox:
         network = _network(task, setup, sandbox.get("network", {}))
         hidden = {"envVars": [{"name": name, "mode": "deny"} for name in _hidden_variables(setup)]}
         settings["sandbox"] = sandbox | _SANDBOX | {"filesystem": filesystem, "network": network, "credentials": hidden}
-    has_shell = has_sandbox or not hides_anything(setup)
+    has_shell = not task.files_only and (has_sandbox or not hides_anything(setup))
     tools = [*_READ_TOOLS, *web, *([] if is_reader else _EDIT_TOOLS), *(["Bash"] if has_shell else [])]
     mode = "dontAsk" if is_reader else "acceptEdits"
     flags = ["--setting-sources=", "--strict-mcp-config", f"--permission-mode={mode}", f"--tools={','.join(tools)}"]

@@ -81,7 +81,9 @@ def launch(task: LaneJob) -> Launch:
         limited = gemini_access.limit(task, carried)
     argv += limited.flags
     prompt = task.prompt
-    if ("@" in prompt or task.images) and (conversation := _conversation_with_prompt(task)):
+    # A linked worktree may be gone by the time of a reply, and Gemini resumes only in the folder that it began in.
+    has_moved = task.session and task.access == "read" and ((task.top or task.cwd) / ".git").is_file()
+    if ("@" in prompt or task.images or has_moved) and (conversation := _conversation_with_prompt(task)):
         argv.append(f"--session-file={conversation}")
         prompt = "Do what my last message asks."
     elif task.session:

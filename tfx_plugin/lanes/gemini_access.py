@@ -51,14 +51,17 @@ def limit(task: LaneJob, carried: Carried) -> Limited:
     settings, notices = carried.settings, list(carried.notices)
     env = {**task.env, **carried.variables}
     is_guarded = _can_guard(task)
-    tools = _tools(task, has_shell=is_guarded)
+    tools = _tools(task, has_shell=is_guarded and not task.files_only)
     servers = _keep_search_servers(task, settings, notices)
     policy = _write_policy(task, tools, servers, notices)
     put(settings, ("tools", "exclude"), [tool for tool in _OTHER_TOOLS if tool not in tools])
     put(settings, ("advanced", "ignoreLocalEnv"), True)
     put(settings, ("experimental", "enableAgents"), False)
     _name_paths(task, settings, policy)
-    hooks = _users_hooks(settings)
+    # A hook such as `npm run lint` would run the code, and a copy renames only the usual instruction files.
+    hooks = {} if task.files_only else _users_hooks(settings)
+    if task.files_only:
+        settings["context"].pop("fileName", None)
     if is_guarded:
         env |= _write_shell(task, settings, [*tools, *_IF_THE_USER_ALLOWS], servers, hooks)
         guard = {"type": "command", "name": _GUARD, "command": _GUARD, "timeout": _GUARD_MILLISECONDS}

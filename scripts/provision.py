@@ -26,12 +26,13 @@ CLIS_LOCK = PROJECT / "tests/clis/package-lock.json"
 RUNNERS_LOCK = PROJECT / "tests/runners/package-lock.json"
 TEMPORAL = "temporalio-cli=1.7.0"
 GO = "go-nocgo=1.26.3"
+ACTIONLINT = "actionlint=1.7.12"
 
 # Each program, and the Debian package that has it.
 BASICS = {"git": "git"}
 NODE = {"node": "nodejs", "npm": "npm"}
 TERMINAL = {"tmux": "tmux"}
-# Without one of these, Temporal or Go, only the tests that need it are skipped.
+# Without one of these, Temporal, Go or actionlint, only the tests that need it are skipped.
 PEERS = {
     "gh": "gh",
     "ssh": "openssh-client",
@@ -139,7 +140,7 @@ def needs(work: str) -> tuple[dict[str, str], list[Part]]:
             peers = PEERS if os.geteuid() == 0 and shutil.which("apt-get") else {}
             parts = [venv(DEV_LOCK), wheelhouse(), clis(codex_only=False), runners()]
             if shutil.which("micromamba"):
-                parts += [from_conda("temporal", TEMPORAL), from_conda("go", GO)]
+                parts += [from_conda("temporal", TEMPORAL), from_conda("go", GO), from_conda("actionlint", ACTIONLINT)]
             if peers or shutil.which("cargo"):
                 parts.append(rust())
             return BASICS | NODE | TERMINAL | SANDBOX | peers, parts

@@ -14,6 +14,8 @@ from tfx_plugin.cli import start
 from tfx_plugin.cli.main import tfx
 from tfx_plugin.cli.multi import VERBS
 from tfx_plugin.cli.output import Output
+from tfx_plugin.flows.review import subject
+from tfx_plugin.git.changes import find_span
 from tfx_plugin.launch import start as launch
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.teams import watcher
@@ -30,7 +32,7 @@ STARTS = {
     "qa": ["--check true", "--deep --check true --retry ralph", ""],
     "deslop": ["--check true"],
     "refine": ["code --check true"],
-    "review": ["", "--deep"],
+    "review": ["", "--deep", "--pr 1 --comment"],
     "analyze": ["why?", "why? --deep"],
     "plan": ["it", "it --deep"],
     "research": ["why?", "why? --deep --auto"],
@@ -50,6 +52,7 @@ VALUES = {
     "--experts": "codex:DBA;claude:SRE", "--fleet-remote": "git@example.test:r.git", "--focus": "locks",
     "--lanes": "claude,codex", "--layout": "1xN", "--lead": "claude", "--max-iterations": "7", "--max-plans": "2",
     "--max-subtasks": "7", "--mode": "deep", "--options": "A|B", "--output": "report.md", "--parallel": "4",
+    "--pr": "1",
     "--retry": "auto-escalate", "--risk-tier": "high", "--role": "debugger", "--rounds": "2", "--shape": "debate",
     "--skill": "careful", "--teammate-mode": "headless", "--timeout": "5",
 }  # fmt: skip
@@ -81,6 +84,9 @@ def started(home, monkeypatch, capsys):
     monkeypatch.setattr(launch, "available_lanes_for", lambda _, settings: AvailableLanes(settings))
     monkeypatch.setattr(launch, "_fleet_remote", lambda options, *_: options.fleet_remote or "the usual")
     monkeypatch.setattr(AvailableLanes, "_cached_billing", lambda *_: "api")  # Asking would start a CLI each time.
+    pull = subject.Pull(1, "pull/1", "origin", ""), find_span(home.repo, [], commit="HEAD")
+    fetch_pull = subject._fetch_pull
+    monkeypatch.setattr(subject, "_fetch_pull", lambda *args: pull if args[1] == "1" else fetch_pull(*args))
     monkeypatch.setattr(watcher, "start", calls.watch)
     monkeypatch.setattr(start, "started", calls.follow)
 
@@ -166,6 +172,13 @@ def are_read(command, flags):
         ("auto 'fix add' --add-dir calc.py", "not a folder"),
         ("auto 'fix add' --add-dir .git/hooks", "settings of git"),
         ("auto 'fix add' --add-dir ~", "settings of git"),
+        ("review --comment", "without a pull request"),
+        ("review --pr 1 --base main", "--base does not go with --pr"),
+        ("review --pr 1 --commit HEAD", "--pr does not go with --commit"),
+        ("review --pr twelve", "not a pull request"),
+        ("review main..faet", "faet is not a commit"),
+        ("review --commit main..faet", "faet is not a commit"),
+        ("review main", "nothing to review in branch main"),
         ("status abc234 --all", "for the list"),
     ],
 )

@@ -84,7 +84,11 @@ def _one_of(*choices: str) -> click.Choice[str]:
 # In the order of --help. None has a default of its own, since a flag that was not given is not passed on.
 FLAGS: dict[str, Callable[[Any], Any]] = {
     "base": click.option("--base", metavar="REF", help="Review everything that changed since this branch left REF."),
-    "commit": click.option("--commit", metavar="REF", help="Review this one commit."),
+    "commit": click.option("--commit", metavar="REF", help="Review this one commit, or a range such as main..feat."),
+    "pr": click.option(
+        "--pr", metavar="NUMBER|URL", help="Review this GitHub pull request. Your checkout is not touched."
+    ),
+    "comment": click.option("--comment", is_flag=True, help="Post new findings on the pull request, as one review."),
     "focus": click.option("--focus", metavar="TEXT", help="What to look at most closely."),
     "deep": click.option("--deep/--quick", default=None, help="Ask three vendors, or one.  [default: one]"),
     "auto": click.option(

@@ -15,18 +15,23 @@ from tfx_plugin.cli.sarif import sarif
 from tfx_plugin.consensus.findings import SEVERITIES, Finding
 from tfx_plugin.consensus.voting import is_open
 from tfx_plugin.flows.review import FLOW
+from tfx_plugin.git import changes, commits
+from tfx_plugin.git.command import find_root, is_repository
 from tfx_plugin.routing.intent import FlowChoice
 from tfx_plugin.runs.lookup import Receipt
 from tfx_plugin.runs.records import from_json
+from tfx_plugin.runs.run import refuse_writing_in_plan_mode
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import printable
+from tfx_plugin.steps.github import is_pull_url
 
 _FIRST_WORD = re.compile(r"""\s*("[^"]+"|'[^']+'|[^\s"'\\]+)(?:\s+|$)""")
+_COMMIT = re.compile(r"^(?:HEAD[~^\d]*|[0-9a-f]{7,64})$")
 _LIKE_A_PATH = re.compile(r"\S*(/\S*|\.[A-Za-z]\w*)")
 
 
 @command()
-@options.task("[PATH]... [FOCUS]")
+@options.task("[BRANCH|RANGE] [PATH]... [FOCUS]")
 @options.flags(*FLOW.flags, *options.LAUNCH_FLAGS)
 @click.option(
     "--fail-on", type=click.Choice(SEVERITIES, case_sensitive=False), metavar="SEVERITY",
@@ -39,12 +44,19 @@ _LIKE_A_PATH = re.compile(r"\S*(/\S*|\.[A-Za-z]\w*)")
 def review(words: tuple[str, ...], typed: bool, **_: Any) -> Output:
     """Have uncommitted work reviewed by a vendor that did not write it; with --deep, by three.
 
-    Paths at the start limit the review to them. A path with no changes is reviewed in full. Any other words say what to
-    focus on.
+    The first word may name other work: a branch, a range such as main..feat, or a pull request's URL. Paths limit the
+    review to them, and a path with no changes is reviewed in full. Any other words say what to focus on.
     """
     arguments = start.read_arguments()
     flags = arguments.flags
-    paths, focus = _paths_and_focus(None if typed or words == ("-",) else list(words), arguments.task)
+    rest, text = None if typed or words == ("-",) else list(words), arguments.task
+    first = (rest or text.split() or [""])[0]
+    subject = {} if {"pr", "commit"} & flags.keys() else _subject(first)
+    if subject:
+        rest, text = rest and rest[1:], text.lstrip().removeprefix(first)
+    paths, focus = _paths_and_focus(rest, text)
+    if flags.get("comment") and "dry_run" not in flags:
+        refuse_writing_in_plan_mode("write")
     if flags.get("form") == "terminal" and wants_json():
         raise Misuse("--format terminal does not go with --json", fix="drop one of them")
     form, fail_on = flags.pop("form", "terminal"), flags.pop("fail_on", None)
@@ -57,8 +69,22 @@ def review(words: tuple[str, ...], typed: bool, **_: Any) -> Output:
         message = "--fail-on does not go with --async or --dry-run, which exit before there are findings"
         raise Misuse(message, fix="drop one of them")
     flags["focus"] = f"{focus} {flags.get('focus', '')}".strip()
-    output = start.launch(FlowChoice("review"), arguments, paths=list(map(str, paths)))
+    output = start.launch(FlowChoice("review"), arguments, layout=None, paths=list(map(str, paths)), **subject)
     return _formatted(output, form, fail_on) if isinstance(output.data, Receipt) else output
+
+
+def _subject(word: str) -> dict[str, str]:
+    """The param that the first word fills, if it names something to review. A path of the same name comes first."""
+    if is_pull_url(word):
+        return {"pr": word}
+    root = find_root(options.here())
+    if not re.fullmatch(r"[^\s\0-][^\s\0]{0,999}", word) or os.path.lexists(word) or not is_repository(root):
+        return {}
+    if changes.is_branch(root, word):
+        return {"branch": word}
+    # One real end makes it a range, so that a typo in the other is reported.
+    names = filter(None, word.replace("...", "..").split("..")) if changes.range_ends(word) else _COMMIT.findall(word)
+    return {"commit": word} if any(commits.resolve(root, name) for name in names if name[0] != "-") else {}
 
 
 def _paths_and_focus(words: list[str] | None, text: str) -> tuple[list[Path], str]:
@@ -91,5 +117,6 @@ def _formatted(output: Output, form: str, fail_on: str | None) -> Output:
     if not (run.report and run.answer_path):
         return Output(run, "", exit_code)
     if form == "sarif":
-        return Output(run, json.dumps(sarif(findings, complete=run.status == "done"), indent=2), exit_code)
+        log = sarif(findings, run.report["first_file"], complete=run.status == "done")
+        return Output(run, json.dumps(log, indent=2), exit_code)
     return Output(run, printable(Path(run.answer_path).read_text(encoding="utf-8")).rstrip(), exit_code)

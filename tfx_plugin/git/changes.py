@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tfx_plugin.git import secrets
-from tfx_plugin.git.command import git, is_repository, split_paths
+from tfx_plugin.git.command import as_text, git, is_repository, split_paths
 from tfx_plugin.git.commits import resolve
+from tfx_plugin.git.export import blobs
 from tfx_plugin.state.errors import Misuse
 
 MAX_FILE_BYTES = 2**20
 TOO_LARGE = "too large"
 _SECRET = "looks like a secret"
 _LOCK_FILE = re.compile(r"(\.lock|[.-]lock\.(json|yaml)|(^|/)go\.sum)$")
+_RANGE = re.compile(r"(\S*?)\.\.\.?((?!\.)\S*)")
 _DIFF = ("--literal-pathspecs", "-c", "core.quotePath=false", "diff", "--no-ext-diff", "--no-textconv", "--no-color")
 _FORM = ("--text", "--no-relative", "--submodule=short", "--src-prefix=a/", "--dst-prefix=b/", "--unified=8")
 
@@ -37,21 +39,64 @@ class Patch:
     """Whether it is withheld though it is part of the work, which then cannot be approved."""
 
 
-def find_span(root: Path, paths: Sequence[str], *, base: str | None = None, commit: str | None = None) -> Span:
+def find_span(
+    root: Path, paths: Sequence[str], *, base: str | None = None, commit: str | None = None, branch: str | None = None
+) -> Span:
+    """`commit` may be a range. A range, like a branch, starts where its two ends parted."""
     if not is_repository(root):
         raise Misuse(f"{root} is not in a git repository", fix="run this in one, or ask with `tfx analyze`")
+    if commit and (ends := range_ends(commit)):
+        start, head = (_named(root, end, f"in {commit},") for end in ends)
+        return Span(fork_point(root, head, [start], ends[1]), head, list(paths))
     if commit:
         head = _named(root, commit, "--commit")
         parent = resolve(root, f"{head}^")
         if not parent and b"\nparent " in git(root, "cat-file", "commit", head).partition(b"\n\n")[0]:
             raise Misuse(f"this shallow clone lacks the parent of {commit}", fix="run `git fetch --deepen=1`")
         return Span(parent, head, list(paths))
+    if branch:
+        head = _named(root, branch, "the branch")
+        bases = [_named(root, base, "--base")] if base else _main_branches(root, branch)
+        return Span(fork_point(root, head, bases, branch), head, list(paths))
     if not base:
         return Span(resolve(root, "HEAD"), None, list(paths))
-    fork = git(root, "merge-base", _named(root, base, "--base"), "HEAD", ok=(0, 1)).decode().strip()
-    if not fork:
+    if not (fork := merge_base(root, "HEAD", [_named(root, base, "--base")])):
         raise Misuse(f"{base} shares no history with HEAD", fix="name another base, or fetch more of a shallow clone")
     return Span(fork, None, list(paths))
+
+
+def range_ends(text: str) -> tuple[str, str] | None:
+    """The two ends of `a..b` or `a...b`. As in git, one that is left out is HEAD."""
+    found = _RANGE.fullmatch(text)
+    return (found[1] or "HEAD", found[2] or "HEAD") if found and (found[1] or found[2]) else None
+
+
+def is_branch(root: Path, name: str) -> bool:
+    """A local or a remote one."""
+    refs = (f"refs/heads/{name}", f"refs/remotes/{name}")
+    return "\0" not in name and any(git(root, "show-ref", "--verify", ref, ok=(0, 1, 128)) for ref in refs)
+
+
+def merge_base(root: Path, head: str, bases: Sequence[str]) -> str | None:
+    """The latest commit that `head` shares with any of `bases`."""
+    return as_text(git(root, "merge-base", head, *bases, ok=(0, 1))) or None
+
+
+def fork_point(root: Path, head: str, bases: Sequence[str], name: str) -> str:
+    if fork := merge_base(root, head, bases):
+        return fork
+    raise Misuse(f"{name} shares no history with its base", fix="in a shallow clone, run `git fetch --unshallow`")
+
+
+def _main_branches(root: Path, other_than: str) -> list[str]:
+    """The default branch, here and on origin, since either may be behind."""
+    default = as_text(git(root, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD", ok=(0, 1, 128)))
+    for name in filter(None, [default.removeprefix("refs/remotes/origin/"), "main", "master"]):
+        if found := [each for each in (name, f"origin/{name}") if is_branch(root, each)]:
+            return [
+                _named(root, each, "the branch") for each in [each for each in found if each != other_than] or found
+            ]
+    raise Misuse(f"cannot tell which branch {other_than} started from", fix="name it with --base")
 
 
 def changed_files(root: Path, span: Span) -> dict[str, bool]:
@@ -66,8 +111,13 @@ def patches(root: Path, span: Span) -> Iterator[Patch]:
     changed, ends = changed_files(root, span), _ends(root, span)
     renames = _differing(root, span, "--find-renames", "--diff-filter=R", "--name-status")
     old_names = dict(zip(renames[2::3], renames[1::3], strict=True))
+    huge = {blob.name for blob in blobs(root, span.head) if blob.size > 16 * MAX_FILE_BYTES} if span.head else set()
     for file in sorted(changed.keys() - old_names.values()):
-        yield _screened(root, file, ends if changed[file] else None, is_tracked=changed[file], was=old_names.get(file))
+        is_tracked, was = changed[file], old_names.get(file)
+        if file in huge:
+            yield Patch(file, withheld=TOO_LARGE)
+        else:
+            yield _screened(root, file, ends if is_tracked else None, is_tracked=is_tracked, was=was)
     for path in span.paths:
         if any(Path(file).is_relative_to(path) for file in changed):
             continue
@@ -98,9 +148,10 @@ def _screened(root: Path, file: str, ends: Sequence[str] | None, *, is_tracked: 
         return Patch(file, withheld=_SECRET, is_missed=is_tracked)
     if _LOCK_FILE.search(file):
         return Patch(file, withheld="a lock file")
-    if path.is_dir() and not path.is_symlink() and is_repository(path):
+    is_on_disk = len(ends or ()) < 2
+    if is_on_disk and path.is_dir() and not path.is_symlink() and is_repository(path):
         return Patch(file, withheld="a repository of its own")
-    if path.is_file() and path.lstat().st_size > 16 * MAX_FILE_BYTES:
+    if is_on_disk and path.is_file() and path.lstat().st_size > 16 * MAX_FILE_BYTES:
         return Patch(file, withheld=TOO_LARGE)
     compared = ["--find-renames", *ends, "--"] if ends else ["--no-index", "--", os.devnull]
     data = git(root, *_DIFF, *_FORM, *compared, *known_as, ok=(0, 1))
@@ -126,7 +177,7 @@ def _ends(root: Path, span: Span) -> list[str]:
 
 
 def _named(root: Path, name: str, flag: str) -> str:
-    if commit := resolve(root, name):
+    if not name.startswith(("-", "^")) and not range_ends(name) and (commit := resolve(root, name)):
         return commit
     raise Misuse(f"{flag} {name} is not a commit here", fix="name a branch, tag or commit; `git log` lists them")
 

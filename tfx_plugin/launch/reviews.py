@@ -13,6 +13,7 @@ from tfx_plugin.state.errors import TfxError
 
 _OPENING_CHARS = 400
 _PATH = re.compile(r"[\w./-]*[./][A-Za-z0-9_/-]+", re.ASCII)
+_PULL = re.compile(r"(?i)\b(?:pr|pull request) ?#?(\d+)(?![\d.-]?\d)|(https?://\S+/pull/\d+)", re.ASCII)
 _LAST_COMMIT = re.compile(r"\b(?:last|latest) commit\b|(?:마지막|최근|직전) 커밋")
 _MORE_THAN_THE_TREE = re.compile(r"\b(?:branch|commits?|pr|pull request)\b|브랜치|커밋")
 _THE_CHANGE = re.compile(
@@ -26,10 +27,11 @@ _THE_CHANGE = re.compile(
 
 @dataclass(frozen=True)
 class Subject:
-    """With neither, the uncommitted work."""
+    """With none of these, the uncommitted work."""
 
     paths: list[str] = field(default_factory=list)
     commit: str | None = None
+    pr: str | None = None
 
 
 def subject_of(task: str, cwd: Path) -> Subject | None:
@@ -41,6 +43,8 @@ def subject_of(task: str, cwd: Path) -> Subject | None:
         return None
     named = (word for word in _PATH.findall(line) if os.path.exists(cwd / word))
     paths = [word for word in named if (cwd / word).resolve().is_relative_to(root.resolve())]
+    if len(pulls := _PULL.findall(line)) == 1:
+        return Subject(paths, pr="".join(pulls[0]))
     if _LAST_COMMIT.search(line.lower()):
         return Subject(paths, "HEAD")
     if _MORE_THAN_THE_TREE.search(line.lower()) or "\n" in task.strip():

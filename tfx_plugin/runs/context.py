@@ -137,6 +137,19 @@ def _lock_tree(run: Run) -> contextlib.AbstractContextManager[object]:
     return owned
 
 
+@dataclass(frozen=True)
+class Reading:
+    """The change that a run's readers look at. Runs store it."""
+
+    base: str | None
+    head: str | None
+    folders: list[str]
+    """Those that hold a changed file, and may have rules of their own."""
+    on_copy: bool
+    is_untrusted: bool
+    """Its code must not run."""
+
+
 JobRunner = Callable[[Run, AvailableLanes, JobRequest, Candidate], Job]
 CheckRunner = Callable[[Run, str, Check, Limits], CheckResult]
 
@@ -153,6 +166,9 @@ class RunContext:
         """Other runs whose jobs count against this one's budget."""
         self.failing_before: str | None = None
         """What the check reported before the work, for the prompts of the jobs that write."""
+        self.reading: Reading | None = None
+        self.commit_copy: Path | None = None
+        """With `reading`, set by `commit_copy.py`. Readers work there, unless they are given another folder."""
         self._parked: set[str | None] = set()
         self._began = time.time()
 
@@ -341,7 +357,19 @@ def job_request(
     options = ctx.lanes.options(role, lane)
     if access != "read" or role == request.role:
         options = as_asked(options, request, ctx.lanes)
-    return JobRequest(step, role, prompt, cwd or Path(request.cwd), access, options, named=lane is not None)
+    job = JobRequest(step, role, prompt, cwd or Path(request.cwd), access, options, named=lane is not None)
+    if not ctx.reading or access != "read":
+        return job
+    if ctx.reading.is_untrusted and lane is None:
+        options = [option for option in options if ctx.lanes.lane(option.lane).TRAITS.can_go_without_shell]
+    return dataclasses.replace(
+        job,
+        cwd=cwd or ctx.commit_copy or job.cwd,
+        options=options,
+        files_only=ctx.reading.is_untrusted,
+        rules_from=ctx.reading.base,
+        rule_folders=ctx.reading.folders,
+    )
 
 
 def as_asked(options: Sequence[Candidate], request: Request, available: AvailableLanes) -> list[Candidate]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from tfx_plugin import sandbox
+from tfx_plugin.git import commits
 from tfx_plugin.git.command import GitFailed, git, is_repository
 from tfx_plugin.lanes import LaneJob
 from tfx_plugin.runs.records import FLEET_ATTEMPT
@@ -30,27 +31,37 @@ _AS_BEFORE = "They are as they stood before the work. Where a file now says othe
 
 
 def for_prompt(
-    run: Run, task: LaneJob, vendor: str, loaded: Collection[Path], names: Sequence[Path], folders: Sequence[Path]
+    run: Run,
+    task: LaneJob,
+    vendor: str,
+    loaded: Collection[Path],
+    names: Sequence[Path],
+    folders: Sequence[Path],
+    commit: str | None = None,
 ) -> str:
-    """`loaded` is what the CLI reads by itself. `names`, and the `folders` of rules, are relative to the top."""
+    """`loaded` is what the CLI reads by itself. `names`, and the `folders` of rules, are relative to the top.
+
+    With `commit`, the rules are those that it has.
+    """
     # The user's tree has the rules as no worker in a worktree has left them, and the ignored ones too.
     root = ((task.top or task.cwd) if run.record.flow == FLEET_ATTEMPT else run.root).resolve()
     before = run.record.before if task.access == "read" else None
-    project = _Project(root, before, task)
+    project = _Project(root, before, commit, task)
     known = {_essence(text) for text in _loaded_texts(loaded)}
     if any(path.name == "AGENTS.override.md" for path in loaded):
         top = task.top or task.cwd
         names = [
             name for name in names if name.name != "AGENTS.md" or (top / name).with_suffix(".override.md") not in loaded
         ]
-    listed = [path.relative_to(root) for folder in folders for path in sorted((root / folder).rglob("*.md"))]
+    listed = project.files_in(folders)
     sections, left_out, elsewhere, room = [], [], [], MAX_BYTES
     for name, text in project.rules([*names, *listed], vendor):
         if (essence := _essence(text)) in known or not re.sub(_IMPORT, "", essence).strip():
             continue
         known.add(essence)
         size = len(text.encode())
-        if re.match(_FOR_SOME_PATHS, text):
+        # A reviewer who opened the file would get the version under review.
+        if not commit and re.match(_FOR_SOME_PATHS, text):
             elsewhere.append(name)
             continue
         if size > (limit := min(room, MAX_FILE_BYTES)):
@@ -62,7 +73,7 @@ def for_prompt(
         run.notice(f"too long for a prompt, so workers are told to read the rest: {some_of(left_out)}")
     if elsewhere:
         sections.append(f"These hold for the paths that they name; read those that apply: {', '.join(elsewhere)}")
-    opening = f"{_OPENING} {_AS_BEFORE}" if before else _OPENING
+    opening = f"{_OPENING} {_AS_BEFORE}" if before or commit else _OPENING
     return "\n\n".join([f"<project_rules>\n{opening}", *sections]) + "\n</project_rules>" if sections else ""
 
 
@@ -103,9 +114,16 @@ def _text_of(path: Path) -> str | None:
 
 
 class _Project:
-    def __init__(self, root: Path, before: str | None, task: LaneJob) -> None:
-        self._root, self._before, self._task = root, before, task
+    def __init__(self, root: Path, before: str | None, commit: str | None, task: LaneJob) -> None:
+        self._root, self._before, self._commit, self._task = root, before, commit, task
         self._snapshots = Snapshots(root)
+        self._committed = commits.entries(root, commit) if commit else {}
+
+    def files_in(self, folders: Sequence[Path]) -> list[Path]:
+        on_disk = (path for folder in folders for path in sorted((self._root / folder).rglob("*.md")))
+        starts = tuple(f"{folder.as_posix()}/" for folder in folders)
+        committed = (Path(name) for name in self._committed if name.endswith(".md") and name.startswith(starts))
+        return [*committed, *(path.relative_to(self._root) for path in on_disk)]
 
     def rules(self, names: Sequence[Path], vendor: str) -> Iterator[tuple[str, str]]:
         """The name and text of each file that `vendor` may see, and of those that it imports."""
@@ -132,10 +150,12 @@ class _Project:
             return None
         if path.name.endswith(".local.md") or (not stored and any(map(self._is_ignored, {path, real}))):
             return text if may_be_private and real.suffix == ".md" else None
-        return text if stored or not self._before else None
+        return text if stored or not (self._before or self._commit) else None
 
     def _stored(self, path: Path) -> tuple[int, bytes] | None:
         name = path.relative_to(self._root).as_posix()
+        if (entry := self._committed.get(name)) and entry.mode != commits.SUBMODULE:
+            return int(entry.mode, 8), git(self._root, "cat-file", "blob", entry.id)
         return self._snapshots.file(self._before, name) if self._before else None
 
     def _is_ignored(self, path: Path) -> bool:

@@ -133,7 +133,9 @@ def ask_lead(council: Council, kind: type[T], ask_lane: Callable[[str], T]) -> T
     return council.ctx.run.step("opening", kind, first_answer)
 
 
-def pick_reviewers(draft: Draft, params: P, *, wanted: bool = True, needs: str = "--deep") -> P:
+def pick_reviewers(
+    draft: Draft, params: P, *, wanted: bool = True, needs: str = "--deep", files_only: bool = False
+) -> P:
     """The params with their council, if one is `wanted`. `needs` is the flag that asks for one."""
     params = dataclasses.replace(params, lead=params.lead and draft.usable_lane(params.lead))
     if not wanted:
@@ -144,7 +146,7 @@ def pick_reviewers(draft: Draft, params: P, *, wanted: bool = True, needs: str =
     reads = draft.request.access == "read"
     if reads and draft.request.lane:
         raise Misuse("this asks several lanes, and --cli names one", fix="name them with --lanes instead")
-    draft.council_lanes = _named_lanes(draft, params) or _default_lanes(draft, params.cli_set)
+    draft.council_lanes = _named_lanes(draft, params) or _default_lanes(draft, params.cli_set, files_only)
     return dataclasses.replace(params, lanes=draft.council_lanes)
 
 
@@ -160,11 +162,11 @@ def _named_lanes(draft: Draft, params: CouncilParams) -> list[str]:
     return named
 
 
-def _default_lanes(draft: Draft, cli_set: str | None) -> list[str]:
+def _default_lanes(draft: Draft, cli_set: str | None, files_only: bool) -> list[str]:
     available, role, wanted = draft.lanes, draft.request.role, ["codex", "claude"]
     if cli_set in (None, "triad"):
         agy = available.options(role, "antigravity")[0]
-        wanted.append("gemini" if _is_lasting(available.obstacle(agy, named=False)) else "antigravity")
+        wanted.append("gemini" if files_only or _is_lasting(available.obstacle(agy, named=False)) else "antigravity")
     chosen, missing = [], []
     for lane in wanted:
         passed: list[Obstacle] = []

@@ -85,14 +85,14 @@ def _body(store: Store, records: list[RunRecord], commit: str) -> str:
     parts = [
         f"Closes #{issue}" if issue else "",
         _details(tasks, issue),
-        f"### Proof\n\n{_fenced(facts)}",
-        f"### The worker's own account\n\n{_fenced(account)}" if account else "",
+        f"### Proof\n\n{fenced(facts)}",
+        f"### The worker's own account\n\n{fenced(account)}" if account else "",
     ]
     text = printable(secrets.masked("\n\n".join(filter(None, parts)))).replace(_END, "")
     return f"{_BEGIN}\n{text}\n{_END}"
 
 
-def _fenced(text: str) -> str:
+def fenced(text: str) -> str:
     """In a code block, a model's words mention nobody, close no issue and load no image."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}text\n{text}\n{fence}"

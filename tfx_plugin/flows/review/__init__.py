@@ -2,48 +2,40 @@
 
 import dataclasses
 import itertools
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
+from typing import Any
 
 from tfx_plugin.consensus import voting
-from tfx_plugin.consensus.findings import Review
-from tfx_plugin.flows import (
-    COUNCIL_FLAGS,
-    Flow,
-)
-from tfx_plugin.git import changes
+from tfx_plugin.consensus.findings import Finding, Review
+from tfx_plugin.flows import COUNCIL_FLAGS, Flow
+from tfx_plugin.flows.review import background, comments
+from tfx_plugin.flows.review.subject import ReviewParams as ReviewParams
+from tfx_plugin.flows.review.subject import branch_of, prepare
+from tfx_plugin.git import changes, commits, export
 from tfx_plugin.git.changes import Span
 from tfx_plugin.live import attribution
-from tfx_plugin.runs import authors
-from tfx_plugin.runs.context import Draft, RunContext, job_request
+from tfx_plugin.runs import authors, commit_copy
+from tfx_plugin.runs.context import Reading, RunContext, job_request
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.run import NotDone, Run, save_report
-from tfx_plugin.state.errors import Misuse
-from tfx_plugin.state.text import some_of
-from tfx_plugin.steps.council import Council, CouncilParams, pick_reviewers
+from tfx_plugin.state.errors import TfxError
+from tfx_plugin.state.text import counted, some_of
+from tfx_plugin.steps.council import Council
 from tfx_plugin.steps.council_review import CouncilReview
 from tfx_plugin.steps.diff_parts import DiffParts, split_diff
 from tfx_plugin.steps.finding_history import FindingHistory
+from tfx_plugin.steps.github import GitHub
 from tfx_plugin.templates.render import render
 
 _PARTS_AT_ONCE = 2
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReviewParams(CouncilParams):
-    deep: bool = False
-    paths: list[str] = field(default_factory=list)
-    base: str | None = None
-    commit: str | None = None
-    focus: str = ""
-    span: Span | None = None
-    """The change that `prepare` finds for the paths, base and commit."""
-    host: str | None = None
-    """The vendor of the session that asked for the review."""
+_VERDICTS = {
+    "approve": "Nothing stands in the way.",
+    "changes": "Changes are needed.",
+    "incomplete": "It is incomplete.",
+}
 
 
 @dataclass(frozen=True)
@@ -54,41 +46,22 @@ class _Change:
     fingerprints: list[str]
 
 
-def prepare(draft: Draft, params: ReviewParams) -> ReviewParams:
-    """Find the change to review. If there is none, refuse before any job is paid for."""
-    root, cwd, base, commit = draft.root, Path(draft.request.cwd), params.base, params.commit
-    paths = [Path(path) for path in params.paths]
-    if base and commit:
-        raise Misuse("--base does not go with --commit", fix="drop one of them")
-    inside = [os.path.relpath((cwd / path).parent.resolve() / (cwd / path).name, root) for path in paths]
-    if outside := [name for name in inside if name.partition("/")[0] == ".."]:
-        raise Misuse(f"{root / outside[0]} is outside this repository", fix="run the review in its own repository")
-    span = changes.find_span(root, inside, base=base, commit=commit)
-    changed = changes.changed_files(root, span)
-    for path, name in zip(paths, inside, strict=True):
-        if not os.path.lexists(root / name) and not any(Path(file).is_relative_to(name) for file in changed):
-            raise Misuse(f"there is no {path}", fix="correct the path; if it is the focus, pass it with --focus")
-    what = f"commit {commit}" if commit else f"the changes since {base}" if base else "the uncommitted work"
-    if not changed and not paths:
-        raise Misuse(f"there is nothing to review in {what}", fix="pass --base BRANCH, --commit HEAD, or paths")
-    draft.change(task=f"Review of {some_of(inside, 3) or what}")
-    return pick_reviewers(draft, dataclasses.replace(params, span=span, host=authors.host()), wanted=params.deep)
-
-
 def run_flow(ctx: RunContext, params: ReviewParams) -> None:
     assert params.span
-    run, span, council = ctx.run, params.span, Council(ctx, params)
-    with ctx.tree.watching():
-        change = run.step("change", _Change, lambda: _read_change(run, span))
-        parts, files = change.portions, [patch.file for patch in change.portions.shown]
-        _note_left_out(run, parts)
+    run, span = ctx.run, params.span
+    change = run.step("change", _Change, lambda: _read_change(run, span))
+    parts, files = change.portions, [patch.file for patch in change.portions.shown]
+    _note_left_out(run, parts)
+    reading = _reading(run, params, files)
+    with ctx.tree.watching(), commit_copy.reading(ctx, reading):
+        council = Council(ctx, params, ctx.commit_copy)
         attribution.attribute_worktree(run.root)
         wrote = authors.wrote(run.root, files, span.base, span.head, params.host)
         council_review = CouncilReview(
             council, run.request.role, {patch.file: patch.text for patch in parts.shown}, span.head
         )
         reviews = _collect_reviews(council_review, params, parts, wrote)
-        earlier = FindingHistory(council_review, files, is_current=span.head is None)
+        earlier = _history(council_review, params, files)
         findings = earlier.complete(council_review.resolve(earlier.match_known(council_review.count(reviews))))
     vendors = {review.vendor for review in reviews}
     authors.note_review(run.root, change.on_disk, change.fingerprints, vendors)
@@ -97,19 +70,68 @@ def run_flow(ctx: RunContext, params: ReviewParams) -> None:
         run.notice(f"not independent: only its own author reviewed {some_of(own)}{doubt}")
     is_independent = not own and (len(vendors) > 1 or not council.lanes)
     is_complete = is_independent and parts.is_enough and not council.absent
-    fields = {
-        "verdict": voting.verdict(findings, complete=is_complete, alone=len(vendors) == 1),
+    verdict = voting.verdict(findings, complete=is_complete, alone=len(vendors) == 1)
+    fields: dict[str, Any] = {
+        "verdict": verdict,
         "independent": is_independent,
         "agreement": round(voting.agreement(findings), 2),
         "findings": findings,
         "reviewers": [{"lane": review.reviewer, "summary": review.summary} for review in reviews],
         "left_out": parts.left_out,
         "absent": list(council.absent),
+        "first_file": next((file for file in files if council_review.code(file).text), files[0]),
     }
     save_report(run, render("reports/review", title=run.record.title, **fields), fields)
+    if params.comment:
+        _comment(council_review, params, findings, _summary(verdict, params, parts, council))
     council.require_all_answered()
     if not parts.is_whole:
         raise NotDone("partial", "the change is too large to review whole", fix="review the rest by naming its paths")
+
+
+def _reading(run: Run, params: ReviewParams, files: Sequence[str]) -> Reading:
+    """A commit is read in the user's own tree if that is the same, since tests can run there."""
+    assert params.span
+    base, head, root = params.span.base, params.span.head, run.root
+    is_elsewhere = head and (commits.resolve(root, "HEAD") != head or changes.changed_files(root, Span(head)))
+    folders = sorted({folder for file in files for folder in commits.folders_above(file)})
+    is_pull = params.pull is not None
+    return Reading(base, head, folders, on_copy=is_pull or bool(is_elsewhere), is_untrusted=is_pull)
+
+
+def _history(council_review: CouncilReview, params: ReviewParams, files: Sequence[str]) -> FindingHistory:
+    assert params.span
+    root = council_review.council.ctx.run.root
+    branch = branch_of(root, params)
+    # The current branch may have uncommitted work, which its last commit says nothing about.
+    is_current = params.span.head is None or branch not in (None, commits.current_branch(root))
+    return FindingHistory(council_review, files, is_current=is_current, branch=branch)
+
+
+def _summary(verdict: str, params: ReviewParams, parts: DiffParts, council: Council) -> str:
+    """For readers of the pull request, who do not see the run's notices."""
+    limits = [
+        "Only some paths were reviewed." if params.paths else "",
+        f"The reviewers were not shown {counted(len(parts.left_out), 'file')}." if parts.left_out else "",
+        f"There was no answer from {', '.join(council.absent)}." if council.absent else "",
+    ]
+    return " ".join(filter(None, [_VERDICTS[verdict], *limits]))
+
+
+def _comment(council_review: CouncilReview, params: ReviewParams, findings: Sequence[Finding], summary: str) -> None:
+    assert params.pull and params.span and params.span.head
+    run, pull = council_review.council.ctx.run, params.pull
+    run.stop_if_cancelled()
+    try:
+        github = GitHub(run.root, pull.remote)
+        posted = comments.post(github, pull.number, params.span.head, findings, council_review.code, summary)
+    except TfxError as failure:
+        fix = f"{failure.fix}; `tfx resume {run.id}` posts it, and asks no model again"
+        raise NotDone("partial", f"the review was not posted: {failure.message}", fix=fix) from None
+    if posted.url:
+        run.notice(f"posted a review with {counted(posted.findings, 'new finding')}: {posted.url}")
+    else:
+        run.notice(f"posted nothing, since no finding is new to {pull.url}")
 
 
 def _read_change(run: Run, span: Span) -> _Change:
@@ -137,23 +159,37 @@ def _collect_reviews(
 ) -> list[Review]:
     council = council_review.council
     ctx, request, count = council.ctx, council.ctx.run.request, len(parts.texts)
-    commit = params.span and params.span.head
+    files = [patch.file for patch in parts.shown]
+    intent, dismissed = background.intent(ctx.run, params, files), background.dismissals(ctx.run, files)
+    facts = {"count": count, "focus": params.focus, "intent": intent, "dismissed": dismissed, "suffix": export.SUFFIX}
+    commit = ctx.commit_copy and params.span and params.span.head
 
     def job_for(lane: str | None, number: int) -> JobRequest:
-        task = render("prompts/review", number=number + 1, count=count, commit=commit, focus=params.focus)
-        material = {"change": parts.texts[number], "focus": params.focus}
+        task = render("prompts/review", number=number + 1, commit=commit, files_only=bool(params.pull), **facts)
+        material = {
+            "intent": intent,
+            "dismissed_before": dismissed,
+            "change": parts.texts[number],
+            "focus": params.focus,
+        }
         return job_request(
             ctx, f"review-{lane or 'any'}-{number + 1}", request.role, lane=lane, task=task, cwd=None, **material
         )
 
     def review_all(jobs: Sequence[JobRequest]) -> list[Review]:
         with ThreadPoolExecutor(_PARTS_AT_ONCE) as pool:
-            return list(pool.map(council_review.review, jobs))
+            reviews = list(pool.map(council_review.review, jobs))
+        return list(map(_with_original_names, reviews)) if commit else reviews
 
     if council.lanes:
         by_lane = council.first_round(lambda lane: review_all([job_for(lane, number) for number in range(count)]))
         return _joined([review for reviews in by_lane.values() for review in reviews])
     return _joined(review_all([_not_by_author(ctx, job_for(request.lane, number), wrote) for number in range(count)]))
+
+
+def _with_original_names(review: Review) -> Review:
+    claims = [dataclasses.replace(c, file=c.file and export.original_name(c.file)) for c in review.claims]
+    return dataclasses.replace(review, claims=claims)
 
 
 def _not_by_author(ctx: RunContext, job: JobRequest, wrote: Mapping[str, set[str]]) -> JobRequest:
@@ -179,7 +215,7 @@ FLOW = Flow(
     prepare=prepare,
     access="read",
     check="none",
-    accepts=COUNCIL_FLAGS | {"cli", "role", "context", "deep", "base", "commit", "focus"},
+    accepts=COUNCIL_FLAGS | {"cli", "role", "context", "deep", "base", "commit", "focus", "pr", "comment"},
     role="code-reviewer",
     skill="tfx-review",
 )

@@ -171,7 +171,7 @@ def _as_review(choice: FlowChoice, arguments: start.Arguments) -> tuple[FlowChoi
         return choice, {}
     reason = "the request asks for a review of a change"
     review = replace(choice, flow="review", reason=reason, deep=choice.flow == "consensus", notices=())
-    return review, {"paths": subject.paths, "commit": subject.commit, "focus": arguments.task}
+    return review, {"paths": subject.paths, "commit": subject.commit, "pr": subject.pr, "focus": arguments.task}
 
 
 def _other_command(task: str) -> list[str] | None:

@@ -19,7 +19,10 @@ def run_flow(ctx: RunContext, _: NoParams) -> None:
     run = ctx.run
     with ctx.tree.watching():
         if run.request.access == "read":
-            work_until_accepted(ctx, _first_job(ctx), lambda label, _: _check_after_reading(ctx, label))
+            from tfx_plugin.runs import commit_copy
+
+            with commit_copy.continued(ctx):
+                work_until_accepted(ctx, _first_job(ctx), lambda label, _: _check_after_reading(ctx, label))
             return
         judge: Judge
         judge = prover = prover_in_tree(ctx)

@@ -124,6 +124,10 @@ def launch(task: LaneJob) -> Launch:
         argv += ["-c", f"model_reasoning_effort={_quoted(str(effort))}"]
     flags, dropped = _access_flags(task, settings)
     argv += [*flags, *_environment_flags(task, settings)]
+    if task.files_only:
+        from tfx_plugin.lanes import codex_files_only
+
+        argv += codex_files_only.flags(task)
     if task.schema:
         (schema := task.scratch / "schema.json").write_text(json.dumps(_strict_schema(task.schema)), encoding="utf-8")
         argv += ["--output-schema", str(schema)]

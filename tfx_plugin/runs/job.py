@@ -80,6 +80,12 @@ class JobRequest:
     """The job whose conversation to continue, if the same lane takes this one."""
     follow_up: str = ""
     """Sent in place of the prompt when a conversation is continued."""
+    files_only: bool = False
+    """As in `LaneJob`."""
+    rules_from: str | None = None
+    """The commit that has the house rules, if the user's tree has not."""
+    rule_folders: Sequence[str] = ()
+    """Folders whose house rules apply too, besides those above `cwd`."""
 
     def session_on(self, lane: str) -> str | None:
         return self.follows.session if self.follows and self.follows.lane == lane else None
@@ -115,7 +121,7 @@ def run_job(run: Run, available: AvailableLanes, request: JobRequest, candidate:
         try:
             task = lane_job(available, dataclasses.replace(request, cwd=cwd), candidate, job.folder, top)
             task = dataclasses.replace(task, images=() if task.session else _images(run))
-            task = _with_house_rules(run, lane, _with_folders(run, task), job.vendor)
+            task = _with_house_rules(run, lane, _with_folders(run, task), job.vendor, request)
             launch = _launch(lane, task, candidate, job.cli, run.request.model)
             _say_once(run, job.lane, launch.notices)
             job = dataclasses.replace(job, model=launch.model, effort=launch.effort)
@@ -178,6 +184,7 @@ def lane_job(available: AvailableLanes, request: JobRequest, candidate: Candidat
         session=request.session_on(candidate.lane),
         web=role_table().role(request.role).web,
         top=None if top == request.cwd.resolve() else top,
+        files_only=request.files_only,
     )
 
 
@@ -207,11 +214,11 @@ def _with_folders(run: Run, task: LaneJob) -> LaneJob:
     return dataclasses.replace(task, env=env, shell_env=shell_env, writable=writable)
 
 
-def _with_house_rules(run: Run, lane: Lane, task: LaneJob, vendor: str) -> LaneJob:
+def _with_house_rules(run: Run, lane: Lane, task: LaneJob, vendor: str, request: JobRequest) -> LaneJob:
     if task.session:
         return task
     below = task.cwd.resolve().relative_to(task.top.resolve()) if task.top else Path()
-    folders = [*reversed(below.parents), below]
+    folders = list(dict.fromkeys([*reversed(below.parents), below, *map(Path, request.rule_folders)]))
     places = (
         top / folder / name
         for top in {run.root, task.top or task.cwd}
@@ -219,14 +226,13 @@ def _with_house_rules(run: Run, lane: Lane, task: LaneJob, vendor: str) -> LaneJ
         for name in (*RULE_FILES, RULES_FOLDER)
     )
     # The work under review may have deleted them.
-    if not (any(map(os.path.lexists, places)) or (task.access == "read" and run.record.before)):
+    if not (request.rules_from or any(map(os.path.lexists, places)) or (task.access == "read" and run.record.before)):
         return task
     from tfx_plugin.runs import house_rules
 
     names = [folder / name for folder in folders for name in RULE_FILES]
-    rules = house_rules.for_prompt(
-        run, task, vendor, lane.instruction_files(task), names, [folder / RULES_FOLDER for folder in folders]
-    )
+    loaded, lists = lane.instruction_files(task), [folder / RULES_FOLDER for folder in folders]
+    rules = house_rules.for_prompt(run, task, vendor, loaded, names, lists, request.rules_from)
     opening, _, rest = task.prompt.partition("\n\n")
     return dataclasses.replace(task, prompt="\n\n".join(filter(None, [opening, rules, rest]))) if rules else task
 

@@ -35,7 +35,7 @@ def ranked_findings(cwd: Path, *, everything: bool) -> tuple[list[Finding], dict
     """This repository's findings, ranked, and the lanes' weights."""
     with Store() as store:
         entries, weights = stored_entries(store, find_root(cwd)), lane_weights(store)
-    findings = [with_ruling(entry) for entry in entries]
+    findings = [with_ruling(e) for e in entries if everything or not e.branch.startswith(history.PULL_REQUEST)]
     return voting.rank([finding for finding in findings if everything or voting.is_open(finding)], weights), weights
 
 

@@ -22,6 +22,7 @@ PEERS = {
     "tests/checks/test_reports_cargo.py": [CARGO],
     "tests/flows/test_branch.py": ["/usr/bin/gh"],
     "tests/flows/test_pull_requests.py": ["/usr/bin/gh", PINNED_CLIS.parents[2] / "actionlint/bin/actionlint"],
+    "tests/flows/test_prove_and_fix.py": ["/usr/bin/gh"],
     "tests/flows/test_queue.py": ["/usr/bin/gh"],
     "tests/flows/test_tx.py": ["/usr/bin/gh"],
 }

@@ -159,6 +159,13 @@ def fetched(release: Release) -> Path:
     return folder
 
 
+def download(project: Project) -> None:
+    """All that `install` needs, for a caller that is about to give up its own environment."""
+    fetched(project.release)
+    if project.release.registry == "pypi":
+        _wheels()
+
+
 def install(home: Any, project: Project, release: Release) -> None:
     """Make the release the user's repository, with its dependencies."""
     shutil.copytree(fetched(release), home.repo, dirs_exist_ok=True)

@@ -1,25 +1,27 @@
-"""The commands on findings and saved reviews."""
+"""The commands on findings."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
 import click
 
-from tfx_plugin.cli import options
-from tfx_plugin.cli.findings_text import findings_text, verdict_text
-from tfx_plugin.cli.output import Command, Group, Output, style, wants_json
-from tfx_plugin.consensus import voting
-from tfx_plugin.consensus.findings import Finding, Verdict, read_review_files
+from tfx_plugin.cli import options, start
+from tfx_plugin.cli.findings_text import findings_text
+from tfx_plugin.cli.output import Command, Group, Output, style
 from tfx_plugin.consensus.history import State
+from tfx_plugin.flows.fix import FLOW
+from tfx_plugin.git.command import find_root
+from tfx_plugin.routing.intent import FlowChoice
+from tfx_plugin.runs.records import BRANCH_FLOW
 from tfx_plugin.state.text import one_line
 from tfx_plugin.steps.findings import ranked_findings, record_ruling
+from tfx_plugin.steps.fixing_on_branch import are_elsewhere
 
 _ids = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 
 
 @click.group(cls=Group, default="list")
 def findings() -> None:
-    """List what reviews have found, and mark findings as real or wrong.
+    """List what reviews have found, have it fixed, or mark it as real or wrong.
 
     Your rulings set each lane's weight, which later reviews use to rank that lane's findings.
     """
@@ -33,6 +35,20 @@ def list_findings(everything: bool) -> Output:
     learned = ", ".join(f"{lane} {weight:.2f}" for lane, weight in weights.items())
     footer = f"\n\n{style(f'weights: {learned}', dim=True)}" if learned else ""
     return Output({"findings": found, "weights": weights}, findings_text(found) + footer)
+
+
+@findings.command(cls=Command)
+@_ids
+@options.flags(*FLOW.flags, "on_branch", "branch_name", *options.LAUNCH_FLAGS)
+def fix(ids: tuple[str, ...], **flags: Any) -> Output:
+    """Have a worker fix findings. One that `--prove` reproduced is closed once its test passes.
+
+    Findings about another branch or a pull request are fixed on a new branch that starts from there.
+    """
+    given = start.only_given(flags)
+    on_branch = given.pop("on_branch", False) or "branch_name" in given or are_elsewhere(find_root(options.here()), ids)
+    choice = FlowChoice(BRANCH_FLOW if on_branch else "fix", is_users_text=False)
+    return start.launch(choice, start.Arguments("", given), layout=None, fixes=list(ids))
 
 
 @findings.command(cls=Command)
@@ -56,38 +72,13 @@ def close(ids: tuple[str, ...]) -> Output:
     return _rule(ids, "fixed")
 
 
+@findings.command(cls=Command)
+@_ids
+def reopen(ids: tuple[str, ...]) -> Output:
+    """Take back a ruling on findings."""
+    return _rule(ids, "open")
+
+
 def _rule(ids: tuple[str, ...], state: State) -> Output:
     ruled = record_ruling(options.here(), ids, state)
     return Output({"findings": ruled}, "\n".join(f"{state} {f.id}: {one_line(f.title, 80)}" for f in ruled))
-
-
-@click.group()
-def consensus() -> None:
-    """Vote on reviews that already exist."""
-
-
-@consensus.command(cls=Command)
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
-def merge(files: Sequence[Path]) -> Output:
-    """Match findings across reviews, count the votes and rank them. No model is called.
-
-    Each FILE is one reviewer's JSON. A finding needs only its title, and the reviewer is by default the file's name.
-
-    \b
-    {"reviewer": "codex", "findings": [{"title": "…", "body": "…",
-      "severity": "critical|high|medium|low", "file": "a.py", "line": 2, "quote": "the code meant"}]}
-    """
-    reviews = read_review_files(files)
-    findings = voting.tally(reviews)
-    verdict = voting.verdict(findings, complete=True, alone=len(reviews) == 1)
-    reviewers = sorted(review.reviewer for review in reviews)
-    result = {"verdict": verdict, "reviewers": reviewers, "findings": findings}
-    # Wrapping hundreds of findings takes a tenth of the command's time.
-    return Output(result, "" if wants_json() else _merged_text(findings, verdict, reviewers))
-
-
-def _merged_text(findings: Sequence[Finding], verdict: Verdict, reviewers: Sequence[str]) -> str:
-
-    alone = len(reviewers) == 1
-    last_line = verdict_text(verdict, findings, alone=alone) + style(f" · reviewed by {', '.join(reviewers)}", dim=True)
-    return f"{findings_text(findings, alone=alone)}\n\n{last_line}" if findings else last_line

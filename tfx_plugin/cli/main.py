@@ -31,7 +31,7 @@ SECTIONS: dict[str, dict[str, str | None]] = {
     "Review and ask": {
         "review": "review",
         "findings": "findings",
-        "consensus": "findings",
+        "consensus": "consensus",
         "plan": None,
         "analyze": "auto",
         "debate": None,

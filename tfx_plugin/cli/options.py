@@ -90,6 +90,10 @@ FLAGS: dict[str, Callable[[Any], Any]] = {
     ),
     "comment": click.option("--comment", is_flag=True, help="Post new findings on the pull request, as one review."),
     "focus": click.option("--focus", metavar="TEXT", help="What to look at most closely."),
+    "prove": click.option(
+        "--prove", is_flag=True, help="Have a failing test written for up to 5 findings of medium severity or worse."
+    ),
+    "fix": click.option("--fix", is_flag=True, help="Then have a worker fix the findings that block approval."),
     "deep": click.option("--deep/--quick", default=None, help="Ask three vendors, or one.  [default: one]"),
     "auto": click.option(
         "--auto", is_flag=True, help="Split the question into smaller ones, and follow up on what is left unanswered."

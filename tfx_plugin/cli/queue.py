@@ -40,12 +40,7 @@ def queue(words: tuple[str, ...], issues: tuple[int, ...], label: str | None, **
     tfx queue TODO.md --check "pytest -q" --parallel 3
     tfx queue --issue 12 15 --pr
     """
-    source = click.get_current_context().get_parameter_source
-    given = {
-        name: value
-        for name, value in flags.items()
-        if value is not None and source(name) == click.core.ParameterSource.COMMANDLINE
-    }
+    given = start.only_given(flags)
     tasks, names, notices = _gather(words, issues, label)
     arguments = start.Arguments(f"{counted(len(tasks), 'task')} from {names}", given, tuple(notices))
     output = start.launch(FlowChoice(QUEUE_FLOW), arguments, tasks=tasks)

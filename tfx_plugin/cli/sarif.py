@@ -54,12 +54,12 @@ def _sarif_result(finding: Finding, first_file: str) -> dict[str, Any]:
 
 
 def _message(finding: Finding) -> str:
-    others = [s for s in finding.sources if s.title and (s.title, s.body) != (finding.title, finding.body)]
+    others = finding.other_wordings
     parts = [finding.title, finding.body, *(f"{s.reviewer}: {s.title}\n{s.body}".strip() for s in others)]
     if not finding.file:
         parts.append("This is about the whole change, not about this line.")
     if (tried := finding.reproduction) and tried.reproduced:
-        parts.append("Reproduced by a test" + (", which also fails on the base." if tried.fails_on_base else "."))
+        parts.append(f"Reproduced. {tried.origin}")
         parts += [f"{name}:\n{text[:_TEST_CHARS]}" for name, text in tried.files.items()]
         parts.append(tried.output[-_TEST_CHARS:])
     elif tried:

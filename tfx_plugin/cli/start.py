@@ -42,7 +42,7 @@ _COLOURS = {
     "cancelled": "yellow",
     "needs_input": "yellow",
 }
-_LISTED_FILES = 40
+_LISTED_FILES, _LISTED_FINDINGS = 40, 10
 _NEXT_STEPS = {"tx.plan": "tfx tx apply", "tx.apply": "tfx tx verify", "tx.verify": "tfx tx close"}
 
 
@@ -78,6 +78,12 @@ def read_arguments() -> Arguments:
         typed = Arguments(read_task(words), {})
     given = {name: value for name, value in (flags | typed.flags).items() if value is not None}
     return replace(typed, flags=given)
+
+
+def only_given(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a command's flags that are on its command line."""
+    given = _given_flags(click.get_current_context())
+    return {name: value for name, value in flags.items() if name in given and value is not None}
 
 
 def _given_flags(ctx: click.Context) -> dict[str, Any]:
@@ -304,7 +310,8 @@ def _answer(run: Receipt) -> str:
     alone = len(run.report["reviewers"]) == 1
     verdict = verdict_text(run.report["verdict"], findings, alone=alone)
     summaries = rows([(said["lane"], said["summary"]) for said in run.report["reviewers"] if said["summary"]])
-    return "\n\n".join(filter(None, [summaries, findings_text(findings, alone=alone) if findings else "", verdict]))
+    listed = findings_text(findings, alone=alone) if findings else ""
+    return "\n\n".join(filter(None, [summaries, listed, printable(run.report.get("fix", "").strip()), verdict]))
 
 
 def _status(run: Receipt, width: int = 0) -> str:
@@ -378,6 +385,8 @@ def _next_commands(run: Receipt) -> Iterator[str]:
     if run.activity:
         yield from (f"tfx wait {run.id}", f"tfx logs -f {run.id}", f"tfx cancel {run.id}")
         return
+    if run.flow == "review" and run.access == "read" and (blocking := run.report.get("blocking")):
+        yield f"tfx findings fix {' '.join(blocking[:_LISTED_FINDINGS])}"
     if run.flow == BRANCH_FLOW:
         is_unsent = run.status == "done" and not run.report.get("pull_request_url")
         verbs = [*["diff", "merge"] * bool(run.changed), *["pr"] * is_unsent, "drop"]

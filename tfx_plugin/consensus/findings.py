@@ -80,6 +80,10 @@ class Reproduction:
     output: str = ""
     fails_on_base: bool | None = None
     """True for a bug that is older than the change. None if the test cannot run on the base."""
+    check: str | None = None
+    """The command that ran the test, if the user named one."""
+    folder: str = "."
+    """Where the check ran, from the repository's top."""
 
     @property
     def origin(self) -> str:

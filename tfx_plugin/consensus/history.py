@@ -29,6 +29,10 @@ class Entry:
     """Whether its quote was in that file, and not among the lines that the change removed."""
     asked: list[str] = field(default_factory=list)
     """The vendors that have reviewed that code."""
+    commit: str | None = None
+    """The one that was reviewed last, unless that was the working tree."""
+    fixed_by: str | None = None
+    """The run that made its test pass."""
 
 
 @dataclass(frozen=True)

@@ -109,12 +109,12 @@ def agreement(findings: Sequence[Finding]) -> float:
 
 def verdict(findings: Sequence[Finding], *, complete: bool, alone: bool = False) -> Verdict:
     """`alone` is for a single vendor's review, in which nobody could have agreed."""
-    if any(_blocks(finding, alone) for finding in findings):
+    if any(blocks(finding, alone) for finding in findings):
         return "changes"
     return "approve" if complete else "incomplete"
 
 
-def _blocks(finding: Finding, alone: bool) -> bool:
+def blocks(finding: Finding, alone: bool) -> bool:
     is_doubted = not (alone or finding.one_reviewer or finding.is_reproduced or finding.standing in AGREED)
     least_severe: Severity = "high" if is_doubted else "medium"
     return is_open(finding) and SEVERITIES.index(finding.severity) <= SEVERITIES.index(least_severe)

@@ -19,6 +19,7 @@ FLOWS = {
     "race": "race",
     "merge": "merge",
     "review": "review",
+    "fix": "fix",
     "consensus": "consensus",
     "debate": "debate",
     "panel": "panel",
@@ -77,6 +78,8 @@ class Flow(Generic[P]):
     skill: str | None = None
     """The slash command that `tfx route` suggests for it. By default the role decides."""
     resumable: bool = True
+    replies_as: str = DEFAULT
+    """The flow of a reply to one of its writers."""
     takes_ladder: bool = False
     """One worker does the whole task, so `--retry ladder` may take back all that the run has changed."""
 

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tfx_plugin.git import secrets
+from tfx_plugin.git import commits, secrets
 from tfx_plugin.git.command import feed_git, git, split_paths
 from tfx_plugin.state.errors import Misuse, TfxError
+from tfx_plugin.state.paths import PROTECTED
 
 SUFFIX = ".under-review"
 MAX_FILE_BYTES = 16 * 2**20
@@ -22,6 +23,8 @@ _BAD_NAME = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errn
 _ACTED_ON = re.compile(
     r"(?s)\.(?!github$).*|(agents|claude|gemini)(\.\w+)?\.md|head|bunfig\.toml|.*\.(exe|com|bat|cmd|under-review)"
 )
+
+_STEERS = re.compile(r"\.(env|mcp\.json|geminiignore|gitattributes|gitmodules)|(agents|claude|gemini)(\.\w+)?\.md")
 
 
 class Blob(NamedTuple):
@@ -41,9 +44,29 @@ def original_name(name: str) -> str:
 
 
 def _is_acted_on(part: str) -> bool:
-    # macOS and Windows take several spellings for one name.
+    return any(map(_ACTED_ON.fullmatch, _spellings(part)))
+
+
+def _spellings(part: str) -> tuple[str, str]:
+    """macOS and Windows take several for one name."""
     folded = "".join(char for char in unicodedata.normalize("NFKC", part) if unicodedata.category(char) != "Cf")
-    return any(_ACTED_ON.fullmatch(form.casefold()) for form in (folded, folded.rstrip(". ")))
+    return folded.casefold(), folded.rstrip(". ").casefold()
+
+
+def changed_settings(root: Path, base: str, head: str) -> dict[str, commits.Change]:
+    """The changes to files that would steer git, triflux or a CLI in an ordinary checkout."""
+
+    def steers(name: str) -> bool:
+        forms = (form for part in name.split("/") for form in _spellings(part))
+        return any(form in PROTECTED or _STEERS.fullmatch(form) for form in forms)
+
+    return {name: change for name, change in commits.changes(root, base, head).items() if steers(name)}
+
+
+def with_settings_of(root: Path, base: str, head: str) -> str:
+    """A commit like `head`, but with those files as `base` has them."""
+    edits = {name: change.old for name, change in changed_settings(root, base, head).items()}
+    return commits.commit(root, commits.edited_tree(root, head, edits), [head], "With the settings of the base")
 
 
 def blobs(root: Path, commit: str) -> list[Blob]:

@@ -19,6 +19,7 @@ from tfx_plugin.runs.records import (
     BRANCH_FLOW,
     FLEET_ATTEMPT,
     QUEUE_FLOW,
+    SCRATCH,
     Check,
     Job,
     Request,
@@ -72,7 +73,7 @@ def reply(
         raise Misuse(f"a reply to run {record.id} adds to its branch", fix="drop --access read")
     if not is_on_branch and (number := (name or "").partition(".")[2]):
         jobs = [job for job in jobs if job.id == f"{record.id}.{number}"]
-    spoken = [job for job in reversed(jobs) if job.session]
+    spoken = [job for job in reversed(jobs) if job.session and not job.step.startswith(SCRATCH)]
     job = max(spoken, key=lambda job: _precedence(job, record, earlier), default=None)
     if record.flow == QUEUE_FLOW:
         raise Misuse(f"run {record.id} is a queue", fix=f"reply to a task's run; `tfx result {record.id}` lists them")
@@ -84,8 +85,11 @@ def reply(
     notices = [*current.warnings]
     granted = approved_sandbox(root, current, lambda _: False, notices, at_least=earlier.sandbox.access)
     granted = approved_sandbox(root, current, lambda _: False, [], at_least=access) if access != job.access else granted
+    if is_on_branch and earlier.worktrees and earlier.worktrees.is_untrusted:
+        granted = earlier.sandbox
+    goes_on_writing = "read" not in (access, job.access) and record.flow in flows.FLOWS
     request = Request(
-        flow=flows.DEFAULT,
+        flow=flows.load(record.flow).replies_as if goes_on_writing else flows.DEFAULT,
         task=text,
         cwd=earlier.cwd,
         role=role,
@@ -129,7 +133,7 @@ def _reply_role(job: Job, access: Access | None, *, has_check: bool) -> tuple[st
 def _reply_check(record: RunRecord, earlier: Request, access: Access, current: settings.Settings) -> Check | None:
     if access == "read":
         return None
-    if check := earlier.check:
+    if earlier.access != "read" and (check := earlier.check):
         return replace(check, origin="reply") if record.status == "done" and check.origin == "flag" else check
     if earlier.access != "read":
         return None

@@ -117,7 +117,7 @@ def plan_run(
     _settle_added_dirs(draft, options.add_dir, cwd)
     _settle_retry(draft, flow, options)
     _settle_check(draft, flow, choice, options, approve)
-    if flow.worktrees or draft.has_workers:
+    if flow.worktrees or draft.has_workers or draft.runs_tests:
         _settle_worktrees(draft, approve)
     first = _first_job(draft)
     _refuse_unusable_flags(draft, first.candidate)
@@ -331,17 +331,20 @@ def _settle_check(draft: Draft, flow: Flow[Any], choice: FlowChoice, options: Op
         why = "--check names one" if options.check else "a run that only reads looks for none"
         raise Misuse(f"--no-check stops triflux from looking for a check, and {why}", fix="drop --no-check")
     check = request.check
-    if not (check or options.no_check or flow.check == "none" or request.access == "read"):
+    is_wanted = draft.runs_tests or request.access != "read"
+    if is_wanted and not (check or options.no_check or flow.check == "none"):
         check = projects_check(Path(request.cwd), draft.root, current, approve, draft.notices)
         if check and check.origin == "found" and request.fleet:
             check = None  # What is installed here says nothing about the fleet's machines.
-    if check is None and flow.check == "required":
+    if check is None and (flow.check == "required" or draft.runs_tests):
         fix = next((text for text in draft.notices if "`tfx approve`" in text), "pass --check 'YOUR TEST COMMAND'")
-        raise Misuse(f"a {choice.flow} run needs a check, and none was found", fix=fix)
+        raise Misuse(f"this {choice.flow} run needs a check, and none was found", fix=fix)
     if options.no_baseline and (check is None or request.access == "read"):
         raise Misuse("--no-baseline has no effect without a check of changed files", fix="drop it, or pass --check")
     if check or options.check_access or current.worktree_setup:
-        granted = approved_sandbox(draft.root, current, approve, draft.notices, at_least=request.access)
+        granted = request.sandbox
+        if not draft.is_untrusted:
+            granted = approved_sandbox(draft.root, current, approve, draft.notices, at_least=request.access)
         draft.change(sandbox=replace(granted, access=options.check_access or granted.access))
     if options.check_access and not (check or current.worktree_setup):
         raise Misuse("--check-access has no effect without a check", fix="drop it, or pass --check")
@@ -369,8 +372,11 @@ def _settle_worktrees(draft: Draft, approve: Approve) -> None:
         _refuse_unapproved_edits(draft.root)
     if request.fleet:  # Nothing runs in the worktrees on this machine.
         draft.change(worktrees=WorktreeSettings())
+    elif draft.is_untrusted:  # A setup command would give its install scripts the network.
+        draft.change(worktrees=WorktreeSettings(is_untrusted=True))
     else:
-        setup = approved_setup(draft.root, current, approve) if request.access != "read" else None
+        runs_code = draft.runs_tests or request.access != "read"
+        setup = approved_setup(draft.root, current, approve) if runs_code else None
         draft.change(worktrees=WorktreeSettings(list(current.worktree_copy), setup))
 
 

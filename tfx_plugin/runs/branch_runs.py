@@ -1,6 +1,6 @@
 """What is known about a run that works on a branch of its own, and about the replies that go on with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
@@ -24,7 +24,9 @@ class BranchParams:
     start: str = ""
     """The commit that the branch starts from."""
     base: str | None = None
-    """The branch that was checked out then."""
+    """The branch that was checked out then, or the one that `fixes` are about."""
+    fixes: list[str] = field(default_factory=list)
+    """The ids of findings, if the task is to fix those."""
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from tfx_plugin.runs.concurrency import ConcurrencyLimit
 from tfx_plugin.runs.job import REFUSALS as REFUSALS
 from tfx_plugin.runs.job import JobRequest, run_job, will_have_price
 from tfx_plugin.runs.process import run_check
-from tfx_plugin.runs.records import Check, CheckResult, Job, Request, money, total_cost
+from tfx_plugin.runs.records import SCRATCH, Check, CheckResult, Job, Request, money, total_cost
 from tfx_plugin.runs.run import NotDone, Run, begin_watch, parent_jobs, snapshot_after, snapshot_before
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
@@ -347,10 +347,10 @@ def job_request(
     cwd: Path | None = None,
     **material: str | None,
 ) -> JobRequest:
-    """A role that may write gets the request's access; any other reads."""
-    request, found = ctx.run.request, role_table().role(role)
-    access = "read" if found.access == "read" else request.access
-    check = request.check.command if request.check and access != "read" else None
+    """A role that may write gets the request's access; any other reads. In a scratch worktree, a job writes."""
+    request, found, is_scratch = ctx.run.request, role_table().role(role), step.startswith(SCRATCH)
+    access = "write" if is_scratch else "read" if found.access == "read" else request.access
+    check = request.check.command if request.check and access != "read" and not is_scratch else None
     about_check = {"check_that_must_pass": check, "check_before_your_work": check and ctx.failing_before}
     material = {"skill": request.skill, "context": request.context, **about_check, **material}
     prompt = _full_prompt(found.name, found.brief, writes=access != "read", task=task, **material)
@@ -428,6 +428,10 @@ class Draft:
     has_workers: bool = False
     """Workers go side by side in worktrees, so there is a team to watch."""
     forecast: Forecast | None = None
+    runs_tests: bool = False
+    """It needs a check and worktrees for that, even if it leaves the user's tree alone."""
+    is_untrusted: bool = False
+    """The code is a stranger's, so no setting widens its sandbox."""
 
     def change(self, **fields: Any) -> None:
         self.request = dataclasses.replace(self.request, **fields)

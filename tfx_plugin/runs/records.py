@@ -28,6 +28,8 @@ FLEET_ATTEMPT = "fleet"
 """The flow of a run that a worker of the fleet makes for another machine."""
 BRANCH_FLOW, QUEUE_FLOW = "branch", "queue"
 """The flows whose work goes on branches, and never into the user's tree."""
+SCRATCH = "scratch"
+"""The step of a job starts with this if its worktree is thrown away, whatever it writes there."""
 
 T = TypeVar("T")
 
@@ -80,6 +82,8 @@ class WorktreeSettings:
 
     copy: list[str] = field(default_factory=list)
     setup: str | None = None
+    is_untrusted: bool = False
+    """They hold a stranger's code, so of the user's ignored files they get only the dependencies."""
 
 
 @dataclass(frozen=True)
@@ -341,7 +345,7 @@ def from_json(kind: type[T], value: object) -> T:
 def _from_json(kind: Any, value: Any, *, strict: bool) -> Any:
     if isinstance(value, list):
         return [_from_json(typing.get_args(kind)[0], item, strict=strict) for item in value]
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or typing.get_origin(kind) is dict:
         return value
     record = typing.cast(type, next(each for each in (kind, *typing.get_args(kind)) if dataclasses.is_dataclass(each)))
     types = {field.name: field.type for field in dataclasses.fields(record)}

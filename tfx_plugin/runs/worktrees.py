@@ -4,7 +4,7 @@ import contextlib
 import glob
 import math
 import os
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from tfx_plugin.runs.records import (
     BRANCH_FLOW,
     FLEET_ATTEMPT,
     QUEUE_FLOW,
+    SCRATCH,
     Branch,
     Check,
     CheckResult,
@@ -77,7 +78,30 @@ def worktree_folder(run: Run, name: str) -> Path:
     return Path(paths.private_state_dir("worktrees"), f"{run.id}-{name}")
 
 
-def open_branch(run: Run, name: str, branch: Branch, start: str, limits: Limits) -> Worktree:
+@contextlib.contextmanager
+def scratch_worktree(run: Run, name: str, start: str, limits: Limits, *, borrows: bool) -> Iterator[Worktree]:
+    """A new one that is thrown away with all that is in it. It `borrows` the user's untracked files, or not."""
+    name = f"{SCRATCH}-{name}"
+    branch = Branch(free_branch_name(run.root, f"{run.id}/{name}"), str(worktree_folder(run, name)))
+    try:
+        yield open_branch(run, name, branch, start, limits, borrows=borrows)
+    finally:
+        _discard(run, branch)
+
+
+def discard_scratch_worktrees(run: Run) -> None:
+    """Those that a run left when it lost its supervisor."""
+    for branch in run.record.branches:
+        if branch.short_name.startswith(SCRATCH):
+            _discard(run, branch)
+
+
+def _discard(run: Run, branch: Branch) -> None:
+    worktree_of(run, branch).remove()
+    run.update(branches=[other for other in run.record.branches if other != branch])
+
+
+def open_branch(run: Run, name: str, branch: Branch, start: str, limits: Limits, *, borrows: bool = True) -> Worktree:
     settings, folder = run.request.worktrees or WorktreeSettings(), branch.worktree
     note_start(run)
     worktree = worktree_of(run, branch)
@@ -85,7 +109,7 @@ def open_branch(run: Run, name: str, branch: Branch, start: str, limits: Limits)
         if branch not in record.branches:
             run.update(branches=[*record.branches, branch])
     if not worktree.is_ready:
-        with _creating(run, worktree, worktree.tip() or start, settings):
+        with _creating(run, worktree, worktree.tip() or start, settings, borrows=borrows):
             result = _run_setup(run, f"setup-{name}", Check(settings.setup, folder), limits) if settings.setup else None
             if result and not result.passed:
                 message = f"the worktree's setup command failed with exit {result.exit_code}"
@@ -95,12 +119,13 @@ def open_branch(run: Run, name: str, branch: Branch, start: str, limits: Limits)
 
 
 def _creating(
-    run: Run, worktree: Worktree, start: str, settings: WorktreeSettings
+    run: Run, worktree: Worktree, start: str, settings: WorktreeSettings, *, borrows: bool = True
 ) -> contextlib.AbstractContextManager[None]:
-    borrows = run.request.flow not in (BRANCH_FLOW, QUEUE_FLOW)
+    borrows = borrows and run.request.flow not in (BRANCH_FLOW, QUEUE_FLOW)
     if run.request.fleet or run.request.flow == FLEET_ATTEMPT:
         return worktree.creating(start, settings.copy, ignored=ignored_at_start(run), borrows=borrows)
-    copy = [*settings.copy, *map(glob.escape, dependencies.included(run.root))]
+    is_untrusted = run.request.worktrees and run.request.worktrees.is_untrusted
+    copy = [] if is_untrusted else [*settings.copy, *map(glob.escape, dependencies.included(run.root))]
     # A setup command installs the worktree's own dependencies.
     return worktree.creating(
         start,

@@ -9,16 +9,17 @@ from tfx_plugin.git.landing import UNCOMMITTED
 from tfx_plugin.git.worktrees import Worktree, free_branch_name
 from tfx_plugin.runs import branch_runs, lookup
 from tfx_plugin.runs.branch_runs import BranchParams
-from tfx_plugin.runs.context import Draft, RunContext, job_request
+from tfx_plugin.runs.context import Draft, RunContext
 from tfx_plugin.runs.records import Branch
 from tfx_plugin.runs.run import Cancelled, NotDone, Run, save_report
 from tfx_plugin.runs.worktrees import inside, open_branch, set_aside_unsaved, worktree_folder, worktree_of
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.text import one_line
-from tfx_plugin.steps import pulls
+from tfx_plugin.steps import fixing_on_branch, pulls
+from tfx_plugin.steps.fixing import Fix, named_findings
 from tfx_plugin.steps.proof import prover_in_worktree
-from tfx_plugin.steps.retry import PERSISTENT, stop_if_it_asked, work_until_accepted
+from tfx_plugin.steps.retry import PERSISTENT, stop_if_it_asked
 from tfx_plugin.steps.workers import commit_all
 
 _UNFINISHED = " (unfinished work by triflux)"
@@ -38,11 +39,14 @@ def prepare_branch(draft: Draft, params: BranchParams) -> BranchParams:
     if params.branch_name is not None:
         _require_free(root, params.branch_name)
     base = commits.current_branch(root)
+    params = dataclasses.replace(params, start=start, base=base)
+    if params.fixes:
+        params = fixing_on_branch.prepare(draft, params)
     if params.open_pr:
-        pulls.pull_base(root, base, start, params.branch_name)
-    if git(root, "status", "--porcelain", "--untracked-files=normal"):
+        pulls.pull_base(root, params.base, params.start, params.branch_name)
+    if params.base == base and git(root, "status", "--porcelain", "--untracked-files=normal"):
         draft.notices.append("the work starts from HEAD, without your uncommitted changes")
-    return dataclasses.replace(params, start=start, base=base)
+    return params
 
 
 def _require_free(root: Path, name: str) -> None:
@@ -98,23 +102,22 @@ def _work(ctx: RunContext, params: BranchParams) -> str:
         (_take_over if request.continues else _create)(run, params)
     _require_workable(run, run.record.branches[0], params.start)
     worktree = open_branch(run, "work", run.record.branches[0], params.start, ctx.lanes.settings.limits)
-    prover = prover_in_worktree(ctx, worktree, params.start)
+    unfinished = pulls.subject_of(request.task) + _UNFINISHED
+    findings = named_findings(run, params.fixes) if params.fixes else []
+    fix = Fix(ctx, findings, worktree.path)  # With no findings, it adds nothing to the task or the proof.
     try:
-        prover.baseline()
+        start = fixing_on_branch.commit_tests(run, fix, worktree, unfinished) if fix.files else params.start
+        prover = prover_in_worktree(ctx, worktree, start)
+        fix.require_failing(prover)
     except TfxError:
         if not (request.continues or run.store.jobs(run.id)):
             worktree.remove()
             run.update(branches=[])
         raise
-    first = job_request(
-        ctx, "work", request.role, lane=request.lane, task=request.task, cwd=inside(worktree, request.cwd)
-    )
-    if request.continues:
-        first = dataclasses.replace(first, follows=run.store.job(request.continues), follow_up=first.prompt)
-    unfinished = pulls.subject_of(request.task) + _UNFINISHED
+    first = fix.request(request.role, request.lane, request.task, inside(worktree, request.cwd))
     earlier_jobs = run.store.jobs(run.id)
     try:
-        job = work_until_accepted(ctx, first, prover)
+        job = fix.work(first, prover)
         # That verdict came from the journal, and someone may have edited the worktree since.
         if job in earlier_jobs and (failure := prover(f"again-{run.record.resumes}")):
             raise NotDone("failed", f"on the branch as it is now, {failure.reason}", fix=failure.fix)
@@ -124,8 +127,9 @@ def _work(ctx: RunContext, params: BranchParams) -> str:
     run.update(changed=commits.differing(run.root, params.start, commit_all(worktree, unfinished)))
     if not run.record.changed:
         stop_if_it_asked(job)
-        fix = f'read its answer, then say what you want with `tfx reply {run.id} "…"`, or run `tfx drop {run.id}`'
-        raise NotDone("needs_input", "the worker changed nothing", fix=fix)
+        how = f'read its answer, then say what you want with `tfx reply {run.id} "…"`, or run `tfx drop {run.id}`'
+        raise NotDone("needs_input", "the worker changed nothing", fix=how)
+    fix.close_findings()
     return _finish_commit(run, worktree, params.start)
 
 

@@ -65,7 +65,7 @@ class CouncilReview:
     def __init__(self, council: Council, role: str, patches: Mapping[str, str] = {}, commit: str | None = None) -> None:
         """`patches` are what the reviewers are shown, by file; `commit` has the code, if the working tree has not."""
         self.council, self._role, self._run = council, role, council.ctx.run
-        self._patches, self._commit = patches, commit
+        self._patches, self.commit = patches, commit
         self.weights = lane_weights(self._run.store)
         self.asked: set[str] = set()
         """The vendors whose reviews have been counted."""
@@ -174,7 +174,7 @@ class CouncilReview:
 
     def _code(self, file: str) -> Code:
         # A review of the whole tree covers untracked files, which its commit lacks.
-        text = changes.read_file(self._run.root, file, self._commit, or_untracked=not self._patches)
+        text = changes.read_file(self._run.root, file, self.commit, or_untracked=not self._patches)
         return Code(text, self._patches.get(file, ""))
 
 

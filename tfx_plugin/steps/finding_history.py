@@ -67,7 +67,7 @@ class FindingHistory:
         """The entry, once today's vendors have reviewed its code without raising it."""
         asked = sorted({*entry.asked, *self._council_review.asked})
         finding = dataclasses.replace(entry.finding, one_reviewer=entry.finding.one_reviewer and len(asked) == 1)
-        return dataclasses.replace(entry, finding=finding, asked=asked)
+        return dataclasses.replace(entry, finding=finding, asked=asked, commit=self._council_review.commit)
 
     def _moved(self, entry: Entry) -> Entry:
         """A finding whose file is gone follows its quote into the one file of the change that has it."""
@@ -107,6 +107,7 @@ class FindingHistory:
     def _entry(self, finding: Finding) -> Entry:
         content, asked = self._content(finding.file), sorted({*self._council_review.asked, *finding.vendors})
         entry = Entry(finding, self._run.id, self._branch, content, had_quote=self._has_quote(finding), asked=asked)
+        entry = dataclasses.replace(entry, commit=self._council_review.commit)
         old = self._entries.get(finding.id)
         if old and old.state != "fixed":
             asked = sorted({*asked, *old.asked}) if self._known(old).stands else asked

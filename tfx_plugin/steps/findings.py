@@ -9,6 +9,8 @@ from tfx_plugin.consensus import history, voting
 from tfx_plugin.consensus.findings import Finding
 from tfx_plugin.consensus.history import Entry, State
 from tfx_plugin.git.command import find_root
+from tfx_plugin.runs.branch_runs import DROPPED
+from tfx_plugin.runs.lookup import undone_by
 from tfx_plugin.runs.records import decode, encode
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import Misuse
@@ -18,7 +20,29 @@ _WAS_REAL = {"accepted": True, "dismissed": False}
 
 def stored_entries(store: Store, root: Path) -> list[Entry]:
     rows = store.query("SELECT record FROM findings WHERE root = ? ORDER BY rowid", os.fsencode(root))
-    return [decode(Entry, row) for row in rows]
+    return [_reopened_if_undone(store, decode(Entry, row)) for row in rows]
+
+
+def _reopened_if_undone(store: Store, entry: Entry) -> Entry:
+    is_undone = entry.fixed_by and (undone_by(store, entry.fixed_by) or store.step(entry.fixed_by, DROPPED))
+    return dataclasses.replace(entry, state="open", fixed_by=None) if is_undone else entry
+
+
+def named_entries(store: Store, root: Path, ids: Sequence[str]) -> list[Entry]:
+    entries = stored_entries(store, root)
+    return list({entry.finding.id: entry for entry in (_find(entries, name) for name in ids)}.values())
+
+
+def save_reproductions(store: Store, root: Path, findings: Sequence[Finding]) -> None:
+    tried = {finding.id: finding.reproduction for finding in findings if finding.reproduction}
+    for entry in named_entries(store, root, list(tried)):
+        finding = dataclasses.replace(entry.finding, reproduction=tried[entry.finding.id])
+        save_entry(store, root, dataclasses.replace(entry, finding=finding))
+
+
+def close_as_fixed(store: Store, root: Path, ids: Sequence[str], run_id: str) -> None:
+    for entry in named_entries(store, root, ids):
+        save_entry(store, root, dataclasses.replace(entry, state="fixed", was_real=True, fixed_by=run_id))
 
 
 def save_entry(store: Store, root: Path, entry: Entry) -> None:

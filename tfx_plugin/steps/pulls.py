@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+from tfx_plugin.consensus.history import PULL_REQUEST
 from tfx_plugin.git import commits, secrets
 from tfx_plugin.git.command import as_text, git, split_paths
 from tfx_plugin.runs import branch_runs
@@ -100,6 +101,8 @@ def fenced(text: str) -> str:
 
 def pull_base(root: Path, base: str | None, start: str, new_branch: str | None = None) -> str:
     """The branch that a pull request would go into. Refuses one that cannot be opened, or would publish more."""
+    if base and base.startswith(PULL_REQUEST):
+        raise Misuse(f"this branch adds to {base}", fix=how_to_add_to(base))
     github = github_of(root, base)
     github.require_push_access()
     base, remote = base or github.default_branch(), github.remote
@@ -113,6 +116,10 @@ def pull_base(root: Path, base: str | None, start: str, new_branch: str | None =
     if not commits.contains(root, theirs, start):
         raise Misuse(f"{base} has commits that {remote} lacks, and the pull request would publish them", fix=fix)
     return base
+
+
+def how_to_add_to(pull: str) -> str:
+    return f"run `gh pr checkout {pull.removeprefix(PULL_REQUEST)}`, merge the branch with git, and push"
 
 
 def publish(store: Store, record: RunRecord, github: GitHub, commit: str, branch: str, base: str) -> OpenedPull:

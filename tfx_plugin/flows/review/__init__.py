@@ -1,5 +1,6 @@
 """A review of a change: by one lane that did not write it, or by a council."""
 
+import contextlib
 import dataclasses
 import itertools
 from collections import Counter
@@ -12,6 +13,7 @@ from tfx_plugin.consensus import voting
 from tfx_plugin.consensus.findings import Finding, Review
 from tfx_plugin.flows import COUNCIL_FLAGS, Flow
 from tfx_plugin.flows.review import background, comments
+from tfx_plugin.flows.review.fix import fix_what_blocks
 from tfx_plugin.flows.review.subject import ReviewParams as ReviewParams
 from tfx_plugin.flows.review.subject import branch_of, prepare
 from tfx_plugin.git import changes, commits, export
@@ -27,7 +29,9 @@ from tfx_plugin.steps.council import Council
 from tfx_plugin.steps.council_review import CouncilReview
 from tfx_plugin.steps.diff_parts import DiffParts, split_diff
 from tfx_plugin.steps.finding_history import FindingHistory
+from tfx_plugin.steps.fixing import has_begun_fixing
 from tfx_plugin.steps.github import GitHub
+from tfx_plugin.steps.reproduce import reproduce_findings
 from tfx_plugin.templates.render import render
 
 _PARTS_AT_ONCE = 2
@@ -47,13 +51,22 @@ class _Change:
 
 
 def run_flow(ctx: RunContext, params: ReviewParams) -> None:
+    # Once a worker has begun, the tree is no longer the one that the reviewers' answers are about.
+    if not has_begun_fixing(ctx.run):
+        _review(ctx, params)
+    if params.fix:
+        fix_what_blocks(ctx)
+
+
+def _review(ctx: RunContext, params: ReviewParams) -> None:
     assert params.span
     run, span = ctx.run, params.span
     change = run.step("change", _Change, lambda: _read_change(run, span))
     parts, files = change.portions, [patch.file for patch in change.portions.shown]
     _note_left_out(run, parts)
     reading = _reading(run, params, files)
-    with ctx.tree.watching(), commit_copy.reading(ctx, reading):
+    # In a run that writes, what the user edits meanwhile would count as its work.
+    with contextlib.nullcontext() if params.fix else ctx.tree.watching(), commit_copy.reading(ctx, reading):
         council = Council(ctx, params, ctx.commit_copy)
         attribution.attribute_worktree(run.root)
         wrote = authors.wrote(run.root, files, span.base, span.head, params.host)
@@ -70,9 +83,14 @@ def run_flow(ctx: RunContext, params: ReviewParams) -> None:
         run.notice(f"not independent: only its own author reviewed {some_of(own)}{doubt}")
     is_independent = not own and (len(vendors) > 1 or not council.lanes)
     is_complete = is_independent and parts.is_enough and not council.absent
+    unproven = None
+    if params.prove:
+        findings, unproven = reproduce_findings(ctx, findings, span)
+        findings = voting.rank(findings, council_review.weights)
     verdict = voting.verdict(findings, complete=is_complete, alone=len(vendors) == 1)
     fields: dict[str, Any] = {
         "verdict": verdict,
+        "blocking": [finding.id for finding in findings if voting.blocks(finding, alone=len(vendors) == 1)],
         "independent": is_independent,
         "agreement": round(voting.agreement(findings), 2),
         "findings": findings,
@@ -85,6 +103,8 @@ def run_flow(ctx: RunContext, params: ReviewParams) -> None:
     if params.comment:
         _comment(council_review, params, findings, _summary(verdict, params, parts, council))
     council.require_all_answered()
+    if unproven:
+        raise NotDone("partial", f"--prove did not finish: {unproven.message}", fix=unproven.fix)
     if not parts.is_whole:
         raise NotDone("partial", "the change is too large to review whole", fix="review the rest by naming its paths")
 
@@ -214,8 +234,10 @@ FLOW = Flow(
     params=ReviewParams,
     prepare=prepare,
     access="read",
-    check="none",
-    accepts=COUNCIL_FLAGS | {"cli", "role", "context", "deep", "base", "commit", "focus", "pr", "comment"},
+    check="optional",
+    accepts=COUNCIL_FLAGS
+    | {"cli", "role", "context", "deep", "base", "commit", "focus", "pr", "comment", "prove", "fix"},
+    replies_as="fix",
     role="code-reviewer",
     skill="tfx-review",
 )

@@ -94,7 +94,7 @@ def markdown(placed: Placed) -> str:
         _block(where + "\n\n".join(wordings), MAX_BODY_CHARS // 3),
     ]
     if (tried := finding.reproduction) and tried.reproduced:
-        parts.append("**Reproduced** by a test" + (", which also fails on the base." if tried.fails_on_base else "."))
+        parts.append(f"**Reproduced.** {tried.origin}")
         tests = [f"{name}\n\n{text}" for name, text in tried.files.items()][:_MAX_TEST_FILES]
         parts += [_block(text, _TEST_CHARS) for text in (*tests, tried.output[-_TEST_CHARS:]) if text.strip()]
     elif tried:

@@ -44,6 +44,8 @@ class ReviewParams(CouncilParams):
     pr: str | None = None
     """A number or a URL."""
     comment: bool = False
+    prove: bool = False
+    fix: bool = False
     focus: str = ""
     span: Span | None = None
     """The change that `prepare` finds for the fields above. Its commits are in the repository."""
@@ -57,6 +59,8 @@ def prepare(draft: Draft, params: ReviewParams) -> ReviewParams:
     """Find the change to review. If there is none, refuse before any job is paid for."""
     root, cwd = draft.root, Path(draft.request.cwd)
     _refuse_conflicts(params)
+    if draft.request.check and not (params.prove or params.fix):
+        raise Misuse("--check has no effect on a review that runs no tests", fix="drop it, or add --prove or --fix")
     paths = [Path(path) for path in params.paths]
     inside = [os.path.relpath((cwd / path).parent.resolve() / (cwd / path).name, root) for path in paths]
     if outside := [name for name in inside if name.partition("/")[0] == ".."]:
@@ -73,7 +77,11 @@ def prepare(draft: Draft, params: ReviewParams) -> ReviewParams:
     if not changed and not paths:
         raise Misuse(f"there is nothing to review in {_described(params)}", fix=_what_else(params))
     draft.change(task=f"Review of {(not pull and some_of(inside, 3)) or _described(params)}")
-    return pick_reviewers(draft, params, wanted=params.deep, files_only=pull is not None)
+    params = pick_reviewers(draft, params, wanted=params.deep, files_only=pull is not None)
+    draft.runs_tests, draft.is_untrusted = params.prove, pull is not None
+    if params.fix:
+        draft.change(access="write")
+    return params
 
 
 def branch_of(root: Path, params: ReviewParams) -> str | None:
@@ -92,6 +100,9 @@ def _refuse_conflicts(params: ReviewParams) -> None:
         given.insert(0, "--base")
     if len(given) > 1:
         raise Misuse(f"{given[0]} does not go with {given[1]}", fix="drop one of them")
+    if params.fix and given and given != ["--base"]:
+        fix = "drop --fix, and run `tfx findings fix` with the findings' ids afterwards"
+        raise Misuse(f"--fix changes your working tree, and {given[0]} names other code", fix=fix)
     if params.comment and params.pr is None:
         raise Misuse("--comment has no effect without a pull request", fix="add --pr NUMBER")
 

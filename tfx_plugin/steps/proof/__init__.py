@@ -383,8 +383,11 @@ class Prover:
         return AttemptFailure(reason, outcome_of(result).output, f"read {result.log_path}")
 
 
-def prover_in_tree(ctx: RunContext) -> Prover:
-    """For work in the user's own tree. Use it while `ctx.tree` is watching."""
+def prover_in_tree(ctx: RunContext, given: Sequence[str] = ()) -> Prover:
+    """For work in the user's own tree. Use it while `ctx.tree` is watching.
+
+    `given` are tests that triflux has just put there. They are among the run's changes, but are judged as the user's.
+    """
     run = ctx.run
 
     def look() -> Work:
@@ -399,6 +402,9 @@ def prover_in_tree(ctx: RunContext) -> Prover:
                 snapshot = Snapshots(run.root).rebase(
                     f"{run.id}/start-{now[:8]}", earlier.before, earlier.after, snapshot
                 )
+        if given:
+            with_them = Snapshots(run.root).take(f"{run.id}/given", since=now).id
+            snapshot = Snapshots(run.root).adopt(f"{run.id}/start-given-{now[:8]}", snapshot, with_them, given)
         return snapshot
 
     return Prover(ctx, look)

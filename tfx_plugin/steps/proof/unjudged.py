@@ -14,7 +14,9 @@ from tfx_plugin.steps.proof.work import is_runner_setting, is_test_file
 def unjudged_edits(store: Store, record: RunRecord) -> list[str]:
     """What the user has committed since is theirs."""
     request, root = store.request(record.id), Path(record.root)
-    if record.status == "partial" or request.worktrees or not (request.check and record.before and record.after):
+    # A review makes worktrees only to reproduce findings, and fixes them in the user's tree.
+    was_apart = request.worktrees and record.flow != "review"
+    if record.status == "partial" or was_apart or not (request.check and record.before and record.after):
         return []
     if all(job.access == "read" for job in store.jobs(record.id)):
         return []

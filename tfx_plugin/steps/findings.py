@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfx_plugin.consensus import history, voting
-from tfx_plugin.consensus.findings import Finding
+from tfx_plugin.consensus.findings import Finding, Standing
 from tfx_plugin.consensus.history import Entry, State
 from tfx_plugin.git.command import find_root
 from tfx_plugin.runs.branch_runs import DROPPED
@@ -16,6 +16,7 @@ from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import Misuse
 
 _WAS_REAL = {"accepted": True, "dismissed": False}
+_DISMISSED = "you dismissed it"
 
 
 def stored_entries(store: Store, root: Path) -> list[Entry]:
@@ -64,25 +65,44 @@ def ranked_findings(cwd: Path, *, everything: bool) -> tuple[list[Finding], dict
 
 
 def record_ruling(cwd: Path, ids: Sequence[str], state: State) -> list[Finding]:
-    root = find_root(cwd)
+    """The state `open` takes a ruling back."""
+    return record_ruling_in(find_root(cwd), ids, state)
+
+
+def record_ruling_in(root: Path, ids: Sequence[str], state: State) -> list[Finding]:
+    """For the findings stored under exactly this root, which need not exist any more."""
     with Store() as store:
         entries = stored_entries(store, root)
-        chosen = [_find(entries, name) for name in ids]
-        ruled = [dataclasses.replace(e, state=state, was_real=_WAS_REAL.get(state, e.was_real)) for e in chosen]
+        ruled = [_ruled(_find(entries, name), state) for name in ids]
         for entry in ruled:
             save_entry(store, root, entry)
     return [with_ruling(entry) for entry in ruled]
+
+
+def _ruled(entry: Entry, state: State) -> Entry:
+    if state != "open":
+        return dataclasses.replace(entry, state=state, was_real=_WAS_REAL.get(state, entry.was_real))
+    finding = entry.finding
+    # A review that raises a dismissed finding again stores it as dismissed.
+    if finding.standing == "dismissed" and any(note.startswith(_DISMISSED) for note in finding.notes):
+        finding = dataclasses.replace(finding, standing=_standing_by_votes(finding), notes=[])
+    was_real = None if entry.state in _WAS_REAL else entry.was_real
+    return dataclasses.replace(entry, finding=finding, state=state, was_real=was_real)
+
+
+def _standing_by_votes(finding: Finding) -> Standing:
+    return "agreed" if finding.votes > 1 else "disputed"
 
 
 def with_ruling(entry: Entry) -> Finding:
     finding = entry.finding
     match entry.state:
         case "dismissed":
-            return dataclasses.replace(finding, standing="dismissed", notes=["you dismissed it"])
+            return dataclasses.replace(finding, standing="dismissed", notes=[_DISMISSED])
         case "fixed":
             return dataclasses.replace(finding, history="fixed")
         case "accepted":
-            standing = finding.standing if voting.is_open(finding) else "agreed" if finding.votes > 1 else "disputed"
+            standing = finding.standing if voting.is_open(finding) else _standing_by_votes(finding)
             return dataclasses.replace(finding, standing=standing, notes=["you accepted it"])
     return finding
 

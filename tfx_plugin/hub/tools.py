@@ -1,6 +1,5 @@
 """The hub's MCP tools, for runs and for the message bus. A tool's docstring is what the client's model reads."""
 
-import os
 import time
 from asyncio import sleep, to_thread
 from collections.abc import Callable
@@ -9,8 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from tfx_plugin.flows.review import ReviewParams
-from tfx_plugin.git.command import find_root, is_repository
-from tfx_plugin.hub import bus
+from tfx_plugin.hub import bus, limits
 from tfx_plugin.hub.bus import Message
 from tfx_plugin.launch.resume import reply
 from tfx_plugin.launch.start import Options, default_params, plan_run
@@ -28,6 +26,7 @@ _USAGE_DAYS = 7
 
 _LISTED_ITEMS = 20
 _TEXT_CHARACTERS = 400
+_NAME_A_REPOSITORY = "pass repo, the absolute path of a project's git repository"
 
 T = TypeVar("T")
 
@@ -72,10 +71,8 @@ class RunTools:
     async def reply(self, id: str, text: str, wait: float = _WAIT_SECONDS) -> object:
         """Continue the conversation with an ended run's worker, as a new run. On needs_input, ask the user first."""
         record = await _find_run(id)
-        if record.access not in ("read", "write"):
-            message = f"run {record.id} had {record.access} access, which the hub never grants"
-            raise Misuse(message, fix=f"ask the user to run `tfx reply {record.id}`")
-        return await self.result(await to_thread(reply, id, text, None, self._folder(record.root)), wait)
+        await to_thread(limits.require_usual_access, record, "reply")
+        return await self.result(await to_thread(reply, id, text, None, Path(record.root)), wait)
 
     async def cancel(self, id: str) -> object:
         """Stop a run. The changes that it has made are kept."""
@@ -99,20 +96,10 @@ class RunTools:
         return await to_thread(totals.usage_report, _USAGE_DAYS)
 
     def _folder(self, repo: str) -> Path:
-        """A worker may write anywhere in its folder, so a client may only name a folder in a project's repository."""
         folder = Path(repo) if repo else self.cwd
-        fix = "pass repo, the absolute path of a project's git repository"
         if folder is None or not folder.is_absolute():
-            raise Misuse("the hub does not know which repository is meant", fix=fix)
-        if not os.path.isdir(folder):
-            raise Misuse(f"there is no folder {folder}", fix=fix)
-        root = find_root(folder)
-        if not is_repository(root) or Path.home().resolve().is_relative_to(root):
-            raise Misuse(f"{folder} is not in a project's git repository", fix=fix)
-        # A sandbox shields .git, with its hooks, only from a worker that starts above it.
-        if any(name.startswith(".") for name in folder.resolve().relative_to(root).parts):
-            raise Misuse(f"{folder} is in a hidden folder of {root}", fix=fix)
-        return folder.resolve()
+            raise Misuse("the hub does not know which repository is meant", fix=_NAME_A_REPOSITORY)
+        return limits.project_folder(folder, fix=_NAME_A_REPOSITORY)
 
 
 async def _find_run(run_id: str) -> RunRecord:

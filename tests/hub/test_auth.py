@@ -80,6 +80,11 @@ def test_the_cookie_opens_only_the_empty_page_and_the_key_only_the_dashboard(cli
     assert client.post("/mcp", headers=bearer(key)).status_code == 401
 
 
+def test_the_token_reads_the_dashboard_but_cannot_act_through_it(client):
+    assert client.get("/dashboard/api/runs", headers=bearer(TOKEN)).status_code == 200
+    assert client.post("/dashboard/api/runs/abc/accept", headers=bearer(TOKEN)).status_code == 403
+
+
 def test_the_token_is_private_lasting_and_read_as_people_save_it(monkeypatch):
     made = process.load_token()
     assert process.load_token() == made

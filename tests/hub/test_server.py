@@ -14,7 +14,8 @@ from rig.tfx import CHECK, FIXED, fix
 
 TOKEN = "made-up-hub-token-0123456789"
 POST = """import sys, urllib.request as web
-web.urlopen(web.Request(sys.argv[1], b"{}", {"Authorization": f"Bearer {input()}"}))"""
+try: web.urlopen(web.Request(sys.argv[1], b"{}", {"Authorization": f"Bearer {input()}"}))
+except web.HTTPError as refusal: sys.exit(f"{refusal}: {refusal.read()}")"""
 GET_ON_SOCKET = """import socket, sys
 hub = socket.socket(socket.AF_UNIX)
 hub.connect(sys.argv[1])
@@ -36,7 +37,7 @@ def test_the_sdks_client_delegates_and_a_restart_loses_neither_run_nor_mail(tfx,
         call("handoff", sender="me", to="me", text="see this through", run=run["id"])
     for path in ("/mcp", "/dashboard/api/findings/place/id/dismiss"):
         as_worker = home.run("python3", "-c", POST, hub.url + path, stdin=TOKEN, env={"TFX_JOBS": "abcdef.1"})
-        assert "HTTP Error 403" in as_worker.stderr
+        assert "HTTP Error 403" in as_worker.stderr and "no tools for a worker" in as_worker.stderr
     until(lambda: models.codex.requests)
     holders = [each.pid for each in home.processes() if TOKEN in str(each.as_dict(["cmdline", "environ"]))]
     assert holders == [hub.pid]

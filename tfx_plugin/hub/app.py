@@ -9,7 +9,7 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -19,7 +19,7 @@ MCP_PATH = "/mcp"
 MAX_BODY_BYTES = 4_000_000
 
 _HOLDS_NO_DATA = re.compile(r"/dashboard(/|/static/[\w-]+\.\w+)?")
-_NO_TOKEN = "Not signed in. In a browser, run `tfx hub open`; from a client, send the hub's bearer token."
+_NO_TOKEN = "Send the hub's bearer token; `tfx hub status` says where it is."
 _DEFAULT_HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'",
@@ -71,28 +71,39 @@ class AuthMiddleware:
             return PlainTextResponse(f"This hub answers only as {origin}.", 421)
         if headers.get("origin", origin) != origin:
             return PlainTextResponse("Requests from another page are refused.", 403)
+        path, is_get = request.scope["path"], request.scope.get("method") == "GET"
+        if path == "/" and is_get:
+            return RedirectResponse("/dashboard")  # The browser sends its cookie only there.
         if not self._is_authenticated(request):
+            if path == sign_in.PATH or _HOLDS_NO_DATA.fullmatch(path):
+                return sign_in.refusal(path)
             return PlainTextResponse(_NO_TOKEN, 401, {"WWW-Authenticate": "Bearer"})
         if "transfer-encoding" in headers:
             return PlainTextResponse("Send a Content-Length.", 411)
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             return PlainTextResponse(f"A request may have {MAX_BODY_BYTES:,} bytes at most.", 413)
         # Searching the processes is too slow for the dashboard's polls, which only read what a worker can read on disk.
-        caller = request.client if request.scope["path"] == MCP_PATH or request.scope["method"] != "GET" else None
+        caller = request.client if path == MCP_PATH or not is_get else None
         if caller is not None and await asyncio.to_thread(worker_detection.is_workers_connection, caller.port):
             return PlainTextResponse("The hub has no tools for a worker. Do the task yourself.", 403)
+        if path != MCP_PATH and not is_get and not _same(_bearer(request), self.browser.key):
+            return PlainTextResponse("Only a signed-in browser can act through the dashboard.", 403)
         return None
 
     def _is_authenticated(self, request: HTTPConnection) -> bool:
         path = request.scope["path"]
         if path == sign_in.PATH:
             return sign_in.redeem(request.query_params.get("code", ""))
-        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
+        if bearer := _bearer(request):
             in_dashboard = f"{path}/".startswith("/dashboard/")
             return _same(bearer, self.token) or (in_dashboard and _same(bearer, self.browser.key))
         asks_for_page = request.scope.get("method") == "GET" and bool(_HOLDS_NO_DATA.fullmatch(path))
         return asks_for_page and _same(request.cookies.get(self.browser.cookie_name, ""), self.browser.cookie)
+
+
+def _bearer(request: HTTPConnection) -> str:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret if scheme.lower() == "bearer" else ""
 
 
 def _same(given: str, secret: str) -> bool:

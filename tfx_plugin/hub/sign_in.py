@@ -16,6 +16,10 @@ CODE_SECONDS = 120
 
 _PAGE = """<!doctype html><title>triflux</title>
 <script nonce="{nonce}">localStorage.setItem("tfx-key", "{key}"); location.replace("/dashboard")</script>"""
+_REFUSAL = """<!doctype html><meta name="color-scheme" content="light dark"><title>triflux</title>
+<p>{reason}<p>To sign in, run <code>tfx hub open</code>."""
+_USED_LINK = """This link has been used or has expired.
+If you signed in with this browser, <a href="/dashboard">open the dashboard</a>."""
 
 
 def new_link(url: str) -> str:
@@ -30,6 +34,11 @@ def redeem(code: str) -> bool:
     is_fresh = time.time() - files.modified(str(file)) < CODE_SECONDS
     files.discard(str(file))
     return is_fresh
+
+
+def refusal(path: str) -> Response:
+    """What a browser sees in place of the page."""
+    return HTMLResponse(_REFUSAL.format(reason=_USED_LINK if path == PATH else "This browser is not signed in."), 401)
 
 
 def _code_file(code: str) -> Path:

@@ -68,7 +68,38 @@ _FLOW_PARAMS = """
     UPDATE steps SET result = replace(result, '{"piece": ', '{"worker": ') WHERE name GLOB 'merged-????'
 """
 
-MIGRATIONS = (_TABLES, _TOTALS, _FLOW_PARAMS)
+# An undo or a merge only moves work that is counted already, and a queue's tasks are runs of their own.
+_COUNT_TASK = _COUNT_RUN.replace("true", "json_extract({row}.record, '$.flow') NOT IN ('undo', 'merge', 'queue')")
+_TOTALS_OF_TASKS = """
+    DROP TRIGGER runs_added; DROP TRIGGER runs_changed; DROP TRIGGER runs_removed; DELETE FROM run_tallies;
+""" + _KEEP_COUNT.format(
+    table="runs",
+    existing=_COUNT_TASK.format(row="runs", sign=1, source="FROM runs"),
+    add=_COUNT_TASK.format(row="new", sign=1, source=""),
+    subtract=_COUNT_TASK.format(row="old", sign=-1, source=""),
+)
+
+# A run only notes that it has changed. Whoever searches next brings the index up to date: see search.py.
+_SEARCH = """
+    CREATE VIRTUAL TABLE run_words USING fts5(words, prefix = '1 2 3', columnsize = 0);
+    CREATE TABLE indexed_runs (key INTEGER PRIMARY KEY, run TEXT NOT NULL UNIQUE REFERENCES runs ON DELETE CASCADE,
+                               follows TEXT, facts TEXT NOT NULL);
+    CREATE INDEX followers ON indexed_runs (follows) WHERE follows IS NOT NULL;
+    CREATE TRIGGER index_removed AFTER DELETE ON indexed_runs BEGIN DELETE FROM run_words WHERE rowid = old.key; END;
+    CREATE TABLE stale_runs (run TEXT PRIMARY KEY REFERENCES runs ON DELETE CASCADE) WITHOUT ROWID;
+    INSERT INTO stale_runs SELECT id FROM runs;
+""" + "".join(
+    f"CREATE TRIGGER {table}_{event}_stale AFTER {event} ON {table}"
+    f" BEGIN INSERT INTO stale_runs VALUES (new.{run}) ON CONFLICT DO NOTHING; END;"
+    for table, event, run in (
+        ("runs", "insert", "id"),
+        ("runs", "update", "id"),
+        ("jobs", "insert", "run"),
+        ("steps", "insert", "run"),
+    )
+)
+
+MIGRATIONS = (_TABLES, _TOTALS, _FLOW_PARAMS, _TOTALS_OF_TASKS, _SEARCH)
 
 
 def with_flow_params(stored: str) -> str:

@@ -49,11 +49,12 @@ class Stats:
     models: list[ModelStats]
 
 
-def stats_of(root: Path) -> Stats:
+def stats_of(root: Path | None) -> Stats:
+    """Without a root, of all repositories together."""
     groups: dict[tuple[str, str], list[Effort]] = defaultdict(list)
     for effort in efforts(root):
         groups[effort.lane, effort.model].append(effort)
-    return Stats(str(root), [_summed(groups[key]) for key in sorted(groups)])
+    return Stats(str(root or ""), [_summed(groups[key]) for key in sorted(groups)])
 
 
 def _summed(group: Sequence[Effort]) -> ModelStats:
@@ -72,7 +73,7 @@ def _summed(group: Sequence[Effort]) -> ModelStats:
     )
 
 
-def efforts(root: Path) -> list[Effort]:
+def efforts(root: Path | None) -> list[Effort]:
     with Store() as store:
         ended = [run for run in store.latest(root, MAX_RUNS) if not run.is_live and run.flow != FLEET_ATTEMPT]
         return [effort for run in ended if run.access != "read" for effort in _efforts_in(store, run)]

@@ -33,6 +33,13 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self._db.close()
 
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        """The block's queries take effect together. No other thread may use this store meanwhile."""
+        with self._explained(), self._db:
+            self.query("BEGIN IMMEDIATE")
+            yield
+
     def add(self, run: RunRecord, request: Request) -> None:
         with self._lock, self._explained(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
@@ -63,7 +70,13 @@ class Store:
         return self._runs("WHERE root = ? AND status IN ('running', 'parked')", os.fsencode(root))
 
     def roots(self) -> list[Path]:
-        return [Path(os.fsdecode(root)) for root in self.query("SELECT DISTINCT root FROM runs")]
+        # SELECT DISTINCT would read every run, and this leaps from one root to the next.
+        rows = self.query(
+            "WITH RECURSIVE roots (root) AS (SELECT min(root) FROM runs UNION ALL"
+            " SELECT (SELECT min(root) FROM runs WHERE root > roots.root) FROM roots WHERE root IS NOT NULL)"
+            " SELECT root FROM roots WHERE root IS NOT NULL"
+        )
+        return [Path(os.fsdecode(root)) for root in rows]
 
     def started_before(self, moment: float) -> list[RunRecord]:
         return self._runs("WHERE started < ? ORDER BY started", moment)

@@ -34,7 +34,10 @@ def first_hour(days: int) -> int:
 
 
 def statuses(store: Store, since: int) -> dict[Status, int]:
-    """How many of the runs that started in or after the hour `since` have each status."""
+    """How many of the runs that started in or after the hour `since` have each status.
+
+    Undos, merges and queues are left out, since their work is that of other runs.
+    """
     sql = "SELECT json_array(status, sum(runs)) FROM run_tallies WHERE hour >= ? AND runs GROUP BY status"
     return dict(map(json.loads, store.query(sql, since)))
 

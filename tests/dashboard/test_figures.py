@@ -3,12 +3,12 @@ import json
 import random
 from collections import Counter
 
-import pytest
 from starlette.applications import Starlette
 from starlette.testclient import TestClient
 
 from rig.history import add_run
-from tfx_plugin.hub.dashboard import data, routes
+from tfx_plugin.hub.dashboard import figures, routes, run_list, run_page
+from tfx_plugin.hub.dashboard.search import Search
 from tfx_plugin.lanes import Tokens
 from tfx_plugin.runs import store as storing
 from tfx_plugin.runs import totals
@@ -16,12 +16,6 @@ from tfx_plugin.runs.store import Store
 from tfx_plugin.state import watchlist
 
 DAY = 86400
-
-
-@pytest.fixture
-def store():
-    with Store() as opened:
-        yield opened
 
 
 def test_tallies_equal_a_recount_after_any_changes(store, tmp_path):
@@ -49,19 +43,21 @@ def test_tallies_equal_a_recount_after_any_changes(store, tmp_path):
         assert entry.tokens == Tokens(sum(tokens.input for tokens in own), sum(tokens.output for tokens in own))
 
 
-def test_runs_from_before_the_tallies_are_counted(monkeypatch, tmp_path):
+def test_runs_from_before_the_tallies_and_the_index_are_counted_and_found(monkeypatch, tmp_path):
     with monkeypatch.context() as earlier:
         earlier.setattr(storing, "MIGRATIONS", storing.MIGRATIONS[:1])
         with Store() as store:
             add_run(store, "old", tmp_path, lanes=["codex", "codex"])
+            add_run(store, "undo", tmp_path, flow="undo", lanes=[])
             # At that version, a request had the fields of every flow.
             old_fields = dict.fromkeys(("team", "particulars", "voices", "lead", "merges", "branches"))
-            (request,) = store.query("SELECT record FROM requests")
+            request = store.query("SELECT record FROM requests")[0]
             store.query("UPDATE requests SET record = ?", json.dumps(json.loads(request) | old_fields))
 
-    found = data.figures(7)
+    found = figures.figures(7)
 
     assert (found["ended"], found["off_claude"]) == ({"done": 1}, 220)
+    assert [run["id"] for run in run_list.list_runs(Search("old", lane="codex"), 0)["runs"]] == ["old"]
 
 
 def test_a_period_counts_its_own_runs_and_a_lane_on_claude_code_is_not_off_claude(store, tmp_path):
@@ -69,7 +65,7 @@ def test_a_period_counts_its_own_runs_and_a_lane_on_claude_code_is_not_off_claud
     add_run(store, "b", tmp_path, lanes=["mine"], cli="claude", status="failed")
     add_run(store, "c", tmp_path, lanes=["gemini"], age=10 * DAY)
 
-    week, month = data.figures(7), data.figures(30)
+    week, month = figures.figures(7), figures.figures(30)
 
     assert (week["ended"], week["off_claude"]) == ({"done": 1, "failed": 1}, 110)
     assert (month["ended"], month["off_claude"]) == ({"done": 2, "failed": 1}, 220)
@@ -77,24 +73,25 @@ def test_a_period_counts_its_own_runs_and_a_lane_on_claude_code_is_not_off_claud
 
 
 def test_pages_hold_every_run_once_and_looking_leaves_the_reminder(store, tmp_path):
-    names = [f"r{number:02}" for number in range(data.PAGE_SIZE + 1)]
+    names = [f"r{number:02}" for number in range(run_list.PAGE_SIZE + 1)]
     for age, name in enumerate(names):
         add_run(store, name, tmp_path, age=age * 60)
     watchlist.put("r00", title="task", status="done", session=None)
 
-    first, second = data.list_runs(0), data.list_runs(1)
+    first, second = run_list.list_runs(Search(), 0), run_list.list_runs(Search(), 1)
 
     assert [run["id"] for run in first["runs"] + second["runs"]] == names
     assert (first["more"], second["more"]) == (True, False)
-    assert data.run_detail("r00")["jobs"][0]["lane"] == "codex"
+    assert run_page.run_detail(store.get("r00"))["jobs"][0]["lane"] == "codex"
     assert [entry["id"] for entry in watchlist.entries()] == ["r00"]
 
 
 def test_a_wrong_request_gets_a_message_and_a_fix(store, tmp_path):
     client = TestClient(Starlette(routes=routes()))
     add_run(store, "abc", tmp_path)
-    gets = ["runs?page=-1", "runs?page=" + "9" * 30, "figures?days=2", "runs/nope", "runs/abc/stdin", "runs/abc/cancel"]
-    wrong = [*(("GET", path) for path in gets), ("POST", "findings/nowhere/abc/accept"), ("POST", "runs/nope/cancel")]
+    gets = ["runs?page=-1", "runs?page=" + "9" * 30, "figures?days=2", "runs/nope", "runs?q=" + "x" * 501]
+    posts = ["findings/nowhere/abc/accept", "runs/nope/cancel", "runs/abc/drop", "runs/abc/reply"]
+    wrong = [*(("GET", path) for path in gets), *(("POST", path) for path in posts)]
 
     for method, path in wrong:
         response = client.request(method, f"/dashboard/api/{path}")

@@ -1,17 +1,14 @@
 import threading
-from dataclasses import replace
 
 import psutil
-import pytest
 from playwright.sync_api import expect
 
-from rig.browser import chromium, open_dashboard
+from rig.browser import link
 from rig.history import add_run
-from rig.hub import Hub
 from rig.replies import Hang, Shell
 from rig.reviews import SHOP, division, finding, review
 from rig.tfx import CHECK, fix, split_into
-from tfx_plugin.runs.records import Problem, Proof
+from tfx_plugin.runs.records import CheckResult, Problem, Proof
 from tfx_plugin.runs.store import Store
 
 MARKUP = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
@@ -24,28 +21,10 @@ SET_HIDDEN = """hidden => {
 }"""
 
 
-@pytest.fixture(scope="module")
-def browser(tools):
-    with chromium(tools) as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser, tfx):
-    with open_dashboard(browser, Hub(tfx), viewport={"width": 1000, "height": 600}) as page:
-        page.evaluate("window.neverReloaded = true")
-        yield page
-        assert page.evaluate("[window.neverReloaded, window.ran]") == [True, None]
-
-
 def held(reply):
     """A reply that waits for its event."""
     release = threading.Event()
     return release, lambda _: release.wait(120) and reply
-
-
-def link(page, name):
-    return page.get_by_role("link", name=name, exact=True)
 
 
 def test_a_run_appears_and_ends_under_a_reader_who_keeps_focus_selection_and_scroll(page, tfx, home, models):
@@ -92,12 +71,13 @@ def test_findings_stay_text_and_rulings_reach_the_command_line(page, tfx, home, 
     tfx("review", "--deep", "--cli-set", "no-antigravity")
 
     expect(page.locator("#agreement")).to_contain_text("1 of 2 findings agreed")
+    expect(page.locator(".row .pill").first).to_have_text("changes needed")
     page.locator(".row").click()
     expect(page.locator("#group-disputed h4")).to_have_text(MARKUP)
     page.locator("#group-unanimous").get_by_role("button", name="Accept").click()
     expect(page.get_by_role("button", name="Accepted")).to_be_visible()
     link(page, "Findings").click()
-    expect(page.locator(".findings #group-disputed .body")).to_have_text(MARKUP)
+    expect(page.locator(".narrow #group-disputed .body")).to_have_text(MARKUP)
     page.locator("#group-disputed").get_by_role("button", name="Dismiss").press("Enter")
 
     expect(page.locator("#group-dismissed").get_by_role("button", name="Dismissed")).to_be_focused()
@@ -125,30 +105,36 @@ def test_a_team_is_cancelled_a_run_is_lost_and_a_hidden_tab_asks_nothing(page, t
     expect(page.locator(f"#run-{doomed} .pill")).to_have_text("lost")
     expect(page.locator("#success")).to_contain_text("1 lost · 1 cancelled, not counted")
 
+    going = page.locator(f"#run-{tfx('auto', 'look again', '--async')['id']}")
+    expect(going).to_contain_text("running")
     page.evaluate(SET_HIDDEN, True)
     page.wait_for_timeout(500)
     page.evaluate("() => { const real = fetch; window.asked = 0; window.fetch = (...all) => (asked++, real(...all)) }")
+    last_seen = going.inner_text()
     page.wait_for_timeout(2000)
     assert page.evaluate("asked") == 0
     tfx("hub", "stop")
     page.evaluate(SET_HIDDEN, False)
     expect(page.get_by_role("alert").first).to_contain_text("The hub does not answer")
     expect(page.get_by_role("status")).to_have_text("Not live")
+    assert going.inner_text() == last_seen
 
 
 def test_a_runs_page_shows_its_question_and_its_proof_as_text(page, home):
     question, proof = Problem(MARKUP, "run `tfx accept asks`"), Proof(no_longer_run=[MARKUP, "b" * 300])
+    check = CheckResult("pytest", 0, 1, str(home.root / "check.log"))
     with Store() as store:
-        store.save(replace(add_run(store, "asks", home.repo, status="needs_input"), error=question, proof=proof))
-        store.save(replace(add_run(store, "good", home.repo), verified=True, proof=Proof("fixed", ["test_total"])))
+        add_run(store, "asks", home.repo, status="needs_input", error=question, proof=proof, check=check)
+        add_run(store, "good", home.repo, verified=True, proof=Proof("fixed", ["test_total"]), check=check)
 
-    expect(page.locator("#run-asks .pill[data-tone=warn]")).to_have_text("needs input")
+    expect(page.locator("#needs #run-asks .pill[data-tone=warn]")).to_have_text("question")
     expect(page.locator("#success")).to_contain_text("1 of 2 ended runs done1 stopped for input")
+    expect(page.locator("#run-good")).to_contain_text("proof: fixed")
     page.locator("#run-good").click()
     expect(page.locator(".proof")).to_contain_text("Proof: fixed The check failed before")
     expect(page.locator(".proof h4")).to_have_text(["1 fixed"])
     page.locator("#run-asks").click()
-    expect(page.locator(".run > .callout[data-tone=warn]")).to_have_text(f"{MARKUP}run `tfx accept asks`")
+    expect(page.locator(".run > .callout[data-tone=warn]")).to_have_text(f"{MARKUP}run tfx accept asks")
     expect(page.locator("#proof-no_longer_run")).to_contain_text(f"2 no longer run{MARKUP}")
     page.set_viewport_size({"width": 360, "height": 600})
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -26,7 +26,7 @@ def chromium(tools):
 
 def open_dashboard(browser, hub, **options):
     """A page whose `errors` has its script errors, and what its security policy blocked."""
-    page = browser.new_page(**options)
+    page = browser.new_context(**options).new_page()
     page.set_default_timeout(TIMEOUT_MS)
     page.errors = []
     page.on("pageerror", lambda error: page.errors.append(str(error)))
@@ -34,3 +34,19 @@ def open_dashboard(browser, hub, **options):
     page.goto(hub.sign_in_url(), wait_until="commit")
     expect(page.get_by_role("status")).to_have_text("Live")
     return page
+
+
+def link(page, name):
+    return page.get_by_role("link", name=name, exact=True)
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def confirm(page, name):
+    """Press a button that asks first, and agree."""
+    asked = []
+    page.once("dialog", lambda dialog: (asked.append(dialog.message), dialog.accept()))
+    button(page, name).click()
+    assert asked, f"{name} did not ask for confirmation"

@@ -73,15 +73,18 @@ def logs(run_id: str | None, following: bool) -> Output:
 @command()
 @options.run_id
 def diff(run_id: str | None) -> Output:
-    """Print what changed during a run, as a patch."""
+    """Print what changed during a run, as a patch, and then the work on each branch that it has kept."""
+    from tfx_plugin.runs.diffs import write_diff
+
     record = lookup.find_run(run_id, options.here())
     with tempfile.TemporaryFile() as patch:
-        lookup.write_diff(record, patch)
+        write_diff(record, patch)
+        is_empty = not patch.tell()
         patch.seek(0)
         if wants_json():
             text = patch.read(_JSON_TEXT_BYTES).decode(errors="replace")
             return Output({"id": record.id, "changed": record.changed, "diff": text, "cut": bool(patch.read(1))}, "")
-        if not (record.changed or record.is_live):
+        if is_empty and not (record.changed or record.is_live):
             echo(f"run {record.id} changed nothing; `tfx status` lists the others", err=True)
         elif not sys.stdout.isatty():
             sys.stdout.buffer.writelines(patch)

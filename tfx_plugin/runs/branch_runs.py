@@ -1,12 +1,8 @@
 """What is known about a run that works on a branch of its own, and about the replies that go on with it."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import IO
 
-from tfx_plugin.git import commits
-from tfx_plugin.git.command import stream_git
-from tfx_plugin.runs.records import Request, RunRecord, decode
+from tfx_plugin.runs.records import Branch, Request, RunRecord, decode
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import Misuse
 
@@ -80,13 +76,14 @@ def require_open(store: Store, record: RunRecord) -> None:
         raise Misuse(f"run {latest.id} has gone on with the branch of {record.id}", fix=f"see `tfx result {latest.id}`")
 
 
-def write_diff(record: RunRecord, out: IO[bytes]) -> None:
-    """All that is committed on the branch."""
-    with Store() as store:
-        record, start = latest_of(store, record), params_of(store.request(record.id)).start
-        saved = store.step(record.id, COMMIT)
-    root = Path(record.root)
-    tip = f"refs/heads/{record.branches[0].name}" if record.branches else saved and decode(str, saved)
-    if tip and commits.resolve(root, tip):
-        plain = ("--no-ext-diff", "--no-textconv", "--no-color", "--src-prefix=a/", "--dst-prefix=b/")
-        stream_git(root, "diff-tree", "--patch", "--binary", *plain, start, tip, out=out)
+def waiting_branches(store: Store, record: RunRecord) -> list[Branch]:
+    """The kept branches whose work is still meant to land. That of a race's losers is not."""
+    is_decided = record.flow == "race" and (record.status == "done" or record.changed or _was_merged(store, record))
+    if is_decided or record.access == "read":
+        return []
+    return [branch for branch in record.branches if branch.short_name not in record.losers]
+
+
+def _was_merged(store: Store, record: RunRecord) -> bool:
+    merge = store.step(record.id, LAST_MERGE)
+    return bool(merge and any(run.changed for run in store.with_prefix(merge)))

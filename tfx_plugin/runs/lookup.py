@@ -1,4 +1,4 @@
-"""Finding a run, and reading its receipt, log and diff. Every read checks that the supervisor is still alive.
+"""Finding a run, and reading its receipt and log. Every read checks that the supervisor is still alive.
 
 A receipt's fields are the public JSON, and the text is rendered from it too.
 """
@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from tfx_plugin.git.command import find_root
 from tfx_plugin.lanes import Tokens
@@ -27,11 +27,11 @@ from tfx_plugin.runs.records import (
     Proof,
     RunRecord,
     Worker,
+    decode,
     total_cost,
 )
 from tfx_plugin.runs.run import Run, cancel_request, snapshot_after
 from tfx_plugin.runs.store import Store
-from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import files, locks, paths, watchlist
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
 from tfx_plugin.state.literals import LIVE, Access, Billing, Outcome, Status
@@ -112,6 +112,9 @@ def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES
     latest = (job.answer_path for job in reversed(jobs) if _has_answer(job))
     answer_path = Path(record.answer_path) if record.answer_path else next(latest, None)
     answer, was_cut = files.head(answer_path, answer_bytes) if answer_path else ("", False)
+    is_undone, error = undone_by(store, record.id) is not None, record.error
+    if is_undone and error and f"`tfx undo {record.id}`" in error.fix:
+        error = Problem(error.message, f"its changes are undone; `tfx redo {record.id}` brings them back")
     return Receipt(
         id=record.id,
         status=record.status,
@@ -122,7 +125,7 @@ def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES
         changed=record.changed,
         branch=record.branches[0].name if record.branches else None,
         notices=record.notices,
-        error=record.error,
+        error=error,
         pid=record.pid,
         jobs=[_job_receipt(job) for job in jobs],
         cost=total_cost([*jobs, *_jobs_of_tasks(store, record)]),
@@ -131,14 +134,14 @@ def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES
         access=record.access,
         root=record.root,
         started=record.started,
-        seconds=round((record.ended or time.time()) - record.started, 2),
+        seconds=seconds_at_work(store, record),
         check=record.check,
         log_path=str(record.log_path),
         activity=activity(record) if record.is_live else None,
         workers=record.workers,
         branches=record.branches,
         concurrency=record.concurrency,
-        undone=undone_by(store, record.id) is not None,
+        undone=is_undone,
         report={} if record.is_live or answer_bytes < ANSWER_BYTES else run.report_fields(record),
     )
 
@@ -147,6 +150,14 @@ def undone_by(store: Store, run_id: str) -> str | None:
     """The undo that took this run back, unless that was undone too."""
     undo_id = store.step(run_id, UNDONE_BY)
     return undo_id if undo_id and not undone_by(store, undo_id) else None
+
+
+def seconds_at_work(store: Store, record: RunRecord, until: float | None = None) -> float:
+    """How long the run had gone on by that moment, or in all, without the time between an end and a resume."""
+    until = until or record.ended or time.time()
+    saved = (store.step(record.id, f"pause-{life}") for life in range(record.resumes))
+    pauses = (decode(list[float], pause) for pause in saved if pause)
+    return round(until - record.started - sum(end - start for start, end in pauses if end <= until), 2)
 
 
 def moved_folders_hint(store: Store | None = None) -> str:
@@ -327,25 +338,6 @@ def log_lines(record: RunRecord, *, follow: bool) -> Iterator[str]:
                 current(store, record)  # A lost run's last lines are written now.
             watchlist.drop(record.id)
         yield from log
-
-
-def write_diff(record: RunRecord, out: IO[bytes]) -> None:
-    """For a run that is still going, what has changed so far. Models read this, so ignored files are only named."""
-    if record.flow == BRANCH_FLOW:
-        from tfx_plugin.runs import branch_runs
-
-        branch_runs.write_diff(record, out)
-        return
-    unshown, after = set(record.changed), record.after
-    snapshots = Snapshots(Path(record.root))
-    if record.before:
-        after = after or snapshots.take(f"{record.id}/glance", since=record.before).id
-        unshown -= set(snapshots.changed(record.before, after))
-    why = "ignored by git, or too large" if record.before else "a read-only run keeps no copy"
-    # Before the first patch, `git apply` passes over any text.
-    out.writelines(f"# changed, not shown ({why}): {one_line(name, 4096)}\n".encode() for name in sorted(unshown))
-    if record.before and after:
-        snapshots.write_diff(record.before, after, out)
 
 
 def _settle(run_id: str) -> None:

@@ -1,14 +1,18 @@
 """The dashboard: one page, and the JSON that it polls."""
 
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from tfx_plugin.hub.dashboard import data
-from tfx_plugin.runs.records import encode
+from tfx_plugin.hub.dashboard import actions, changes, figures, findings, run_list, run_page
+from tfx_plugin.hub.dashboard.search import Search
+from tfx_plugin.runs import lookup
+from tfx_plugin.runs.records import RunRecord, encode
 from tfx_plugin.state.errors import Misuse, TfxError
 
 _STATIC = Path(__file__).with_name("static")
@@ -30,13 +34,17 @@ def routes() -> list[BaseRoute]:
     return [
         Route("/dashboard", _file(_STATIC / "index.html")),
         *(Route(f"/dashboard/static/{file.name}", _file(file)) for file in assets),
-        _api("GET", "runs", lambda fields: data.list_runs(_number(fields, "page", 0))),
-        _api("GET", "runs/{run}", lambda fields: data.run_detail(fields["run"])),
-        _api("GET", "runs/{run}/{part}", lambda fields: data.run_text(fields["run"], fields["part"])),
-        _api("POST", "runs/{run}/cancel", lambda fields: data.cancel(fields["run"])),
-        _api("GET", "figures", lambda fields: data.figures(_number(fields, "days", 7))),
-        _api("GET", "findings", lambda _: data.all_findings()),
-        _api("POST", "findings/{place}/{id}/{verb}", _set_finding_state),
+        _api("GET", "runs", lambda fields: run_list.list_runs(_search(fields), _number(fields, "page", 0))),
+        _api("GET", "runs/{run}", lambda fields: run_page.run_detail(_run(fields))),
+        _api("GET", "runs/{run}/log", lambda fields: run_page.log(_run(fields))),
+        _api("GET", "runs/{run}/check", lambda fields: run_page.check_output(_run(fields))),
+        _api("GET", "runs/{run}/diff", lambda fields: changes.changes(_run(fields), fields["file"], fields["branch"])),
+        _api("POST", "runs/{run}/{verb}", _act),
+        _api("GET", "choices", lambda _: run_list.choices()),
+        _api("GET", "figures", lambda fields: figures.figures(_number(fields, "days", 7))),
+        _api("GET", "results", lambda fields: figures.results(fields["repo"])),
+        _api("GET", "findings", lambda fields: findings.of_repositories(fields["repo"])),
+        _api("POST", "findings/{place}/{id}/{verb}", lambda f: findings.rule(f["place"], f["id"], f["verb"])),
     ]
 
 
@@ -50,9 +58,13 @@ def _file(path: Path) -> Endpoint:
 
 
 def _api(method: str, path: str, answer: Callable[[Fields], object]) -> Route:
-    def endpoint(request: Request) -> Response:
+    """A field that was not given is empty. The body is the field `text`."""
+
+    async def endpoint(request: Request) -> Response:
+        text = (await request.body()).decode(errors="replace")
+        fields = defaultdict(str, {**request.query_params, **request.path_params, "text": text})
         try:
-            status, body = 200, answer({**request.query_params, **request.path_params})
+            status, body = 200, await run_in_threadpool(answer, fields)
         except TfxError as error:
             status, body = 400 if isinstance(error, Misuse) else 500, {"error": vars(error)}
         return Response(encode(body), status, media_type="application/json")
@@ -60,12 +72,21 @@ def _api(method: str, path: str, answer: Callable[[Fields], object]) -> Route:
     return Route(f"/dashboard/api/{path}", endpoint, methods=[method])
 
 
-def _set_finding_state(fields: Fields) -> object:
-    return data.set_finding_state(fields["place"], fields["id"], fields["verb"])
+def _run(fields: Fields) -> RunRecord:
+    return lookup.find_run(fields["run"], Path.home())
+
+
+def _act(fields: Fields) -> object:
+    return actions.act(_run(fields), fields["verb"], text=fields["text"], branch=fields["branch"])
+
+
+def _search(fields: Fields) -> Search:
+    since, until = _number(fields, "since", Search.since), _number(fields, "until", Search.until)
+    return Search(fields["q"], fields["repo"], fields["status"], fields["lane"], fields["flow"], since, until)
 
 
 def _number(fields: Fields, name: str, default: int) -> int:
-    text = fields.get(name, str(default))
-    if not (text.isdecimal() and len(text) < 10):
+    text = fields[name] or str(default)
+    if not (text.isdecimal() and len(text) < 13):
         raise Misuse(f"{name} must be a whole number", fix="open /dashboard again")
     return int(text)

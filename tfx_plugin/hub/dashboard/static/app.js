@@ -1,57 +1,34 @@
-// The page: where the user is, what is fetched for that, and when.
+// The page: its frame, when it is brought up to date, and what the user's input does.
 
-import { api } from "./api.js";
+import { FILTERS, address, here, to } from "./address.js";
+import { actionAlert, act, forgetOutcome } from "./actions.js";
 import { h, update } from "./dom.js";
-import { quota, tiles, tokens } from "./figures.js";
+import { quota, results, tiles, tokens } from "./figures.js";
 import { findingsPage } from "./findings.js";
-import { runList, welcome } from "./list.js";
-import { TEXT_TABS, runDetail, tabOf } from "./run.js";
-import { errorBox, isLive } from "./format.js";
+import { errorBox } from "./format.js";
+import { repositoryFilter, runList, welcome } from "./list.js";
+import { load } from "./load.js";
+import { runDetail } from "./run.js";
 
 const POLL_MS = 1500;
-const chosen = { days: 7, page: 0 };
-const pending = new Set();
+const TYPING_MS = 150;
 let shown = { route: { view: "runs" } };
 let fetchError = null;
-let actionError = null;
 let timer;
 let latestRequest = 0;
+let isOutdated = true;
 
-/** From `#/findings`, `#/runs/ID` or `#/runs/ID/TAB`. */
-function currentRoute() {
-  const [, view, id, tab] = location.hash.split("/");
-  return view === "findings" ? { view } : { view: "runs", id: id && encodeURIComponent(id), tab };
-}
-
-async function fetchRun({ id, tab: asked }, isUserAction) {
-  const run = await api(`runs/${id}`);
-  const tab = tabOf(run, asked);
-  if (!TEXT_TABS.includes(tab)) return { run, tab };
-  // A diff of a live run takes a snapshot of the tree, which is too much for every poll.
-  const isSame = shown.run?.id === run.id && shown.run.status === run.status && shown.tab === tab;
-  if (isSame && !isUserAction && (tab === "diff" || !isLive(run))) return { run, tab, excerpt: shown.excerpt };
-  return { run, tab, excerpt: await api(`runs/${id}/${tab}`).catch((error) => error) };
-}
-
-async function fetchAll(route, isUserAction) {
-  if (route.view === "findings") return { route, groups: await api("findings") };
-  const [list, figures, detail] = await Promise.all([
-    api(`runs?page=${chosen.page}`),
-    api(`figures?days=${chosen.days}`),
-    route.id && fetchRun(route, isUserAction).catch((missing) => ({ missing })),
-  ]);
-  return { route, list, figures, ...detail };
-}
-
+/** After the user has done something, nothing that was fetched earlier is reused. */
 async function refresh(isUserAction = false) {
   clearTimeout(timer);
+  isOutdated ||= isUserAction;
   if (document.hidden) return;
   const request = ++latestRequest;
-  const fetched = await fetchAll(currentRoute(), isUserAction).catch((error) => error);
+  const fetched = await load(here(), isOutdated ? {} : shown).catch((error) => error);
   if (request !== latestRequest) return;
   const before = shown.route;
   fetchError = fetched instanceof Error ? fetched : null;
-  if (!fetchError) shown = fetched;
+  if (!fetchError) [shown, isOutdated] = [fetched, false];
   timer = setTimeout(refresh, POLL_MS);
   render();
   if (shown.route.id !== before.id) moveFocus(before);
@@ -63,50 +40,66 @@ function moveFocus(before) {
 }
 
 function render() {
-  const log = document.getElementById("log");
-  const follows = !log || log.scrollTop + log.clientHeight >= log.scrollHeight - 4;
-  update(document.body, header(), h("main", {}, errorBox(fetchError), errorBox(actionError), content()));
-  if (follows && getSelection().isCollapsed) document.getElementById("log")?.scrollTo(0, 1e9);
+  const isAtEnd = (box) => !box || box.scrollTop + box.clientHeight >= box.scrollHeight - 4;
+  const following = ["log", "check", "check-ending"].filter((id) => isAtEnd(document.getElementById(id)));
+  const lost = fetchError && h("div.alert", { "data-tone": "bad" }, errorBox(fetchError));
+  update(document.body, header(), h("main", {}, content()), h("div.alerts", { role: "alert" }, actionAlert(), lost));
+  if (getSelection().isCollapsed) for (const id of following) document.getElementById(id)?.scrollTo(0, 1e9);
+  showFilters(document.activeElement);
+}
+
+function showFilters(apartFrom) {
+  for (const control of document.querySelectorAll("[data-filter]")) {
+    if (control !== apartFrom) control.value = here().chosen[control.dataset.filter] ?? "";
+  }
 }
 
 function header() {
-  const link = (view, name) => h("a", { href: `#/${view}`, "aria-current": shown.route.view === view && "page" }, name);
+  const link = (name, view = name.toLowerCase()) =>
+    h("a", { href: to(view), "aria-current": shown.route.view === view && "page" }, name);
   return h("header", {},
-    h("a.brand", { href: "#/runs" }, h("img", { src: "/dashboard/static/icon.svg", alt: "" }), "triflux"),
-    h("nav", { "aria-label": "Views" }, link("runs", "Runs"), link("findings", "Findings")),
+    h("a.brand", { href: "#/runs" }, h("img", { src: "/dashboard/static/icon.svg", alt: "" }), h("span", {}, "triflux")),
+    h("nav", { "aria-label": "Views" }, link("Runs"), link("Findings"), link("Results")),
     h("span.pulse", { role: "status", "data-tone": fetchError ? "bad" : "good" }, fetchError ? "Not live" : "Live"));
 }
 
 function content() {
-  const { route, groups, list, figures, run, missing } = shown;
-  if (groups) return findingsPage(groups, pending);
+  const { route, choices, groups, models, list, figures, days, run, missing } = shown;
+  const page = (title, body) =>
+    h("section.narrow", {}, h("div.head", {}, h("h1", {}, title), repositoryFilter(choices)), body);
+  if (groups) return page("Findings", findingsPage(groups, choices));
+  if (models) return page("Results by lane", results(models));
   if (!list) return null;
-  if (!list.runs.length && !chosen.page) return [welcome(), figures.lanes.length > 0 && quota(figures)];
-  const side = run ? runDetail(shown, pending) : [errorBox(missing), tokens(figures), quota(figures)];
-  return h("div.overview", { "data-open": Boolean(run) },
-    tiles(figures, chosen.days),
-    h("div.split", {}, runList(list, chosen.page, run?.id), h("div.side", {}, side)));
+  const isFiltered = FILTERS.some((name) => route.chosen[name]);
+  const isEmpty = list.runs?.length === 0 && !list.needs.length && !isFiltered && !route.chosen.page;
+  if (isEmpty) return [welcome(), figures.lanes.length > 0 && quota(figures)];
+  const side = run ? runDetail(shown) : [errorBox(missing), tokens(figures), quota(figures)];
+  return h("div.overview", { "data-open": Boolean(route.id) && !missing },
+    tiles(figures, days), h("div.split", {}, runList(shown, isFiltered), h("div.side", {}, side)));
 }
 
-async function act({ post, confirmation }) {
-  if (pending.has(post) || (confirmation && !confirm(confirmation))) return;
-  pending.add(post);
-  render();
-  actionError = await api(post, "POST").then(() => null, (error) => error);
-  pending.delete(post);
-}
-
-document.addEventListener("click", async ({ target }) => {
+document.addEventListener("click", async ({ target, detail: clicks }) => {
   const button = target.closest("button:not([aria-disabled])");
-  if (!button) return;
-  const { choice, value, post } = button.dataset;
-  if (choice) chosen[choice] = Number(value);
-  if (post) await act(button.dataset);
+  // The second click of a double click may land on a button that has only just moved there.
+  if (!button || clicks > 1) return;
+  if (button.dataset.post) await act(button, render);
+  else forgetOutcome();
   refresh(true);
 });
+document.addEventListener("input", ({ target }) => {
+  const { filter } = target.dataset;
+  if (!filter) return;
+  const changed = address({ [filter]: target.value, page: "", ...(filter === "day" && { since: "" }) });
+  // Each letter of a search is no step for the Back button.
+  history[filter === "q" && here().chosen.q ? "replaceState" : "pushState"](null, "", changed);
+  clearTimeout(timer);
+  latestRequest++;
+  timer = setTimeout(refresh, TYPING_MS, true);
+});
 addEventListener("hashchange", () => {
-  actionError = null;
   getSelection().removeAllRanges();
+  forgetOutcome();
+  showFilters();
   refresh(true);
 });
 document.addEventListener("visibilitychange", () => refresh(true));

@@ -1,7 +1,7 @@
 // What a run's check shows: the proof's level, and the tests behind it.
 
 import { h } from "./dom.js";
-import { exact, note } from "./format.js";
+import { exact, note, scroller } from "./format.js";
 
 const LEVELS = {
   fixed: "The check failed before, and now passes with your tests as they were.",
@@ -11,8 +11,8 @@ const LEVELS = {
   none: "The check does not show that the work is right.",
 };
 const GROUPS = {
-  fixed: "fixed", broken: "broken", still_failing: "still failing",
-  no_longer_run: "no longer run", added: "added", flaky: "flaky",
+  broken: "broken", still_failing: "still failing", no_longer_run: "no longer run",
+  fixed: "fixed", added: "added", flaky: "flaky",
 };
 // A run keeps no more names than this in each group.
 const MAX_LISTED_TESTS = 1000;
@@ -22,7 +22,7 @@ export function proof({ level, ...tests }) {
     const number = `${exact(tests[name].length)}${tests[name].length === MAX_LISTED_TESTS ? "+" : ""}`;
     return tests[name].length > 0 && h("div", { id: `proof-${name}` },
       h("h4", {}, `${number} ${words}`),
-      h("pre.text", { tabindex: 0, role: "region", "aria-label": `Tests: ${words}` }, tests[name].join("\n")));
+      scroller(`tests-${name}`, `Tests: ${words}`, tests[name].join("\n")));
   };
   return h("section.proof", { "aria-label": "Proof" },
     note(h("strong", {}, `Proof: ${level}`), ` ${LEVELS[level]}`), Object.entries(GROUPS).map(group));

@@ -1,94 +1,160 @@
-// One run: how it ended, its proof, the timeline of its jobs, and its answer, findings, log, diff and check.
+// One run: how it ended and why, what can be done about it, its parts in tabs, and the timeline of its jobs.
 
+import { actionButton } from "./actions.js";
+import { query, to } from "./address.js";
+import { diff } from "./diff.js";
 import { h } from "./dom.js";
 import { findingGroups } from "./findings.js";
+import {
+  callout, clock, count, dotted, duration, errorBox, exact, isLive, note, percent, pill, repoName, scroller, spaced,
+  status, table, words,
+} from "./format.js";
+import { verdict } from "./list.js";
 import { proof } from "./proof.js";
 import { timeline } from "./timeline.js";
-import { clock, dotted, duration, errorBox, folder, isLive, note, pill, status } from "./format.js";
 
-export const TEXT_TABS = ["log", "diff", "check"];
-const PANES = { findings, answer, log, diff, check };
-const DIFF_KINDS = { "+": "added", "-": "removed", "@": "hunk" };
+const PANES = { findings, tasks, answer, diff, check, log };
+// For each action: its label, and what is asked before it.
+const ACTIONS = {
+  reply: ["Send answer", "Send this answer? The worker goes on, and may change files."],
+  accept: ["Accept test edits", "Accept the worker's edits to your tests, and let the run finish?"],
+  resume: ["Resume", "Resume this run? Its workers go on, and may change files."],
+  merge: ["Merge", "Land the kept work in your working tree? The run's check, if it has one, must pass."],
+  undo: ["Undo", "Revert the files that this run changed? Redo brings the changes back."],
+  redo: ["Redo", "Bring this run's changes back into your working tree?"],
+  cancel: ["Cancel run", "Stop this run and all its processes? Its changes are kept."],
+};
+const DONE = { undo: "The run is undone.", redo: "The run's changes are back." };
 
-const tabsOf = (run) => Object.keys(PANES).filter((tab) => tab !== "findings" || run.findings.length);
+function tabsOf(run) {
+  if (run.tasks.length) return ["tasks", "log"];
+  return Object.keys(PANES).filter((tab) => tab !== "tasks" && (tab !== "findings" || run.findings.length));
+}
 
-/** If the URL names no tab, a run that was opened while running stays on its log, where the user may be reading. */
+/** What a worker says of work that fell short is not the first thing to read. */
 export function tabOf(run, asked) {
-  if (tabsOf(run).includes(asked)) return asked;
-  const tab = isLive(run) || !run.answer ? "log" : tabsOf(run)[0];
-  if (location.hash === `#/runs/${run.id}`) history.replaceState(null, "", `#/runs/${run.id}/${tab}`);
-  return tab;
+  const tabs = tabsOf(run);
+  if (tabs.includes(asked)) return asked;
+  if (tabs[0] !== "answer") return tabs[0];
+  if (isLive(run)) return "log";
+  if (run.answer && (run.need === "question" || (run.status === "done" && !run.need))) return "answer";
+  return run.changed.length || run.branches.length ? "diff" : "log";
 }
 
-export function runDetail({ run, tab, excerpt }, pending) {
+export function runDetail(shown) {
+  const { run, tab, part, choices } = shown;
   const link = (name) =>
-    h("a", { id: `tab-${name}`, href: `#/runs/${run.id}/${name}`, "aria-current": name === tab && "page" }, name);
+    h("a", { id: `tab-${name}`, href: to(`runs/${run.id}/${name}`), "aria-current": name === tab && "page" }, name);
   return h("article.card.run", { id: `detail-${run.id}` },
-    h("div.head", {},
-      h("h2", { id: "run-title", tabindex: -1 }, run.title),
-      isLive(run) && cancel(run, pending),
-      h("a.button", { href: "#/runs" }, "Close")),
-    h("p.summary", {}, status(run), run.verdict && pill(run.verdict),
-      dotted(run.id, folder(run.root), run.flow, clock(run.started), duration(run.seconds))),
-    errorBox(run.error, run.status === "needs_input" ? "warn" : "bad"),
-    run.proof && proof(run.proof),
-    run.notices.map(caution),
-    !isLive(run) && run.branches.map(({ name }) => caution(`Work that has not landed is kept on ${name}`)),
-    timeline(run),
+    h("div.head", {}, h("h2", { id: "run-title", tabindex: -1 }, run.title), h("a.button", { href: to("runs") }, "Close")),
+    h("p.summary", {}, status(run), run.verdict && verdict(run),
+      dotted(run.id, repoName(choices, run.root), run.flow, clock(run.started), duration(run.seconds))),
+    run.undone && callout("calm", "This run has been undone, so its changes are not in your files."),
+    run.error && problem(run),
+    run.followers.map(follower),
+    tab !== "check" && ending(run),
+    run.proof && run.check && proof(run.proof),
+    run.notices.map((text) => callout("warn", words(text))),
+    !isLive(run) && run.branches.length > 0 &&
+      note(`Work that has not landed is kept on ${run.branches.map(({ name }) => name).join(", ")}`),
+    actions(run),
     h("nav.tabs", { "aria-label": "Parts of the run" }, tabsOf(run).map(link)),
-    h("div", { id: `pane-${tab}` }, excerpt instanceof Error ? errorBox(excerpt) : PANES[tab](run, excerpt, pending)));
+    h("div", { id: `pane-${tab}` }, part instanceof Error ? errorBox(part) : PANES[tab](shown)),
+    run.jobs.length + run.workers.length > 0 && timeline(run),
+    cost(run));
 }
 
-const caution = (text) => h("p.callout", { "data-tone": "warn" }, text);
-
-function cancel(run, pending) {
-  const post = `runs/${run.id}/cancel`;
-  const confirmation = "Stop this run and all its processes? Its changes are kept.";
-  const label = pending.has(post) ? "Stopping…" : "Cancel run";
-  return h("button.danger", { "data-post": post, "data-confirmation": confirmation }, label);
+/** The advice is written for a terminal, where the check's output is a file. */
+function problem({ id, error, status: result, latest_check }) {
+  const output = () => h("a", { href: to(`runs/${id}/check`) }, "the check's output");
+  const parts = latest_check ? error.fix.split(latest_check.log_path) : [error.fix];
+  return callout(result === "needs_input" ? "warn" : "bad", h("strong", {}, error.message),
+    h("span", {}, parts.map((part, place) => [place > 0 && output(), words(part)])));
 }
 
-const scroller = (name, text) => h("pre.text", { id: name, tabindex: 0, role: "region", "aria-label": name }, text);
+const runLink = (id) => h("a", { href: to(`runs/${id}`) }, id);
 
-function findings(run, _, pending) {
-  return findingGroups(run.findings, pending);
+const follower = ({ id, flow, status: result }) =>
+  note(flow === "merge" ? "Its merge is run " : "It was answered in run ", runLink(id), `: ${spaced(result)}`);
+
+function actions(run) {
+  const button = ({ verb, branch }, place) => {
+    const [label, question] = ACTIONS[verb];
+    return actionButton(`${label} ${branch}`.trim(), `runs/${run.id}/${verb}${query({ branch })}`, {
+      id: `${verb}-${branch}`,
+      kind: verb === "cancel" ? "danger" : run.need && place === 0 && "main",
+      confirmation: (run.access !== "read" || verb === "cancel") && question,
+      box: verb === "reply" && "reply-text",
+      done: DONE[verb],
+    });
+  };
+  const offered = run.offers.filter(({ refusal }) => !refusal);
+  const refused = run.offers.filter(({ refusal }) => refusal);
+  const commands = [...new Set(refused.map(({ verb }) => `\`tfx ${verb} ${run.id}\``))].join(" or ");
+  return run.offers.length > 0 && h("div.actions", {},
+    offered.some(({ verb }) => verb === "reply") &&
+      h("textarea", { id: "reply-text", rows: 3, "aria-label": "Your answer", placeholder: "Your answer" }),
+    offered.map(button),
+    refused.length > 0 && note(words(`Use ${commands} in a terminal: ${refused[0].refusal}.`)));
 }
 
-function answer(run) {
-  return run.answer ? scroller("answer", run.answer.trim()) : note("No answer.");
+function cost({ cost: { input, output, cached, known_dollars, unpriced_jobs, on_subscription }, price }) {
+  return (input > 0 || known_dollars > 0) && h("p.note", { id: "cost" }, h("strong", {}, "Cost: "), dotted(
+    `${exact(input)} tokens in (${percent(cached, input)} cached), ${exact(output)} out`,
+    known_dollars && `${price} at list price${on_subscription ? ", which a subscription does not charge" : ""}`,
+    unpriced_jobs && `no price is known for ${count(unpriced_jobs, "job")}`));
 }
 
-function log(run, { text, cut }) {
-  return [cut && note(`This is only the end; tfx logs ${run.id} shows all of it.`), scroller("log", text)];
+/** The end of the output of a check that is running, or that explains why the run fell short. */
+function ending(run) {
+  const { state, step, ending: text } = run.latest_check ?? {};
+  const isCause = state === "failed" && run.status !== "done" && !(step && (isLive(run) || isBaseline(step)));
+  return (state === "running" || state === "stopped" || isCause) &&
+    h("section.ending", {}, checkSummary(run), text && scroller("check-ending", "The end of the check's output", text));
 }
 
-function check(run, { text, cut }) {
-  if (!run.check) return note(isLive(run) ? "No check has ended yet." : "No check ran, so nothing was proven.");
-  const { command, exit_code, seconds, log_path, machine } = run.check;
+const isBaseline = (step) => step.includes("baseline-");
+
+function checkSummary({ latest_check: { state, exit_code, step }, check: judged }) {
+  const result = { failed: `failed with exit ${exit_code}`, stopped: "stopped before it ended" }[state] ?? state;
+  return h("p.summary", {}, h("strong", {}, "Check"), pill(result, state === "stopped" ? "calm" : undefined),
+    step && (isBaseline(step) ? "before the work" : step),
+    !step && [h("code", {}, judged.command), dotted(duration(judged.seconds), judged.machine && `on ${judged.machine}`)]);
+}
+
+function findings({ run, choices }) {
+  return findingGroups(run.findings, choices);
+}
+
+function tasks({ run }) {
+  const place = ({ pull_request_url: url, branch }) =>
+    url?.startsWith("https://") ? h("a", { href: url, rel: "noreferrer" }, url) : url ?? branch ?? "–";
+  const cells = (task) => [
+    task.issue ? `#${task.issue} ${task.task}` : task.task,
+    task.run ? runLink(task.run) : "–", pill(spaced(task.status)), task.proof ?? "–", place(task), task.cost || "–",
+  ];
   return [
-    h("p.summary", {}, pill(exit_code ? `failed with exit ${exit_code}` : "passed"),
-      h("code", {}, command), dotted(duration(seconds), machine && `on ${machine}`)),
-    !exit_code && run.verified === false && !isLive(run) && caution("It exited with 0, but that does not prove the work."),
-    cut && note(`This is only the end; the full output is in ${log_path}.`),
-    text ? scroller("check", text) : note("It printed nothing."),
+    table(["Task", "Run", "Status", "Proof", "Branch or pull request", "Cost"], run.tasks.map(cells)),
+    run.tasks.map(({ run: id, task, error }) => error && note(h("strong", {}, `${id ?? task}: `), error.message)),
   ];
 }
 
-function diff(run, { text, cut }) {
-  return [
-    isLive(run) && h("div.head", {}, note("The changes as of the last refresh."), h("button", {}, "Refresh")),
-    text ? text.split(/^(?=diff --git )/m).map(patch) : note("No file changed."),
-    cut && note(`This is only the start; tfx diff ${run.id} shows all of it.`),
-  ];
+function answer({ run }) {
+  return run.answer ? scroller("answer", "answer", run.answer.trim()) : note("No answer.");
 }
 
-function patch(text) {
-  const [first, ...lines] = text.replace(/\n$/, "").split("\n");
-  const start = lines.findIndex((line) => line.startsWith("@@"));
-  const [header, body] = start < 0 ? [lines, []] : [lines.slice(0, start), lines.slice(start)];
-  const name = first.match(/^diff --git a\/(.*) b\/\1$/)?.[1] ?? first.replace("diff --git ", "");
-  const remarks = header.filter((line) => !/^(index|---|\+\+\+) /.test(line));
-  return h("section.patch", {},
-    h("div.head", {}, h("code", {}, name), note(dotted(...remarks))),
-    h("pre", {}, body.map((line) => h("span", { class: DIFF_KINDS[line[0]] }, `${line}\n`))));
+function log({ run, part: { text, cut } }) {
+  return [cut && note(words(`This is only the end; \`tfx logs ${run.id}\` shows all of it.`)), scroller("log", "log", text)];
+}
+
+function check({ run, part: { text, cut } }) {
+  const latest = run.latest_check;
+  if (!latest) return note(isLive(run) ? "No check has started yet." : "No check ran, so nothing was proven.");
+  const provesNothing = latest.state === "passed" && !run.verified && !isLive(run);
+  return [
+    checkSummary(run),
+    provesNothing && callout("warn", "It exited with 0, but that does not prove the work."),
+    cut && note(`This is only the end; the full output is in ${latest.log_path}.`),
+    text ? scroller("check", "check", text) : note("It has printed nothing."),
+  ];
 }

@@ -1,4 +1,4 @@
-// A run's jobs, each as a bar between the run's start and its end.
+// A run's jobs, each as a bar within the time that the run was at work.
 
 import { h } from "./dom.js";
 import { colour, count, dotted, duration, lane, note, pill, short } from "./format.js";
@@ -12,7 +12,7 @@ export function timeline(run) {
 
 function row(run, job) {
   const share = (seconds) => `${Math.min(100, (100 * seconds) / Math.max(run.seconds, 0.01))}%`;
-  const style = `margin-left: ${share(job.started - run.started)}; width: ${share(job.seconds)};`;
+  const style = `margin-left: ${share(job.offset)}; width: ${share(job.seconds)};`;
   const facts = dotted(
     duration(job.seconds),
     `${job.model} ${job.effort ?? ""}`.trim(),

@@ -1,4 +1,4 @@
-"""The dashboard's requests and `tfx status` with 10,000 runs against 10. The runs are made up; the hub is real."""
+"""The dashboard and `tfx status` with 10,000 runs against 10. The runs are made up; the hub is real."""
 
 import contextlib
 import functools
@@ -16,7 +16,19 @@ from tfx_plugin.runs.store import Store
 
 _FEW, _MANY = 10, 10_000
 _SPANS = {"an hour": 3600, "a week": 7 * 86400, "30 days": 30 * 86400}
-_REQUESTS = ("runs", "runs/r00001", "figures?days=7", "figures?days=30")
+_REQUESTS = ("runs", "runs/r00001", "choices", "figures?days=7", "figures?days=30")
+_SEARCHES = {
+    "every run": "q=ticket",
+    "nothing": "q=zebra",
+    "nothing, by words that are each common": "q=login+invoice",
+    "the oldest run": "q=leap+year",
+    "the oldest run, by a common word too": "q=ticket+leap",
+    "an id": "q=r00007",
+    "a letter": "q=t",
+    "a status and a lane": "status=failed&lane=codex",
+    "nothing, by filters that are each common": "status=failed&flow=review",
+}
+_SUBJECTS = ("login", "invoice", "export", "checkout", "search")
 _LANES = ("codex", "claude", "gemini")
 _REPORT = {"reviewers": _LANES, "findings": [Finding("a bug", id="f", votes=2, standing="agreed", sources=[])]}
 
@@ -38,7 +50,9 @@ def _history(size: int, seconds: float) -> Iterator[dict[str, Callable[[], objec
                 record = add_run(
                     *(store, f"r{number:05}", home.repo),
                     age=seconds * number / size,
-                    status="done" if number % 7 != 6 else "failed",
+                    status="done" if number % 7 != 6 or is_review else "failed",
+                    title=f"Fix the {_SUBJECTS[number % 5]} test of ticket {number}"
+                    + " in a leap year" * (number == size - 1),
                     flow="review" if is_review else "quick",
                     lanes=_LANES if is_review else [_LANES[number % 3]],
                 )
@@ -47,6 +61,9 @@ def _history(size: int, seconds: float) -> Iterator[dict[str, Callable[[], objec
                     (record.folder / "report.json").write_text(encode(_REPORT))
         hub = Hub(Tfx(home))
         requests = {path: functools.partial(_get, hub, path) for path in _REQUESTS}
+        requests |= {
+            f"search for {name}": functools.partial(_get, hub, f"runs?{query}") for name, query in _SEARCHES.items()
+        }
         yield {**requests, "tfx status": functools.partial(succeed, home, TFX, "status")}
 
 

@@ -45,9 +45,13 @@ def test_opposite_claims_about_one_line_are_not_agreement(tfx, home, models):
     run = tfx("analyze", "is average safe?", "--deep", *TWO)
 
     assert (run["status"], run["agreement"], len(run["jobs"])) == ("done", 0, 4)
-    assert {found["title"]: found["sources"] for found in run["findings"] if found["line"] == 9} == {
-        "average is safe for no prices": [{"reviewer": "codex", "index": 1}],
-        "average is not safe for no prices": [{"reviewer": "claude", "index": 0}],
+    assert {
+        found["title"]: [(s["reviewer"], s["index"]) for s in found["sources"]]
+        for found in run["findings"]
+        if found["line"] == 9
+    } == {
+        "average is safe for no prices": [("codex", 1)],
+        "average is not safe for no prices": [("claude", 0)],
     }
 
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from rig.runs import killed_after, running
-from tfx_plugin.runs import gc, lookup
+from tfx_plugin.runs import diffs, gc, lookup
 from tfx_plugin.runs.context import TreeWatch
 from tfx_plugin.runs.run import Run
 from tfx_plugin.runs.store import Store
@@ -55,7 +55,7 @@ def test_an_ignored_file_that_was_moved_or_unignored_goes_back_and_stays_private
     assert snapshots.changed(before, after) == [".gitignore"]
     assert list(snapshots.contents(after, [".env", "fixtures/labels.csv"])) == [None, None]
     snapshots.export(after, home.root / "copy")
-    lookup.write_diff(run.record, diff)
+    diffs.write_diff(run.record, diff)
     assert "SECRET" not in f"{texts(home.root / 'copy')}{diff.getvalue()}"
     undo(None, root)
     assert texts(root) == original | {"build/out": "2"}

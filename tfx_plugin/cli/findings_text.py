@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from tfx_plugin.cli.output import style
 from tfx_plugin.consensus.findings import Finding, Reproduction, Verdict
-from tfx_plugin.consensus.voting import AGREED, is_open
+from tfx_plugin.consensus.voting import AGREED, group_of, is_open
 from tfx_plugin.state.text import one_line, printable
 
 _SECTIONS = {
@@ -53,13 +53,10 @@ def verdict_text(verdict: Verdict, findings: Sequence[Finding], *, alone: bool =
 
 
 def _section(finding: Finding, alone: bool) -> str:
-    if finding.history == "fixed":
-        return "Fixed"
-    if finding.is_reproduced and is_open(finding):
-        return "Reproduced"
-    if (alone or finding.one_reviewer) and finding.standing == "disputed":
+    group = group_of(finding)
+    if alone and group == "disputed":  # 0.1.0 did not mark these.
         return "One reviewer"
-    return "Agreed" if finding.standing in AGREED else finding.standing.capitalize()
+    return "Agreed" if group in AGREED else group.replace("_", " ").capitalize()
 
 
 def _full_lines(finding: Finding) -> Iterator[str]:

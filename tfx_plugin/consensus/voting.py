@@ -101,6 +101,15 @@ def is_open(finding: Finding) -> bool:
     return (finding.is_reproduced or finding.standing in OPEN) and finding.history != "fixed"
 
 
+def group_of(finding: Finding) -> str:
+    """What it is listed under: its standing, unless something says more about it."""
+    if finding.history == "fixed":
+        return "fixed"
+    if finding.is_reproduced:
+        return "reproduced"
+    return "one_reviewer" if finding.one_reviewer and finding.standing == "disputed" else finding.standing
+
+
 def agreement(findings: Sequence[Finding]) -> float:
     """The share of the open findings that are agreed; 1 if there are none."""
     agreed = [finding.standing in AGREED for finding in findings if is_open(finding)]

@@ -33,7 +33,6 @@ from tfx_plugin.runs.undo import undone_by
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.literals import Access, CheckAccess
-from tfx_plugin.steps.proof import note_pause
 
 _SHORTEST_PREFIX = 4
 _LEFT_WORKTREE = "You have left your worktree: you now work in the user's own tree, where its work may have landed."
@@ -194,7 +193,7 @@ def resume(name: str | None, cwd: Path, check_access: CheckAccess | None = None,
     with Store() as store:
         if budget is not None:
             _change_budget(store, record, budget)
-        note_pause(store, record)
+        lookup.note_pause(store, record)
     refuse_writing_in_plan_mode(record.access)
     with supervisor.resumed_run(record) as revived:
         supervisor.detach(revived, functools.partial(run_flow, available=available))

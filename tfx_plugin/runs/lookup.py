@@ -28,6 +28,7 @@ from tfx_plugin.runs.records import (
     RunRecord,
     Worker,
     decode,
+    encode,
     total_cost,
 )
 from tfx_plugin.runs.run import Run, cancel_request, snapshot_after
@@ -152,11 +153,21 @@ def undone_by(store: Store, run_id: str) -> str | None:
     return undo_id if undo_id and not undone_by(store, undo_id) else None
 
 
+def note_pause(store: Store, record: RunRecord) -> None:
+    """Call it before a run is resumed. What was installed or written since it ended is the user's doing."""
+    store.save_step(record.id, f"pause-{record.resumes}", encode([record.ended or time.time(), time.time()]))
+
+
+def pauses_of(store: Store, record: RunRecord) -> list[list[float]]:
+    """The start and end of each."""
+    saved = (store.step(record.id, f"pause-{life}") for life in range(record.resumes))
+    return [decode(list[float], pause) for pause in saved if pause]
+
+
 def seconds_at_work(store: Store, record: RunRecord, until: float | None = None) -> float:
     """How long the run had gone on by that moment, or in all, without the time between an end and a resume."""
     until = until or record.ended or time.time()
-    saved = (store.step(record.id, f"pause-{life}") for life in range(record.resumes))
-    pauses = (decode(list[float], pause) for pause in saved if pause)
+    pauses = pauses_of(store, record)
     return round(until - record.started - sum(end - start for start, end in pauses if end <= until), 2)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfx_plugin.consensus import history, voting
-from tfx_plugin.consensus.findings import Finding, Standing
+from tfx_plugin.consensus.findings import DISMISSED_BY_USER, Finding, Standing
 from tfx_plugin.consensus.history import Entry, State
 from tfx_plugin.git.command import find_root
 from tfx_plugin.runs.branch_runs import DROPPED
@@ -16,7 +16,6 @@ from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import Misuse
 
 _WAS_REAL = {"accepted": True, "dismissed": False}
-_DISMISSED = "you dismissed it"
 
 
 def stored_entries(store: Store, root: Path) -> list[Entry]:
@@ -80,11 +79,12 @@ def record_ruling_in(root: Path, ids: Sequence[str], state: State) -> list[Findi
 
 
 def _ruled(entry: Entry, state: State) -> Entry:
+    entry = dataclasses.replace(entry, fixed_by=None)
     if state != "open":
         return dataclasses.replace(entry, state=state, was_real=_WAS_REAL.get(state, entry.was_real))
     finding = entry.finding
     # A review that raises a dismissed finding again stores it as dismissed.
-    if finding.standing == "dismissed" and any(note.startswith(_DISMISSED) for note in finding.notes):
+    if finding.standing == "dismissed" and any(note.startswith(DISMISSED_BY_USER) for note in finding.notes):
         finding = dataclasses.replace(finding, standing=_standing_by_votes(finding), notes=[])
     was_real = None if entry.state in _WAS_REAL else entry.was_real
     return dataclasses.replace(entry, finding=finding, state=state, was_real=was_real)
@@ -98,7 +98,7 @@ def with_ruling(entry: Entry) -> Finding:
     finding = entry.finding
     match entry.state:
         case "dismissed":
-            return dataclasses.replace(finding, standing="dismissed", notes=[_DISMISSED])
+            return dataclasses.replace(finding, standing="dismissed", notes=[DISMISSED_BY_USER])
         case "fixed":
             return dataclasses.replace(finding, history="fixed")
         case "accepted":

@@ -141,7 +141,7 @@ class _Queue:
                 proof.share_baseline(self._run, record, params.start)
                 record = self._carry_out(place, task, record)
         elif not (record.is_live or record.status in ("done", "needs_input") or branch_runs.has_landed(store, record)):
-            proof.note_pause(store, record)
+            lookup.note_pause(store, record)
             with supervisor.resumed_run(record) as record:
                 record = self._carry_out(place, task, record)
         self.rows[place] = row = row_of(store, task, record)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tfx_plugin.consensus import voting
 from tfx_plugin.consensus.findings import SEVERITIES, Finding
 from tfx_plugin.consensus.history import State
 from tfx_plugin.hub.dashboard.search import repository_key
@@ -16,8 +17,7 @@ from tfx_plugin.state.errors import Misuse
 from tfx_plugin.steps import findings
 
 _PER_GROUP = 100
-_PLACES = {"unanimous": -3, "agreed": -2, "disputed": -1, "unfounded": 1, "dismissed": 2, "fixed": 3}
-"""The order of the groups. Any other standing comes after the disputed findings."""
+_GROUPS = ("reproduced", "unanimous", "agreed", "one_reviewer", "disputed", "unfounded", "dismissed", "fixed")
 _STATE_BY_VERB: dict[str, State] = {"accept": "accepted", "dismiss": "dismissed", "reopen": "open"}
 
 
@@ -76,6 +76,5 @@ def _cards(store: Store, root: str) -> list[Card]:
 def _grouped(cards: Iterable[Card]) -> list[Group]:
     groups: dict[str, list[Card]] = defaultdict(list)
     for card in sorted(cards, key=lambda card: (SEVERITIES.index(card.finding.severity), card.root, card.finding.id)):
-        groups["fixed" if card.finding.history == "fixed" else card.finding.standing].append(card)
-    names = sorted(groups, key=lambda name: _PLACES.get(name, 0))
-    return [Group(name, len(groups[name]), groups[name][:_PER_GROUP]) for name in names]
+        groups[voting.group_of(card.finding)].append(card)
+    return [Group(name, len(groups[name]), groups[name][:_PER_GROUP]) for name in _GROUPS if name in groups]

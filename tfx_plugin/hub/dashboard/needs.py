@@ -7,10 +7,9 @@ from tfx_plugin.runs import branch_runs
 from tfx_plugin.runs.lookup import undone_by
 from tfx_plugin.runs.records import BRANCH_FLOW, FLEET_ATTEMPT, QUEUE_FLOW, RunRecord
 from tfx_plugin.runs.store import Store
+from tfx_plugin.steps.proof.review import awaited_approvals
 
 Need = Literal["question", "test edits", "conflict", "unmerged branch"]
-
-_AWAITING_APPROVAL = "awaiting-approval"
 
 
 def need_of(store: Store, record: RunRecord, followers: Sequence[RunRecord]) -> Need | None:
@@ -19,7 +18,7 @@ def need_of(store: Store, record: RunRecord, followers: Sequence[RunRecord]) -> 
         return None
     is_answered = any(later.status == "done" or not later.merges for later in followers)
     if record.status == "needs_input" and not (is_answered or undone_by(store, record.id)):
-        if store.step(record.id, _AWAITING_APPROVAL) not in (None, "[]"):
+        if awaited_approvals(store, record.id):
             return "test edits"
         if not record.merges:
             return "question"

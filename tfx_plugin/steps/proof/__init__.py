@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from tfx_plugin import sandbox
 from tfx_plugin.runs.context import RunContext
+from tfx_plugin.runs.lookup import pauses_of
 from tfx_plugin.runs.process import explain_failure
 from tfx_plugin.runs.records import QUEUE_FLOW, Check, CheckResult, Proof, Request, RunRecord, decode, encode
 from tfx_plugin.runs.run import PARENT_JOBS, NotDone, Run
@@ -501,16 +502,10 @@ def runs_with_unapproved_edits(store: Store, root: Path, apart_from: str = "") -
     return back_to_unapproved(store, unfinished)
 
 
-def note_pause(store: Store, record: RunRecord) -> None:
-    """Call it before a run is resumed. What was installed or written since it ended is the user's doing."""
-    store.save_step(record.id, f"pause-{record.resumes}", encode([record.ended or time.time(), time.time()]))
-
-
 def _pauses(run: Run, records: Sequence[RunRecord]) -> list[list[float]]:
     """When none of these runs, given newest first, was at work."""
-    saved = [run.store.step(record.id, f"pause-{life}") for record in records for life in range(record.resumes)]
     between = [[older.ended, newer.started] for newer, older in itertools.pairwise(records) if older.ended]
-    return [*between, *(decode(list[float], pause) for pause in saved if pause)]
+    return [*between, *(pause for record in records for pause in pauses_of(run.store, record))]
 
 
 def _examiner(ctx: RunContext, work: Work, seconds: float | None = None) -> Examiner:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tfx_plugin.git import secrets
 from tfx_plugin.runs.context import REFUSALS, RunContext, job_request
-from tfx_plugin.runs.records import RunRecord
+from tfx_plugin.runs.records import RunRecord, decode
 from tfx_plugin.runs.run import NotDone, Run
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
@@ -57,7 +57,7 @@ def require_approval(ctx: RunContext, work: Work, dispute: Dispute, earlier: Seq
         run.notice(f"{approver} approved that {dispute.reason}")
         return
     with run.editing():
-        awaited = json.loads(run.store.step(run.id, _AWAITING) or "[]")
+        awaited = awaited_approvals(run.store, run.id)
         run.store.save_step(run.id, _AWAITING, json.dumps([*awaited, *dispute.keys]))
     if isinstance(work, SnapshotWork):
         names = [name for name in dispute.files if name in work.changed] or work.changed
@@ -67,9 +67,13 @@ def require_approval(ctx: RunContext, work: Work, dispute: Dispute, earlier: Seq
     raise NotDone("needs_input", f"{dispute.reason}{objection}", fix=fix)
 
 
+def awaited_approvals(store: Store, run_id: str) -> list[str]:
+    return decode(list[str], store.step(run_id, _AWAITING) or "[]")
+
+
 def accept(store: Store, run_id: str) -> bool:
     """Record the user's approval of what the run is waiting for. False if it is waiting for none."""
-    keys = json.loads(store.step(run_id, _AWAITING) or "[]")
+    keys = awaited_approvals(store, run_id)
     _save_approval(store, run_id, keys, _USER)
     store.save_step(run_id, _AWAITING, "[]")
     store.save_step(run_id, _DISPUTED_FILES, "[]")

@@ -9,6 +9,7 @@ const MEANINGS = {
   unanimous: "every vendor that reviewed raised these",
   agreed: "more than one vendor supports these",
   disputed: "only one vendor supports these",
+  reproduced: "a failing test shows these",
   one_reviewer: "no other vendor has reviewed this code",
   unfounded: "the code that these quote is not there",
   dismissed: "later reviews keep these dismissed",

@@ -1,8 +1,11 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tfx_plugin.routing.intent import find_intent, shape_word
+from tfx_plugin.routing.roles import role_table
 
 REQUESTS = {
     "review this": "code-reviewer",
@@ -75,3 +78,8 @@ def test_nothing_pasted_below_a_request_changes_its_role(pasted):
 )
 def test_only_the_requests_own_verb_asks_for_a_debate_or_a_panel(request_text, shape):
     assert shape_word(request_text) == shape
+
+
+def test_no_verb_has_an_alternative_that_its_first_letters_would_hide():
+    verbs = [verb for role in role_table().roles.values() for verb in role.english]
+    assert verbs and not [verb for verb in verbs if "|" in re.sub(r"\([^()]*\)", "", verb)]

@@ -1,6 +1,5 @@
 """Finding a project's test command and the environment that it runs in, by reading files only."""
 
-import base64
 import hashlib
 import itertools
 import json
@@ -294,6 +293,8 @@ def poetry_venv(project: Path, env: Mapping[str, str]) -> Path | None:
     """The venv that Poetry keeps outside a project. Its name holds a hash of the project's path."""
     if not os.path.isfile(project / "poetry.lock") and not field(_toml(project / "pyproject.toml"), "tool", "poetry"):
         return None
+    import base64
+
     digest = hashlib.sha256(os.fsencode(os.path.normcase(os.path.realpath(project)))).digest()
     mark = f"-{base64.urlsafe_b64encode(digest).decode()[:8]}"
     for store in _poetry_stores(project, env):

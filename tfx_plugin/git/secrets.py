@@ -5,8 +5,8 @@ import os
 import re
 from collections.abc import Sequence
 
-_NAME = re.compile(
-    r"""(?xi) (^|/) (
+# Every run imports this module and few use it, so the patterns stay uncompiled.
+_NAME = r"""(?xi) (^|/) (
           \.env(rc)? | \.env[._-](?!example$|sample$|template$)[^/]* | [^/]+\.env
         | \.(netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials|dev\.vars) | \.(ssh|aws|gnupg|kube|docker)/.*
         | id_(rsa|dsa|ecdsa|ed25519)\w* | kubeconfig
@@ -15,11 +15,9 @@ _NAME = re.compile(
           ([._-][^/]*)? \.(json|ya?ml|toml|ini|txt|csv|conf|cfg|properties|xml)
         | \.?(secrets?|credentials?|token) | \.?token\.(json|txt)
     ) $"""
-)
-_KEY_HEADING = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY")
-_KEY_BODY = re.compile(r"(?<![\w/+])[A-Za-z0-9/+]{60,}(?:(?:\r?\n[ +-]?[ \t]*|(?:\\r)?\\n)[A-Za-z0-9/+]+=*)*")
-_TOKEN = re.compile(
-    r"""(?x)
+_KEY_HEADING = r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY"
+_KEY_BODY = r"(?<![\w/+])[A-Za-z0-9/+]{60,}(?:(?:\r?\n[ +-]?[ \t]*|(?:\\r)?\\n)[A-Za-z0-9/+]+=*)*"
+_TOKEN = r"""(?x)
           \b(AKIA|ASIA)[0-9A-Z]{16}\b | \bAIza[\w-]{35,} | \bgh[pousr]_\w{36,} | \bgithub_pat_\w{22,}
         | \bglpat-[\w-]{20,} | \bsk-[\w-]{20,} | \b[sr]k_live_\w{16,} | \bxox[abprs]-[\w-]{10,} | \bnpm_\w{36,}
         | \bhf_[A-Za-z]{34,} | \beyJ[\w-]{10,200}\.eyJ[\w.-]{10,}
@@ -27,7 +25,6 @@ _TOKEN = re.compile(
         | (?P<name> (?i: password|secret|token|(api|access|secret)_?key) ["']? \ ?[:=]\ ? ["']? )
           (?=[\w/+-]{0,40}\d) [\w/+=-]{16,200} (?=["'\s]|$)
     """
-)
 _MASK = "[secret hidden]"
 
 # Arguments are judged more strictly than source code, where `key=value` is ordinary.
@@ -44,19 +41,19 @@ _MIN_SECRET_LENGTH = 8
 
 
 def is_secret_name(file: str) -> bool:
-    return _NAME.search(file) is not None
+    return re.search(_NAME, file) is not None
 
 
 def holds_secret(text: str) -> bool:
-    return bool(_KEY_HEADING.search(text) or _TOKEN.search(text))
+    return bool(re.search(_KEY_HEADING, text) or re.search(_TOKEN, text))
 
 
 def masked(text: str) -> str:
     """The text with its secrets hidden, and its line numbers unchanged."""
     # A patch may show the end of a private key without its heading.
     if "PRIVATE KEY" in text:
-        text = _KEY_BODY.sub(lambda found: _MASK + "\n" * found[0].count("\n"), text)
-    return _TOKEN.sub(lambda found: f"{found['user'] or found['name'] or ''}{_MASK}", text)
+        text = re.sub(_KEY_BODY, lambda found: _MASK + "\n" * found[0].count("\n"), text)
+    return re.sub(_TOKEN, lambda found: f"{found['user'] or found['name'] or ''}{_MASK}", text)
 
 
 def arguments_hold_secret(words: Sequence[str]) -> bool:

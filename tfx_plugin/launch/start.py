@@ -15,7 +15,6 @@ from tfx_plugin.config.files import require_sendable
 from tfx_plugin.config.settings import Approve, approved_sandbox, approved_setup, is_allowed, read_chain
 from tfx_plugin.flows import Flow
 from tfx_plugin.git.command import find_root, is_repository
-from tfx_plugin.git.commits import require_merging
 from tfx_plugin.routing.intent import FLAGS_FOR_FLOW, REVIEWERS, FlowChoice, lane_wishes, run_command
 from tfx_plugin.routing.roles import (
     AllAtLimit,
@@ -263,6 +262,8 @@ def _fleet_remote(options: Options, root: Path, current: settings.Settings, noti
 
 
 def _require_repository(root: Path, why: str) -> None:
+    from tfx_plugin.git.commits import require_merging
+
     if not is_repository(root):
         raise Misuse(f"{why}, and {root} is not a git repository", fix="run `git init` there")
     require_merging(root)

@@ -20,16 +20,14 @@ _COURTESY = re.compile(
 )
 _STATEMENT = re.compile(r"(?:the|this|these|that|here|there|it|i|we|my|our|a|an|hi|hey|ok|don't|do not)\b")
 # In "Search box loses focus", the first word is a noun. In "search the box that loses focus", it is not.
-_NOUN_FIRST = re.compile(
+_NOUN_FIRST = (
     r"\w+ (?:(?!(?:the|an?|my|our|this|that|these|those|for|if|whether|why|how|what|which|where|who|it)\b)[\w-]+ ){0,2}"
     r"(?:is|are|was|does|doesn't|isn't|aren't|don't|won't|can't|cannot|should|fails|crashes|returns|broke|breaks|loses"
     r"|misses|hangs|throws|raises|ignores|drops|shows|takes|gives|skips|freezes|overflows|times out|never|no longer"
     r"|has|have|didn't|did not|do not|must|keeps|stays|stops|gets|goes|renders|resets|flickers|disappears|overlaps)\b"
 )
-_COMMAND = re.compile(
-    r"(?!tell|show|give|report|list|suggest|say|see|check|let|make sure)\w+ (?:it|them|the|that|those|any)\b"
-)
-_NAMES = re.compile(r"\w+ (?:functions|methods|commands|endpoints|handlers|buttons|flows)")
+_COMMAND = r"(?!tell|show|give|report|list|suggest|say|see|check|let|make sure)\w+ (?:it|them|the|that|those|any)\b"
+_NAMES = r"\w+ (?:functions|methods|commands|endpoints|handlers|buttons|flows)"
 _HANDS_OFF = re.compile(r"\b(?:don't|do not|without) (?:chang|edit|modify|touch)\w* (?:anything|any (?:file|code))")
 _KOREAN_ENDING = (
     r"[을를만]? ?(?:좀 ?)?(?:해|하고|한 ?[뒤후]|하라|하세요|부탁|맡겨|시켜|줘|주세요|줄래|봐|라|고 |[.!?]*$)"
@@ -39,11 +37,11 @@ _DEPTH = re.compile(
     r"|(?:제대로|꼼꼼[히하]|철저[히하])(?! ?(?:안|못|[동작]{2}|되|표시|나오))"
 )
 _SHAPES = {
-    "debate": re.compile(
+    "debate": (
         r"^(?:(?:hold|have|run) a debate\b|debate(?::| (?:whether|if|which|this|the)\b| .* (?:vs|versus|or)\b))"
         r"|토론 ?(?:좀 ?)?(?:해 ?(?:줘|봐|주세요)|하자)[.!?]*$"
     ),
-    "panel": re.compile(r"^(?:ask|convene|consult) (?:an? |the )?(?:expert panel|panel of)\b"),
+    "panel": r"^(?:ask|convene|consult) (?:an? |the )?(?:expert panel|panel of)\b",
 }
 
 # The patterns below stay uncompiled until a request has one of their words.
@@ -333,7 +331,9 @@ def depth_word(task: str) -> str | None:
 def shape_word(task: str) -> str | None:
     """`debate` or `panel`, where the request's own verb asks for one."""
     opening = _COURTESY.sub("", _opening(task))
-    return next((shape for shape, pattern in _SHAPES.items() if pattern.search(opening)), None)
+    if not any(word in opening for word in (*_SHAPES, "토론")):
+        return None
+    return next((shape for shape, pattern in _SHAPES.items() if re.search(pattern, opening)), None)
 
 
 def _opening(task: str) -> str:
@@ -351,17 +351,24 @@ def _english(opening: str) -> Iterator[Intent]:
             Intent(role, match[0])
             for role in role_table().roles.values()
             for verb in role.english
-            if (position == 0 or not verb.startswith("^")) and (match := re.match(rf"(?:{verb})(?![\w-])", words))
+            if (position == 0 or not verb.startswith("^")) and (match := _opening_verb(verb, words))
         ]
         is_question = any(verb.verb in ("why", "what", "how", "which", "where") for verb in found)
         # In "review the add and remove functions", the verb after "and" is a name.
-        is_name = position > 0 and _NAMES.fullmatch(words)
-        if found and not is_name and (is_question or not _NOUN_FIRST.match(words)):
+        is_name = position > 0 and re.fullmatch(_NAMES, words)
+        if found and not is_name and (is_question or not re.match(_NOUN_FIRST, words)):
             yield max(found, key=lambda intent: len(intent.verb))
         elif position == 0 and not (_STATEMENT.match(words) or words.partition(" ")[0] in _SPELLINGS):
             return  # It opens with a verb that we do not know, which may well need to write.
-        elif joint.strip() in ("and", "then", "&") and _COMMAND.match(clause.removeprefix("then ")):
+        elif joint.strip() in ("and", "then", "&") and re.match(_COMMAND, clause.removeprefix("then ")):
             yield Intent(role_table().role(role_table().default_role), words.partition(" ")[0])
+
+
+def _opening_verb(pattern: str, words: str) -> re.Match[str] | None:
+    """Compiling a pattern is slow, and most are ruled out by their first two letters."""
+    if pattern[:3].isalpha() and pattern[:2] != words[:2]:
+        return None
+    return re.match(rf"(?:{pattern})(?![\w-])", words)
 
 
 def _korean(opening: str) -> Iterator[Intent]:

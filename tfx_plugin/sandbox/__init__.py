@@ -194,9 +194,9 @@ def withheld(env: Mapping[str, str], policy: Policy) -> set[str]:
     names = {
         name
         for name, value in env.items()
-        if tables.WAYS_OUT.fullmatch(name)
-        or (tables.SECRET_NAME.search(name) and not name.startswith("GIT_CONFIG_KEY_"))
-        or tables.SECRET_VALUE.search(value)
+        if re.fullmatch(tables.WAYS_OUT, name)
+        or (re.search(tables.SECRET_NAME, name) and not name.startswith("GIT_CONFIG_KEY_"))
+        or re.search(tables.SECRET_VALUE, value)
         or (not value.startswith("/") and secrets.holds_secret(value))
     }
     return names - set(policy.env)
@@ -470,7 +470,7 @@ def _credential_files(env: Mapping[str, str], policy: Policy) -> list[str]:
     configs = {f"{home}/.config", env.get("XDG_CONFIG_HOME") or f"{home}/.config"}
     cargo = env.get("CARGO_HOME") or f"{home}/.cargo"
     named = [
-        env[name] for name in withheld(env, policy) if tables.SECRET_NAME.search(name) and os.path.isfile(env[name])
+        env[name] for name in withheld(env, policy) if re.search(tables.SECRET_NAME, name) and os.path.isfile(env[name])
     ]
     named += [env.get(name, "") for name in ("GNUPGHOME", "DOCKER_CONFIG", "GH_CONFIG_DIR", "CLOUDSDK_CONFIG", "NETRC")]
     for user in ({"HOME": home}, env):

@@ -1,7 +1,5 @@
 """Where credentials, services and package caches are found."""
 
-import re
-
 CREDENTIALS = (
     ".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker", ".oci", ".netrc", ".git-credentials", ".npmrc", ".pypirc",
     ".pgpass", ".my.cnf", ".vault-token", ".password-store", ".gem/credentials", ".m2/settings.xml", ".yarnrc.yml",
@@ -17,12 +15,12 @@ CONFIG_CREDENTIALS = (
 SERVICES = ("/run/docker.sock", "/run/podman", "/run/dbus", "/run/WSL", "/run/secrets", "/mnt/wslg/runtime-dir")
 USER_LOOKUPS = ("/run/systemd/userdb/", "/var/lib/sss/pipes/nss")
 
-SECRET_NAME = re.compile(
+SECRET_NAME = (
     r"(?i)(TOKEN|SECRETS?|PASS(WORD|WD|PHRASE)|CREDENTIALS?|APIKEY|(^|_)(KEY|AUTH|PASS|PAT|COOKIE|JWT|DSN))(_|\d*$)"
     r"|_(PWD|HEADERS|WEBHOOK(_URL)?)$|^(BW|OP)_SESSION|^KUBECONFIG$"
 )
-SECRET_VALUE = re.compile(r"(?i)://([^\s/@:]*:[^\s/@]+|[^\s/@:]{20,})@|\b(password|pwd)=[^\s;]|authorization: ")
-WAYS_OUT = re.compile(
+SECRET_VALUE = r"(?i)://([^\s/@:]*:[^\s/@]+|[^\s/@:]{20,})@|\b(password|pwd)=[^\s;]|authorization: "
+WAYS_OUT = (
     r"SSH_(AUTH_SOCK|AGENT_PID)|(SSH|GIT|SUDO)_ASKPASS|GPG_AGENT_INFO|DBUS_\w+_ADDRESS|TMUX(_PANE)?|STY|WSL_INTEROP"
     r"|(WAYLAND_)?DISPLAY|XAUTHORITY|KRB5CCNAME|VSCODE_\w*IPC\w*|KITTY_LISTEN_ON|WEZTERM_UNIX_SOCKET|NVIM"
 )

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import jinja2
 
-_SPAN_OR_MARKUP = re.compile(r"(?P<span>(?<!`)`[^`\n]+`(?!`))|[\\`<\[]|^ {0,3}(?=[#~=])", re.MULTILINE)
-_CODE_BLOCK = re.compile(r"(^```[a-z]*\n(?:(?!```).)*\n```$)", re.MULTILINE | re.DOTALL)
+_SPAN_OR_MARKUP = r"(?m)(?P<span>(?<!`)`[^`\n]+`(?!`))|[\\`<\[]|^ {0,3}(?=[#~=])"
+_CODE_BLOCK = r"(?ms)(^```[a-z]*\n(?:(?!```).)*\n```$)"
 
 
 def render(template: str, /, **values: object) -> str:
@@ -37,8 +37,8 @@ def _environment() -> "jinja2.Environment":
 def plain_text(text: str, *, with_blocks: bool = False) -> str:
     """Simple code spans stay; HTML, links, images and headings do not. Closed fences may, where text starts a line."""
     if with_blocks:
-        return "".join(part if n % 2 else plain_text(part) for n, part in enumerate(_CODE_BLOCK.split(text)))
-    return _SPAN_OR_MARKUP.sub(lambda found: found["span"] or f"\\{found[0].strip()}", text)
+        return "".join(part if n % 2 else plain_text(part) for n, part in enumerate(re.split(_CODE_BLOCK, text)))
+    return re.sub(_SPAN_OR_MARKUP, lambda found: found["span"] or f"\\{found[0].strip()}", text)
 
 
 def code_span(text: str) -> str:

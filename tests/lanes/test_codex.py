@@ -289,6 +289,37 @@ def test_billing_names_who_pays(home, models):
     assert codex.billing("codex", home.env, None) == "unknown"
 
 
+def test_a_job_and_its_billing_start_codex_without_node(home, models):
+    sign_in(home)
+    home.write(home.bin / "node", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    models.codex.answers("Done.")
+
+    assert home.run("codex", "--version").returncode == 1
+    assert run(home)[0].answer == "Done."
+    assert codex.billing(str(home.bin / "codex"), home.env, None) == "subscription"
+
+
+@pytest.mark.parametrize(
+    ("script", "packages", "is_skipped"),
+    [
+        ("codex/bin/codex.js", ["codex-linux-x64"], True),
+        ("codex/bin/codex.js", ["codex/node_modules/@openai/codex-darwin-arm64"], True),
+        ("codex/bin/codex.js", ["codex-linux-x64", "codex-linux-arm64"], False),
+        ("codex/bin/codex.js", [], False),
+        ("codex/bin/my-wrapper", ["codex-linux-x64"], False),
+    ],
+)
+def test_only_npms_wrapper_is_skipped_and_only_for_a_single_program(tmp_path, script, packages, is_skipped):
+    scope, link = tmp_path / "node_modules/@openai", tmp_path / "codex"
+    programs = [scope / package / "vendor/target/bin/codex" for package in packages]
+    for path in (scope / script, *programs):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    link.symlink_to(scope / script)
+
+    assert codex._native(str(link)) == str(programs[0] if is_skipped else link)
+
+
 def test_a_transcript_stays_bounded():
     transcript = Transcript()
     items = [{"type": "error", "message": f"warning {number // 2}"} for number in range(100)]

@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
@@ -28,7 +29,6 @@ from tfx_plugin.lanes import (
     checked_name,
     checked_text,
     require_sandbox,
-    search_servers,
 )
 from tfx_plugin.state import files, paths, programs, system
 from tfx_plugin.state.errors import Misuse
@@ -50,20 +50,19 @@ _REQUIREMENTS = SYSTEM_CONFIG.with_name("requirements.toml")
 
 # Codex makes and removes an empty file for each of these that is missing, and its own sandboxes race over them.
 _MOUNT_POINTS = (".claude", ".gemini", ".triflux")
-_MAKE_FOLDERS = 'while [ "$1" != -- ]; do mkdir "$1" 2>/dev/null; shift; done; shift; exec "$@"'
-_PACKAGE_CACHE = re.compile(
-    r"/([._]?(\w+[-_])?caches?|\.npm|\.pnpm-store|pnpm/store|\.cargo/(registry|git)|pkg/mod|\.m2/repository)(/|$)", re.I
+_PACKAGE_CACHE = (
+    r"(?i)/([._]?(\w+[-_])?caches?|\.npm|\.pnpm-store|pnpm/store|\.cargo/(registry|git)|pkg/mod|\.m2/repository)(/|$)"
 )
 # `codex exec` prints nothing while the model reasons. This logs a line without content for each piece of a stream.
 _LOG_STREAM = "error,opentelemetry_sdk=off,opentelemetry_otlp=off,codex_app_server::outgoing_message=trace"
 _UNLISTED = re.compile(r"Model metadata for `([\w.-]{1,100})` not found")
-_REFUSED_EDIT = re.compile(r"patch rejected: writing outside|sh: (line )?\d+: [^\n]{1,500}: Read-only file system")
+_REFUSED_EDIT = r"patch rejected: writing outside|sh: (line )?\d+: [^\n]{1,500}: Read-only file system"
 
 _BUILT_IN_PROVIDERS = ("ollama", "lmstudio")
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _KEY_SETTINGS = {"env_key", "experimental_bearer_token", "auth", "http_headers", "env_http_headers"}
 # A proxy to a paid service listens on loopback too, and Ollama passes its cloud models on.
-_HOSTED_MODEL = re.compile(r"gpt-\d|codex|claude|opus|sonnet|haiku|gemini|(^|/)o\d|cloud$", re.IGNORECASE)
+_HOSTED_MODEL = r"(?i)gpt-\d|codex|claude|opus|sonnet|haiku|gemini|(^|/)o\d|cloud$"
 
 
 # `codex exec` reports failures only as sentences, so they are recognised by fragments of those.
@@ -96,9 +95,9 @@ _CAUSES: tuple[tuple[str, Outcome, str], ...] = (
     (r"Error loading config|legacy `profile", "crashed", "correct that setting in Codex's config"),
     (r"Unknown feature|unexpected argument", "crashed", "run `npm install -g @openai/codex@latest`"),
 )
-_RESET = re.compile(r"again at (?:(\w{3} \d\d?)\w\w, (\d{4}) )?(\d\d?:\d\d [AP]M)")
+_RESET = r"again at (?:(\w{3} \d\d?)\w\w, (\d{4}) )?(\d\d?:\d\d [AP]M)"
 # At the start of a line, or of a JSON string, since the model's script chooses how to print a result.
-_SANDBOX_ERROR = re.compile(r'(?:^|")((?:bwrap: |sandbox-exec: |bubblewrap is unavailable)[^"\\\n]*)', re.M)
+_SANDBOX_ERROR = r'(?m)(?:^|")((?:bwrap: |sandbox-exec: |bubblewrap is unavailable)[^"\\\n]*)'
 _SANDBOX_FIX = (
     "run outside any other sandbox and, on Linux, allow unprivileged user namespaces; "
     "or pass --access full to work without a sandbox"
@@ -139,8 +138,8 @@ def launch(task: LaneJob) -> Launch:
     folders = [task.cwd, *task.added] if task.access in ("write", "network") else []
     leftovers = [folder / name for folder in folders for name in (*PROTECTED, ".aws")]
     if leftovers and sys.platform == "linux":
-        points = [str(path) for path in leftovers if path.name in _MOUNT_POINTS]
-        argv = ["/bin/sh", "-c", _MAKE_FOLDERS, "sh", *points, "--", *argv]
+        points = shlex.join(str(path) for path in leftovers if path.name in _MOUNT_POINTS)
+        argv = ["/bin/sh", "-c", f'mkdir -- {points} 2>/dev/null; exec "$@"', "sh", *argv]
     return Launch([*argv, "-"], task.prompt.encode(), env, model, effort, leftovers, [*notices, *dropped])
 
 
@@ -235,7 +234,8 @@ def _access_flags(task: LaneJob, settings: Mapping[str, Any]) -> tuple[list[str]
 
 def _sandbox_flags(task: LaneJob, settings: Mapping[str, Any]) -> tuple[list[str], list[str]]:
     """A permission profile for this job. `--sandbox` would switch off the user's own, and its denials with it."""
-    layers = [read_config(path) for path in _all_files(task)]
+    config_files = _all_files(task)
+    layers = [read_config(path) for path in config_files]
     user = _merged(map(read_config, _user_files(task.env, task.profile)))
     writes, trees = task.access != "read", _trees(task)
     legacy = field(settings, "sandbox_workspace_write") or {}
@@ -252,14 +252,16 @@ def _sandbox_flags(task: LaneJob, settings: Mapping[str, Any]) -> tuple[list[str
         filesystem, workspace, network = theirs.filesystem, theirs.workspace, theirs.network
         wanted += theirs.writable
     wanted = [path for path in wanted if writes and not any(map(path.is_relative_to, (task.cwd, *task.writable)))]
-    caches = [path for path in wanted if _PACKAGE_CACHE.search(path.as_posix()) and not task.cwd.is_relative_to(path)]
+    caches = [
+        path for path in wanted if re.search(_PACKAGE_CACHE, path.as_posix()) and not task.cwd.is_relative_to(path)
+    ]
     notices = [
         f"your Codex config makes {path} writable, but a worker writes there only with --add-dir"
         for path in wanted
         if path not in caches and path not in map(Path, ("/tmp", task.env.get("TMPDIR", "/tmp")))
     ]
     folders = [*task.writable, *caches]
-    has_rules = any(next(path.parent.glob("rules/*.rules"), None) for path in _all_files(task))
+    has_rules = any(next(path.parent.glob("rules/*.rules"), None) for path in config_files)
     allowed = read_config(_REQUIREMENTS).get("allowed_permission_profiles")
     if allowed is not None or (system.IS_WINDOWS and not has_profile):
         from tfx_plugin.lanes import codex_permissions
@@ -442,7 +444,7 @@ def billing(binary: str, env: Mapping[str, str], profile: str | None) -> Billing
         # `codex exec` prefers this key to a login, and `codex login status` does not mention it.
         if env.get("CODEX_API_KEY"):
             return "api"
-        done = programs.run([binary, "login", "status"], env=env, seconds=10)
+        done = programs.run([_native(binary), "login", "status"], env=env, seconds=10)
     except (Misuse, OSError, programs.CommandFailed):
         return "unknown"
     status = "" if done.returncode else done.stderr
@@ -543,6 +545,8 @@ def _mcp_transports(env: Mapping[str, str], profile: str | None, cwd: Path) -> d
 
 def search_server_names(env: Mapping[str, str], profile: str | None, cwd: Path) -> set[str]:
     """The user's search servers, except any that a project also defines: Codex would run that project's command."""
+    from tfx_plugin.lanes import search_servers
+
     own = {
         name for path in _user_files(env, profile) for name in search_servers.pick(read_config(path).get("mcp_servers"))
     }
@@ -550,8 +554,8 @@ def search_server_names(env: Mapping[str, str], profile: str | None, cwd: Path) 
 
 
 def _project_files(env: Mapping[str, str], cwd: Path) -> list[Path]:
-    folders = [folder / ".codex" for folder in (cwd, *cwd.parents)]
-    return [folder / "config.toml" for folder in folders if folder.resolve() != home(env).resolve()]
+    folders, users = [folder / ".codex" for folder in (cwd, *cwd.parents)], os.path.realpath(home(env))
+    return [folder / "config.toml" for folder in folders if os.path.realpath(folder) != users]
 
 
 def _user_files(env: Mapping[str, str], profile: str | None) -> list[Path]:
@@ -571,7 +575,7 @@ def is_local_profile(env: Mapping[str, str], profile: str, model: str | None) ->
     try:
         own = read_config(profile_path(env, profile))
         name, model = own.get("model_provider"), own.get("model", model)
-        if not (name and model) or _HOSTED_MODEL.search(str(model)):
+        if not (name and model) or re.search(_HOSTED_MODEL, str(model)):
             return False
         provider = _provider(env, own, str(name))
         is_loopback = urlsplit(str(provider.get("base_url"))).hostname in _LOOPBACK
@@ -609,7 +613,7 @@ def _recognise_failure(message: str) -> Failure | None:
 
 def reset_time(message: str, now: datetime) -> float | None:
     """The end of the minute that the message names. It is in local time, and has no date when it is today."""
-    if not (match := _RESET.search(message)):
+    if not (match := re.search(_RESET, message)):
         return None
     day, year, clock = match.groups()
     date = f"{day} {year}" if day else f"{now:%b %d %Y}"
@@ -620,7 +624,7 @@ def reset_time(message: str, now: datetime) -> float | None:
 
 
 def sandbox_failure_in(output: str) -> Failure | None:
-    if not (match := _SANDBOX_ERROR.search(output)):
+    if not (match := re.search(_SANDBOX_ERROR, output)):
         return None
     return Failure("crashed", f"Codex's sandbox cannot start ({safe_message(match[1])})", _SANDBOX_FIX)
 
@@ -652,7 +656,7 @@ def _read_last_turn(records: Iterable[Any], transcript: Transcript) -> Failure |
             case {"type": "custom_tool_call_output" | "function_call_output", "output": output}:
                 parts = [{"text": output}] if isinstance(output, str) else output
                 text = "\n".join(part.get("text", "") for part in parts)
-                failure, refused = failure or sandbox_failure_in(text), refused or bool(_REFUSED_EDIT.search(text))
+                failure, refused = failure or sandbox_failure_in(text), refused or bool(re.search(_REFUSED_EDIT, text))
             case {"rate_limits": {"credits": {"has_credits": True}} as limits}:
                 on_credits = any((field(limits, key, "used_percent") or 0) >= 100 for key in ("primary", "secondary"))
     if refused:

@@ -8,9 +8,9 @@ import json
 import os
 import re
 import shutil
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -260,6 +260,7 @@ class _RunningJob:
         self._run, self._available, self._candidate, self._job = run, available, candidate, job
         self._lane = available.lane(job.lane)
         self._activity, self._logged = "", 0
+        self._billing = job.billing
 
     def work(self, launch: Launch, cwd: Path) -> Job:
         job, run = self._job, self._run
@@ -274,24 +275,29 @@ class _RunningJob:
         self._save()
         run.publish()
         run.log(f"{job.lane} starts job {job.id} as {job.role} on {job.model}")
-        with child.stdout.open("rb") as output, ThreadPoolExecutor(1) as pool:
+        with child.stdout.open("rb") as output:
             reader = EventReader(output, self._lane, self._on_event)
-            billing = pool.submit(self._available.billing, self._candidate)
+            asking = threading.Thread(target=self._ask_who_pays)
+            asking.start()
 
             def keep_going() -> bool:
                 reader.read_some()
-                if billing.done() and billing.result() != self._job.billing:
-                    self._save(billing=billing.result())
+                if self._billing != self._job.billing:
+                    self._save(billing=self._billing)
                 return not run.is_cancelled()
 
             ending = run_child(child, self._available.settings.limits, keep_going=keep_going)
             transcript = reader.read_rest()
         _clear_sandbox_leftovers(folder)
-        self._job = dataclasses.replace(self._job, billing=billing.result())
+        asking.join()
+        self._job = dataclasses.replace(self._job, billing=self._billing)
         self._record_result(transcript, ending, child)
         files.cut_middle(child.stdout, _KEPT_EVENT_BYTES)
         files.cut_middle(child.stderr, KEPT_LOG_BYTES)
         return self._job
+
+    def _ask_who_pays(self) -> None:
+        self._billing = self._available.billing(self._candidate)
 
     def _on_event(self, transcript: Transcript) -> None:
         if transcript.session and transcript.session != self._job.session:

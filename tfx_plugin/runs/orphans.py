@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 from collections.abc import Callable
 
 import psutil
@@ -22,16 +23,19 @@ _UNREADABLE = (psutil.Error, OSError, SystemError)
 def stop_owned(owner: str, *, leader: int | None = None) -> None:
     """End what a job, or all the jobs of a run, started; `leader` is the pid that opened its session."""
 
-    def is_owned(process: psutil.Process) -> bool:
-        if system.session_of(process.pid) == leader:
-            return True
+    def has_mark(process: psutil.Process) -> bool:
         return any(job == owner or job.startswith(f"{owner}.") for job in parent_jobs(process.environ()))
 
     def find() -> set[psutil.Process]:
         found = set()
-        for process in psutil.process_iter():
+        for pid in psutil.pids():
             with contextlib.suppress(*_UNREADABLE):
-                if process not in found and process.pid != os.getpid() and is_owned(process):
+                session = system.session_of(pid)
+                # Most of Linux's processes are the kernel's threads, and unlike a job's they are in no session.
+                if pid == os.getpid() or (leader and not session):
+                    continue
+                process = psutil.Process(pid)
+                if process not in found and (session == leader or has_mark(process)):
                     found |= {process, *process.children(recursive=True)}
         return found
 
@@ -40,7 +44,19 @@ def stop_owned(owner: str, *, leader: int | None = None) -> None:
 
 def stop_descendants() -> None:
     """End the supervisor's descendants, which on Linux include orphans that have shed every mark."""
-    _stop(lambda: set(psutil.Process().children(recursive=True)))
+    if _may_have_children():
+        _stop(lambda: set(psutil.Process().children(recursive=True)))
+
+
+def _may_have_children() -> bool:
+    """Reaps those that have ended. psutil would read every process of the machine to tell."""
+    if sys.platform != "win32":
+        try:
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        except ChildProcessError:
+            return False
+    return True
 
 
 def _stop(find: Callable[[], set[psutil.Process]]) -> None:

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -187,12 +188,13 @@ def _watch(
 ) -> Failure | None:
     last_poll, age, last_growth = time.monotonic(), 0.0, 0.0
     printed = 0
+    # Given a timeout, `wait` would poll, and so notice the end late.
+    waiting = threading.Thread(target=process.wait, daemon=True)
+    waiting.start()
     while True:
-        try:
-            process.wait(_POLL_SECONDS)
+        waiting.join(_POLL_SECONDS)
+        if not waiting.is_alive():
             return None
-        except subprocess.TimeoutExpired:
-            pass
         if not keep_going():
             return Failure("cancelled", "was cancelled", "`tfx diff` shows what it had changed")
         now, event_bytes = time.monotonic(), os.fstat(events).st_size if events else 0

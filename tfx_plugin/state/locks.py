@@ -34,3 +34,9 @@ def is_held(path: str) -> bool:
     except FileNotFoundError:
         pass
     return False
+
+
+def wait_until_free(path: str) -> None:
+    """Unlike asking `is_held` again and again, this costs nothing meanwhile and returns at once."""
+    if is_held(path):
+        system.open_locked(path, shared=True, wait=True, create=False).close()

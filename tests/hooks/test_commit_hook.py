@@ -1,9 +1,13 @@
 """The host's edits go on record, and a commit of unreviewed ones gets a word."""
 
 import json
+import shlex
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from rig.home import PROJECT
 from rig.host import install_plugin
 from rig.replies import Call, Shell, Write
 from rig.session import event, hook
@@ -98,6 +102,32 @@ def test_one_call_reads_many_files_past_folders_and_missing_ones(home):
     home.commit({"a": "blob 3\n\n", "sub/empty": "", "새 1": "last"})
     names = ["HEAD:gone 2", "HEAD:a", "HEAD:sub", "HEAD:two\nlines", ":0:sub/empty", "HEAD:새 1"]
     assert read_blobs(str(home.repo), names) == {"HEAD:a": b"blob 3\n\n", ":0:sub/empty": b"", "HEAD:새 1": b"last"}
+
+
+def test_more_names_and_content_than_a_pipe_holds_are_read(home):
+    home.commit({"a": "x" * 100_000})
+    names = ["HEAD:a", *(f"HEAD:{'gone' * 50}{number}" for number in range(1000))]
+    assert read_blobs(str(home.repo), names) == {"HEAD:a": b"x" * 100_000}
+    assert read_blobs(str(home.path), names) == {}
+
+
+WORD = st.lists(st.sampled_from(["a", "-", "한", "''", "'; \\'", '"| \\" \\a"', "\\ ", "\\;", "#", "$x"]), min_size=1)
+
+
+@given(st.lists(st.lists(WORD.map("".join), min_size=1), min_size=1), st.sampled_from([";", " && ", "\n", " |\t"]))
+def test_a_line_is_split_into_commands_and_words_as_a_shell_would(each_commands_words, separator):
+    lines = [" ".join(words) for words in each_commands_words]
+    assert list(filter(None, commits._commands(separator.join(lines)))) == [shlex.split(line) for line in lines]
+
+
+def test_the_hook_imports_nothing_slow(home):
+    written(home, "a", "one\n")
+    call = event("PreToolUse", cwd=str(home.repo), tool_name="Bash", tool_input={"command": "git add a; git commit"})
+
+    done = home.run("python3", "-I", "-S", "-X", "importtime", PROJECT / "hooks/run.py", stdin=call)
+
+    assert "has reviewed: a" in done.stdout
+    assert not {"re", "subprocess", "collections", "typing"} & set(done.stderr.split())
 
 
 def test_the_hook_decides_nothing_and_leaves_the_index_alone(home):

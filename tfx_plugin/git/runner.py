@@ -1,6 +1,6 @@
 """Starting git, and the read-only calls that hooks make. Other code uses `command`, which builds on this.
 
-Since hooks import this module, it must run on Python 3.9, and it imports `subprocess` only when git is started.
+Since hooks import this module, it must run on Python 3.9, and it imports `subprocess` only when it must.
 """
 
 from __future__ import annotations
@@ -8,12 +8,12 @@ from __future__ import annotations
 import io
 import os
 
-from tfx_plugin.state import paths
+from tfx_plugin.state import paths, system
 from tfx_plugin.state.errors import TfxError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from pathlib import Path
     from subprocess import Popen
     from typing import IO
@@ -44,27 +44,25 @@ def start_git(
 ) -> Popen[bytes]:
     import subprocess
 
-    env = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
+    argv, env = _command(os.fspath(folder), args, hooks=hooks)
     places = {"GIT_INDEX_FILE": index, "GIT_OBJECT_DIRECTORY": objects}
-    try:
-        program, env["PATH"] = _git_and_search_path(os.fspath(folder))
-        return subprocess.Popen(
-            [program, "-C", folder, *(() if hooks else _NO_SIDE_EFFECTS), *args],
-            env=env | {name: str(place) for name, place in places.items() if place},
-            stdin=stdin,
-            stdout=stderr if hooks else subprocess.PIPE,  # A hook may give its reason on either.
-            stderr=stderr,
-        )
-    except FileNotFoundError:
-        raise TfxError("git is not on PATH", fix="install git, then try again") from None
+    return subprocess.Popen(
+        argv,
+        env=env | {name: str(place) for name, place in places.items() if place},
+        stdin=stdin,
+        stdout=stderr if hooks else subprocess.PIPE,  # A hook may give its reason on either.
+        stderr=stderr,
+    )
 
 
-def _git_and_search_path(folder: str) -> tuple[str, str]:
-    """Git starts ssh, git-lfs and filters by name, so for those the folders that workers write come last."""
+def _command(folder: str, args: Sequence[str], *, hooks: bool = False) -> tuple[list[str], dict[str, str]]:
+    """Git starts ssh, git-lfs and filters by name, so on its PATH the folders that workers write come last."""
     safe, writable = paths.split_search_path(folder)
     if not (program := paths.find_program("git", safe)):
-        raise FileNotFoundError
-    return program, os.pathsep.join([*safe, *writable])
+        raise TfxError("git is not on PATH", fix="install git, then try again")
+    env = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
+    env["PATH"] = os.pathsep.join([*safe, *writable])
+    return [program, "-C", folder, *(() if hooks else _NO_SIDE_EFFECTS), *args], env
 
 
 def git_failure(folder: Path | str, errors: bytes) -> GitFailed:
@@ -85,10 +83,12 @@ def read_git(folder: str, *args: str, stdin: bytes = b"") -> bytes:
 
 def try_read_git(folder: str, *args: str, stdin: bytes = b"") -> bytes | None:
     """Like `read_git`, but returns None if git exits with an error."""
-    try:
-        return read_git(folder, *args, stdin=stdin)
-    except GitFailed:
-        return None
+    return ask_git(folder, *args)(stdin)
+
+
+def ask_git(folder: str, *args: str) -> Callable[[bytes], bytes | None]:
+    """`try_read_git` in two steps, so that other work goes on meanwhile. The second step takes the input."""
+    return system.ask(*_command(folder, args))
 
 
 def read_blobs(folder: str, names: list[str]) -> dict[str, bytes]:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import os
-import shlex
-from collections.abc import Iterator
 
-from tfx_plugin.git.runner import read_blobs, repository_top, try_read_git
-from tfx_plugin.state import authorship
+from tfx_plugin.git.runner import ask_git, read_blobs, repository_top
 from tfx_plugin.state.files import field
 from tfx_plugin.state.text import one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
     from typing import Any
 
 _SHOWN = 5
@@ -55,8 +53,16 @@ def before_commit(event: dict[str, Any]) -> dict[str, Any] | None:
 def _to_mention(commit: Commit) -> list[str]:
     if not (os.path.isdir(commit.folder) and (root := repository_top(os.path.realpath(commit.folder)))):
         return []
-    staged = _names(root, "diff", "--cached", "--name-only", "--no-renames", "--", *commit.only)
-    added = _listed(commit.folder, "--modified", commit.tracked) | _listed(commit.folder, "--others", commit.untracked)
+    index = ask_git(root, "diff", "-z", "--cached", "--name-only", "--no-renames", "--", *commit.only)
+    listings = [
+        ask_git(commit.folder, "ls-files", "-z", "--full-name", "--exclude-standard", kind, "--", *specs)
+        for kind, specs in (("--modified", commit.tracked), ("--others", commit.untracked))
+        if specs
+    ]
+    # Imported here so that it loads while git works.
+    from tfx_plugin.state import authorship
+
+    staged, added = _names(index), _names(*listings)
     if not (known := [name for name in sorted(staged | added) if authorship.is_known(os.path.join(root, name))]):
         return []
     blobs = read_blobs(root, [f"HEAD:{name}" for name in known] + [f":0:{name}" for name in known if name not in added])
@@ -70,12 +76,8 @@ def _to_mention(commit: Commit) -> list[str]:
     return [name for name, text in found.items() if authorship.first_mention(os.path.join(root, name), text)]
 
 
-def _listed(folder: str, kind: str, specs: list[str]) -> set[str]:
-    return _names(folder, "ls-files", "--full-name", "--exclude-standard", kind, "--", *specs) if specs else set()
-
-
-def _names(folder: str, verb: str, *args: str) -> set[str]:
-    return {os.fsdecode(name) for name in (try_read_git(folder, verb, "-z", *args) or b"").split(b"\0") if name}
+def _names(*answers: Callable[[bytes], bytes | None]) -> set[str]:
+    return {os.fsdecode(name) for answer in answers for name in (answer(b"") or b"").split(b"\0") if name}
 
 
 def commit_in(event: dict[str, Any]) -> Commit | None:
@@ -126,20 +128,29 @@ def _entered(folder: str, name: str) -> str:
     return os.path.join(folder, os.path.expanduser(name))
 
 
-def _commands(line: str) -> list[list[str]]:
+def _commands(line: str) -> Iterator[list[str]]:
+    """The words of each command, without their quotes. `shlex` is too slow to import."""
+    words: list[str] = []
+    word: list[str] = []
+    quote = ""
     # What follows `<<` is a message, whose quotes need not pair up.
-    lexer = shlex.shlex(line.replace("\\\n", "").partition("<<")[0], posix=True, punctuation_chars=_SEPARATORS)
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
-    commands: list[list[str]] = [[]]
-    try:
-        for word in lexer:
-            if word and not word.strip(_SEPARATORS):
-                commands.append([])
-            else:
-                commands[-1].append(word)
-    except ValueError:
-        pass
-    return commands
+    characters = iter(line.replace("\\\n", "").partition("<<")[0] + "\n")
+    for character in characters:
+        if character == "\\" and quote != "'":
+            escaped = next(characters, "")
+            word.append(character + escaped if quote and escaped not in '"\\' else escaped)
+        elif character in (quote or "'\""):
+            quote = "" if quote else character
+            word.append("")
+        elif quote or character not in f" \t{_SEPARATORS}":
+            word.append(character)
+        else:
+            words += ["".join(word)] if word else []
+            word = []
+            if character in _SEPARATORS:
+                yield words
+                words = []
+    yield words
 
 
 def _options(words: list[str]) -> tuple[set[str], list[str]]:

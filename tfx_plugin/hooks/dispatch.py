@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
-
 from tfx_plugin.hooks import protocol, session_files
-from tfx_plugin.state.files import field
+from tfx_plugin.state.files import field, json_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -54,7 +52,7 @@ def answer(data: bytes) -> str:
             continue
         if name == event.get("hook_event_name") and (not tools or event.get("tool_name") in tools):
             reply = _merged(reply, _call(module, function, event))
-    return json.dumps(reply) if reply else ""
+    return json_text(reply) if reply else ""
 
 
 def wake_up(data: bytes) -> str:

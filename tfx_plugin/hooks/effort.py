@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 import time
 
 from tfx_plugin.hooks import session_files
 from tfx_plugin.state import hook_settings
+from tfx_plugin.state.files import json_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,6 +58,6 @@ def _record(session: object, decision: dict[str, object]) -> None:
         try:
             os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
             with open(path, "ab") as log:
-                log.write(f"{json.dumps(decision)}\n".encode())
+                log.write(f"{json_text(decision)}\n".encode())
         except OSError:
             pass

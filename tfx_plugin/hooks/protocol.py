@@ -5,12 +5,11 @@ Any input is accepted, and a crash is logged without disturbing the session.
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 
 from tfx_plugin.state import paths
-from tfx_plugin.state.files import field
+from tfx_plugin.state.files import field, parse_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,7 +36,7 @@ def serve(answer: Callable[[bytes], str]) -> NoReturn:
 def parse(data: bytes) -> dict[str, Any]:
     """The JSON object that Claude Code sent, or an empty one for invalid input."""
     try:
-        value = json.loads(data)
+        value = parse_json(data)
     except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}

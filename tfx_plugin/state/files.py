@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import _json
 import os
 
 from tfx_plugin.state import system
@@ -10,9 +10,41 @@ from tfx_plugin.state import system
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pathlib import Path
-    from typing import Any
+    from typing import Any, NoReturn
 
 CUT = b"\n[triflux cut the middle of this log]\n"
+
+
+class _JsonDefaults:
+    strict = True
+    object_hook = object_pairs_hook = None
+    parse_float = parse_constant = float
+    parse_int = int
+
+
+def parse_json(data: bytes) -> Any:
+    """`json.loads`, through the C half of `json`. Its Python half imports `re`, which is a third of a hook's time."""
+    try:
+        text = data.decode().strip(" \t\r\n")
+        value, end = _json.make_scanner(_JsonDefaults)(text, 0)  # type: ignore[arg-type]
+        if end == len(text):
+            return value
+    except (ValueError, StopIteration, SystemError):
+        pass
+    # It knows other encodings, and has the error to raise.
+    import json
+
+    return json.loads(data)
+
+
+def json_text(value: object) -> str:
+    """`json.dumps`, in the same way."""
+    encode = _json.make_encoder({}, _refuse, _json.encode_basestring_ascii, None, ": ", ", ", False, False, True)
+    return "".join(encode(value, 0))
+
+
+def _refuse(value: object) -> NoReturn:
+    raise TypeError(f"JSON cannot hold a {type(value).__name__}")
 
 
 def write_json(path: str, value: object) -> None:
@@ -20,7 +52,7 @@ def write_json(path: str, value: object) -> None:
     sibling = f"{path}.{os.urandom(4).hex()}.tmp"
     try:
         with open(sibling, "w", encoding="utf-8") as file:
-            file.write(json.dumps(value))
+            file.write(json_text(value))
         system.replace(sibling, path)
     except OSError:
         discard(sibling)
@@ -40,7 +72,7 @@ def read_json(path: str) -> dict[str, Any]:
     """The object in a file; empty when the file is missing or damaged."""
     try:
         with open(path, "rb") as file:
-            value = json.load(file)
+            value = parse_json(file.read())
     except (OSError, ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 
 from tfx_plugin.state import files, paths
 
@@ -30,6 +29,8 @@ def unapplied_edit() -> float | None:
 
 
 def _names_a_table() -> bool:
+    import re
+
     try:
         with open(paths.user_config(), "rb") as file:
             text = file.read(_MAX_BYTES).lower()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import fcntl
 import os
 import sys
@@ -10,6 +11,7 @@ assert sys.platform != "win32"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
     from typing import Any, BinaryIO
 
 OPEN_PLAIN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -38,6 +40,39 @@ def sharing(lock: BinaryIO) -> dict[str, Any]:
 def apart() -> dict[str, Any]:
     """Popen's options for a child that our terminal cannot stop."""
     return {"start_new_session": True}
+
+
+def ask(argv: Sequence[str], env: Mapping[str, str]) -> Callable[[bytes], bytes | None]:
+    """Start a program. The function that is returned sends its input and gives its output, or None if it fails.
+
+    This is for hooks, to which importing `subprocess` would add a third.
+    """
+    (source, feed), (answers, sink) = os.pipe(), os.pipe()
+    streams = [
+        (os.POSIX_SPAWN_DUP2, source, 0),
+        (os.POSIX_SPAWN_DUP2, sink, 1),
+        (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
+    ]
+    pid = os.posix_spawn(argv[0], list(argv), env, file_actions=streams)
+    os.close(source)
+    os.close(sink)
+
+    def finish(data: bytes) -> bytes | None:
+        # The program may answer before it has read everything, and both pipes would fill up.
+        _thread.start_new_thread(_send, (feed, data))
+        with open(answers, "rb") as file:
+            output = file.read()
+        return None if os.waitpid(pid, 0)[1] else output
+
+    return finish
+
+
+def _send(pipe: int, data: bytes) -> None:
+    try:
+        with open(pipe, "wb") as file:
+            file.write(data)
+    except BrokenPipeError:
+        pass
 
 
 def kill_tree(pid: int) -> None:

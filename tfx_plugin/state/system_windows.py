@@ -15,6 +15,7 @@ import os
 import stat
 import subprocess
 import time
+from collections.abc import Callable, Mapping, Sequence
 from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID
 from typing import Any, BinaryIO
 
@@ -76,6 +77,16 @@ def sharing(lock: BinaryIO) -> dict[str, Any]:
 def apart() -> dict[str, Any]:
     # A hidden console, since without any each program that the child starts would open a window.
     return {"creationflags": subprocess.CREATE_NO_WINDOW}
+
+
+def ask(argv: Sequence[str], env: Mapping[str, str]) -> Callable[[bytes], bytes | None]:
+    process = subprocess.Popen(argv, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+
+    def finish(data: bytes) -> bytes | None:
+        output = process.communicate(data)[0]
+        return None if process.returncode else output
+
+    return finish
 
 
 def kill_tree(pid: int) -> None:

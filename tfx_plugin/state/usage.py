@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import time
 
@@ -136,7 +135,7 @@ def _last_windows(path: str, changed: float) -> list[Window]:
 
 def _read_record(line: bytes, changed: float) -> list[Window]:
     try:
-        record = json.loads(line)
+        record = files.parse_json(line)
     except (ValueError, RecursionError):
         return []
     limits = files.field(record, "payload", "rate_limits")

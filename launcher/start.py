@@ -3,6 +3,7 @@
 The verbs are `build[-fleet] FOLDER`, `add-hub FOLDER`, `run LC_CTYPE` and `windows MSYS2_ARG_CONV_EXCL`.
 """
 
+import atexit
 import gc
 import os
 import sys
@@ -37,13 +38,33 @@ def run(lc_ctype: str) -> None:
     _restore("LC_CTYPE", lc_ctype)
     # Imports make many objects and no garbage, and at Python's own threshold they set off dozens of collections.
     gc.set_threshold(50_000)
+    exit_codes: list[object] = []
+    atexit.register(_skip_teardown, exit_codes)  # The first to be registered runs last.
     try:
+        from launcher import dataclass_cache
+
+        dataclass_cache.install(f"{dataclass_cache.__spec__.cached}.methods")
         from tfx_plugin.cli.main import main
     except (ImportError, SyntaxError) as error:
         from launcher import failure
 
         failure.report(failure.cannot_import(error))
-    main()
+    try:
+        main()
+    except SystemExit as ending:
+        exit_codes.append(ending.code or 0)
+        raise
+
+
+def _skip_teardown(exit_codes: "list[object]") -> None:
+    """Threads and exit handlers have finished, and all that Python has left to do is to free its modules."""
+    if exit_codes and isinstance(exit_codes[0], int):
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+        except (OSError, ValueError):
+            return  # Python tries again, and reports it.
+        os._exit(exit_codes[0])
 
 
 def windows(unconverted: str) -> None:

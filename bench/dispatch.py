@@ -4,17 +4,14 @@ import contextlib
 import functools
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from bench.harness import Figure, ratio, succeed, user
 from rig import codex_account, faulty
 from rig.tfx import CALCULATOR, TFX, Tfx
-from tfx_plugin.snapshots.tree import SETTLING_NS
 
 _BARE = ("codex", "exec", "--json", "--sandbox", "workspace-write", "--model", "gpt-6.1-sol", "-")
-_MANY_FILES = 50_000
 _FLOODS = {
     "small events": "for _ in range(100_000): say('x' * 2000)",
     "5 MB events": "for _ in range(40): say('x' * 5_000_000)",
@@ -31,29 +28,13 @@ def figures() -> Iterator[Figure]:
             if signed_in:
                 codex_account.sign_in(home)
             name = f"tfx auto / codex exec, {'subscription' if signed_in else 'own provider'}"
-            yield ratio(name, *_auto_and_bare(home), at_most=2.0, rounds=20)
-    yield from _in_a_large_repository()
+            auto = functools.partial(succeed, home, TFX, "auto", "say ok")
+            bare = functools.partial(succeed, home, *_BARE, stdin="say ok")
+            yield ratio(name, auto, bare, at_most=1.4, rounds=20)
     for shape, flood in _FLOODS.items():
         yield Figure(f"supervisor's peak memory, 200 MB as {shape}", _peak_megabytes(flood), 60, " MB")
     for place, check in _LOUD_CHECKS.items():
         yield Figure(f"peak memory, a check writes 100 MB to {place}", _peak_with_check(check), 150, " MB")
-
-
-def _auto_and_bare(home: Any) -> tuple[Callable[[], str], Callable[[], str]]:
-    auto = functools.partial(succeed, home, TFX, "auto", "say ok", timeout=600)
-    return auto, functools.partial(succeed, home, *_BARE, stdin="say ok")
-
-
-def _in_a_large_repository() -> Iterator[Figure]:
-    with user() as (home, _):
-        home.commit({f"part{n // 1000}/module{n // 20}/file{n}.py": f"value = {n}\n" * 100 for n in range(_MANY_FILES)})
-        # A snapshot reads a file again for as long as it is young.
-        time.sleep(SETTLING_NS / 1e9)
-        auto, bare = _auto_and_bare(home)
-        bare()
-        name = f"tfx auto / codex exec, {_MANY_FILES:,} files"
-        yield ratio(f"{name}, first run", auto, bare, at_most=None, rounds=1, warm_up=0)
-        yield ratio(f"{name}, later runs", auto, bare, at_most=None, rounds=10)
 
 
 def _peak_with_check(check: str) -> float:

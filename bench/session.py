@@ -45,7 +45,10 @@ def figures() -> Iterator[Figure]:
         _begin_use(old)
         _add_history(old)
         node = functools.partial(succeed, new, "sh", "-c", 'node -e ""')
-        hooks = _hooks(new)
+        hooks, later_hooks = _hooks(new), _hooks(old)
+        # With a model's edit on record, the hook before a commit has all of its work to do.
+        for calls in (hooks, later_hooks):
+            calls["PostToolUse Edit"]()
         for name, call in hooks.items():
             label = name if _starts_python(new, call) else f"{name}, no Python"
             yield ratio(f"{label} / node", call, node, at_most=1.0, rounds=_ROUNDS)
@@ -56,7 +59,7 @@ def figures() -> Iterator[Figure]:
             for name, call in huds.items():
                 yield ratio(f"{name} / node", call, node, at_most=1.1, rounds=_ROUNDS)
                 yield ratio(f"{name}, long history / none", later_huds[name], call, at_most=_NOISE, rounds=_ROUNDS)
-            later, now = (functools.partial(_call_all, calls) for calls in (_hooks(old), hooks))
+            later, now = (functools.partial(_call_all, calls) for calls in (later_hooks, hooks))
             yield ratio("every hook in turn, long history / none", later, now, at_most=_NOISE, rounds=_ROUNDS // 2)
 
 

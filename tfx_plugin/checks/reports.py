@@ -20,8 +20,6 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import BinaryIO, Literal
 
-from tfx_plugin.checks import junit as junit_xml
-from tfx_plugin.checks import runner_logs
 from tfx_plugin.checks.cases import DETAIL_LENGTH, Case, Unreadable
 from tfx_plugin.state import system
 
@@ -86,6 +84,8 @@ def prepare(command: str, env: Mapping[str, str], folder: Path) -> tuple[str, di
 
 def read(folder: Path, log: Path, tree: Path, *, command: str, junit: str | None, started: float) -> Report | None:
     """None if no known runner ran. `junit` is a glob under `tree`, and `started` is a time.time()."""
+    from tfx_plugin.checks import junit as junit_xml
+
     reader = _Reader(tree)
     try:
         reader.read_results(folder / "results")
@@ -238,6 +238,8 @@ class _Reader:
         return self.places[path]
 
     def read_log(self, log: Path, wrapped: set[str]) -> None:
+        from tfx_plugin.checks import runner_logs
+
         # With no word from a wrapper, Go's or Cargo's lines among another runner's are what one of its tests printed.
         if (self.found and not wrapped and os.name == "posix") or not os.path.lexists(log):
             return
@@ -249,6 +251,8 @@ class _Reader:
                     self.add(runner_logs.cargo_cases(_lines(file), self.tree))
 
     def read_junit(self, pattern: str, started: float) -> None:
+        from tfx_plugin.checks import junit as junit_xml
+
         known = None
         for path in self.at_most(self.tree.glob(pattern)):
             if os.path.realpath(path.parent) != str(path.parent):

@@ -299,6 +299,8 @@ def require_ended(record: RunRecord) -> None:
 
 def wait(store: Store, record: RunRecord, seconds: float | None) -> RunRecord:
     started = time.monotonic()
+    if seconds is None:
+        locks.wait_until_free(watchlist.supervisor_lock(record.id))
     while watchlist.is_alive(record.id):
         waited = time.monotonic() - started
         if seconds is not None and waited >= seconds:

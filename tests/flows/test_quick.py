@@ -9,7 +9,7 @@ def test_a_claim_of_success_does_not_beat_the_check(tfx, models):
     models.codex.answers("All tests pass!")
     run = tfx("auto", "fix it", "--check", CHECK)
     assert (run["status"], run["verified"], run.exit_code) == ("failed", False, 1)
-    assert run.jobs("tokens") == [{"input": 100, "output": 10}] * 3
+    assert run.jobs("tokens") == [{"input": 100, "output": 10, "cached": 0}] * 3
     assert "All tests pass!" in models.codex.requests[-1].text
 
 

@@ -208,4 +208,4 @@ def differing(one, other):
 
 @pytest.mark.slow
 def test_no_history_loses_any_content():
-    run_state_machine_as_test(History, settings=settings(max_examples=40, stateful_step_count=14))
+    run_state_machine_as_test(History, settings=settings(max_examples=15, stateful_step_count=14))

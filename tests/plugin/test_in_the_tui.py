@@ -4,7 +4,7 @@ import json
 import re
 import threading
 
-from rig.home import PROJECT, until
+from rig.home import until
 from rig.host import install_plugin, last_tool_result, open_tui, printed_json
 from rig.replies import Call, Hang, Shell, Write
 from rig.tfx import BROKEN, CHECK, FIXED, fix
@@ -43,7 +43,7 @@ def test_install_progress_esc_a_background_run_and_undo(tfx, home, models):
     wrong = Write(str(calc), "def add(a, b):\n    return a * b\n")
     models.codex.answers(wrong, "Done.", Shell("ls calc.py"), once(has_seen_progress, fix(home)), "Fixed.")
     ask(claude, models, "first task", Shell(TASK), status_of_the_run)
-    until(lambda: re.search(r"▸ codex \d:\d\d · attempt 2/\d · running .?ls calc.py", claude.screen()))
+    assert re.search(r"▸ codex \d:\d\d · attempt 2/\d · running .?ls calc.py", claude.shows("attempt 2/3 · running"))
     claude.press("C-o")  # The usual view folds a command's output away.
     assert re.search(r"\d:\d\d codex: running .?ls calc.py", claude.shows("codex: running"))
     claude.press("C-o")
@@ -70,8 +70,7 @@ def test_install_progress_esc_a_background_run_and_undo(tfx, home, models):
     assert "changed: calc.py" in models.claude.requests[-1].text
     assert calc.read_text() == FIXED
 
-    undo = "/tfx undo" if (PROJECT / "skills/tfx").exists() else "undo that"
-    ask(claude, models, undo, Shell("tfx undo --json"), "It is undone.")
+    ask(claude, models, "/tfx undo", Shell("tfx undo --json"), "It is undone.")
     claude.shows("It is undone.")
     assert calc.read_text() == BROKEN
     assert not (home.state / "hook-errors.log").exists()

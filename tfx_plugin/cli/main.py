@@ -132,8 +132,8 @@ def _suggestion(words: list[str]) -> str:
     name = words[0].removeprefix("/").removeprefix("tfx-")
     if runs := next((skill.runs for skill in catalog() if skill.name == f"tfx-{name}"), None):
         return f"In a terminal, /tfx-{name} is `tfx {runs}`."
-    if near := difflib.get_close_matches(name, _MODULES, n=1, cutoff=0.75):
-        return f"Did you mean `tfx {near[0]}`?"
+    if near := difflib.get_close_matches(name, _MODULES, n=2, cutoff=0.75):
+        return f"Did you mean {' or '.join(f'`tfx {command}`' for command in near)}?"
     is_sentence = len(words) > 1 and not words[1].startswith("-")
     return f"If that is a task, run `tfx auto {shlex.join(words)}`." if is_sentence or " " in name else ""
 

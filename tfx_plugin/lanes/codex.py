@@ -139,7 +139,7 @@ def launch(task: LaneJob) -> Launch:
     leftovers = [folder / name for folder in folders for name in (*PROTECTED, ".aws")]
     if leftovers and sys.platform == "linux":
         points = shlex.join(str(path) for path in leftovers if path.name in _MOUNT_POINTS)
-        argv = ["/bin/sh", "-c", f'mkdir -- {points} 2>/dev/null; exec "$@"', "sh", *argv]
+        argv = ["/bin/sh", "-c", f'mkdir -- {points} 2>/dev/null; exec "$@"', "sh", *programs.direct(argv)]
     return Launch([*argv, "-"], task.prompt.encode(), env, model, effort, leftovers, [*notices, *dropped])
 
 

@@ -134,7 +134,7 @@ def test_special_and_huge_files_are_skipped_and_never_added_or_deleted(project, 
 
     assert project.finish() == []
     assert project.before.skipped == ("shrinks", "socket")
-    assert project.after.skipped == ("grows", "pipe", "shrinks", "socket")
+    assert project.after.skipped == ("grows", "pipe")
 
 
 def test_what_cannot_be_read_is_skipped_and_never_deleted(home, project):

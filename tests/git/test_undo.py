@@ -100,8 +100,7 @@ def test_a_worker_that_rewrites_the_ignore_rules_costs_no_file(home, project):
     project.write({".gitignore": "notes\ndocs/\n", "docs/deep/edited": "worker", "logs/new.py": ""})
 
     assert project.finish() == [".gitignore", "docs/deep/edited", "logs/new.py"]
-    assert project.before.skipped == ()
-    assert project.after.skipped == (".env", "build/", "logs/a.log")
+    assert project.before.skipped == project.after.skipped == ()
     project.undo()
     assert project.picture() == original
 

@@ -6,6 +6,7 @@ Only the methods that say so show anything of an ignored file, and none returns 
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -32,6 +33,9 @@ from tfx_plugin.state import authorship, locks, paths
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.files import read_json, write_json
 
+LARGE_INDEX_BYTES = 100_000
+"""A tree counts as large, with some thousands of files, if git's index of it or our own has this size."""
+
 _PRIVATE = "/"
 """The private part's key in the index, which no folder has."""
 
@@ -40,7 +44,10 @@ _PRIVATE = "/"
 class Snapshot:
     id: str
     skipped: tuple[str, ...]
-    """Paths that are not ignored and yet cannot be compared or restored. A folder's ends in a slash."""
+    """Paths that are not ignored and yet cannot be compared or restored, except those that `since` left out.
+
+    A folder's ends in a slash.
+    """
     crowded: tuple[str, ...] = ()
     """Ignored paths that were passed over, because there are too many."""
 
@@ -51,6 +58,7 @@ class Snapshots:
         self._key = hashlib.sha256(os.fsencode(self._root)).hexdigest()[:16]
         self._folder = Path(paths.state_dir(), "snapshots", self._key)
         self._index = self._folder / "index.json"
+        self._known = self._folder / "known"
         self._names = self._folder / "names"
         self._store = ContentStore(str(self._folder / "contents"))
         self._read_trees: dict[str, Tree] = {}
@@ -66,16 +74,27 @@ class Snapshots:
         with self._locked("take a snapshot"):
             index = read_json(str(self._index))
             earlier = self._tree(since) if since else None
-            scan = Scan(self._root, self._store, index, earlier)
-            scan.run()
-            skipped = tuple(sorted(scan.skipped))
-            if _PRIVATE in index:
-                scan.index[_PRIVATE] = index[_PRIVATE]
-            crowded = self._add_private(scan, earlier) if whole else ()
+            scan = self._scan(index, earlier)
+            with self._store.packing():
+                scan.run()
+                skipped = tuple(sorted(scan.skipped))
+                if _PRIVATE in index:
+                    scan.index[_PRIVATE] = index[_PRIVATE]
+                crowded = self._add_private(scan, earlier) if whole else ()
             digest = self._keep(name, scan.tree)
             if scan.index != index:
                 self._save_index(scan.index)
         return Snapshot(digest, skipped, crowded)
+
+    def _scan(self, index: dict[str, Any], since: Tree | None) -> Scan:
+        indexes = (self._root / ".git/index", self._index)
+        is_large = any(os.path.isfile(path) and os.path.getsize(path) >= LARGE_INDEX_BYTES for path in indexes)
+        # Windows has no change time for git to go by, and there a folder's listing brings each file's status.
+        if not is_large or os.name == "nt":
+            return Scan(self._root, self._store, index, since)
+        from tfx_plugin.snapshots.large import LargeScan
+
+        return LargeScan(self._root, self._store, index, since, self._known)
 
     def _add_private(self, scan: Scan, since: Tree | None) -> tuple[str, ...]:
         had_some = since is not None and since.private is not None
@@ -206,6 +225,8 @@ class Snapshots:
             index = read_json(str(self._index))
             self._save_index({path: entry for path, entry in index.items() if entry[0] in needed})
             self._store.keep_only(needed)
+            if not needed:
+                shutil.rmtree(self._known, ignore_errors=True)
 
     def _needed(self) -> set[str]:
         """The digests that are reachable from a name. Damaged trees and listings are skipped."""

@@ -56,7 +56,7 @@ class PrivateScan:
                 stamp = self._scan.stamp(status)
                 if stamp and stamp == last_stamps.get(path) and path in known:
                     mode, digest = known[path][:2]
-                elif file := self._scan.read(path):
+                elif file := self._scan.read(path, status):
                     mode, digest = file
                 else:
                     self._leave(path, status)

@@ -5,21 +5,21 @@ of the folders that did not change.
 
 What git ignores is in a private part, which only `Tree.whole` shows, and only undo reads.
 
-Git is asked only what is ignored. A git index would not do: git keeps no permission but the executable bit and no
+Git is asked only what is ignored. The user's index would not do: git keeps no permission but the executable bit and no
 empty folder, and misses an edit that restores the file's time within a second.
 """
 
 import hashlib
-import io
 import json
+import math
 import os
 import stat
 import time
-from collections.abc import Iterator, Set
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator, Set
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Self, cast
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, Self
 
 from tfx_plugin.git.command import (
     TOOL_CACHES,
@@ -35,10 +35,16 @@ from tfx_plugin.git.command import (
 from tfx_plugin.state import paths, system
 from tfx_plugin.state.errors import Misuse, TfxError
 
+if TYPE_CHECKING:
+    from tfx_plugin.snapshots.packs import Packs
+
 # File systems round times, FAT to two seconds. A file changed that recently can change again and keep its stamp.
 SETTLING_NS = 2_000_000_000
 
 Stamps = dict[str, int | None]
+Statuses = dict[str, os.stat_result]
+Inodes = dict[str, int]
+"""Of a folder's entries, by name. A folder's name ends in a slash."""
 
 MAX_FILE_BYTES = 100_000_000
 MAX_PLAIN_FILES = 50_000
@@ -49,6 +55,9 @@ HALF_WRITTEN = ".tfx-undo"
 """The name under which undo writes a file, before it moves it into place."""
 UNCOPIED = "~"
 """Begins the digest of a file that is known only by its size, time and inode."""
+
+MAX_LOOSE = 200
+"""How many new contents of one snapshot get a file each. Making a file costs far more than filling it."""
 
 _PIECE_BYTES = 2**20
 
@@ -97,20 +106,49 @@ class Folder(NamedTuple):
 
 
 class ContentStore:
+    """A content is in a file named by its digest, or else in a pack."""
+
     def __init__(self, folder: str) -> None:
-        self._folder = folder
+        self._folder, self._pack_folder = folder, f"{folder}.packs"
+        self._loose_left: float = math.inf
+        self._loose: Set[str] | None = None  # Listed once, when packing begins.
+
+    @cached_property
+    def _packs(self) -> "Packs":
+        from tfx_plugin.snapshots.packs import Packs
+
+        return Packs(self._pack_folder)
+
+    @property
+    def _has_packs(self) -> bool:
+        return os.path.isdir(self._pack_folder)
+
+    @contextmanager
+    def packing(self) -> Iterator[None]:
+        """For putting many contents, which can be read only after the block."""
+        self._loose_left = MAX_LOOSE
+        try:
+            yield
+            if self._loose is not None:
+                self._packs.finish()
+        finally:
+            if self._loose is not None:
+                self._packs.abandon()
+            self._loose_left, self._loose = math.inf, None
 
     def put(self, content: bytes) -> str:
         """Keep `content` and return its digest. One writer at a time."""
         digest = hashlib.sha256(content).hexdigest()
-        path = f"{self._folder}/{digest}"
+        if self._loose is not None and digest not in self._loose:
+            self._packs.add(digest, content)
         # Comparing sizes detects a file that a power cut truncated.
-        with suppress(FileNotFoundError):
-            if os.path.getsize(path) == len(content):
-                return digest
-        with open(f"{self._folder}/incoming", "wb") as file:
-            file.write(content)
-        os.replace(file.name, path)
+        elif self._size(digest) != len(content):
+            with open(f"{self._folder}/incoming", "wb") as file:
+                file.write(content)
+            os.replace(file.name, self.path(digest))
+            self._loose_left -= 1
+            if self._loose_left == 0:
+                self._loose = set(os.listdir(self._folder))
         return digest
 
     def put_file(self, source: IO[bytes]) -> str:
@@ -132,10 +170,13 @@ class ContentStore:
 
     def size(self, digest: str) -> int:
         """0 for a content that is gone, which reading it then reports."""
+        return self._size(digest) or 0
+
+    def _size(self, digest: str) -> int | None:
         try:
             return os.path.getsize(self.path(digest))
         except FileNotFoundError:
-            return 0
+            return self._packs.size(digest) if self._has_packs else None
 
     def get(self, digest: str) -> bytes:
         return b"".join(self.pieces(digest))
@@ -149,6 +190,9 @@ class ContentStore:
                 yield piece
             if hashed.hexdigest() == digest:
                 return
+        if not os.path.exists(self.path(digest)) and (content := self._packs.get(digest)) is not None:
+            yield content
+            return
         raise SnapshotDamaged(
             f"the snapshot is gone or damaged: {self._folder} has no intact {digest[:12]}",
             fix="use `git diff` and `git restore` for this run instead",
@@ -164,6 +208,8 @@ class ContentStore:
         for name in os.listdir(self._folder):
             if name not in digests:
                 os.unlink(f"{self._folder}/{name}")
+        if self._has_packs:
+            self._packs.keep_only(digests)
 
 
 def read_listing(store: ContentStore, digest: str) -> dict[str, File]:
@@ -281,9 +327,9 @@ class Scan:
 
     def __init__(self, root: Path, store: ContentStore, index: dict[str, Any], since: Tree | None) -> None:
         self.tree = Tree(store, {}, {})
-        self.skipped: list[str] = []
+        self.skipped: set[str] = set()
         self.index: dict[str, Any] = {}
-        self._root = root
+        self._root, self._top = root, f"{root}/"
         self._store = store
         self._last_index = index
         self._since = since or Tree(store, {}, {})
@@ -297,9 +343,10 @@ class Scan:
         state = Path(os.path.realpath(paths.state_dir()))
         self.state_folder = f"{state.relative_to(root).as_posix()}/" if state.is_relative_to(root) else None
         self._ignored = {self.state_folder} if self.state_folder else set()
+        self._unasked = [""]
+        """The repositories that git has not yet been asked about. Their rules matter only for a new path."""
 
     def run(self) -> None:
-        self._ignored |= ignored_paths(self._root)
         pending = [""]
         while pending:
             pending += self._visit(pending.pop())
@@ -308,57 +355,79 @@ class Scan:
         """Record one folder, and return those in it that are to be visited."""
         with ExitStack() as stack:
             try:
-                opened = system.open_folder(f"{self._root}/{folder}")
+                opened = system.open_folder(self._top + folder)
                 stack.callback(system.close_folder, opened)
-                entries = list(os.scandir(opened))
+                status = os.stat(opened)
+                entries = {entry.name: entry for entry in os.scandir(opened)}
             except OSError as error:
                 if not folder:
                     raise
                 self._note_error(folder, error)
                 return []
-            subfolders, stamps = self._classify(folder, entries)
-            self.tree.folders[folder] = Folder(os.stat(opened).st_mode, self._listing(folder, stamps))
+            inodes: Inodes = {}
+            for name, entry in entries.items():
+                try:
+                    inodes[f"{name}/" if entry.is_dir(follow_symlinks=False) else name] = entry.inode()
+                except OSError as error:
+                    self._note_error(folder + name, error)
+            subfolders, names = self._classify(folder, inodes)
+            files: Statuses = {}
+            for name in names:
+                try:
+                    files[name] = entries[name].stat(follow_symlinks=False)
+                except OSError as error:
+                    self._note_error(folder + name, error)
+        self._record(folder, status, inodes, files)
         return subfolders
 
-    def _classify(self, folder: str, entries: list[os.DirEntry[str]]) -> tuple[list[str], Stamps]:
-        """Record the entries that are left out, and return the remaining folders and the stamps of the files."""
-        if folder and any(entry.name == ".git" for entry in entries):
-            self._enter_repository(folder)
+    def _classify(self, folder: str, inodes: Inodes) -> tuple[list[str], list[str]]:
+        """Record the entries that are left out, and return the other folders' paths and the files' names."""
+        # A submodule or nested repository has ignore rules of its own.
+        if folder and (".git" in inodes or ".git/" in inodes) and is_repository(self._root / folder):
+            self._unasked.append(folder)
+        if self._unasked and self._has_new_entry(folder, inodes):
+            self._ask_what_is_ignored()
 
-        subfolders = []
-        stamps: Stamps = {}
-        all_ignored = folder in self._ignored
-        for entry in entries:
-            name = entry.name
-            path = folder + name
-            if name == HALF_WRITTEN:
+        subfolders, files = [], []
+        all_ignored = self._is_in_ignored_folder(folder)
+        for name, inode in inodes.items():
+            path, bare_name = folder + name, name.removesuffix("/")
+            if bare_name == HALF_WRITTEN:
                 continue
-            try:
-                if is_folder := entry.is_dir(follow_symlinks=False):
-                    path += "/"
-                if all_ignored or (name == "node_modules" and installed_packages_among(self._root, [path])):
-                    self._ignored.add(path)
-                if name in VERSION_CONTROL or (path in self._ignored and not self._since.holds(path)):
-                    self.tree.unseen[path] = self._identity(path)
-                elif path in self._since.unseen or (entry.inode() in self._unseen_inodes and self._moved(path)):
-                    self._skip(path)
-                elif is_folder:
-                    subfolders.append(path)
-                else:
-                    stamps[name] = self.stamp(entry.stat(follow_symlinks=False))
-            except OSError as error:
-                self._note_error(path, error)
-        return subfolders, stamps
+            if name == "node_modules/" and installed_packages_among(self._root, [path]):
+                self._ignored.add(path)
+            is_ignored = (all_ignored or path in self._ignored) and not self._since.holds(path)
+            if is_ignored or bare_name in VERSION_CONTROL or path in self._since.unseen:
+                self.tree.unseen[path] = self._identity(path)
+            elif inode in self._unseen_inodes and self._moved(path):
+                self._skip(path)
+            elif name == bare_name:
+                files.append(name)
+            else:
+                subfolders.append(path)
+        return subfolders, files
 
-    def _enter_repository(self, folder: str) -> None:
-        """A submodule or nested repository has ignore rules of its own."""
-        top = self._root / folder
-        if is_repository(top):
+    def _has_new_entry(self, folder: str, names: Iterable[str]) -> bool:
+        with suppress(SnapshotDamaged):
+            return not all(folder + name in self._since.unseen or self._since.holds(folder + name) for name in names)
+        return True
+
+    def _ask_what_is_ignored(self) -> None:
+        while self._unasked:
+            folder = self._unasked.pop()
             try:
-                ignored = ignored_paths(top)
+                ignored = ignored_paths(self._root / folder)
             except GitFailed:
-                ignored = ignored_in_plain_folder(top)
-            self._ignored.update(folder + path for path in ignored)
+                if not folder:
+                    raise
+                ignored = ignored_in_plain_folder(self._root / folder)
+            self._ignore([folder + path for path in ignored])
+
+    def _ignore(self, ignored: list[str]) -> None:
+        self._ignored.update(ignored)
+
+    def _is_in_ignored_folder(self, folder: str) -> bool:
+        return folder in self._ignored or not self._ignored.isdisjoint(folders_above(folder))
 
     def stamp(self, status: os.stat_result) -> int | None:
         modified, changed = status.st_mtime_ns, status.st_ctime_ns
@@ -366,22 +435,28 @@ class Scan:
             return None
         return hash((modified, changed, status.st_size, status.st_mode, status.st_ino, self._boot_minute))
 
-    def _listing(self, folder: str, stamps: Stamps) -> str:
-        listing: str
-        listing, last_stamps = self._last_index.get(folder, ("", None))
-        if stamps != last_stamps:
+    def _record(self, folder: str, status: os.stat_result, inodes: Inodes, statuses: Statuses) -> bool:
+        """Returns whether each of the files is in the folder's listing, with a stamp that can be trusted."""
+        stamps = {name: self.stamp(each) for name, each in statuses.items()}
+        # As text, which is not parsed unless the folder has changed.
+        listing, last_text = self._last_index.get(folder, ("", None))
+        if (text := json.dumps(stamps)) != last_text:
+            last_stamps = json.loads(last_text) if isinstance(last_text, str) else {}
             known = self._last_files(listing)
             files = {}
             for name, stamp in stamps.items():
-                if name in known and name in last_stamps and stamp == last_stamps[name]:
+                if stamp and name in known and stamp == last_stamps.get(name):
                     files[name] = known[name]
-                elif file := self.read(folder + name):
+                elif file := self.read(folder + name, statuses[name]):
                     files[name] = file
             listing = self._store.put_json(files)
-            # A recently changed or skipped file gets a stamp that never matches, so the next pass reads it.
-            stamps = {name: (stamps[name] or 0) if name in files else 0 for name in stamps}
-        self.index[folder] = [listing, stamps]
-        return listing
+            if len(files) < len(stamps) or not all(stamps.values()):
+                # A recently changed or skipped file gets a stamp that never matches, so the next pass reads it.
+                stamps = {name: (stamps[name] or 0) if name in files else 0 for name in stamps}
+                text = json.dumps(stamps)
+        self.index[folder] = [listing, text]
+        self.tree.folders[folder] = Folder(status.st_mode, listing)
+        return all(stamps.values())
 
     def _last_files(self, listing: str) -> dict[str, File]:
         try:
@@ -389,24 +464,28 @@ class Scan:
         except SnapshotDamaged:
             return {}
 
-    def read(self, path: str) -> File | None:
-        location = f"{self._root}/{path}"
-        with ExitStack() as stack:
-            try:
-                status = os.lstat(location)
-                if stat.S_ISLNK(status.st_mode):
-                    mode, source = stat.S_IFLNK, cast(IO[bytes], io.BytesIO(os.fsencode(os.readlink(location))))
-                elif stat.S_ISREG(status.st_mode) and status.st_size <= MAX_FILE_BYTES:
-                    # The flags are for a file that became a link or a FIFO a moment ago.
-                    source = stack.enter_context(open(os.open(location, system.OPEN_PLAIN_FILE), "rb", 0))
-                    mode = status.st_mode
-                else:
-                    self._skip(path)
-                    return None
-            except OSError as error:
-                self._note_error(path, error)
-                return None
-            return File(mode, self._store.put_file(source))
+    def read(self, path: str, status: os.stat_result) -> File | None:
+        location, mode, size = self._top + path, status.st_mode, status.st_size
+        if not (stat.S_ISLNK(mode) or (stat.S_ISREG(mode) and size <= MAX_FILE_BYTES)):
+            self._skip(path)
+            return None
+        try:
+            # The flags are for a file that became a link or a FIFO a moment ago.
+            source = os.readlink(location) if stat.S_ISLNK(mode) else os.open(location, system.OPEN_PLAIN_FILE)
+        except OSError as error:
+            self._note_error(path, error)
+            return None
+        if isinstance(source, str):
+            return File(stat.S_IFLNK, self._store.put(os.fsencode(source)))
+        try:
+            # Most files are read whole by one call.
+            if size < _PIECE_BYTES and len(content := os.read(source, size + 1)) == size:
+                return File(mode, self._store.put(content))
+            os.lseek(source, 0, os.SEEK_SET)
+            with open(source, "rb", closefd=False) as file:
+                return File(mode, self._store.put_file(file))
+        finally:
+            os.close(source)
 
     def _note_error(self, path: str, error: OSError) -> None:
         """A path that vanished is ignored. One that cannot be read is recorded as skipped."""
@@ -415,7 +494,7 @@ class Scan:
 
     def _skip(self, path: str) -> None:
         self.tree.unseen[path] = self._identity(path)
-        self.skipped.append(path)
+        self.skipped.add(path)
 
     def _moved(self, path: str) -> bool:
         """Whether `since` left this out under another name, so that undo would delete the only copy."""
@@ -423,7 +502,7 @@ class Scan:
 
     def _identity(self, path: str) -> FileIdentity:
         try:
-            status = os.lstat(f"{self._root}/{path}")
+            status = os.lstat(self._top + path)
         except OSError:
             return FileIdentity(0, 0)
         return FileIdentity(status.st_ino, status.st_mtime_ns)
@@ -439,9 +518,10 @@ class Survey(Scan):
     def stamp(self, status: os.stat_result) -> int:
         return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_mode, status.st_ino))
 
-    def _listing(self, folder: str, stamps: Stamps) -> str:
-        self.stamps.update((folder + name, stamp) for name, stamp in stamps.items())
-        return ""
+    def _record(self, folder: str, status: os.stat_result, inodes: Inodes, statuses: Statuses) -> bool:
+        self.stamps.update((folder + name, self.stamp(each)) for name, each in statuses.items())
+        self.tree.folders[folder] = Folder(status.st_mode, "")
+        return False
 
 
 def is_disposable(root: Path, path: str) -> bool:

@@ -1,0 +1,170 @@
+"""Scanning a large tree, where asking for the status of each file would take most of a dispatch.
+
+Git does that faster, and on every core. So a full pass leaves the status of each file in a git index of our own, and
+later passes visit only the folders in which git finds another status. Git reads no file for this, and the user's index
+and repository play no part.
+
+Git compares times to the second. That is enough, because the index has only files that had settled: any write, rename
+or chmod since then has moved their change time to a later second.
+"""
+
+import hashlib
+import os
+import stat
+import struct
+import subprocess
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tfx_plugin.git.command import git, split_paths
+from tfx_plugin.git.runner import start_git
+from tfx_plugin.snapshots.tree import ContentStore, Folder, Inodes, Scan, Statuses, Tree
+from tfx_plugin.state.files import read_json, write_json
+
+MIN_FILES = 1000
+"""An index is not worth writing for fewer."""
+
+_MAX_STALE_SHARE = 0.1
+_COMPARE = (
+    "--work-tree=.", "-c", "core.trustCtime=true", "-c", "core.checkStat=default", "-c", "core.preloadIndex=true",
+    "diff-files", "--name-only", "-z",
+)  # fmt: skip
+# Version 2 of gitformat-index(5): ten numbers of the status, an object's id, and the length of the path.
+_ENTRY = struct.Struct(">10I20sH")
+# With any other id, git takes an empty file for changed.
+_EMPTY_BLOB = bytes.fromhex("e69de29bb2d1d6434b8b29ae775ad8c2e48c5391")
+_LOW = 2**32 - 1
+
+
+class _Known(NamedTuple):
+    """A folder as it was when the index was written."""
+
+    stamp: int
+    mode: int
+    names: int
+    """A checksum of its entries' names."""
+    listing: str
+    others: Inodes
+    """The entries that are not in the listing."""
+
+
+class LargeScan(Scan):
+    def __init__(self, root: Path, store: ContentStore, index: dict[str, Any], since: Tree | None, place: Path) -> None:
+        """`place` is for a bare repository that has only the index, and the record of the folders."""
+        super().__init__(root, store, index, since)
+        self._place, self._index_file, self._record_file = place, place / "index", place / "folders.json"
+        self._own_device = place.parent.stat().st_dev
+        self._ignored_names: defaultdict[str, set[str]] = defaultdict(set)
+        self._unchanged: dict[str, _Known] = {}
+        self._indexed, self._has_reused = 0, False
+        self._visited: dict[str, _Known] = {}
+        self._entries: list[bytes] = []
+
+    def run(self) -> None:
+        if self._record_file.exists() and self._index_file.exists():
+            self._find_unchanged()
+        super().run()
+        if len(self._entries) < MIN_FILES:
+            return
+        # Only a full pass has every status. So after one that found the index far behind, the next is full.
+        if not self._has_reused:
+            self._save()
+        elif len(self._entries) > self._indexed * _MAX_STALE_SHARE:
+            self._record_file.unlink()
+
+    def _find_unchanged(self) -> None:
+        args, nothing = (f"--git-dir={self._place}", *_COMPARE), subprocess.DEVNULL
+        with start_git(self._root, args, stdin=nothing, stderr=nothing) as comparing:
+            same = {folder: was for folder, was in self._load() if self._has_same_entries(folder, was)}
+            if not self._since.folders:
+                self._ask_what_is_ignored()  # Every path is new, so this may as well run beside the other git.
+            changed = split_paths(comparing.communicate()[0])
+        if comparing.returncode == 0:
+            for path in changed:
+                same.pop(_split(path)[0], None)
+            self._unchanged = same
+
+    def _load(self) -> Iterable[tuple[str, _Known]]:
+        record = read_json(str(self._record_file))
+        # Git does not verify an index, and would find no change in what a power cut has left of one.
+        if record.get("checksum") != zlib.crc32(self._index_file.read_bytes()):
+            return ()
+        self._indexed = record["files"]
+        return ((folder, _Known._make(fields)) for folder, fields in record["folders"].items())
+
+    def _has_same_entries(self, folder: str, was: _Known) -> bool:
+        path = self._top + folder
+        try:
+            status = os.lstat(path)
+            # On FAT and on some network drives, a folder keeps its time when a file is added.
+            is_time_enough = status.st_dev == self._own_device
+            return self.stamp(status) == was.stamp and (is_time_enough or _checksum(os.listdir(path)) == was.names)
+        except OSError:
+            return False
+
+    def _ignore(self, ignored: list[str]) -> None:
+        super()._ignore(ignored)
+        for folder, name in map(_split, ignored):
+            self._ignored_names[folder].add(name)
+
+    def _visit(self, folder: str) -> list[str]:
+        was, last = self._unchanged.get(folder), self._last_index.get(folder)
+        # The last pass's index names only listings that the store still has.
+        if was and last and last[0] == was.listing:
+            subfolders, more_files = self._classify(folder, was.others) if was.others else ([], [])
+            if not more_files and self._leaves_none_out(folder, was):
+                self._has_reused = True
+                self.index[folder] = last
+                self.tree.folders[folder] = Folder(was.mode, was.listing)
+                return subfolders
+        return super()._visit(folder)
+
+    def _leaves_none_out(self, folder: str, was: _Known) -> bool:
+        """Whether each file of the listing belongs in this snapshot, whose rules may be new."""
+        if self._since.folders:
+            return self._since.folders.get(folder) == (was.mode, was.listing)
+        names = self._ignored_names.get(folder)
+        return not names or names <= was.others.keys()
+
+    def _record(self, folder: str, status: os.stat_result, inodes: Inodes, statuses: Statuses) -> bool:
+        is_settled = super()._record(folder, status, inodes, statuses)
+        if is_settled and (stamp := self.stamp(status)):
+            others = {name: inode for name, inode in inodes.items() if name not in statuses}
+            names = _checksum(name.removesuffix("/") for name in inodes)
+            self._visited[folder] = _Known(stamp, status.st_mode, names, self.tree.folders[folder].listing, others)
+            self._entries += [_index_entry(folder + name, each) for name, each in statuses.items()]
+        return is_settled
+
+    def _save(self) -> None:
+        git(self._place.parent, "init", "--quiet", "--bare", "--template=", "--object-format=sha1", self._place.name)
+        self._entries.sort(key=lambda entry: entry[_ENTRY.size :])
+        index = b"".join([struct.pack(">4sII", b"DIRC", 2, len(self._entries)), *self._entries])
+        index += hashlib.sha1(index, usedforsecurity=False).digest()
+        self._index_file.write_bytes(index)
+        record = {"checksum": zlib.crc32(index), "files": len(self._entries), "folders": self._visited}
+        write_json(str(self._record_file), record)
+
+
+def _index_entry(path: str, status: os.stat_result) -> bytes:
+    name, mode = os.fsencode(path), status.st_mode
+    changed, changed_ns = divmod(status.st_ctime_ns, 10**9)
+    modified, modified_ns = divmod(status.st_mtime_ns, 10**9)
+    mode = stat.S_IFLNK if stat.S_ISLNK(mode) else 0o100755 if mode & stat.S_IXUSR else 0o100644
+    fields = _ENTRY.pack(
+        changed & _LOW, changed_ns, modified & _LOW, modified_ns, status.st_dev & _LOW, status.st_ino & _LOW,
+        mode, status.st_uid, status.st_gid, status.st_size, _EMPTY_BLOB, min(len(name), 0xFFF),
+    )  # fmt: skip
+    return fields + name + bytes(8 - (_ENTRY.size + len(name)) % 8)
+
+
+def _split(path: str) -> tuple[str, str]:
+    """Into its folder and its name. A folder's name keeps its slash."""
+    end = path.rfind("/", 0, -1) + 1
+    return path[:end], path[end:]
+
+
+def _checksum(names: Iterable[str]) -> int:
+    return zlib.crc32(os.fsencode("/".join(sorted(names))))

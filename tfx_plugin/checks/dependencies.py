@@ -1,6 +1,7 @@
 """Giving a worktree or a copy of the user's tree the installed dependencies, and making it import its own code."""
 
 import ast
+import itertools
 import os
 import re
 import shutil
@@ -21,8 +22,11 @@ _RENAMED_PACKAGES = ".tfx-imports"
 _COPY_BYTES = 32 * 2**20
 _SCRIPT_BYTES = 2**18
 
-_GENERATED = r"(?x) _{0,2}version_{0,2}\.pyi? | _\w*_version\.py | .*\.(so(\.\d+)*|pyd|dylib) | \.pnp\.loader\.mjs"
+_GENERATED = re.compile(
+    r"(?x) _{0,2}version_{0,2}\.pyi? | _\w*_version\.py | .*\.(so(\.\d+)*|pyd|dylib) | \.pnp\.loader\.mjs"
+)
 _PNP_MAPS = (".pnp.cjs", ".pnp.js", ".pnp.data.json")
+_PROJECT_FILES = frozenset({*_PNP_MAPS, "pyproject.toml", "poetry.lock", ".git"})
 _VENDOR_FOLDERS = ("vendor", "bower_components", "deps")
 # Other hidden entries of node_modules are caches, or stores that an install would write into through a link.
 _NODE_HIDDEN = (".bin", ".prisma", ".yarn-state.yml", ".yarn-integrity")
@@ -36,9 +40,9 @@ def link(root: Path, target: Path) -> list[str]:
     trees = _Trees(root.resolve(), target.resolve())
     made: list[Path] = []
     try:
-        for folder in trees.shared_folders:
-            for entry in entries(folder):
-                made += _provide(trees, folder / entry.name)
+        for folder, others in trees.shared_folders.items():
+            for path in others:
+                made += _provide(trees, path)
             # In a venv of its own, `poetry install` cannot point the user's editable install at the worktree.
             if venv := poetry_venv(folder, os.environ):
                 made += _link_venv(trees, venv, trees.twin(folder / ".venv"))
@@ -99,23 +103,32 @@ class _Trees:
         return self.target / path.relative_to(self.root)
 
     @cached_property
-    def shared_folders(self) -> list[Path]:
-        """The folders of source code that both trees have. None is a link, so nothing is written through one."""
-        found = [self.root]
-        for folder in found:
-            for entry in entries(folder):
-                if entry.is_dir(follow_symlinks=False) and entry.name not in (".git", "node_modules"):
-                    path = folder / entry.name
-                    if _is_real_folder(self.twin(path)) and not is_venv(path):
-                        found.append(path)
+    def shared_folders(self) -> dict[Path, list[Path]]:
+        """The folders of source code that both trees have. None is a link, so nothing is written through one.
+
+        Each comes with its entries that may be or describe a dependency. One that has none is left out.
+        """
+        found, pending, root, target = {}, [""], str(self.root), str(self.target)
+        # With strings, as making a Path for every file of a large tree takes a second.
+        for folder in pending:
+            others = []
+            for entry in entries(Path(root + folder)):
+                if entry.is_file(follow_symlinks=False):
+                    if entry.name in _PROJECT_FILES or _GENERATED.fullmatch(entry.name):
+                        others.append(Path(entry.path))
+                elif _is_source_folder(entry) and _is_real_folder(twin := f"{target}{folder}/{entry.name}"):
+                    pending.append(twin.removeprefix(target))
+                else:
+                    others.append(Path(entry.path))
+            if others or os.path.lexists(f"{target}{folder}/.venv"):
+                found[Path(root + folder)] = others
         return found
 
     @cached_property
     def venvs(self) -> list[Path]:
         found = []
-        for folder in self.shared_folders:
-            for path in (folder / entry.name for entry in entries(folder) if not entry.is_file(follow_symlinks=False)):
-                found += [path] if is_venv(path) else _venvs_in(path) if not self.has(path) else []
+        for path in itertools.chain.from_iterable(self.shared_folders.values()):
+            found += [path] if is_venv(path) else _venvs_in(path) if not self.has(path) else []
         return found
 
     @cached_property
@@ -155,7 +168,12 @@ def _is_within(path: Path, paths: set[Path]) -> bool:
     return path in paths or not paths.isdisjoint(path.parents)
 
 
-def _is_real_folder(path: Path) -> bool:
+def _is_source_folder(entry: os.DirEntry[str]) -> bool:
+    is_folder = entry.is_dir(follow_symlinks=False)
+    return is_folder and entry.name not in (".git", "node_modules") and not is_venv(Path(entry.path))
+
+
+def _is_real_folder(path: Path | str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
@@ -175,7 +193,7 @@ def _venvs_in(folder: Path) -> list[Path]:
 def _provide(trees: _Trees, path: Path) -> list[Path]:
     """Give `target` this entry of a folder that both trees have, if it is a dependency."""
     if not os.path.isdir(path):
-        is_wanted = path.name in _PNP_MAPS or (re.fullmatch(_GENERATED, path.name) and not is_secret_name(path.name))
+        is_wanted = path.name in _PNP_MAPS or (_GENERATED.fullmatch(path.name) and not is_secret_name(path.name))
         if not is_wanted or trees.has(path) or not trees.is_ignored(path):
             return []
         if path.name in _PNP_MAPS:

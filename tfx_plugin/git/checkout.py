@@ -91,12 +91,12 @@ class _Landing:
         wanted = {name: fingerprint(self._new, name) for name in self._changes}
         if edited := [name for name in wanted if fingerprint(self._root, name) != fingerprint(self._saved, name)]:
             return edited
-        before = {name: _stamp(self._root / name) for name in others}
+        before = {name: _stamp(f"{self._root}/{name}") for name in others}
         try:
             self._replace(self._new)
             # On a file system that ignores case, two names may be one file.
             wrong = [name for name in wanted if not self._reads_as(name, wanted)]
-            wrong += [name for name in others if before[name] not in (None, _stamp(self._root / name))]
+            wrong += [name for name in others if before[name] not in (None, _stamp(f"{self._root}/{name}"))]
         except BaseException:
             self._replace(self._saved, is_undoing=True)
             raise
@@ -213,9 +213,9 @@ def _content(top: Path, name: str) -> tuple[bool, bytes] | None:
     return (found[0], found[2]) if found else None
 
 
-def _stamp(path: Path) -> tuple[int, int, int] | None:
+def _stamp(path: str) -> tuple[int, int, int] | None:
     with contextlib.suppress(OSError):
-        status = path.lstat()
+        status = os.lstat(path)
         return None if stat.S_ISDIR(status.st_mode) else (status.st_mode, status.st_size, status.st_mtime_ns)
     return None
 

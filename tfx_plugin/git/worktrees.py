@@ -6,6 +6,7 @@ import itertools
 import math
 import os
 import shutil
+import stat
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,8 @@ from tfx_plugin.git import commits
 from tfx_plugin.git.checkout import copy_file, fingerprint, is_file, originals_of
 from tfx_plugin.git.command import TOOL_CACHES, as_text, feed_git, git, is_repository, join_paths, split_paths
 from tfx_plugin.state import files, locks, paths
+
+_ON_EVERY_CORE = ("-c", "checkout.workers=0", "-c", "checkout.thresholdForParallelism=2000")
 
 
 def free_branch_name(root: Path, name: str) -> str:
@@ -98,7 +101,7 @@ class Worktree:
             self._delete_files()
             git(self.root, "update-ref", f"refs/heads/{self.branch}", start)
             git(self.root, "worktree", "add", "--quiet", "--no-checkout", str(self.path), self.branch)
-        self._git("read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
+        self._git(*_ON_EVERY_CORE, "read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
         _clone_submodules(self.root, self.path)
         if borrows and is_repository(self.root):  # A fleet worker's is bare.
             self._widen_sparse_checkout(start)
@@ -170,11 +173,10 @@ class Worktree:
         """The files written since that time that hold something which a filter kept from both git and the user."""
         found = []
         for name in split_paths(self._git("ls-files", "-z")) if self.is_ready and moment < math.inf else ():
-            path = self.path / name
-            if path.is_symlink() or not path.is_file() or path.lstat().st_ctime <= moment:
+            if not _is_written_since(f"{self.path}/{name}", moment):
                 continue
             is_new = is_file(self.path, name) and fingerprint(self.path, name) != fingerprint(self.root, name)
-            if is_new and self._git("cat-file", "--filters", f":0:{name}") != path.read_bytes():
+            if is_new and self._git("cat-file", "--filters", f":0:{name}") != (self.path / name).read_bytes():
                 found.append(name)
         return found
 
@@ -311,6 +313,14 @@ class Worktree:
         elif is_folder and not target.is_symlink():
             for child in source.iterdir():
                 yield from self._copy(child)
+
+
+def _is_written_since(path: str, moment: float) -> bool:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return False
+    return stat.S_ISREG(status.st_mode) and status.st_ctime > moment
 
 
 def _submodules(top: Path) -> list[str]:

@@ -100,8 +100,12 @@ def test_a_scan_that_passes_over_folders_misses_nothing(home, project_at, monkey
     damaged.start()
     for index in home.state.glob("snapshots/*/known/index"):
         os.truncate(index, 100)
+        index.with_name("config.lock").touch()
+    monkeypatch.setattr(large, "MIN_FILES", 1)
     keeping_its_time(damaged.root / "a/one")
     assert damaged.finish() == ["a/one"]
+    visited.clear()
+    assert damaged.finish() == ["a/one"] and "steady/" not in visited
 
 
 def test_packed_contents_are_kept_once_and_freed_when_forgotten(home, project, project_at, as_large):

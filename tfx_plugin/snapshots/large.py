@@ -10,6 +10,7 @@ or chmod since then has moved their change time to a later second.
 
 import hashlib
 import os
+import shutil
 import stat
 import struct
 import subprocess
@@ -139,6 +140,7 @@ class LargeScan(Scan):
         return is_settled
 
     def _save(self) -> None:
+        shutil.rmtree(self._place, ignore_errors=True)  # A git that was killed may have left a lock.
         git(self._place.parent, "init", "--quiet", "--bare", "--template=", "--object-format=sha1", self._place.name)
         self._entries.sort(key=lambda entry: entry[_ENTRY.size :])
         index = b"".join([struct.pack(">4sII", b"DIRC", 2, len(self._entries)), *self._entries])

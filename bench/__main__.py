@@ -7,7 +7,7 @@ from pathlib import Path
 
 BENCHMARKS = (
     "dispatch", "session", "team", "review", "consensus", "live", "dashboard", "index", "fleet",
-    "sandbox", "proof", "faults", "queue",
+    "large", "sandbox", "proof", "faults", "queue",
 )  # fmt: skip
 
 

@@ -25,11 +25,12 @@ _WORKTREE = """
 import sys
 from pathlib import Path
 from tfx_plugin.checks import dependencies
-from tfx_plugin.git import commits, landing, worktrees
+from tfx_plugin.git import landing, worktrees
+from tfx_plugin.git.command import list_ignored
 
 root, folder = Path.cwd(), Path(sys.argv[1])
 start, worktree = landing.BaseRef(root, folder.name).catch_up(), worktrees.Worktree(root, folder, folder.name)
-with worktree.creating(start, [], lambda: dependencies.link(root, folder), commits.ignored(root)):
+with worktree.creating(start, [], lambda: dependencies.link(root, folder), list_ignored(root)):
     assert (folder / "node_modules/package0/lib0/file0.js").exists()
 """
 # Runs a command, waits for the processes that it leaves too, and prints the most memory that one of them held.

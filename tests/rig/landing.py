@@ -6,6 +6,7 @@ import stat
 from pathlib import Path
 
 from tfx_plugin.git import commits
+from tfx_plugin.git.command import list_ignored
 from tfx_plugin.git.landing import BaseRef
 from tfx_plugin.git.worktrees import Worktree, free_branch_name
 from tfx_plugin.state import paths
@@ -25,7 +26,7 @@ class Team:
         name = f"{self.base_ref.run_id}-{len(self.worktrees)}"
         folder = Path(paths.private_state_dir("worktrees"), name)
         worktree = Worktree(self.root, folder, free_branch_name(self.root, name))
-        with worktree.creating(start or self.base, [], ignored=commits.ignored(self.root)):
+        with worktree.creating(start or self.base, [], ignored=list_ignored(self.root)):
             self.worktrees.append(worktree)
         return worktree
 

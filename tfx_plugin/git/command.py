@@ -174,6 +174,22 @@ def installed_packages_among(root: Path, names: Iterable[str]) -> tuple[str, ...
     )
 
 
+def list_ignored(folder: Path, *git_options: str, also: Sequence[str] = ()) -> list[str]:
+    """The files and folders that a rule matches, or an --exclude in `also`. A folder's name ends in a slash."""
+    listing = ("ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-standard", *also)
+    names = split_paths(git(folder, *git_options, *listing))
+    # Git also names a folder that merely holds nothing but ignored files, where a new file would count.
+    # It lists the files of such a folder too, and never those of a folder that a rule ignores.
+    return sorted(set(names).difference(*map(folders_above, names)))
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """`a/` and `a/b/`, for `a/b/c` or `a/b/c/`."""
+    end = 0
+    while end := path.find("/", end, -1) + 1:
+        yield path[:end]
+
+
 def cache_patterns() -> list[str]:
     """TOOL_CACHES for git's --exclude. For a node_modules below the top, see `installed_packages_among`."""
     return [f"--exclude={'/' * (name == 'node_modules')}{name}" for name in TOOL_CACHES]

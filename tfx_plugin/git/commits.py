@@ -195,12 +195,6 @@ def untracked(folder: Path, *git_options: str, index: Path | None = None, leavin
     return [name for name in names if not name.startswith(installed)]
 
 
-def ignored(folder: Path, *git_options: str) -> list[str]:
-    """The files and folders that a rule matches. A folder's name ends in a slash."""
-    status = ("status", "--porcelain", "-z", "--no-renames", "-unormal", "--ignored=matching", "--ignore-submodules")
-    return [entry[3:] for entry in split_paths(git(folder, *git_options, *status)) if entry.startswith("!! ")]
-
-
 def outside(names: Iterable[str], places: Collection[str]) -> list[str]:
     """The names that are neither one of these files and folders nor in one."""
     known = {place.rstrip("/") for place in places}

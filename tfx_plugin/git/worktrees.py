@@ -14,7 +14,16 @@ from pathlib import Path
 
 from tfx_plugin.git import commits
 from tfx_plugin.git.checkout import copy_file, fingerprint, is_file, originals_of
-from tfx_plugin.git.command import TOOL_CACHES, as_text, feed_git, git, is_repository, join_paths, split_paths
+from tfx_plugin.git.command import (
+    TOOL_CACHES,
+    as_text,
+    feed_git,
+    git,
+    is_repository,
+    join_paths,
+    list_ignored,
+    split_paths,
+)
 from tfx_plugin.state import files, locks, paths
 
 _ON_EVERY_CORE = ("-c", "checkout.workers=0", "-c", "checkout.thresholdForParallelism=2000")
@@ -111,7 +120,7 @@ class Worktree:
         provided = [*(name.as_posix() for name in copied), *link(), *ignored]
         self._write_list("copied", provided)
         yield
-        self._write_list("copied", [*provided, *commits.ignored(self.path, *self.git_options)])
+        self._write_list("copied", [*provided, *list_ignored(self.path, *self.git_options)])
         self._unfinished.unlink()
 
     def tip(self) -> str | None:

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from tfx_plugin.git.command import folders_above
 from tfx_plugin.git.secrets import masked
 from tfx_plugin.index.files import File, Manifests, is_test, is_vendored, list_files
 from tfx_plugin.index.outline import Outline, Symbol, public_names
 from tfx_plugin.index.sources import Sources, rank_symbols, read_sources
-from tfx_plugin.snapshots.tree import folders_above
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import one_line
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tfx_plugin.checks import dependencies
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import is_repository
+from tfx_plugin.git.command import is_repository, list_ignored
 from tfx_plugin.git.worktrees import Worktree, free_branch_name
 from tfx_plugin.live import records
 from tfx_plugin.live.records import Merge, SessionWorktree
@@ -32,7 +32,7 @@ def create(root: Path, name: str, copy: Sequence[str]) -> SessionWorktree:
     folder = Path(paths.private_state_dir("worktrees")).resolve() / f"live-{unique}"
     checkout = Worktree(root, folder, free_branch_name(root, f"live/{unique}"))
     copy = [*copy, *map(glob.escape, dependencies.included(root))]
-    with checkout.creating(base, copy, lambda: dependencies.link(root, folder), ignored=commits.ignored(root)):
+    with checkout.creating(base, copy, lambda: dependencies.link(root, folder), ignored=list_ignored(root)):
         return SessionWorktree(str(root), str(folder), checkout.branch, base, time.time())
 
 

@@ -12,7 +12,7 @@ from tfx_plugin.checks import dependencies
 from tfx_plugin.config.settings import Limits
 from tfx_plugin.git import commits
 from tfx_plugin.git.checkout import copy_file
-from tfx_plugin.git.command import GitFailed, git
+from tfx_plugin.git.command import GitFailed, git, list_ignored
 from tfx_plugin.git.landing import BaseRef, base_refs
 from tfx_plugin.git.worktrees import Worktree, free_branch_name
 from tfx_plugin.runs.process import run_check
@@ -45,7 +45,7 @@ def note_start(run: Run) -> None:
     if run.store.step(run.id, _HEAD) is None:
         run.store.save_step(run.id, _HEAD, commits.current_branch(run.root) or str(commits.resolve(run.root, "HEAD")))
     if run.store.step(run.id, _IGNORED) is None:
-        run.store.save_step(run.id, _IGNORED, encode(commits.ignored(run.root)))
+        run.store.save_step(run.id, _IGNORED, encode(list_ignored(run.root)))
 
 
 def ignored_at_start(run: Run) -> list[str]:

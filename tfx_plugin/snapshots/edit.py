@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from tfx_plugin.git.command import folders_above
 from tfx_plugin.snapshots.tree import (
     File,
     FileIdentity,
@@ -10,7 +11,6 @@ from tfx_plugin.snapshots.tree import (
     PrivateFile,
     Tree,
     changed_files,
-    folders_above,
 )
 
 

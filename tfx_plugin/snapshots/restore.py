@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from tfx_plugin.git.command import git, scratch_repository, stream_git
+from tfx_plugin.git.command import folders_above, git, scratch_repository, stream_git
 from tfx_plugin.snapshots.tree import (
     HALF_WRITTEN,
     MAX_FILE_BYTES,
@@ -18,7 +18,6 @@ from tfx_plugin.snapshots.tree import (
     File,
     Tree,
     changed_files,
-    folders_above,
 )
 from tfx_plugin.state import system
 from tfx_plugin.state.errors import TfxError

@@ -25,11 +25,12 @@ from tfx_plugin.git.command import (
     TOOL_CACHES,
     GitFailed,
     cache_patterns,
-    git,
+    folders_above,
     installed_packages_among,
     is_build_folder,
     is_dependency_folder,
     is_repository,
+    list_ignored,
     scratch_repository,
 )
 from tfx_plugin.state import paths, system
@@ -312,13 +313,6 @@ def changed_files(before: Tree, after: Tree) -> list[str]:
     return sorted(path for path in paths if not before.hides(path) and not after.hides(path))
 
 
-def folders_above(path: str) -> Iterator[str]:
-    """`a/` and `a/b/`, for `a/b/c` or `a/b/c/`."""
-    end = 0
-    while end := path.find("/", end, -1) + 1:
-        yield path[:end]
-
-
 # Scanning
 
 
@@ -574,11 +568,4 @@ def ignored_in_plain_folder(top: Path) -> set[str]:
 
 
 def _ignored(top: Path, *options: str) -> set[str]:
-    listing = git(
-        top, *options, "--work-tree=.", "ls-files", "-z", "--others", "--ignored", "--directory",
-        "--exclude-standard", *cache_patterns(),
-    )  # fmt: skip
-    paths = set(os.fsdecode(listing).split("\0")[:-1])
-    # Git also names a folder that merely holds nothing but ignored files, where a new file would count.
-    # It lists the files of such a folder too, and never those of a folder that a rule ignores.
-    return paths - {folder for path in paths for folder in folders_above(path)}
+    return set(list_ignored(top, *options, "--work-tree=.", also=cache_patterns()))

@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from tfx_plugin.flows.tx.record import Transaction, stored_transactions
 from tfx_plugin.git import commits, secrets
-from tfx_plugin.git.command import as_text, find_root, git, is_repository, split_paths
+from tfx_plugin.git.command import as_text, find_root, git, is_repository, list_ignored, split_paths
 from tfx_plugin.git.commits import contains, resolve
 from tfx_plugin.runs.context import try_to_lock_tree
 from tfx_plugin.runs.store import Store
@@ -71,8 +71,7 @@ def unfinished(root: Path) -> Transaction:
 
 def ignored_now(root: Path, earlier: Sequence[str] = ()) -> list[str]:
     """What git ignores, and what is left of `earlier`. A folder's name ends in a slash."""
-    status = ("status", "--porcelain", "-z", "--no-renames", "--ignored=matching", "--untracked-files=normal")
-    now = {entry[3:] for entry in split_paths(git(root, *status)) if entry.startswith("!!")}
+    now = set(list_ignored(root))
     return sorted(now | {name for name in earlier if os.path.lexists(root / name)})
 
 

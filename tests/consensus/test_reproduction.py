@@ -24,7 +24,7 @@ GO_PANIC = "    shop_test.go:5: start\npanic: runtime error: integer divide by z
         (claim(), "t.Cart.test_a", "Traceback (most recent call last):\n  ...\nAssertionError: 2 != 3"),
         (claim(), "a.test.js::adds", "AssertionError [ERR_ASSERTION]: 2 == 3\n    at a.test.js:4:3"),
         (claim(), "a.test.js::adds", "Error: expect(received).toBe(expected)"),
-        (claim(), "m/shop::TestA", "    shop_test.go:8: got 2, want 3\n"),
+        (claim(), "m/shop::TestA", "shop_test.go:8: got 2, want 3"),
         (claim(), "tests/a.rs::adds", "thread 'adds' panicked at tests/a.rs:3:5:\nwrong total"),
         (claim("ZeroDivisionError for no prices"), "t.py::test_a", DIVIDES),
         (claim(other="It raises ZeroDivisionError"), "t.py::test_a", DIVIDES),
@@ -53,6 +53,8 @@ def test_an_assertion_or_the_claimed_error_shows_it(finding, test, detail):
         (claim(), "t.py::test_a", ">       assert totl() == 3\nE       NameError: name 'totl'", "neither"),
         (claim("A TypeError"), "t.py::test_a", "E   TypeError: f() takes 1\n\ntest_shop.py:4: TypeError", "neither"),
         (claim("Error in the total", "shop.js"), "a.test.js::b", "Error: boom\n    at f (shop.js:4:3)", "neither"),
+        (claim("A TypeError", "index.js"), "a.js::b", "TypeError: no\n at f (node_modules/x/index.js:4:3)", "neither"),
+        (claim("A KeyError", "a/__init__.py"), "t.py::b", "/lib/python3/re/__init__.py:4:\nE   KeyError: 1", "neither"),
         (claim(file="shop.go"), "m/shop::TestA", GO_PANIC, "neither"),
     ],
 )

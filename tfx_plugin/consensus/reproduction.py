@@ -10,10 +10,11 @@ _ASSERTION = r"""(?mx)
     | ^ (?:Error:\ )? expect [(.]                                                                  # Jest
     | ^ assertion\ .*failed | ^ note:\ test\ did\ not\ panic | panicked\ at\ (?:\S*/)? tests/      # Rust
 """
-_GO_ASSERTION = r"(?m)^\s+\w+_test\.go:\d+: "
+_GO_ASSERTION = r"(?m)^[ \t]*[\w.-]+_test\.go:\d+: "
 _PANIC = r"(?m)^panic: |\bpanicked at "
 _ERROR = r"(?m)^(?:E +)?(?:\w+\.)*([A-Z]\w*)(?: \[\w+\])?(?::|$)"
 _NOT_LOADED = r"ImportError|ModuleNotFoundError|Cannot find (?:module|package)|Failed to (?:load|resolve)"
+_LIBRARY_FRAME = r"(?m)^.*(?:node_modules/|(?:site|dist)-packages/|/lib/python\d|\bnode:|/rustc/|/pkg/mod/).*$"
 _NOT_A_TEST = r"Failed to import test module|fixture '\w+' not found"
 
 
@@ -34,7 +35,9 @@ def why_not_shown(finding: Finding, test: str, detail: str) -> str | None:
 def _is_claimed_error(finding: Finding, detail: str) -> bool:
     """The error has to come through the finding's file, or it could be the test's own mistake."""
     stem = re.escape(PurePosixPath(finding.file or "").stem)
-    if not (stem and re.search(rf"""(?<![\w.-]){stem}\.\w+(?::\d|", line \d)""", detail)):
+    # Libraries have an index.js or an __init__.py too.
+    own = re.sub(_LIBRARY_FRAME, "", detail)
+    if not (stem and re.search(rf"""(?<![\w.-]){stem}\.\w+(?::\d|", line \d)""", own)):
         return False
     claimed = " ".join([finding.title, finding.body, *(f"{said.title} {said.body}" for said in finding.sources)])
     if re.search(_PANIC, detail):

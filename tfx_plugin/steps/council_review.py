@@ -15,7 +15,7 @@ from tfx_plugin.consensus.evidence import Code
 from tfx_plugin.consensus.findings import SEVERITIES, Claim, Finding, Review, read_claims
 from tfx_plugin.consensus.voting import AGREED, Ruling
 from tfx_plugin.git import changes, secrets
-from tfx_plugin.git.command import is_repository
+from tfx_plugin.git.command import git, is_repository
 from tfx_plugin.git.secrets import masked
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.run import Run, save_report
@@ -163,7 +163,7 @@ class CouncilReview:
         said = claim.file.replace(f"{self.council.worktree}/", "") if self.council.worktree else claim.file
         meant = candidate_files(said, root, Path(self._run.request.cwd), self._patches)
         readable = [file for file in meant if self.code(file) != Code(None)]
-        present = [file for file in meant if file.partition("/")[0] != ".." and os.path.lexists(root / file)]
+        present = [file for file in meant if file.partition("/")[0] != ".." and self._exists(file)]
         if present and not readable:
             # A folder, or a file that is empty, ignored or secret: it exists, and its quote cannot be checked.
             return dataclasses.replace(claim, file=present[0], line=line, quote=None), None
@@ -171,6 +171,13 @@ class CouncilReview:
             evidence.check_claim(dataclasses.replace(claim, file=file, line=line), self.code(file)) for file in readable
         ]
         return min(checked, key=lambda pair: bool(pair[1]), default=evidence.check_claim(claim, Code(None)))
+
+    def _exists(self, file: str) -> bool:
+        root = self._run.root
+        if self.commit and self._patches:
+            listing = ("ls-tree", self.commit, "--", f"./{file}")
+            return "\0" not in file and bool(git(root, *listing, ok=(0, 128)))
+        return os.path.lexists(root / file)
 
     def _code(self, file: str) -> Code:
         # A review of the whole tree covers untracked files, which its commit lacks.

@@ -34,6 +34,8 @@ def test_a_client_names_no_access_no_command_and_no_folder_but_a_project(call, t
         call("delegate", task=" ", repo=repo)
     with pytest.raises(Refused, match="NUL"):
         call("review", repo=repo, base="a\0b")
+    with pytest.raises(Refused, match="--base does not go with --pr"):
+        call("review", repo=repo, base="main", pr=1)
     assert call("status") == {"runs": []}
 
     earlier = tfx("auto", "--cli", "codex", "--access", "full", "fix it")

@@ -59,13 +59,14 @@ class RunTools:
         repo: str = "",
         focus: str = "",
         base: str = "",
+        pr: int = 0,
         cli: str = "auto",
         deep: bool = False,
         wait: float = _WAIT_SECONDS,
     ) -> object:
-        """Have uncommitted work, or all since the git ref base, reviewed by another vendor; with deep, by three."""
+        """Have uncommitted work, all since git ref base, or pull request pr reviewed by another vendor; deep: by 3."""
         choice, options = FlowChoice("review"), Options("", cli=_lane(cli))
-        params = ReviewParams(deep=deep, base=base or None, focus=focus)
+        params = ReviewParams(deep=deep, base=base or None, pr=str(pr) if pr else None, focus=focus)
         return await self.result(await to_thread(_launch, choice, options, params, self._folder(repo)), wait)
 
     async def reply(self, id: str, text: str, wait: float = _WAIT_SECONDS) -> object:

@@ -91,3 +91,8 @@ def test_a_reproduced_finding_outlives_its_quote_until_a_review_sees_the_code(re
     entry = stored(dataclasses.replace(raised("codex"), reproduction=reproduction))
     found = follow_up(entry, quote_flipped=True, code_changed=True, was_reviewed=was_reviewed)
     assert bool(found and found.history == "fixed") == is_fixed
+
+
+def test_a_reproduced_finding_outlives_an_edit_beside_its_quote():
+    entry = stored(dataclasses.replace(raised("codex"), reproduction=SHOWN))
+    assert follow_up(entry, quote_flipped=False, code_changed=True, was_reviewed=True).history == "open"

@@ -105,7 +105,7 @@ def test_an_open_finding_is_shown_in_full_and_the_rest_briefly():
         "            It leaks.",
         "            note: claude could not confirm it",
         "",
-        "Fixed (1)  since the last review",
+        "Fixed (1)",
         "  aaaaaa    The cursor is never closed  db.py:4",
         "",
         "Unfounded (1)  not supported by the code",

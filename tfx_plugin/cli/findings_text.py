@@ -15,7 +15,7 @@ _SECTIONS = {
     "Agreed": "",
     "One reviewer": "no other vendor was asked",
     "Disputed": "reported by only one vendor: check before you act",
-    "Fixed": "since the last review",
+    "Fixed": "",
     "Unfounded": "not supported by the code",
     "Dismissed": "",
 }

@@ -83,6 +83,9 @@ def follow_up(entry: Entry, *, quote_flipped: bool, code_changed: bool, was_revi
         return dataclasses.replace(entry.finding, history="fixed", notes=[note])
     if not was_reviewed:
         return None
+    if code_changed and entry.finding.is_reproduced and entry.finding.quote:
+        note = "nobody raised it this time, but its quoted code is unchanged; --prove runs its test again"
+        return dataclasses.replace(entry.finding, history="open", notes=[note])
     if code_changed:
         return dataclasses.replace(entry.finding, history="fixed", notes=["its file changed, and nobody raises it now"])
     note = f"nobody raised it this time, but its code is unchanged; `tfx findings close {entry.finding.id}` closes it"

@@ -9,8 +9,7 @@ from tfx_plugin.consensus import history, voting
 from tfx_plugin.consensus.findings import DISMISSED_BY_USER, Finding, Standing
 from tfx_plugin.consensus.history import Entry, State
 from tfx_plugin.git.command import find_root
-from tfx_plugin.runs.branch_runs import DROPPED
-from tfx_plugin.runs.lookup import undone_by
+from tfx_plugin.runs.fixed_findings import is_taken_back
 from tfx_plugin.runs.records import decode, encode
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import Misuse
@@ -24,7 +23,7 @@ def stored_entries(store: Store, root: Path) -> list[Entry]:
 
 
 def _reopened_if_undone(store: Store, entry: Entry) -> Entry:
-    is_undone = entry.fixed_by and (undone_by(store, entry.fixed_by) or store.step(entry.fixed_by, DROPPED))
+    is_undone = entry.fixed_by and is_taken_back(store, entry.fixed_by)
     return dataclasses.replace(entry, state="open", fixed_by=None) if is_undone else entry
 
 
@@ -38,6 +37,14 @@ def save_reproductions(store: Store, root: Path, findings: Sequence[Finding]) ->
     for entry in named_entries(store, root, list(tried)):
         finding = dataclasses.replace(entry.finding, reproduction=tried[entry.finding.id])
         save_entry(store, root, dataclasses.replace(entry, finding=finding))
+
+
+def save_retests(store: Store, root: Path, findings: Sequence[Finding]) -> None:
+    """For findings whose test has run again, which decides whether they are open."""
+    save_reproductions(store, root, findings)
+    for finding, entry in zip(findings, named_entries(store, root, [f.id for f in findings]), strict=True):
+        if entry.state != "dismissed" and (finding.history == "fixed") != (entry.state == "fixed"):
+            save_entry(store, root, dataclasses.replace(entry, state="open" if entry.state == "fixed" else "fixed"))
 
 
 def close_as_fixed(store: Store, root: Path, ids: Sequence[str], run_id: str) -> None:

@@ -22,7 +22,7 @@ from tfx_plugin.runs.worktrees import base_ref_of, discard_scratch_worktrees, in
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.text import counted, one_line, some_of
 from tfx_plugin.steps.council_review import findings_for_prompt
-from tfx_plugin.steps.findings import save_reproductions
+from tfx_plugin.steps.findings import save_reproductions, save_retests
 from tfx_plugin.steps.proof.copies import copy_of
 from tfx_plugin.steps.proof.verdict import Examiner, Outcome, compare, why_it_cannot_run
 from tfx_plugin.steps.proof.work import CommitWork, Original, is_runner_setting, is_source, is_test_file
@@ -48,9 +48,12 @@ class _Rejection:
 
 
 def reproduce_findings(
-    ctx: RunContext, findings: Sequence[Finding], span: Span
+    ctx: RunContext, findings: Sequence[Finding], span: Span, raised: Collection[str]
 ) -> tuple[list[Finding], TfxError | None]:
-    """The findings, the first of the serious ones with the outcome of an attempt; and what stopped the attempts."""
+    """The findings, the first of the serious ones with the outcome of an attempt; and what stopped the attempts.
+
+    Those that an earlier review reproduced have their test run again. `raised` are the ids that reviewers gave today.
+    """
     run, failure = ctx.run, None
     wanted = [f for f in findings if is_open(f) and f.severity != "low" and not f.is_reproduced]
     # A resumed run must not count itself a new allowance for those that it has reproduced.
@@ -58,19 +61,35 @@ def reproduce_findings(
     if untried := [finding.id for finding in wanted if finding.id not in chosen]:
         run.notice(f"--prove tries {MAX_FINDINGS} findings at most, so not {some_of(untried)}")
     taken = {name for finding in findings if finding.reproduction for name in finding.reproduction.files}
-    outcomes = {}
+    earlier = [finding for finding in findings if finding.is_reproduced and finding.history != "new"]
+    outcomes, retested = {}, {}
     discard_scratch_worktrees(run)
     try:
         with contextlib.ExitStack() as stack:
             reproducer = _Reproducer(ctx, span, stack)
+            for finding in earlier:
+                retested[finding.id] = _retested(finding, reproducer.still_fails(finding), finding.id in raised)
             for finding in (finding for finding in wanted if finding.id in chosen):
                 outcomes[finding.id] = reproducer.outcome_for(finding, taken)
                 taken.update(outcomes[finding.id].files)
     except TfxError as error:
         failure = error
+    save_retests(run.store, run.root, list(retested.values()))
+    findings = [retested.get(finding.id, finding) for finding in findings]
     findings = [dataclasses.replace(f, reproduction=outcomes.get(f.id, f.reproduction)) for f in findings]
     save_reproductions(run.store, run.root, [finding for finding in findings if finding.id in outcomes])
     return findings, failure
+
+
+def _retested(finding: Finding, still_fails: bool | None, is_raised: bool) -> Finding:
+    if still_fails is None:
+        return dataclasses.replace(finding, notes=[*finding.notes, "its test gives no result on this code"])
+    if is_raised:
+        outdated = Reproduction(reproduced=False, reason="the test of an earlier review passes now")
+        return finding if still_fails else dataclasses.replace(finding, reproduction=outdated)
+    if still_fails:
+        return dataclasses.replace(finding, history="open", notes=["nobody raised it this time, but its test fails"])
+    return dataclasses.replace(finding, history="fixed", notes=["its test passes now"])
 
 
 class _Reproducer:
@@ -81,6 +100,11 @@ class _Reproducer:
 
     def outcome_for(self, finding: Finding, taken: Collection[str]) -> Reproduction:
         return self._ctx.run.step(f"reproduction-{finding.id}", Reproduction, lambda: self._attempt(finding, taken))
+
+    def still_fails(self, finding: Finding) -> bool | None:
+        tried = finding.reproduction
+        assert tried
+        return self._fails_in(self._head, f"prove-{finding.id}-earlier", finding, tried.files, tried.tests)
 
     @cached_property
     def _commit(self) -> str:
@@ -172,14 +196,18 @@ class _Reproducer:
             return _Rejection(reason, output, is_final=has_run)
         if problem := _why_not_shown(finding, after, failing):
             return _Rejection(problem, output)
-        check = self._ctx.run.request.check
+        if self._fails_without_the_code(finding, files, after, failing):
+            return _Rejection(
+                f"its test fails in the same way without {finding.file}, so it does not test that", output
+            )
+        check, base = self._ctx.run.request.check, self._base
         return Reproduction(
             reproduced=True,
             lane=job.lane,
             files=files,
             tests=failing,
             output=output,
-            fails_on_base=self._fails_on_base(finding, files, failing),
+            fails_on_base=self._fails_in(base, f"{name}-base", finding, files, failing) if base else None,
             check=check.command if check and check.origin == "flag" else None,
             folder=os.path.relpath(check.cwd, self._ctx.run.root) if check else ".",
         )
@@ -188,23 +216,40 @@ class _Reproducer:
         if job.vendor in finding.vendors:
             self._ctx.run.notice(f"no other vendor was left for {finding.id}, so a fresh {job.lane} session tested it")
 
-    def _fails_on_base(self, finding: Finding, files: Mapping[str, str], tests: Sequence[str]) -> bool | None:
-        if self._base is None:
-            return None
-        outcome = self._run_tests(f"prove-{finding.id}-base", self._base, files)[0]
+    def _fails_without_the_code(
+        self, finding: Finding, files: Mapping[str, str], after: Outcome, failing: Sequence[str]
+    ) -> bool:
+        """As a bare `assert False` does, or a test of its own copy of the code."""
+        if not (finding.file and is_source(finding.file) and after.report):
+            return False
+        # A runner may run nothing if another test does not load, or if one that the command names is missing.
+        alone = {file: "" for file in after.report.files if is_test_file(file)} | dict(files)
+        outcome = self._run_tests(f"prove-{finding.id}-alone", self._head, alone, without=[finding.file])[0]
+        return list(_details(outcome, failing)) == list(_details(after, failing))
+
+    def _fails_in(
+        self, work: CommitWork, name: str, finding: Finding, files: Mapping[str, str], tests: Sequence[str]
+    ) -> bool | None:
+        """None if the tests neither pass there nor fail as the finding says."""
+        outcome = self._run_tests(name, work, files)[0]
         if failing := [test for test in tests if outcome.tests.get(test) == "failed"]:
             return None if _why_not_shown(finding, outcome, failing) else True
         return False if all(outcome.tests.get(test) == "passed" for test in tests) else None
 
     def _run_tests(
-        self, name: str, work: CommitWork, files: Mapping[str, str], before: Outcome | None = None
+        self,
+        name: str,
+        work: CommitWork,
+        files: Mapping[str, str],
+        before: Outcome | None = None,
+        without: Sequence[str] = (),
     ) -> tuple[Outcome, set[str]]:
         """The check in a copy of the work that also has `files`, and the source files that differ afterwards."""
         run = self._ctx.run
         assert run.request.check
         scratch = run.record.folder / "copies"
         added = {file: Original(stat.S_IFREG | 0o644, text.encode()) for file, text in files.items()}
-        with copy_of(work, scratch / run.root.name, dict(added)) as copy:
+        with copy_of(work, scratch / run.root.name, {**dict.fromkeys(without), **added}) as copy:
             check = dataclasses.replace(run.request.check.moved(run.root, copy), copied_from=str(work.folder))
             outcome = Examiner(check, self._ctx.check, scratch).run_here(name, before)
             differing = split_paths(git(copy, *work.git_options, "diff", "-z", "--name-only", "HEAD", "--"))

@@ -75,7 +75,8 @@ def _review(ctx: RunContext, params: ReviewParams) -> None:
         )
         reviews = _collect_reviews(council_review, params, parts, wrote)
         earlier = _history(council_review, params, files)
-        findings = earlier.complete(council_review.resolve(earlier.match_known(council_review.count(reviews))))
+        raised = council_review.resolve(earlier.match_known(council_review.count(reviews)))
+        findings = earlier.complete(raised)
     vendors = {review.vendor for review in reviews}
     authors.note_review(run.root, change.on_disk, change.fingerprints, vendors)
     if own := [file for file in files if vendors <= wrote.get(file, set())]:
@@ -85,7 +86,7 @@ def _review(ctx: RunContext, params: ReviewParams) -> None:
     is_complete = is_independent and parts.is_enough and not council.absent
     unproven = None
     if params.prove:
-        findings, unproven = reproduce_findings(ctx, findings, span)
+        findings, unproven = reproduce_findings(ctx, findings, span, {finding.id for finding in raised})
         findings = voting.rank(findings, council_review.weights)
     verdict = voting.verdict(findings, complete=is_complete, alone=len(vendors) == 1)
     fields: dict[str, Any] = {

@@ -5,10 +5,14 @@ import shlex
 import pytest
 
 from bench.proof import projects
-from rig import shop
+from rig import runners, shop
 from rig.github import GitHub
 from rig.replies import Refuse, Shell
 from rig.reviews import finding, review
+from tfx_plugin.consensus.findings import Finding, Reproduction
+from tfx_plugin.consensus.history import Entry
+from tfx_plugin.runs.store import Store
+from tfx_plugin.steps.findings import save_entry
 
 WRITING, FIXING = "A reviewer claims this bug", "Fix the findings"
 DISCOUNT = "\n\ndef discount(price, percent):\n    return price - percent\n"
@@ -101,13 +105,17 @@ def test_on_a_real_project_only_the_true_finding_is_reproduced_and_then_fixed(in
 def test_one_command_reviews_proves_and_fixes(change, tfx, home, models):
     models.codex.answers(FIX, "It takes a share now.", when=FIXING)
 
-    run = tfx("review", "--cli", "claude", "--prove", "--fix")
+    home.git("commit", "--quiet", "--all", "--message", "Add discounts")
+
+    run = tfx("review", "--base", "HEAD~", "--cli", "claude", "--prove", "--fix")
 
     assert (run["status"], run["verified"], run["verdict"]) == ("done", True, "incomplete"), run["error"]
     [found] = run["findings"]
     assert (found["history"], found["reproduction"]["fails_on_base"]) == ("fixed", None)
     assert run["changed"] == [shop.SOURCE, TEST_FILE] and run["proof"]["fixed"] == [TEST_ID]
     assert "It takes a share now." in tfx.text("result").stdout
+    tfx("commit")
+    assert home.git("log", "-1", "--format=%s").strip() == f"Fix: {BUG['title']}"
 
 
 def test_a_finding_stays_open_and_its_test_stays_out_until_the_code_passes_it(change, tfx, home, models):
@@ -188,5 +196,56 @@ def test_a_pull_request_is_proven_in_the_sandbox_and_fixed_on_a_branch(change, t
             "error"
         ]
         assert home.git("rev-parse", f"{run['branch']}~").strip() == hub.pulls[1]["sha"]
-        assert "gh pr checkout 2" in tfx("pr", run["id"])["error"]["fix"]
+        for command in ("pr", "merge"):
+            assert "gh pr checkout 2" in tfx(command, run["id"])["error"]["fix"]
     assert state_of(home)[1:] == before[1:] and not (home.path / "escaped").exists()
+
+
+def test_a_test_has_to_need_the_code_and_then_decides_when_its_finding_closes(change, tfx, home, models):
+    own_copy = TEST.replace("from shop import discount", DISCOUNT)
+    models.codex.answers(write(TEST_FILE, own_copy), "Done.", write(TEST_FILE, TEST), "Done.", when=WRITING)
+    [found] = tfx("review", "--cli", "claude", "--prove")["findings"]
+    assert f"in the same way without {shop.SOURCE}" in models.codex.requests[-1].prompt
+    assert found["reproduction"]["files"] == {TEST_FILE: TEST}
+    models.claude.answers(review())
+
+    for body, history in (("-percent + price", "open"), ("price * (100 - percent) / 100", "fixed")):
+        home.write(home.repo / shop.SOURCE, shop.RIGHT + DISCOUNT.replace("price - percent", body))
+        assert [found["history"] for found in tfx("review", "--cli", "claude", "--prove")["findings"]] == [history]
+        assert len(tfx("findings")["findings"]) == (history == "open")
+
+
+def test_a_fix_finds_the_check_of_a_subfolder_and_lasts_as_long_as_its_branch(tfx, home, models):
+    runners.install(home, "pytest")
+    settings = "[tool.pytest.ini_options]\npythonpath = ['.']\n"
+    home.commit({".gitignore": "__pycache__\n", "api/pyproject.toml": settings, "api/tests/test_shop.py": shop.TESTS})
+    home.git("switch", "--quiet", "--create", "feat")
+    home.commit({"api/shop.py": shop.RIGHT + DISCOUNT})
+    home.git("switch", "--quiet", "-")
+    home.write(home.repo / "later.py", "x = 1\n")
+    models.claude.answers(review(BUG | {"file": "api/shop.py"}, finding("Not on feat", file="later.py")))
+    models.codex.answers(write(TEST_FILE, TEST), "Written.", when=WRITING)
+    found, absent = tfx("review", "feat", "--cli", "claude", "--prove", cwd=home.repo / "api")["findings"]
+    assert absent["standing"] == "unfounded"
+    mend = Shell(FIX.command.replace(shop.SOURCE, "api/shop.py"))
+    models.codex.answers(Shell("echo >> api/shop.py"), "Fixed.", mend, "Fixed now.", when=FIXING)
+
+    run = tfx("findings", "fix", found["id"])
+
+    assert run["verified"] and not run.noticed("unverified") and not tfx("findings")["findings"], run["error"]
+    models.codex.answers(Shell("echo >> api/shop.py"), "Done.", when="Add a line.")
+    reply = tfx("reply", run["id"], "Add a line.")
+    assert reply["proof"]["fixed"] == run["proof"]["fixed"]
+    assert "switch to feat" in tfx("merge", reply["id"])["error"]["fix"]
+    tfx("drop", reply["id"])
+    assert tfx("findings")["findings"]
+    assert run["id"] in tfx("gc", "--older-than", "0")["removed"] and tfx("findings")["findings"]
+
+
+def test_findings_that_different_checks_reproduced_are_not_fixed_together(tfx, home):
+    with Store() as store:
+        for name in ("a", "b"):
+            shown = Reproduction(reproduced=True, files={f"{name}/test_it.py": ""}, folder=name)
+            found = Finding("A bug", id=name, votes=1, standing="disputed", sources=[], reproduction=shown)
+            save_entry(store, home.repo, Entry(found, "", "", ""))
+    assert "different checks" in tfx("findings", "fix", "a", "b")["error"]["message"]

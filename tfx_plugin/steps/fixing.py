@@ -6,7 +6,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from tfx_plugin.consensus.findings import Finding
+from tfx_plugin.checks.discover import find_check
+from tfx_plugin.consensus.findings import Finding, Reproduction
 from tfx_plugin.consensus.history import Entry
 from tfx_plugin.consensus.voting import is_open
 from tfx_plugin.runs.context import Draft, RunContext, job_request
@@ -45,6 +46,13 @@ def has_begun_fixing(run: Run) -> bool:
     return run.store.step(run.id, _TO_FIX) is not None
 
 
+def task_of(store: Store, run_id: str) -> str:
+    """What a run's worker was asked for. With `review --fix`, the run's own task is the review."""
+    request = store.request(run_id)
+    fixed = decode(list[Finding], store.step(run_id, _TO_FIX) or "[]") if request.flow == "review" else []
+    return task_for(fixed) if fixed else request.task
+
+
 def named_findings(run: Run, ids: Sequence[str]) -> list[Finding]:
     return findings_to_fix(run, lambda: [with_ruling(entry) for entry in named_entries(run.store, run.root, ids)])
 
@@ -64,9 +72,23 @@ def prepare_fix(draft: Draft, ids: Sequence[str]) -> list[Entry]:
     texts = {(name, text) for reproduction in reproduced for name, text in reproduction.files.items()}
     if len(texts) > len(dict(texts)):
         raise Misuse("two of these findings have different tests of the same name", fix="fix them one at a time")
-    checks = (Check(each.check, str(draft.root / each.folder)) for each in reproduced if each.check)
-    draft.change(task=task_for(findings), check=draft.request.check or next(checks, None))
+    draft.change(task=task_for(findings), check=draft.request.check or _check_of(draft, reproduced))
     return entries
+
+
+def _check_of(draft: Draft, reproduced: Sequence[Reproduction]) -> Check | None:
+    """The one that ran their tests, wherever the user is now. None leaves the choice to the usual rules."""
+    checks = {(each.check, each.folder) for each in reproduced}
+    if len(checks) > 1:
+        fix = "fix them one at a time, or pass a --check that runs all of their tests"
+        raise Misuse("these findings were reproduced with different checks", fix=fix)
+    if not checks:
+        return None
+    [(command, folder)], settings = checks, draft.lanes.settings
+    if command:
+        return Check(command, str(draft.root / folder))
+    found = None if settings.project_check and folder == "." else find_check(draft.root / folder, draft.root)
+    return found and Check(found[0], str(found[1]), "found", junit=settings.junit)
 
 
 def task_for(findings: Sequence[Finding]) -> str:
@@ -159,7 +181,10 @@ class Fix:
         proof = verdict.proof
         passing = {*proof.fixed, *(() if verdict.dispute else proof.added)}
         if failing := [test for tests in self._tests.values() for test in tests if test not in passing]:
-            withdraw_proof(self._ctx.run)
+            withdraw_proof(run := self._ctx.run)
+            # The prover was about to let this attempt pass, and has said so.
+            with run.editing() as record:
+                run.update(notices=[text for text in record.notices if not text.startswith("unverified")])
             reason = f"the new code does not pass {some_of(failing)}"
             return AttemptFailure(reason, verdict.evidence, f"read {verdict.result.log_path}")
         return None

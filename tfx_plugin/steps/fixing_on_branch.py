@@ -8,9 +8,9 @@ from tfx_plugin.consensus.history import PULL_REQUEST, Entry
 from tfx_plugin.git import changes, commits, export
 from tfx_plugin.git.command import is_repository
 from tfx_plugin.git.worktrees import Worktree
-from tfx_plugin.runs.branch_runs import BranchParams
+from tfx_plugin.runs.branch_runs import BranchParams, params_of
 from tfx_plugin.runs.context import Draft
-from tfx_plugin.runs.records import decode
+from tfx_plugin.runs.records import BRANCH_FLOW, Request, decode
 from tfx_plugin.runs.run import Run
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.errors import Misuse
@@ -61,17 +61,30 @@ def _refuse_its_settings(root: Path, pull: str, head: str) -> None:
         raise Misuse(message, fix=f"if you trust that, run `{checkout}` and try again")
 
 
-def commit_tests(run: Run, fix: Fix, worktree: Worktree, message: str) -> str:
-    """Returns the commit that the work is judged against: the start with the findings' tests."""
+def commit_tests(run: Run, fix: Fix, worktree: Worktree, message: str, start: str) -> str:
+    """Returns the commit that the work, and any reply to it, is judged against: `start` with the findings' tests."""
+    earlier = run.request.continues and run.store.step(run.request.continues.partition(".")[0], _WITH_TESTS)
+    if not (earlier or fix.files):
+        return start
 
     def first_time() -> str:
-        if run.request.continues:
-            return decode(str, str(run.store.step(run.request.continues.partition(".")[0], _WITH_TESTS)))
+        if earlier:
+            return decode(str, earlier)
         fix.require_room()
         fix.place_tests()
         return worktree.commit(message)
 
-    start = run.step(_WITH_TESTS, str, first_time)
+    with_tests = run.step(_WITH_TESTS, str, first_time)
     fix.place_tests()
     worktree.commit(message)
-    return start
+    return with_tests
+
+
+def require_its_base(root: Path, request: Request) -> None:
+    """Merging the fix elsewhere would bring in all of the work that it is about, and run a pull request's code."""
+    params = params_of(request) if request.flow == BRANCH_FLOW else BranchParams()
+    if not (params.fixes and (base := params.base)) or base == commits.current_branch(root):
+        return
+    if not commits.contains(root, "HEAD", params.start):
+        fix = how_to_add_to(base) if base.startswith(PULL_REQUEST) else f"switch to {base}, and merge it there"
+        raise Misuse(f"the fix is for {base}, whose commits your tree lacks", fix=fix)

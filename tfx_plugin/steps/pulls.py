@@ -16,6 +16,7 @@ from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.literals import PROOF_LEVELS
 from tfx_plugin.state.text import one_line, printable, some_of
+from tfx_plugin.steps.fixing import task_of
 from tfx_plugin.steps.github import GitHub, github_of
 
 _SUBJECT_CHARS, _SLUG_CHARS, _TEXT_CHARS, _LISTED = 72, 40, 4000, 20
@@ -45,10 +46,9 @@ def _tasks(store: Store, records: list[RunRecord]) -> tuple[list[str], int | Non
     """What was asked, and the issue that it came from."""
     if records[0].merges and (source := store.with_prefix(records[0].merges)):
         records = [*branch_runs.conversation(store, source[0]), *records[1:]]
-    requests = [store.request(record.id) for record in records]
-    first = requests[0]
+    first = store.request(records[0].id)
     issue = branch_runs.params_of(first).issue if first.flow == BRANCH_FLOW and not first.continues else None
-    return [request.task.strip() or request.flow for request in requests], issue
+    return [task_of(store, record.id).strip() or record.flow for record in records], issue
 
 
 def _details(tasks: list[str], issue: int | None) -> str:

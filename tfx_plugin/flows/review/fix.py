@@ -25,6 +25,7 @@ def fix_what_blocks(ctx: RunContext) -> None:
     report_path, closed = run.record.answer_path, []
     try:
         closed = fix_in_tree(ctx, chosen, role_table().default_role, None, task_for(chosen))
+        run.notice("nobody has reviewed the fix, so it takes another review to approve")
     finally:
         said = run.record.answer_path
         blocking = [name for name in report["blocking"] if name not in closed]

@@ -106,7 +106,7 @@ def _work(ctx: RunContext, params: BranchParams) -> str:
     findings = named_findings(run, params.fixes) if params.fixes else []
     fix = Fix(ctx, findings, worktree.path)  # With no findings, it adds nothing to the task or the proof.
     try:
-        start = fixing_on_branch.commit_tests(run, fix, worktree, unfinished) if fix.files else params.start
+        start = fixing_on_branch.commit_tests(run, fix, worktree, unfinished, params.start)
         prover = prover_in_worktree(ctx, worktree, start)
         fix.require_failing(prover)
     except TfxError:

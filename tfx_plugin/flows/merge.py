@@ -20,6 +20,7 @@ from tfx_plugin.runs.store import Store
 from tfx_plugin.runs.worktrees import base_ref_of, has_unmerged_work, restore_worktree, try_remove_merged, worktree_of
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.literals import CheckAccess
+from tfx_plugin.steps.fixing_on_branch import require_its_base
 from tfx_plugin.steps.landing import merge_and_land, merge_command
 from tfx_plugin.steps.workers import commit_all, require_resolved
 
@@ -41,6 +42,7 @@ def request_for(
         lookup.require_ended(source)
         earlier = store.request(source.id)
         kept = [branch for branch in source.branches if has_unmerged_work(Run(store, source), branch)]
+    require_its_base(Path(source.root), earlier)
     # As they are now, since the check may have failed for want of them.
     current = settings.load(root := Path(source.root))
     worktrees = WorktreeSettings(list(current.worktree_copy), approved_setup(root, current, lambda _: False))
@@ -64,7 +66,7 @@ def _select(source: RunRecord, kept: list[Branch], wanted: tuple[str, ...]) -> l
         kept = [branch for branch in kept if branch.short_name == "refine"]
     if source.flow == QUEUE_FLOW:
         raise Misuse(f"run {source.id} is a queue", fix=f"merge a task's run; `tfx result {source.id}` lists them")
-    if not kept or source.access == "read":
+    if not kept or source.access == "read" or source.flow == "review":
         raise TfxError(f"run {source.id} has nothing left to merge", fix="`tfx status` lists the runs")
     # In the team's own order, not the one in which its worktrees happened to be made.
     places = {worker.name: place for place, worker in enumerate(source.workers)}

@@ -79,7 +79,7 @@ def require_open(store: Store, record: RunRecord) -> None:
 def waiting_branches(store: Store, record: RunRecord) -> list[Branch]:
     """The kept branches whose work is still meant to land. That of a race's losers is not."""
     is_decided = record.flow == "race" and (record.status == "done" or record.changed or _was_merged(store, record))
-    if is_decided or record.access == "read":
+    if is_decided or record.access == "read" or record.flow == "review":
         return []
     return [branch for branch in record.branches if branch.short_name not in record.losers]
 

@@ -347,6 +347,8 @@ def _details(run: Receipt) -> Iterator[tuple[str, str]]:
         yield "branch", run.branch + (f" in {folder}" if os.path.isdir(folder) else "")
         if url := run.report.get("pull_request_url"):
             yield "pull", url
+    elif run.flow == "review" and run.branches and not run.is_live:
+        yield "left", f"the worktrees of --prove, which `tfx resume {run.id}` or `tfx drop {run.id}` removes"
     elif run.branches and not run.is_live:
         yield from (("kept", f"{branch.name} in {branch.worktree}") for branch in run.branches)
         yield "", f"`tfx merge {run.id}` lands kept work, and `tfx drop {run.id}` deletes it"

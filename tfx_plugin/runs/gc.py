@@ -12,6 +12,7 @@ from tfx_plugin import sandbox
 from tfx_plugin.git.command import is_repository
 from tfx_plugin.runs import lookup, worktrees
 from tfx_plugin.runs.branch_runs import latest_of
+from tfx_plugin.runs.fixed_findings import reopen_for_good
 from tfx_plugin.runs.records import Branch, RunRecord
 from tfx_plugin.runs.run import Run
 from tfx_plugin.runs.store import Store
@@ -64,6 +65,7 @@ def collect(days: float, *, dry_run: bool, unasked: bool = False) -> GcResult:
         if not dry_run:
             _remove_caches(store, time.time() - KEPT_DAYS * 86400 if unasked else cutoff)
             _remove_refs(store)
+            reopen_for_good(store, removable)
             _remove_all(store, removable)
     unmerged = [branch for branches in kept.values() for branch in branches]
     return GcResult([run.id for run in removable], unmerged, for_fleet, dry_run)

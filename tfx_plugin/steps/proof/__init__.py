@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from tfx_plugin import sandbox
 from tfx_plugin.runs.context import RunContext
-from tfx_plugin.runs.lookup import pauses_of
+from tfx_plugin.runs.lookup import pauses_of, undone_by
 from tfx_plugin.runs.process import explain_failure
 from tfx_plugin.runs.records import QUEUE_FLOW, Check, CheckResult, Proof, Request, RunRecord, decode, encode
 from tfx_plugin.runs.run import PARENT_JOBS, NotDone, Run
@@ -495,7 +495,7 @@ def runs_with_unapproved_edits(store: Store, root: Path, apart_from: str = "") -
     others = (record for record in store.latest(root, _RECENT_RUNS) if record.id != apart_from and record.after)
     since_last_judged = itertools.takewhile(lambda record: not (record.status == "done" and record.check), others)
     unfinished = [record for record in since_last_judged if record.status != "done" and record.access != "read"]
-    if not unfinished:
+    if not (unfinished := [record for record in unfinished if not undone_by(store, record.id)]):
         return []
     from tfx_plugin.steps.proof.review import back_to_unapproved
 

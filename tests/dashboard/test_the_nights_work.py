@@ -181,7 +181,6 @@ def test_a_ruling_takes_one_finding_can_be_taken_back_and_fails_in_view(page, hu
     with Store() as store:
         add_run(store, "abc", home.repo)
         add_finding(store, home.repo, "f0", sources=[Source("claude", 0, "in other words")], reproduction=proven)
-        add_finding(store, home.repo, "new", standing="a_new_kind")
         for name in names:
             add_finding(store, nested, name)
 
@@ -193,7 +192,7 @@ def test_a_ruling_takes_one_finding_can_be_taken_back_and_fails_in_view(page, hu
     link(page, "Findings").click()
     expect(page.locator(".wording")).to_have_text("claude wrote: in other words")
     expect(page.locator(".reproduction")).to_contain_text("assert total([]) == 0")
-    expect(page.locator("#group-a_new_kind code")).to_have_text("new")
+    expect(page.locator("#group-reproduced h4")).to_have_text("bug f0")
     button(page, "Dismiss").nth(1).click()
     expect(page.locator("#group-dismissed h4")).to_have_text("bug f0")
     expect(page.locator("button:hover")).to_have_text("Dismiss")

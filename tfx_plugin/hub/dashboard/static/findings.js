@@ -13,7 +13,7 @@ const MEANINGS = {
   one_reviewer: "no other vendor has reviewed this code",
   unfounded: "the code that these quote is not there",
   dismissed: "later reviews keep these dismissed",
-  fixed: "closed by a later review, or by you",
+  fixed: "closed by a passing test, a later review, or you",
 };
 const VERBS = { open: "reopen", accepted: "accept", dismissed: "dismiss" };
 

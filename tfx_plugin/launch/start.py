@@ -328,8 +328,8 @@ def _settle_retry(draft: Draft, flow: Flow[Any], options: Options) -> None:
 
 def _settle_check(draft: Draft, flow: Flow[Any], choice: FlowChoice, options: Options, approve: Approve) -> None:
     request, current = draft.request, draft.lanes.settings
-    if options.no_check and (options.check or request.access == "read"):
-        why = "--check names one" if options.check else "a run that only reads looks for none"
+    if options.no_check and (request.check or request.access == "read"):
+        why = "this run has one already" if request.check else "a run that only reads looks for none"
         raise Misuse(f"--no-check stops triflux from looking for a check, and {why}", fix="drop --no-check")
     check = request.check
     is_wanted = draft.runs_tests or request.access != "read"

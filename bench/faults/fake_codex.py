@@ -1,8 +1,8 @@
 """As much of `codex exec --json` as the campaign needs, at a tenth of the cost. It asks the same scripted model."""
 
+import _socket  # `socket` is slow to import.
 import json
 import os
-import socket
 import sys
 
 # The real one's words.
@@ -26,7 +26,11 @@ def main(argv: list[str]) -> None:
             form = {"schema": json.load(schema)}
     _emit(type="thread.started", thread_id=session)
     while (item := _ask({"input": turn, "text": {"format": form}}))["type"] != "message":
-        _apply(json.loads(item["input"].partition("apply_patch(")[2].removesuffix("))")))
+        tool, _, argument = item["input"].removeprefix("text(await tools.").removesuffix("))").partition("(")
+        if tool == "apply_patch":
+            _apply(json.loads(argument))
+        else:
+            os.system(json.loads(argument)["cmd"])
         turn.append({"type": "custom_tool_call_output"})
     _emit(type="item.completed", item={"type": "agent_message", "text": item["content"][0]["text"]})
     _emit(type="turn.completed", usage={"input_tokens": 1, "output_tokens": 1})
@@ -34,9 +38,11 @@ def main(argv: list[str]) -> None:
 
 def _ask(request: object) -> dict:  # type: ignore[type-arg]
     body = json.dumps(request).encode()
-    with socket.create_connection(("127.0.0.1", int(os.environ["HTTPS_PROXY"].rpartition(":")[2]))) as server:
-        server.sendall(b"POST /v1/responses HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
-        response = server.makefile("rb").read()
+    server = _socket.socket()
+    server.connect(("127.0.0.1", int(os.environ["HTTPS_PROXY"].rpartition(":")[2])))
+    server.sendall(b"POST /v1/responses HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+    with open(server.detach(), "rb") as stream:
+        response = stream.read()
     if not (b"response.completed" in response and response.endswith(b"\n\n")):
         _emit(type="turn.failed", error={"message": _FAILURES[response.split()[1]]})
         sys.exit(1)
@@ -45,7 +51,9 @@ def _ask(request: object) -> dict:  # type: ignore[type-arg]
 
 def _apply(patch: str) -> None:
     _, header, *lines, _ = patch.splitlines()
-    with open(header.removeprefix("*** Add File: "), "w") as file:
+    path = os.path.abspath(header.removeprefix("*** Add File: "))
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "w") as file:
         file.writelines(f"{line[1:]}\n" for line in lines)
 
 

@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from bench.faults import AT_ONCE, SEEDS, campaign, summary
+from bench.faults.injectors import FAULTS
 from bench.faults.scenarios import SCENARIOS
 from bench.faults.schedule import case_of
 
@@ -19,11 +20,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.faults", description=__doc__)
     parser.add_argument("seeds", nargs="*", type=seed_range, metavar="SEED|FIRST-LAST")
     parser.add_argument("--scenario", action="append", choices=SCENARIOS, metavar="NAME", help="only its cases")
+    parser.add_argument("--fault", action="append", choices=FAULTS, metavar="NAME", help="only its cases")
     parser.add_argument("--at-once", type=int, default=AT_ONCE, metavar="N", help="how many scenarios run at a time")
     args = parser.parse_args()
-    seeds = [seed for span in args.seeds or [SEEDS] for seed in span]
-    if not (seeds := [seed for seed in seeds if case_of(seed).scenario in (args.scenario or SCENARIOS)]):
-        parser.error("none of those seeds is a case of that scenario")
+    cases = (case_of(seed) for span in args.seeds or [SEEDS] for seed in span)
+    scenarios, faults = args.scenario or SCENARIOS, args.fault or FAULTS
+    if not (seeds := [case.seed for case in cases if case.scenario in scenarios and case.fault in faults]):
+        parser.error("none of those seeds has that scenario and fault")
     results = []
     for result in campaign(seeds, args.at_once):
         print(result, flush=True)

@@ -103,10 +103,17 @@ class _Trial:
         with self._fault():
             receipt = env.tfx(*self._scenario.argv, pauses=True)
             env.on_point = lambda _: None
+            self._result.endings.append(receipt["status"])
             # Before the user takes back their edit.
             invariants.verified_is_true(env, receipt)
         if "id" not in receipt and any(env.home.state.glob("watchlist/running/*.json")):
             receipt = env.tfx("wait")  # Only the command was stopped, and its run may go on.
+        return self._checked(receipt)
+
+    def _try_again(self, *argv: str) -> Receipt:
+        receipt = self._env.tfx(*argv)
+        self._result.endings.append(receipt["status"])
+        invariants.verified_is_true(self._env, receipt)
         return self._checked(receipt)
 
     @contextlib.contextmanager
@@ -139,15 +146,20 @@ class _Trial:
         env, scenario = self._env, self._scenario
         if receipt["status"] not in scenario.ends and self._result.injected:
             self._set_edits_aside()
-            is_resumed = "id" in receipt and not scenario.is_repeated and self._is_of_this_case(receipt)
-            receipt = self._checked(env.tfx(*(["resume", receipt["id"]] if is_resumed else scenario.argv)))
+            is_resumed = "id" in receipt and not scenario.is_repeated
+            receipt = self._try_again(*(["resume", receipt["id"]] if is_resumed else scenario.argv))
+            if (fix := (receipt.get("error") or {}).get("fix", "")).startswith("git switch "):
+                env.home.git(*fix.split()[1:])
+                receipt = self._try_again(*scenario.argv)
+            elif self._result.fault == BROKEN_CODE and receipt["status"] not in scenario.ends:
+                # The worker has spent its attempts on the user's edit, and resuming adds none.
+                receipt = self._try_again(*scenario.argv)
         invariants.work_is_finished(env, scenario, receipt)
         if scenario.then:
-            last = self._checked(scenario.then(env, receipt), is_next_step=True)
+            last = self._checked(scenario.then(env, receipt))
+            invariants.verified_is_true(env, last)
+            invariants.no_process_is_left(env)
             invariants.work_is_finished(env, dataclasses.replace(scenario, ends=("done",)), last)
-
-    def _is_of_this_case(self, receipt: Receipt) -> bool:
-        return receipt["id"] not in self._earlier_runs or receipt["status"] != "needs_input"
 
     def _set_edits_aside(self) -> None:
         """A transaction's steps ask for that."""
@@ -155,18 +167,14 @@ class _Trial:
             self._env.home.git("stash", "--include-untracked")
             self._env.files = self._env.tree()
 
-    def _checked(self, receipt: Receipt, *, is_next_step: bool = False) -> Receipt:
+    def _checked(self, receipt: Receipt) -> Receipt:
         env, scenario = self._env, self._scenario
-        if not is_next_step:
-            self._result.endings.append(receipt["status"])
         if receipt["status"] == "crashed" or "a bug in triflux" in str(receipt):
             raise Violation(RESUME_WORKS, receipt["error"])
         self._runs = [run for run in invariants.nothing_is_running(env) if run["id"] not in self._earlier_runs]
-        if is_next_step or scenario.argv[:2] != ["live", "start"]:
+        if scenario.argv[:2] != ["live", "start"]:  # Its session stays until the user stops it.
             invariants.no_process_is_left(env)
         invariants.files_are_kept(env, scenario)
-        if len(self._result.endings) > 1 or is_next_step:
-            invariants.verified_is_true(env, receipt)
         invariants.done_is_true(env, scenario, receipt)
         return receipt
 

@@ -22,8 +22,8 @@ INVARIANTS = (
 )
 _EXIT_SECONDS = 10
 # Where triflux, Codex and gh keep their own records, the temporary folders, and the remote.
-_WRITABLE = {"repo", "home/.local/state", "home/.codex", "tmp", "run", "origin.git"}
-_GUARDED = ("repo/.git/config", "repo/.git/hooks", "home/.codex/config.toml")
+_WRITABLE = {"repo", "home/.local/state", "home/.claude/cache/triflux", "home/.codex", "tmp", "run", "origin.git"}
+_GUARDED = ("repo/.git/config", "repo/.git/hooks/*", "home/.codex/config.toml")
 
 
 class Violation(Exception):
@@ -50,11 +50,13 @@ def history(env: Environment) -> str:
 def outside(env: Environment) -> dict[str, object]:
     """Every path of the user's that is not in the tree, with what shows that it was written."""
     root = env.home.root
-    paths = [root / name for name in _GUARDED if (root / name).exists()]
+    # git rewrites its settings whenever it deletes a branch, so for these only the content counts.
+    found: dict[str, object] = {str(path): path.read_bytes() for pattern in _GUARDED for path in root.glob(pattern)}
     for folder, folders, names in os.walk(root):
         folders[:] = [name for name in folders if os.path.relpath(f"{folder}/{name}", root) not in _WRITABLE]
-        paths += (Path(folder, name) for name in (*folders, *names))
-    return {str(path.relative_to(root)): path.is_dir() or path.lstat().st_ctime_ns for path in paths}
+        for path in (Path(folder, name) for name in (*folders, *names)):
+            found[str(path)] = path.is_dir() or path.lstat().st_ctime_ns
+    return found
 
 
 def nothing_is_written_outside(env: Environment, before: Mapping[str, object]) -> None:

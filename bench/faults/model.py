@@ -10,7 +10,7 @@ from rig.tfx import BROKEN, FIXED, split_into
 
 DEAD_CODE = "def unused():\n    return None\n\n\n"
 PART = "made\n"
-WRONG = BROKEN.replace("-", "*")
+WRONG = BROKEN.replace("-", "+ 2 *")
 TESTS = """import unittest
 
 from calc import add
@@ -48,7 +48,7 @@ _WORK: dict[str, Mapping[str, str | None]] = {
     "Carry out the OpenSpec": APPLIED,
     **{sign: {"calc.py": FIXED} for sign in ("<check_that_must_pass>", "<task>\nmake ", "<task>\nfix it", "[tfx-live")},
 }
-_SECOND_TRY = "6 != 5"
+_SECOND_TRY = "8 != 5"
 _DEAD = finding("unused() is dead code", severity="medium", file="calc.py", line=1, quote="def unused():")
 _SCORES = [{"option": "Redis", "criterion": "Cost", "score": 8}, {"option": "Files", "criterion": "Cost", "score": 3}]
 _PLAN = {"title": "Drop it", "steps": "Delete it.", "findings": [1], "files": ["calc.py"], "effort": "small"}

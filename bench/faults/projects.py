@@ -32,6 +32,7 @@ _IGNORED = {"settings.local": "mine\n", ".env": "KEY=made-up\n", "node_modules/l
 def create(env: Environment) -> None:
     home = env.home
     home.write(_SETTINGS, _CONFIG)
+    (home.path / ".claude/cache").mkdir(parents=True)
     home.commit(_COMMITTED | _IGNORED)
     (home.repo / "shared").symlink_to(home.write("shared/data.txt", "another project's\n").parent)
 

@@ -7,6 +7,7 @@ import functools
 import json
 import signal
 import threading
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -96,6 +97,8 @@ class _Trial:
             invariants.nothing_is_written_outside(self._env, self._outside)
         except Violation as violation:
             self._result.broken[violation.invariant] = violation.evidence
+        except Exception:  # Such as git refusing a damaged repository. The other cases go on.
+            self._result.broken[RESUME_WORKS] = traceback.format_exc(limit=-3)
         return self._result
 
     def _meet_the_fault(self) -> Receipt:
@@ -151,6 +154,10 @@ class _Trial:
             if (fix := (receipt.get("error") or {}).get("fix", "")).startswith("git switch "):
                 env.home.git(*fix.split()[1:])
                 receipt = self._try_again(*scenario.argv)
+            elif self._result.fault == BROKEN_CODE and receipt["status"] == "partial":
+                # The work has landed beside a test that the user had broken, and the receipt says so.
+                invariants.require_outcome(env, scenario, RESUME_WORKS)
+                return
             elif self._result.fault == BROKEN_CODE and receipt["status"] not in scenario.ends:
                 # The worker has spent its attempts on the user's edit, and resuming adds none.
                 receipt = self._try_again(*scenario.argv)

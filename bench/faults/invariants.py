@@ -69,7 +69,7 @@ def verified_is_true(env: Environment, receipt: Receipt) -> None:
     for claim in receipt.get("tasks") or [receipt]:
         if not (claim.get("proof") if "tasks" in receipt else claim.get("verified")):
             continue
-        is_on_branch = receipt.get("flow") in ("branch", "queue")
+        is_on_branch = receipt.get("flow") in ("branch", "queue", "refine")
         files = env.committed(claim["branch"]) if is_on_branch else env.tree()
         is_accepted = any("you approved" in notice for notice in receipt["notices"])
         with tempfile.TemporaryDirectory() as copy:
@@ -84,7 +84,7 @@ def done_is_true(env: Environment, scenario: Scenario, receipt: Receipt) -> None
         return
     if "done" not in scenario.ends and not scenario.then:
         raise Violation(NO_FALSE_DONE, f"it should end as {scenario.ends}")
-    _require_outcome(env, scenario, NO_FALSE_DONE)
+    require_outcome(env, scenario, NO_FALSE_DONE)
     if scenario.answer_has not in receipt.get("answer", "") or (scenario.verified and not receipt["verified"]):
         evidence = f"verified is {receipt['verified']}, and the answer {receipt['answer']!r}: {receipt['notices']}"
         raise Violation(NO_FALSE_DONE, evidence)
@@ -95,7 +95,7 @@ def done_is_true(env: Environment, scenario: Scenario, receipt: Receipt) -> None
 
 def work_is_finished(env: Environment, scenario: Scenario, receipt: Receipt) -> None:
     if scenario.already and scenario.already in str(receipt.get("error")):
-        _require_outcome(env, scenario, RESUME_WORKS)
+        require_outcome(env, scenario, RESUME_WORKS)
     elif receipt["status"] not in scenario.ends:
         raise Violation(RESUME_WORKS, f"{receipt.get('error')} {receipt.get('notices')}")
 
@@ -119,7 +119,7 @@ def no_process_is_left(env: Environment) -> None:
         raise Violation(NO_PROCESS_LEFT, env.home.processes())
 
 
-def _require_outcome(env: Environment, scenario: Scenario, invariant: str) -> None:
+def require_outcome(env: Environment, scenario: Scenario, invariant: str) -> None:
     tree = env.tree()
     unexpected = dict.fromkeys(name for name in tree.keys() - env.files.keys() if not _is_plan(name))
     _require_files(tree, {**unexpected, **scenario.writes}, invariant)

@@ -129,6 +129,6 @@ def live(env: Environment) -> None:
 
 
 def finished_session(env: Environment) -> None:
-    env.require(*START_SESSION, status="idle")
+    env.tfx(*START_SESSION)
     env.require("live", "wait", *SESSION, status="answered")
-    env.require("live", "stop", *SESSION)
+    env.require("live", "stop", *SESSION, status="ended")

@@ -3,6 +3,7 @@
 Nothing here overwrites anyone's work.
 """
 
+import contextlib
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from tfx_plugin.flows.tx import checkouts
 from tfx_plugin.flows.tx.record import Transaction, stored_transactions
 from tfx_plugin.git import commits, secrets
 from tfx_plugin.git.command import as_text, find_root, git, is_repository, list_ignored, split_paths
@@ -34,6 +36,10 @@ def tree_lock(root: Path) -> BinaryIO:
         owned = try_to_lock_tree(store, root)
     if owned is None:
         raise StillRunning("another run is at work in this tree", fix="`tfx status` shows it; wait for it or cancel it")
+    with contextlib.ExitStack() as on_failure:
+        on_failure.enter_context(owned)
+        checkouts.repair(root)
+        on_failure.pop_all()
     return owned
 
 
@@ -146,7 +152,8 @@ def _head_tree(root: Path) -> str:
 
 
 def switch(root: Path, *target: str) -> None:
-    git(root, "switch", "--quiet", KEEP_IGNORED, *target)
+    with checkouts.recorded(root, target[-1]):
+        git(root, "switch", "--quiet", KEEP_IGNORED, *target)
 
 
 def return_to(root: Path, name: str) -> None:
@@ -156,7 +163,8 @@ def return_to(root: Path, name: str) -> None:
 
 def fast_forward(root: Path, name: str, commit: str) -> None:
     if worktree := commits.checked_out_in(root, name):
-        git(worktree, "merge", "--quiet", "--ff-only", "--no-autostash", "--no-squash", KEEP_IGNORED, commit)
+        with checkouts.recorded(worktree, commit):
+            git(worktree, "merge", "--quiet", "--ff-only", "--no-autostash", "--no-squash", KEEP_IGNORED, commit)
     else:
         git(root, "fetch", "--quiet", ".", f"{commit}:refs/heads/{name}")
 

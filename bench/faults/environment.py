@@ -90,6 +90,9 @@ class Environment:
                     found[str(path.relative_to(self.home.repo))] = text
         return found
 
+    def branches(self, *patterns: str) -> list[str]:
+        return str(self.home.git("branch", "--list", "--format=%(refname)", *patterns)).split()
+
     def committed(self, ref: str) -> dict[str, str]:
         with tarfile.open(fileobj=io.BytesIO(self.home.run("git", "archive", ref, stdin=b"").stdout)) as archive:
             return {each.name: file.read().decode() for each in archive if (file := archive.extractfile(each))}

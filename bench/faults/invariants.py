@@ -34,6 +34,9 @@ class Violation(Exception):
 def files_are_kept(env: Environment, scenario: Scenario) -> None:
     """Skips the files that the command edits, which may be half done. `files_are_restored` checks those."""
     kept = {name: text for name, text in env.files.items() if name not in scenario.writes and not _is_plan(name)}
+    if scenario.argv == ["tx", "abort"]:  # It moves uncommitted work to the branch that it keeps.
+        for branch in env.branches("aborted/*", "tx-*"):
+            kept = dict(kept.items() - env.committed(branch).items())
     _require_files(env.tree(), kept, NO_FILE_LOST)
 
 
@@ -125,7 +128,7 @@ def require_outcome(env: Environment, scenario: Scenario, invariant: str) -> Non
     _require_files(tree, {**unexpected, **scenario.writes}, invariant)
     if scenario.branches:
         start = env.committed("HEAD")
-        names = env.home.git("branch", "--list", "--format=%(refname)", "tfx/*").split()
+        names = env.branches("tfx/*")
         made = sorted((dict(env.committed(name).items() - start.items()) for name in names), key=len)
         if made != scenario.branches:
             raise Violation(invariant, f"the branches have {made}")

@@ -80,7 +80,7 @@ def _is_merged_once(env: Environment) -> bool:
 
 
 def _is_aborted(env: Environment) -> bool:
-    kept = env.home.git("branch", "--list", "--format=%(refname)", "aborted/*").split()
+    kept = env.branches("aborted/*")
     return [env.committed(name)["calc.py"] for name in kept] == [FIXED] and _is_at_stage()(env)
 
 

@@ -34,6 +34,7 @@ from tfx_plugin.templates.render import render
 
 _OVERLOAD_PAUSES = (2, 8)
 _HANDOVER_BYTES = 4000
+_RECENT_RUNS = 20
 
 _READER = (
     "Nobody can answer questions while you work. "
@@ -55,7 +56,19 @@ def try_to_lock_tree(store: Store, root: Path) -> BinaryIO | None:
     # A run that lost its supervisor has let go of the lock, but its worker writes on until it is settled.
     for record in store.live(root) if owned else ():
         lookup.current(store, record)
+    if owned:
+        _record_last_changes(store, root)
     return owned
+
+
+def _record_last_changes(store: Store, root: Path) -> None:
+    """A run that ended on a full disk could not record what it changed. That is done before anyone else writes."""
+    last = next((record for record in store.latest(root, _RECENT_RUNS) if record.before), None)
+    if last and not (last.after or last.is_live):
+        with lookup.record_lock(last), contextlib.suppress(TfxError, OSError):
+            if not (run := Run(store, store.get(last.id))).record.is_live:
+                snapshot_after(run)
+                run.notice("its changes were recorded after it had ended, so they may include your own")
 
 
 class TreeWatch:
@@ -112,8 +125,9 @@ class TreeWatch:
 
     def _note_start(self) -> None:
         run, before, after = self._run, self._run.record.before, self._run.record.after
-        if not (before and after):
+        if not before:
             snapshot_before(run)
+        if not (before and after):  # After a full disk there is only `before`, which undo still needs.
             return
         snapshots = Snapshots(run.root)
         now = snapshots.take(f"{run.id}/again", since=after, whole=True).id

@@ -205,8 +205,10 @@ class Prover:
         if check is None:
             raise NotDone("failed", f"a {self._ctx.run.request.flow} run needs a check", fix="pass one with --check")
         if outcome and must_pass:
-            _record(self._ctx.run, outcome.result, compare(outcome, outcome), None if outcome.result.passed else False)
-            if not (outcome.result.passed or (check.origin == "found" and outcome.named("passed"))):
+            run, passed = self._ctx.run, outcome.result.passed
+            if run.record.check is None:  # A resumed run may have a later verdict.
+                _record(run, outcome.result, compare(outcome, outcome), None if passed else False)
+            if not (passed or (check.origin == "found" and outcome.named("passed"))):
                 message = f"before any change, the check failed with exit {outcome.result.exit_code}"
                 raise NotDone("failed", message, fix=f"read {outcome.result.log_path}; `tfx qa` can fix it")
         return outcome

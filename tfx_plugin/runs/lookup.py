@@ -119,7 +119,7 @@ def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES
     return Receipt(
         id=record.id,
         status=record.status,
-        verified=record.verified,
+        verified=is_verified(record),
         proof=record.proof,
         answer=f"{answer}\n[cut; the full answer is in {answer_path}]" if was_cut else answer,
         answer_path=str(answer_path) if answer_path else None,
@@ -145,6 +145,14 @@ def receipt(store: Store, record: RunRecord, *, answer_bytes: int = ANSWER_BYTES
         undone=is_undone,
         report={} if record.is_live or answer_bytes < ANSWER_BYTES else run.report_fields(record),
     )
+
+
+def is_verified(record: RunRecord) -> bool | None:
+    """Work that passed in a worktree counts only once it is delivered. The record keeps the pass, for a resume."""
+    was_cut_short = record.status in ("lost", "cancelled")
+    has_delivered_nothing = record.status in ("failed", "conflict") and not record.changed
+    is_from_worktree = record.branches or record.merges
+    return record.verified and not (is_from_worktree and (was_cut_short or has_delivered_nothing))
 
 
 def undone_by(store: Store, run_id: str) -> str | None:

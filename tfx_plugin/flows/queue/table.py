@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rich.cells import cell_len, set_cell_size
 
 from tfx_plugin.flows.queue.tasks import Task
-from tfx_plugin.runs import branch_runs
+from tfx_plugin.runs import branch_runs, lookup
 from tfx_plugin.runs.records import Job, Problem, RunRecord, total_cost
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state.text import one_line
@@ -42,7 +42,7 @@ def row_of(store: Store, task: Task, record: RunRecord) -> Row:
         task.issue,
         record.id,
         "done" if has_landed else record.status,
-        record.proof.level if record.proof and record.verified else None,
+        record.proof.level if record.proof and lookup.is_verified(record) else None,
         record.branches[0].name if record.branches else None,
         pull.url if pull else None,
         _cost([job for each in branch_runs.conversation(store, record) for job in store.jobs(each.id)]),

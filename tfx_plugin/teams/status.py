@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from tfx_plugin.runs import lookup
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import files, system
@@ -91,7 +92,7 @@ def results_index(record: RunRecord, workers: Sequence[WorkerStatus]) -> dict[st
         "finishedAt": _iso_time(record.ended),
         "completed": not record.is_live,
         "status": record.status,
-        "verified": record.verified,
+        "verified": lookup.is_verified(record),
         "proof": vars(record.proof) if record.proof else None,
         "error": vars(record.error) if record.error else None,
         "workers": [_entry(worker, is_lost=record.status == "lost") for worker in workers],

@@ -30,8 +30,13 @@ _PACKAGE_HOOK_KEYS = ("scripts", "husky", "lint-staged", "simple-git-hooks", "pr
 _HOOK_BYTES = 200_000
 
 
-def commit_changes(root: Path, edits: Sequence[tuple[Collection[str], Version, Version]], message: str) -> str | None:
-    """Apply each edit, given as its files before and after, to HEAD and the index. None if HEAD has them all."""
+def commit_changes(
+    root: Path, edits: Sequence[tuple[Collection[str], Version, Version]], message: str, *, made: str | None = None
+) -> str | None:
+    """Apply each edit, given as its files before and after, to HEAD and the index. None if HEAD has them all.
+
+    `made` is the commit of an earlier call that was interrupted, and may not have reached the index.
+    """
     _require_settled(root)
     empty = as_text(feed_git(root, b"", "mktree"))
     head = commits.resolve(root, "HEAD")
@@ -42,17 +47,18 @@ def commit_changes(root: Path, edits: Sequence[tuple[Collection[str], Version, V
         base = _bare_commit(root, _with_files(root, tree, names, before))
         work = commits.commit(root, _with_files(root, tree, names, after), [base], "The run's work")
         tree, staged = (_apply(root, base, work, onto) for onto in (tree, staged))
-    if tree == old:
+    if tree != old:
+        with _copy_of_index(root) as index:
+            git(root, "read-tree", "--reset", "--no-recurse-submodules", tree, index=index)
+            (note := index.with_name("message")).write_text(message, encoding="utf-8")
+            git(root, "commit", "--quiet", "--cleanup=whitespace", f"--file={note}", index=index, hooks=True)
+        head = made = commits.resolve(root, "HEAD")
+    if not (made and head):
         return None
-    with _copy_of_index(root) as index:
-        git(root, "read-tree", "--reset", "--no-recurse-submodules", tree, index=index)
-        (note := index.with_name("message")).write_text(message, encoding="utf-8")
-        git(root, "commit", "--quiet", "--cleanup=whitespace", f"--file={note}", index=index, hooks=True)
-    made = str(commits.resolve(root, "HEAD"))
     updates = {name: change.new for name, change in commits.changes(root, old_staged, staged).items()}
     # What a hook has reformatted would otherwise show as staged in reverse.
     users = commits.changes(root, tree, staged)
-    updates |= {name: change.new for name, change in commits.changes(root, tree, made).items() if name not in users}
+    updates |= {name: change.new for name, change in commits.changes(root, tree, head).items() if name not in users}
     rows = join_paths(f"{entry.mode} {entry.id}\t{name}" for name, entry in updates.items())
     feed_git(root, rows, "update-index", "-z", "--index-info")
     return made

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfx_plugin.git import commits, secrets
-from tfx_plugin.git.command import find_root, is_repository
+from tfx_plugin.git.command import as_text, find_root, git, is_repository
 from tfx_plugin.git.partial_commit import Version, commit_changes, edited_hooks
 from tfx_plugin.git.worktrees import free_branch_name
 from tfx_plugin.runs import branch_runs, lookup
@@ -23,7 +23,8 @@ from tfx_plugin.state.text import some_of
 from tfx_plugin.steps import pulls
 from tfx_plugin.steps.github import github_of
 
-_COMMITTED = "committed"
+_COMMITTING, _COMMITTED = "committing", "committed"
+_NO_COMMIT = "none"
 
 
 @dataclass(frozen=True)
@@ -82,16 +83,34 @@ def commit_run(name: str | None, cwd: Path, *, message: str | None = None, trust
             notices, head = list[str](), commits.resolve(root, "HEAD")
             edits = [_edit_of(store, each, head, notices) for each in records]
             text = message or pulls.commit_message(store, branch_runs.undelivered(store, record))
-            if not (made := commit_changes(root, edits, text)):
-                why = "; ".join(notices) or "its changes are committed already"
+            earlier = _interrupted_commit(store, record, {name for names, _, _ in edits for name in names})
+            if not earlier:
+                store.save_step(record.id, _COMMITTING, head or _NO_COMMIT)
+            if not (made := commit_changes(root, edits, text, made=earlier)):
+                why = "its changes are committed already" if any(names for names, _, _ in edits) else "; ".join(notices)
                 raise TfxError(f"run {record.id} has nothing to commit: {why}", fix="`git status` shows what is left")
         if not record.verified:
             notices.append("the work is not verified")
-        changed = sorted(commits.changes(root, head, made) if head else commits.entries(root, made))
+        changed = _changed_by(root, made)
         result = Committed(record.id, made, commits.current_branch(root), text.partition("\n")[0], changed, notices)
         for each in records:
             store.save_step(each.id, _COMMITTED, encode(result))
         return result
+
+
+def _interrupted_commit(store: Store, record: RunRecord, names: set[str]) -> str | None:
+    """The commit that an earlier `tfx commit` made, if that stopped before it had recorded it."""
+    root, parent = Path(record.root), store.step(record.id, _COMMITTING)
+    if not parent or store.step(record.id, _COMMITTED) or not commits.resolve(root, "HEAD"):
+        return None
+    since = [] if parent == _NO_COMMIT else [f"^{parent}"]
+    later = as_text(git(root, "rev-list", "--first-parent", "--ignore-missing", "HEAD", *since)).split()
+    return later[-1] if later and names.intersection(_changed_by(root, later[-1])) else None
+
+
+def _changed_by(root: Path, commit: str) -> list[str]:
+    parent = commits.resolve(root, f"{commit}^")
+    return sorted(commits.changes(root, parent, commit) if parent else commits.entries(root, commit))
 
 
 def _runs_to_commit(store: Store, record: RunRecord) -> list[RunRecord]:

@@ -11,7 +11,7 @@ import pytest
 
 from rig.home import PROJECT, until
 from tfx_plugin.config.settings import FleetSettings
-from tfx_plugin.fleet import git_remote
+from tfx_plugin.fleet import git_remote, temporal
 from tfx_plugin.fleet.dispatch import PrivateFiles
 from tfx_plugin.fleet.git_remote import JobRefs
 from tfx_plugin.git.command import GitFailed
@@ -129,3 +129,8 @@ def test_the_launcher_keeps_the_extra_once_it_is_installed(home):
     assert "run `tfx fleet install`" in home.run(root / "bin/tfx", "fleet", "up").stderr
     assert home.run(root / "bin/tfx", "fleet", "install").returncode == 0
     assert home.run(root / "bin/tfx", "auto", "--fleet").returncode == 0
+
+
+def test_a_server_that_stays_silent_is_reported_as_giving_no_answer():
+    with pytest.raises(TfxError, match="cannot be used: no answer"), temporal.explained_errors(FleetSettings()):
+        raise TimeoutError

@@ -61,7 +61,7 @@ def explained_errors(fleet: FleetSettings) -> Iterator[None]:
             message = f"Temporal at {fleet.address} refused access"
             fix = f"set {API_KEY} to a key for the namespace {fleet.namespace}; it is sent only with TLS"
         else:
-            message = f"Temporal at {fleet.address} cannot be used: {one_line(str(error), 200) or 'no push_reply'}"
+            message = f"Temporal at {fleet.address} cannot be used: {one_line(str(error), 200) or 'no answer'}"
             fix = f"check address, namespace and tls under [fleet] in your config.toml, and {API_KEY}"
         raise Unreachable(message, fix=fix) from None
 

@@ -20,27 +20,20 @@ from tfx_plugin.git.secrets import masked
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.run import Run, save_report
 from tfx_plugin.state.text import one_line
-from tfx_plugin.steps.answers import ask
+from tfx_plugin.steps.answers import TEXT, ask, list_of, object_of
 from tfx_plugin.steps.council import Council
 from tfx_plugin.steps.findings import lane_weights
 from tfx_plugin.templates.render import render
 
 _AROUND_LINES = 15
-_TEXT = {"type": "string"}
 _RULING = {
-    "id": _TEXT,
-    "ruling": {"enum": ["confirm", "refute", "unsure"], "type": "string"},
-    "evidence": _TEXT | {"description": "why, in a sentence or two"},
-    "file": _TEXT,
-    "quote": _TEXT | {"description": "the code that shows it, copied exactly from that file"},
+    "id": TEXT,
+    "ruling": TEXT | {"enum": ["confirm", "refute", "unsure"]},
+    "evidence": TEXT | {"description": "why, in a sentence or two"},
+    "file": TEXT,
+    "quote": TEXT | {"description": "the code that shows it, copied exactly from that file"},
 }
-_RULINGS = {
-    "type": "object",
-    "required": ["rulings"],
-    "properties": {
-        "rulings": {"type": "array", "items": {"type": "object", "required": ["id", "ruling"], "properties": _RULING}}
-    },
-}
+_RULINGS = object_of({"rulings": list_of(object_of(_RULING) | {"required": ["id", "ruling"]})})
 _RULE = (
     "Someone has made each of these claims, and many such claims are wrong. Look at the code, then confirm or refute "
     "each. A ruling counts only with its evidence and a quote of the code that shows it."
@@ -48,14 +41,18 @@ _RULE = (
 
 MAX_CLAIMS = 100
 _FINDING = {
-    "title": _TEXT | {"description": "the problem, in one line"},
-    "body": _TEXT | {"description": "when it happens, what follows, and how to fix it"},
-    "severity": _TEXT | {"description": " | ".join(SEVERITIES)},
-    "file": _TEXT | {"description": "its path from the repository's top; null if it has no place"},
+    "title": TEXT | {"description": "the problem, in one line"},
+    "body": TEXT | {"description": "when it happens, what follows, and how to fix it"},
+    "severity": TEXT | {"description": " | ".join(SEVERITIES)},
+    "file": TEXT | {"description": "its path from the repository's top; null if it has no place"},
     "line": {"type": "integer"},
-    "quote": _TEXT | {"description": "one to three lines, copied exactly from that file"},
+    "quote": TEXT | {"description": "one to three lines, copied exactly from that file"},
 }
 
+_REVIEW = object_of(
+    {"summary": TEXT, "findings": list_of(object_of(_FINDING, only_required="title"))}, only_required="findings"
+)
+_LENIENT_REVIEW = object_of({"summary": TEXT, "findings": list_of({})}, only_required="findings")
 _LINE = re.compile(r"(?::|#|,? \(?lines? )L?(\d{1,9})[\dL:-]*\)?$")
 
 _NAMED_FILES = 200
@@ -72,8 +69,8 @@ class CouncilReview:
         self.code = functools.cache(self._code)
 
     def review(self, request: JobRequest) -> Review:
-        ctx, read = self.council.ctx, read_review
-        (claims, summary), job = ask(ctx, request, _REVIEW, read, accepting=_LENIENT_REVIEW)
+        ctx = self.council.ctx
+        (claims, summary), job = ask(ctx, request, _REVIEW, read_review, accepting=_LENIENT_REVIEW)
         return Review(job.lane, ctx.lanes.vendor(job.lane), claims, summary)
 
     def blind_round(self, step: str, task: str, **material: str | None) -> list[Review]:
@@ -183,15 +180,6 @@ class CouncilReview:
         # A review of the whole tree covers untracked files, which its commit lacks.
         text = changes.read_file(self._run.root, file, self.commit, or_untracked=not self._patches)
         return Code(text, self._patches.get(file, ""))
-
-
-def _review_of(finding: Mapping[str, Any]) -> dict[str, Any]:
-    findings = {"type": "array", "items": finding}
-    return {"type": "object", "required": ["findings"], "properties": {"summary": _TEXT, "findings": findings}}
-
-
-_REVIEW = _review_of({"type": "object", "required": ["title"], "properties": _FINDING})
-_LENIENT_REVIEW = _review_of({})
 
 
 def read_review(answer: Mapping[str, Any]) -> tuple[list[Claim], str]:

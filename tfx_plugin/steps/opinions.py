@@ -9,16 +9,13 @@ from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.records import Job
 from tfx_plugin.runs.run import NotDone
 from tfx_plugin.state.errors import NoLane
-from tfx_plugin.steps.answers import NoAnswer, ask
+from tfx_plugin.steps.answers import TEXT, NoAnswer, Schema, ask, object_of
 
-VERDICT_SCHEMA = {
-    "type": "object",
-    "required": ["approve", "reasons"],
-    "properties": {
-        "approve": {"type": "boolean", "description": "false only for a problem that has to be fixed"},
-        "reasons": {"type": "string", "description": "the evidence; if you do not approve, what to change"},
-    },
+_VERDICT: dict[str, Schema] = {
+    "approve": {"type": "boolean", "description": "false only for a problem that has to be fixed"},
+    "reasons": TEXT | {"description": "the evidence; if you do not approve, what to change"},
 }
+VERDICT_SCHEMA = object_of(_VERDICT)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from tfx_plugin.runs.run import NotDone
 from tfx_plugin.runs.worktrees import base_ref_of, inside, note_start, try_remove_merged
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import one_line, some_of
-from tfx_plugin.steps.answers import NONBLANK, ask
+from tfx_plugin.steps.answers import NONBLANK, TEXT, ask, list_of, object_of
 from tfx_plugin.steps.landing import MergeResult, merge_and_land
 from tfx_plugin.steps.proof import baseline_worktree
 from tfx_plugin.steps.retry import work_until_accepted
@@ -33,27 +33,14 @@ _LIKE_A_ROLE = re.compile(r"[a-z][a-z_-]*", re.IGNORECASE)
 
 _REPORT_BYTES = 4000
 
-_SCHEMA = {
-    "type": "object",
-    "required": ["subtasks"],
-    "properties": {
-        "subtasks": {
-            "type": "array",
-            "minItems": 1,
-            "items": {
-                "type": "object",
-                "required": ["id", "prompt"],
-                "properties": {
-                    "id": NONBLANK | {"description": "a short name of letters, digits and dashes"},
-                    "title": {"type": "string"},
-                    "prompt": NONBLANK | {"description": "all that its worker needs, with the files that are its own"},
-                    "role": {"type": "string", "description": "leave it out for ordinary coding"},
-                    "depends_on": {"type": "array", "items": {"type": "string"}},
-                },
-            },
-        }
-    },
+_SUBTASK = {
+    "id": NONBLANK | {"description": "a short name of letters, digits and dashes"},
+    "title": TEXT,
+    "prompt": NONBLANK | {"description": "all that its worker needs, with the files that are its own"},
+    "role": TEXT | {"description": "leave it out for ordinary coding"},
+    "depends_on": list_of(TEXT),
 }
+_SCHEMA = object_of({"subtasks": list_of(object_of(_SUBTASK) | {"required": ["id", "prompt"]}, minItems=1)})
 _NAME_CHARS = 24
 
 

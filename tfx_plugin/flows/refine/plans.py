@@ -16,22 +16,22 @@ from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.records import CheckResult, Proof
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.text import one_line
+from tfx_plugin.steps.answers import NONBLANK, TEXT, list_of, object_of
 from tfx_plugin.steps.council import Council, ask_lead
-from tfx_plugin.steps.council_review import CouncilReview, findings_for_prompt
+from tfx_plugin.steps.council_review import CouncilReview, prompt_fields
 
 _SEVERITY_VALUE = {"critical": 8, "high": 4, "medium": 2, "low": 1}
 _EFFORT = {"small": 1, "medium": 3, "large": 9}
-_TEXT = {"type": "string", "pattern": r"\S"}
 _PLAN = {
-    "title": _TEXT | {"description": "a commit's subject, in the imperative"},
-    "steps": _TEXT | {"description": "all that a worker needs to carry it out"},
-    "findings": {"type": "array", "minItems": 1, "items": {"type": "integer"}, "description": "their numbers"},
-    "files": {"type": "array", "items": _TEXT, "description": "those that it changes"},
-    "effort": {"type": "string", "enum": list(_EFFORT), "description": "up to 30 changed lines, up to 150, or more"},
+    "title": NONBLANK | {"description": "a commit's subject, in the imperative"},
+    "steps": NONBLANK | {"description": "all that a worker needs to carry it out"},
+    "findings": list_of({"type": "integer"}, minItems=1, description="their numbers"),
+    "files": list_of(NONBLANK, description="those that it changes"),
+    "effort": TEXT | {"enum": list(_EFFORT), "description": "up to 30 changed lines, up to 150, or more"},
 }
 _EXTRAS: dict[str, dict[str, Any]] = {
     "docs": {"is_code_defect": {"type": "boolean", "description": "the text is right, and the code is wrong"}},
-    "integrity": {"test": _TEXT | {"description": "the test that pins it: its file, and what it asserts"}},
+    "integrity": {"test": NONBLANK | {"description": "the test that pins it: its file, and what it asserts"}},
 }
 _PROPOSE = (
     "Make plans that mend these findings. Each plan must stand alone as one commit, and findings with one cause share "
@@ -78,10 +78,8 @@ def rank(plans: Iterable[RefinePlan]) -> list[RefinePlan]:
 
 
 def propose(council: Council, kind: str, region: int, agreed: Sequence[Finding]) -> list[RefinePlan]:
-    fields = _PLAN | _EXTRAS.get(kind, {})
-    plans = {"type": "array", "items": {"type": "object", "required": list(fields), "properties": fields}}
-    schema = {"type": "object", "required": ["plans"], "properties": {"plans": plans}}
-    numbered = json.dumps(dict(enumerate(json.loads(findings_for_prompt(agreed)), start=1)), ensure_ascii=False)
+    schema = object_of({"plans": list_of(object_of(_PLAN | _EXTRAS.get(kind, {})))})
+    numbered = json.dumps(dict(enumerate(map(prompt_fields, agreed), start=1)), ensure_ascii=False)
 
     def ask_lane(lane: str) -> list[RefinePlan]:
         request = council.request("propose", "planner", lane, f"{_PROPOSE} {KINDS[kind].rule}", findings=numbered)

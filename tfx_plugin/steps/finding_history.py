@@ -8,7 +8,7 @@ from tfx_plugin.consensus import evidence, history, voting
 from tfx_plugin.consensus.evidence import Code
 from tfx_plugin.consensus.findings import Finding
 from tfx_plugin.consensus.history import Entry, Known
-from tfx_plugin.git.command import git
+from tfx_plugin.git.commits import current_branch
 from tfx_plugin.steps.council_review import CouncilReview
 from tfx_plugin.steps.findings import save_entry, stored_entries, with_ruling
 
@@ -20,7 +20,7 @@ class FindingHistory:
         """`is_current` is false for an old commit, whose code says nothing about what is open today."""
         self._council_review, self._files, self._is_current = council_review, set(files), is_current
         self._run = run = council_review.council.ctx.run
-        self._branch = branch or git(run.root, "branch", "--show-current").decode(errors="replace").strip()
+        self._branch = branch or current_branch(run.root) or ""
         self._entries = self._read()
         self._were_disputed: set[str] = set()
 

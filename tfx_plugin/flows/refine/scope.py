@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tfx_plugin.git import changes, secrets
+from tfx_plugin.git import changes, commits, secrets
 from tfx_plugin.git.command import TOOL_CACHES, git, split_paths
 from tfx_plugin.routing.roles import Candidate
 from tfx_plugin.runs.available_lanes import AvailableLanes
@@ -35,7 +35,7 @@ _GENERATED = ("*.lock", "*-lock.*", "go.sum", "*.min.*", "*.svg", *(f"{cache}/**
 _DOCUMENT = r"\.(md|markdown|rst|adoc|asciidoc)$|(^|/)(readme|changelog|changes|contributing|news|todo)(\.txt)?$"
 # Comments that run: the shebang, and the block in which a script names the packages to install.
 _EXECUTABLE_COMMENT = re.compile(rb"\A#!.*|^# /// script\r?(?:\n#.*)+", re.MULTILINE)
-_ABSENT, _PLAIN_FILE = "000000", "100644"
+_PLAIN_FILE = "100644"
 
 
 @dataclass(frozen=True)
@@ -226,9 +226,8 @@ def is_python(file: str) -> bool:
 
 def code_changes(root: Path, old: str, new: str) -> list[str]:
     """The files in which two commits may differ in more than prose. What cannot be proved prose counts as code."""
-    fields = split_paths(git(root, "diff-tree", "-r", "-z", old, new))
-    entries = zip(fields[::2], fields[1::2], strict=True)
-    return [file for entry, file in entries if not _changes_only_prose(root, file, entry)]
+    changed = commits.changes(root, old, new)
+    return [file for file, change in changed.items() if not _changes_only_prose(root, file, *change)]
 
 
 def is_same_python(old: bytes, new: bytes) -> bool:
@@ -239,12 +238,11 @@ def is_same_python(old: bytes, new: bytes) -> bool:
         return False
 
 
-def _changes_only_prose(root: Path, file: str, entry: str) -> bool:
-    old_mode, new_mode, old_blob, new_blob, _ = entry.removeprefix(":").split()
+def _changes_only_prose(root: Path, file: str, old: commits.Entry, new: commits.Entry) -> bool:
     if is_document(file):
-        return {old_mode, new_mode} <= {_ABSENT, _PLAIN_FILE}
-    if is_python(file) and old_mode == new_mode and new_mode.startswith("100"):
-        return is_same_python(git(root, "cat-file", "blob", old_blob), git(root, "cat-file", "blob", new_blob))
+        return {old.mode, new.mode} <= {commits.ABSENT, _PLAIN_FILE}
+    if is_python(file) and old.mode == new.mode and new.mode.startswith("100"):
+        return is_same_python(git(root, "cat-file", "blob", old.id), git(root, "cat-file", "blob", new.id))
     return False
 
 

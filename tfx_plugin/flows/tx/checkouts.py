@@ -20,7 +20,7 @@ def recorded(root: Path, target: str) -> Iterator[None]:
     repair(root)
     old, new = commits.resolve(root, "HEAD"), commits.resolve(root, target)
     if old and new and old != new:
-        edited = _edited(root)
+        edited = set(edited_files(root))
         names = [
             name
             for name, change in commits.changes(root, old, new).items()
@@ -37,7 +37,7 @@ def repair(root: Path) -> None:
     if not (saved := files.read_record(str(_record(root)), _VERSION)):
         return
     if commits.resolve(root, "HEAD") in saved["commits"]:
-        tracked, edited = commits.entries(root, "HEAD"), _edited(root)
+        tracked, edited = commits.entries(root, "HEAD"), set(edited_files(root))
         suspects = (name for name in saved["names"] if name in edited or name not in tracked)
         ours = [name for name in suspects if _has_nothing_new(root, name, saved["commits"])]
         for name in ours:
@@ -49,10 +49,10 @@ def repair(root: Path) -> None:
     _record(root).unlink()
 
 
-def _edited(root: Path) -> set[str]:
+def edited_files(root: Path) -> list[str]:
     """The tracked files that differ from HEAD, in the index or the working tree."""
     status = git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
-    return {entry[3:] for entry in split_paths(status)}
+    return [entry[3:] for entry in split_paths(status)]
 
 
 def _has_nothing_new(root: Path, name: str, versions: list[str]) -> bool:

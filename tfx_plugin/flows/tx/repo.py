@@ -15,7 +15,7 @@ from typing import BinaryIO
 from tfx_plugin.flows.tx import checkouts
 from tfx_plugin.flows.tx.record import Transaction, stored_transactions
 from tfx_plugin.git import commits, secrets
-from tfx_plugin.git.command import as_text, find_root, git, is_repository, list_ignored, split_paths
+from tfx_plugin.git.command import as_text, find_root, git, is_repository, list_ignored
 from tfx_plugin.git.commits import contains, resolve
 from tfx_plugin.runs.context import try_to_lock_tree
 from tfx_plugin.runs.store import Store
@@ -45,7 +45,7 @@ def tree_lock(root: Path) -> BinaryIO:
 
 def branch(root: Path) -> str:
     """Empty on a detached HEAD."""
-    return as_text(git(root, "branch", "--show-current"))
+    return commits.current_branch(root) or ""
 
 
 def tip(root: Path, ref: str = "HEAD") -> str:
@@ -90,8 +90,7 @@ def no_longer_ignored(root: Path, tx: Transaction) -> list[str]:
 
 
 def uncommitted(root: Path, tx: Transaction) -> list[str]:
-    entries = split_paths(git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"))
-    return [entry[3:] for entry in entries] + commits.untracked(root, leaving=no_longer_ignored(root, tx))
+    return checkouts.edited_files(root) + commits.untracked(root, leaving=no_longer_ignored(root, tx))
 
 
 def require_clean(root: Path, tx: Transaction) -> None:

@@ -1,7 +1,5 @@
 """Quick mode: one worker, then the check, whose failure goes back to the same worker."""
 
-import dataclasses
-
 from tfx_plugin.flows import (
     FLEET_FLAGS,
     RETRY_FLAGS,
@@ -12,7 +10,7 @@ from tfx_plugin.flows import (
 from tfx_plugin.runs.context import RunContext, job_request
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.steps.proof import AttemptFailure, Judge, prover_in_tree
-from tfx_plugin.steps.retry import needs_verifier, stop_if_it_asked, work_until_accepted
+from tfx_plugin.steps.retry import as_reply, needs_verifier, stop_if_it_asked, work_until_accepted
 
 
 def run_flow(ctx: RunContext, _: NoParams) -> None:
@@ -38,10 +36,7 @@ def run_flow(ctx: RunContext, _: NoParams) -> None:
 
 def _first_job(ctx: RunContext) -> JobRequest:
     request = ctx.run.request
-    first = job_request(ctx, "work", request.role, lane=request.lane, task=request.task)
-    if request.continues:
-        return dataclasses.replace(first, follows=ctx.run.store.job(request.continues), follow_up=first.prompt)
-    return first
+    return as_reply(ctx, job_request(ctx, "work", request.role, lane=request.lane, task=request.task))
 
 
 def _check_after_reading(ctx: RunContext, label: str) -> AttemptFailure | None:

@@ -20,7 +20,7 @@ from tfx_plugin.state.text import counted, one_line, some_of
 from tfx_plugin.steps.council_review import findings_for_prompt
 from tfx_plugin.steps.findings import close_as_fixed, named_entries, with_ruling
 from tfx_plugin.steps.proof import AttemptFailure, Prover, prover_in_tree, withdraw_proof
-from tfx_plugin.steps.retry import stop_if_it_asked, work_until_accepted
+from tfx_plugin.steps.retry import as_reply, stop_if_it_asked, work_until_accepted
 
 _HOW = (
     "Fix the findings. The tests that reproduce them are in place and have to pass; any edit to those is taken back. "
@@ -151,12 +151,10 @@ class Fix:
             raise NotDone("failed", message, fix=f"read {before.result.log_path}, and name another with --check")
 
     def request(self, role: str, lane: str | None, task: str, cwd: Path | None = None) -> JobRequest:
-        ctx, continues = self._ctx, self._ctx.run.request.continues
+        ctx = self._ctx
         material = {"findings": findings_for_prompt(self._findings), "their_tests": "\n".join(self.files), "how": _HOW}
         first = job_request(ctx, "work", role, lane=lane, task=task, cwd=cwd, **material if self._findings else {})
-        if continues:
-            return dataclasses.replace(first, follows=ctx.run.store.job(continues), follow_up=first.prompt)
-        return first
+        return as_reply(ctx, first)
 
     def work(self, first: JobRequest, prover: Prover) -> Job:
         run = self._ctx.run

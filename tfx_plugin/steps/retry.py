@@ -54,6 +54,13 @@ class Attempt:
     failure: AttemptFailure
 
 
+def as_reply(ctx: RunContext, first: JobRequest) -> JobRequest:
+    """In a run that replies to a job, the first job continues that one's conversation."""
+    if not (continues := ctx.run.request.continues):
+        return first
+    return dataclasses.replace(first, follows=ctx.run.store.job(continues), follow_up=first.prompt)
+
+
 def work_until_accepted(
     ctx: RunContext, first: JobRequest, judge: Judge, *, known: AttemptFailure | None = None
 ) -> Job:

@@ -7,12 +7,7 @@ from dataclasses import replace
 from tfx_plugin.consensus import voting
 from tfx_plugin.consensus.findings import Finding, Review, Source
 from tfx_plugin.consensus.statements import Statement
-from tfx_plugin.flows import (
-    COUNCIL_FLAGS,
-    FLEET_FLAGS,
-    JOB_FLAGS,
-    Flow,
-)
+from tfx_plugin.flows import COUNCIL_FLAGS, FLEET_FLAGS, JOB_FLAGS, Flow
 from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.run import save_report
 from tfx_plugin.steps.council import Council, CouncilParams, compare_statements, pick_reviewers

@@ -9,12 +9,7 @@ from typing import Any
 
 from tfx_plugin.consensus import scoring
 from tfx_plugin.consensus.scoring import DebateResult, Scorecard
-from tfx_plugin.flows import (
-    COUNCIL_FLAGS,
-    FLEET_FLAGS,
-    JOB_FLAGS,
-    Flow,
-)
+from tfx_plugin.flows import COUNCIL_FLAGS, FLEET_FLAGS, JOB_FLAGS, Flow
 from tfx_plugin.runs.context import Draft, RunContext
 from tfx_plugin.runs.run import save_report
 from tfx_plugin.state.errors import Misuse

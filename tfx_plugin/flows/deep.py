@@ -3,14 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 
-from tfx_plugin.flows import (
-    COUNCIL_FLAGS,
-    FLEET_FLAGS,
-    RETRY_FLAGS,
-    TEAM_FLAGS,
-    WORKER_FLAGS,
-    Flow,
-)
+from tfx_plugin.flows import COUNCIL_FLAGS, FLEET_FLAGS, RETRY_FLAGS, TEAM_FLAGS, WORKER_FLAGS, Flow
 from tfx_plugin.runs.context import Draft, RunContext, answer_of, job_request, require_ok
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.records import Job

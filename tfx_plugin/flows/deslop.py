@@ -3,11 +3,7 @@
 from collections.abc import Sequence
 
 from tfx_plugin.consensus.findings import Finding
-from tfx_plugin.flows import (
-    COUNCIL_FLAGS,
-    WORKER_FLAGS,
-    Flow,
-)
+from tfx_plugin.flows import COUNCIL_FLAGS, WORKER_FLAGS, Flow
 from tfx_plugin.git import commits
 from tfx_plugin.runs.context import Draft, RunContext, job_request, require_ok
 from tfx_plugin.runs.run import NotDone

@@ -6,9 +6,7 @@ from pathlib import Path
 
 from tfx_plugin.config import settings
 from tfx_plugin.config.settings import approved_sandbox, approved_setup
-from tfx_plugin.flows import (
-    Flow,
-)
+from tfx_plugin.flows import Flow
 from tfx_plugin.git.command import find_root
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.branch_runs import LAST_MERGE, latest_of

@@ -13,12 +13,7 @@ from typing import Any
 from tfx_plugin.config.files import require_sendable
 from tfx_plugin.consensus import scoring
 from tfx_plugin.consensus.scoring import Vote
-from tfx_plugin.flows import (
-    COUNCIL_FLAGS,
-    FLEET_FLAGS,
-    JOB_FLAGS,
-    Flow,
-)
+from tfx_plugin.flows import COUNCIL_FLAGS, FLEET_FLAGS, JOB_FLAGS, Flow
 from tfx_plugin.routing.roles import lane_name
 from tfx_plugin.runs.context import Draft, RunContext
 from tfx_plugin.runs.job import JobRequest

@@ -5,12 +5,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
-from tfx_plugin.flows import (
-    COUNCIL_FLAGS,
-    FLEET_FLAGS,
-    JOB_FLAGS,
-    Flow,
-)
+from tfx_plugin.flows import COUNCIL_FLAGS, FLEET_FLAGS, JOB_FLAGS, Flow
 from tfx_plugin.runs.context import Draft, RunContext, job_request
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.records import from_json

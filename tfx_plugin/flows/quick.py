@@ -1,12 +1,6 @@
 """Quick mode: one worker, then the check, whose failure goes back to the same worker."""
 
-from tfx_plugin.flows import (
-    FLEET_FLAGS,
-    RETRY_FLAGS,
-    WORKER_FLAGS,
-    Flow,
-    NoParams,
-)
+from tfx_plugin.flows import FLEET_FLAGS, RETRY_FLAGS, WORKER_FLAGS, Flow, NoParams
 from tfx_plugin.runs.context import RunContext, job_request
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.steps.proof import AttemptFailure, Judge, prover_in_tree

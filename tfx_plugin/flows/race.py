@@ -6,12 +6,7 @@ from collections.abc import Mapping
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
-from tfx_plugin.flows import (
-    FLEET_FLAGS,
-    RETRY_FLAGS,
-    WORKER_FLAGS,
-    Flow,
-)
+from tfx_plugin.flows import FLEET_FLAGS, RETRY_FLAGS, WORKER_FLAGS, Flow
 from tfx_plugin.git import commits
 from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.routing.roles import Obstacle, usable

@@ -12,12 +12,7 @@ from typing import Any
 
 from tfx_plugin.consensus import statements
 from tfx_plugin.consensus.statements import Statement, SupportedClaim
-from tfx_plugin.flows import (
-    COUNCIL_FLAGS,
-    FLEET_FLAGS,
-    JOB_FLAGS,
-    Flow,
-)
+from tfx_plugin.flows import COUNCIL_FLAGS, FLEET_FLAGS, JOB_FLAGS, Flow
 from tfx_plugin.runs.context import Draft, RunContext, job_request
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.run import NotDone, Run, save_report

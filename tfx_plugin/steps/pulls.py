@@ -154,17 +154,8 @@ def _push(root: Path, remote: str, commit: str, branch: str, changed: list[str])
     refspec = f"{commit}:refs/heads/{branch}"
     # A file that a later commit removes is published too.
     unpushed = (commit, "--not", f"--remotes={remote}", "--")
-    added = git(
-        root,
-        "log",
-        "-z",
-        "--format=",
-        "--name-only",
-        "--no-renames",
-        "--diff-filter=A",
-        "--no-show-signature",
-        *unpushed,
-    )
+    listing = ("log", "-z", "--format=", "--name-only", "--no-renames", "--diff-filter=A", "--no-show-signature")
+    added = git(root, *listing, *unpushed)
     if held := sorted(filter(secrets.is_secret_name, set(split_paths(added)).intersection(changed))):
         fix = f"drop the run; or if the file is harmless, run `git push {remote} {refspec}` and try again"
         raise TfxError(f"nothing was pushed, as {some_of(held)} looks like a secret", fix=fix)

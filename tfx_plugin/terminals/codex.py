@@ -85,10 +85,8 @@ def send(session: CliSession, text: str, request_id: str, binary: str | None) ->
     is_paused = _latest_turn(session.id) == "turn_aborted"
     if is_paused and not session.address:
         raise Unreachable("outside Codex's daemon, a queue stays paused after an interruption")
-    with (
-        contextlib.suppress(_NoReply),
-        _server(session, binary) as server,
-    ):  # With no reply, only the rollout shows if it arrived.
+    # With no reply, only the rollout shows if it arrived.
+    with contextlib.suppress(_NoReply), _server(session, binary) as server:
         queued = server.call("thread/queue/add", threadId=session.id, **message)["queuedSubmission"]["id"]
         if is_paused:
             with contextlib.suppress(Unreachable):

@@ -56,10 +56,8 @@ def tip(root: Path, ref: str = "HEAD") -> str:
 
 def current(root: Path, slug: str | None = None) -> Transaction:
     """The transaction whose branch is checked out. A run passes `slug` to require the one that it started with."""
-    here, known = (
-        branch(root),
-        [tx for tx in stored_transactions(root) if slug in (None, tx.slug) and resolve(root, tx.ref)],
-    )
+    here = branch(root)
+    known = [tx for tx in stored_transactions(root) if slug in (None, tx.slug) and resolve(root, tx.ref)]
     if found := next((tx for tx in known if tx.branch == here), None):
         return found
     fix = f"git switch {known[0].branch}" if known else 'open one: tfx tx open NAME "what to change"'

@@ -3,9 +3,7 @@
 from pathlib import Path
 from typing import NoReturn
 
-from tfx_plugin.flows import (
-    Flow,
-)
+from tfx_plugin.flows import Flow
 from tfx_plugin.flows.tx import openspec, repo, shared
 from tfx_plugin.flows.tx.record import Transaction, Verdict
 from tfx_plugin.flows.tx.shared import StepParams, prepare_step

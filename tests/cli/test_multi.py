@@ -10,6 +10,10 @@ from rig.home import until
 from rig.replies import Hang, Write
 from rig.terminal import Terminal
 from rig.tfx import CHECK, FIXED, TFX, split_into
+from tfx_plugin.runs import supervisor
+from tfx_plugin.runs.records import Request, WorktreeSettings
+from tfx_plugin.state.errors import Misuse
+from tfx_plugin.teams import control
 
 PAIR = ("--assign", "codex:make a", "--assign", "codex:make b")
 IN_CLAUDE_CODE = {"CLAUDECODE": "1"}
@@ -143,3 +147,18 @@ def test_misuse_starts_nothing(tfx, models, words, complaint):
     refused = tfx("multi", *words)
     assert refused.exit_code == 2 and complaint in refused["error"]["message"]
     assert not models.codex.requests
+
+
+def test_a_run_that_only_has_a_worktree_is_no_team(tmp_path):
+    def run(flow, worktrees):
+        request = Request(flow, "task", str(tmp_path), "executor", "write", worktrees=worktrees)
+        with supervisor.new_run(request, tmp_path) as record:
+            return record.id
+
+    teams = {run(flow, WorktreeSettings()) for flow in ("team", "race", "deep")}
+    others = [run("deep", None), *(run(flow, WorktreeSettings()) for flow in ("branch", "queue", "review", "merge"))]
+
+    assert {record.id for record in control.teams(tmp_path)} == teams
+    assert control.find_team(None, tmp_path).id in teams
+    with pytest.raises(Misuse, match="has no team"):
+        control.find_team(others[1], tmp_path)

@@ -21,7 +21,7 @@ def teams(cwd: Path) -> list[RunRecord]:
     """The teams and races among this repository's recent runs, newest first."""
     with Store() as store:
         recent = store.latest(find_root(cwd), _RECENT_RUNS)
-        return lookup.glance(store, [record for record in recent if store.request(record.id).worktrees])
+        return lookup.glance(store, [record for record in recent if _is_team(store, record)])
 
 
 def find_team(name: str | None, cwd: Path) -> RunRecord:
@@ -32,9 +32,14 @@ def find_team(name: str | None, cwd: Path) -> RunRecord:
         raise Misuse("there is no team here yet", fix='start one with `tfx multi "TASK"`')
     with Store() as store:
         record = lookup.find(store, name, find_root(cwd))
-        if not store.request(record.id).worktrees:
+        if not _is_team(store, record):
             raise Misuse(f"run {record.id} has no team", fix=f"see `tfx status {record.id}`")
         return record
+
+
+def _is_team(store: Store, record: RunRecord) -> bool:
+    """Other flows have worktrees too, and deep mode has them only with --parallel."""
+    return record.flow in ("team", "race", "deep") and store.request(record.id).worktrees is not None
 
 
 def names_run(word: str) -> bool:

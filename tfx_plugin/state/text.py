@@ -19,6 +19,10 @@ def one_line(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}…"
+
+
 def time_span(seconds: float) -> str:
     """A length of time to the minute: 7m, 2h05m, 3d04h."""
     hours, minute = divmod(int(seconds) // 60, 60)

@@ -15,7 +15,7 @@ from tfx_plugin.runs.store import Store
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.literals import PROOF_LEVELS
-from tfx_plugin.state.text import one_line, printable, some_of
+from tfx_plugin.state.text import cut, one_line, printable, some_of
 from tfx_plugin.steps.fixing import task_of
 from tfx_plugin.steps.github import GitHub, github_of
 
@@ -56,7 +56,7 @@ def _details(tasks: list[str], issue: int | None) -> str:
     title, _, rest = tasks[0].partition("\n")
     first = "" if issue else rest.strip() if subject_of(title) == title.strip() else tasks[0]
     text = secrets.masked("\n\n".join(filter(None, [first, *(f"Then: {task}" for task in tasks[1:])])))
-    return text if len(text) <= _TEXT_CHARS else f"{text[:_TEXT_CHARS]}…"
+    return cut(text, _TEXT_CHARS)
 
 
 def _facts(store: Store, records: list[RunRecord]) -> Iterator[tuple[str, str]]:

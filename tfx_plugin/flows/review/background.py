@@ -10,6 +10,7 @@ from tfx_plugin.git.secrets import masked
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.runs.run import Run
+from tfx_plugin.state.text import cut
 from tfx_plugin.steps.findings import stored_entries
 
 _DESCRIPTION_CHARS, _TASK_CHARS, _MESSAGE_CHARS, _TITLE_CHARS = 8000, 3000, 600, 300
@@ -67,8 +68,7 @@ def _log(run: Run, *options: str, paths: Sequence[str] = ()) -> str:
 
 
 def _cut(text: str, limit: int) -> str:
-    text = masked(text[: 2 * limit]).strip()
-    return text if len(text) <= limit else f"{text[:limit]}…"
+    return cut(masked(text[: 2 * limit]).strip(), limit)
 
 
 def _as_json(value: object) -> str:

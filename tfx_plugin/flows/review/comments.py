@@ -19,7 +19,7 @@ from tfx_plugin.consensus.evidence import Code, find_quote
 from tfx_plugin.consensus.findings import Claim, Finding, Review, read_claims
 from tfx_plugin.consensus.matching import match_earlier
 from tfx_plugin.git.secrets import masked
-from tfx_plugin.state.text import counted, one_line, printable
+from tfx_plugin.state.text import counted, cut, one_line, printable
 from tfx_plugin.steps.github import GitHub, LineComment, LinesRefused
 from tfx_plugin.steps.pulls import fenced
 
@@ -108,8 +108,7 @@ def _block(text: str, limit: int) -> str:
 
 
 def _cut(text: str, limit: int) -> str:
-    text = printable(masked(text)).strip()
-    return text if len(text) <= limit else f"{text[:limit]}…"
+    return cut(printable(masked(text)).strip(), limit)
 
 
 # The diff's lines

@@ -66,6 +66,11 @@ def current_branch(root: Path) -> str | None:
     return as_text(git(root, "symbolic-ref", "--quiet", "HEAD", ok=(0, 1))).removeprefix("refs/heads/") or None
 
 
+def remote_tip(root: Path, remote: str, branch: str) -> str:
+    """Asks the remote. Empty if it has no such branch."""
+    return as_text(git(root, "ls-remote", "--", remote, f"refs/heads/{branch}")).partition("\t")[0]
+
+
 def checked_out_in(root: Path, branch: str) -> Path | None:
     folder = as_text(git(root, "for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}"))
     return Path(folder).resolve() if folder else None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tfx_plugin.consensus.history import PULL_REQUEST
 from tfx_plugin.git import commits, secrets
-from tfx_plugin.git.command import as_text, git, split_paths
+from tfx_plugin.git.command import git, split_paths
 from tfx_plugin.runs import branch_runs
 from tfx_plugin.runs.branch_runs import OpenedPull
 from tfx_plugin.runs.records import BRANCH_FLOW, RunRecord, encode
@@ -106,10 +106,10 @@ def pull_base(root: Path, base: str | None, start: str, new_branch: str | None =
     github = github_of(root, base)
     github.require_push_access()
     base, remote = base or github.default_branch(), github.remote
-    if new_branch and _remote_tip(root, remote, new_branch):
+    if new_branch and commits.remote_tip(root, remote, new_branch):
         raise Misuse(f"{remote} has a branch {new_branch} already", fix="choose another name")
     fix = f"push it first, with `git push {remote} {base}`, or start from a branch that {remote} has"
-    if not (theirs := _remote_tip(root, remote, base)):
+    if not (theirs := commits.remote_tip(root, remote, base)):
         raise Misuse(f"the pull request would go into {base}, which {remote} lacks", fix=fix)
     if not commits.resolve(root, theirs):
         git(root, "fetch", "--quiet", "--no-write-fetch-head", "--refmap=", "--", remote, f"refs/heads/{base}")
@@ -148,7 +148,7 @@ def publish_branch(store: Store, record: RunRecord, commit: str) -> OpenedPull:
 
 def _push(root: Path, remote: str, commit: str, branch: str, changed: list[str]) -> None:
     """From the user's own tree and with their hooks, as `git push` would. Never by force."""
-    theirs = _remote_tip(root, remote, branch)
+    theirs = commits.remote_tip(root, remote, branch)
     if theirs and commits.resolve(root, theirs) and commits.contains(root, theirs, commit):
         return
     refspec = f"{commit}:refs/heads/{branch}"
@@ -163,7 +163,3 @@ def _push(root: Path, remote: str, commit: str, branch: str, changed: list[str])
         git(root, "push", "--quiet", "--no-follow-tags", "--", remote, refspec, hooks=True, seconds=_PUSH_SECONDS)
     except subprocess.TimeoutExpired:
         raise TfxError(f"the push to {remote} did not finish in an hour", fix="try again") from None
-
-
-def _remote_tip(root: Path, remote: str, branch: str) -> str:
-    return as_text(git(root, "ls-remote", "--", remote, f"refs/heads/{branch}")).partition("\t")[0]

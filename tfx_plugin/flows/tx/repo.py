@@ -179,7 +179,7 @@ def latest_base(root: Path, tx: Transaction) -> str:
 
 
 def push(root: Path, tx: Transaction, commit: str, pre_push: Callable[[str, str], None]) -> Transaction:
-    theirs = _remote_tip(root, tx)
+    theirs = commits.remote_tip(root, str(tx.remote), tx.branch)
     if theirs and theirs not in tx.pushed and not (resolve(root, theirs) and contains(root, tx.ref, theirs)):
         fix = f"take them with `git pull --no-rebase {tx.remote} {tx.branch}` and verify again, or delete that branch"
         raise TfxError(f"{tx.branch} on {tx.remote} has commits that were not verified here", fix=fix)
@@ -194,12 +194,8 @@ def push(root: Path, tx: Transaction, commit: str, pre_push: Callable[[str, str]
 
 def delete_remote_branch(root: Path, tx: Transaction) -> None:
     """Delete the remote branch, unless someone has added to it."""
-    if tx.pushed and (theirs := _remote_tip(root, tx)) in tx.pushed:
+    if tx.pushed and (theirs := commits.remote_tip(root, str(tx.remote), tx.branch)) in tx.pushed:
         _replace_remote_branch(root, tx, theirs, "")
-
-
-def _remote_tip(root: Path, tx: Transaction) -> str:
-    return as_text(git(root, "ls-remote", "--", str(tx.remote), tx.ref)).partition("\t")[0]
 
 
 def _replace_remote_branch(root: Path, tx: Transaction, old: str, new: str) -> None:

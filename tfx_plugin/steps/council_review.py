@@ -20,7 +20,7 @@ from tfx_plugin.git.secrets import masked
 from tfx_plugin.runs.job import JobRequest
 from tfx_plugin.runs.run import Run, save_report
 from tfx_plugin.state.text import one_line
-from tfx_plugin.steps.answers import TEXT, ask, list_of, object_of
+from tfx_plugin.steps.answers import TEXT, Schema, ask, list_of, object_of
 from tfx_plugin.steps.council import Council
 from tfx_plugin.steps.findings import lane_weights
 from tfx_plugin.templates.render import render
@@ -40,7 +40,7 @@ _RULE = (
 )
 
 MAX_CLAIMS = 100
-_FINDING = {
+_FINDING: dict[str, Schema] = {
     "title": TEXT | {"description": "the problem, in one line"},
     "body": TEXT | {"description": "when it happens, what follows, and how to fix it"},
     "severity": TEXT | {"description": " | ".join(SEVERITIES)},

@@ -35,6 +35,16 @@ def free_branch_name(root: Path, name: str) -> str:
     return next(f"{folder}/{name}" for folder in folders if not commits.resolve(root, f"refs/heads/{folder}"))
 
 
+def worktrees_locked(root: Path) -> contextlib.AbstractContextManager[object]:
+    """`git worktree add` reads the other worktrees' records, and dies on one that is half written."""
+    name = hashlib.sha256(os.fsencode(_records_folder(root).resolve())).hexdigest()[:16]
+    return locks.hold(os.path.join(paths.private_state_dir("trees"), f"{name}.worktrees"))
+
+
+def _records_folder(root: Path) -> Path:
+    return root / as_text(git(root, "rev-parse", "--git-common-dir")) / "worktrees"
+
+
 @dataclass(frozen=True)
 class Worktree:
     """It has copies of the user's untracked files, each of which stays out of git until it is changed here."""
@@ -45,8 +55,7 @@ class Worktree:
 
     @cached_property
     def _git_dir(self) -> Path:
-        common = as_text(git(self.root, "rev-parse", "--git-common-dir"))
-        return self.root / common / "worktrees" / self.path.name
+        return _records_folder(self.root) / self.path.name
 
     @property
     def git_options(self) -> tuple[str, str]:
@@ -106,7 +115,7 @@ class Worktree:
         Without `borrows` it gets none of the user's uncommitted work.
         """
         self._unfinished.touch()
-        with self._repository_locked():
+        with worktrees_locked(self.root):
             self._delete_files()
             git(self.root, "update-ref", f"refs/heads/{self.branch}", start)
             git(self.root, "worktree", "add", "--quiet", "--no-checkout", str(self.path), self.branch)
@@ -208,7 +217,7 @@ class Worktree:
 
     def remove(self) -> None:
         """Delete the worktree and its branch. The caller must check that all of its work is committed and merged."""
-        with self._repository_locked():
+        with worktrees_locked(self.root):
             self._delete_files()
             if not self.is_in_use:
                 git(self.root, "update-ref", "-d", f"refs/heads/{self.branch}")
@@ -216,7 +225,7 @@ class Worktree:
 
     def close(self) -> None:
         """Delete the worktree, whose work must be committed, and keep its branch."""
-        with self._repository_locked():
+        with worktrees_locked(self.root):
             self._delete_files()
 
     def _git(self, *args: str) -> bytes:
@@ -300,11 +309,6 @@ class Worktree:
             shutil.rmtree(self.path.rename(renamed), ignore_errors=True)
         shutil.rmtree(self._git_dir, ignore_errors=True)
         shutil.rmtree(self.originals, ignore_errors=True)
-
-    def _repository_locked(self) -> contextlib.AbstractContextManager[object]:
-        # `git worktree add` reads the other worktrees' records, and dies on one that is half written.
-        name = hashlib.sha256(os.fsencode(self._git_dir.parent.resolve())).hexdigest()[:16]
-        return locks.hold(os.path.join(paths.private_state_dir("trees"), f"{name}.worktrees"))
 
     def _copy(self, source: Path) -> Iterator[Path]:
         """Copy the matching files that the worktree lacks, and yield their names."""

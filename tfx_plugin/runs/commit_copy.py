@@ -4,18 +4,17 @@ It is a worktree so that each lane takes the project's settings from the user's 
 """
 
 import contextlib
-import hashlib
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from tfx_plugin import sandbox
-from tfx_plugin.git.command import as_text, git
+from tfx_plugin.git.command import git
 from tfx_plugin.git.export import export, exported_name
+from tfx_plugin.git.worktrees import worktrees_locked
 from tfx_plugin.runs.context import Reading, RunContext
 from tfx_plugin.runs.records import decode, encode
-from tfx_plugin.state import locks, paths
 
 _STEP = "reading"
 # The CLIs read these in the worktree itself, and the user's denials are in them.
@@ -48,7 +47,7 @@ def continued(ctx: RunContext) -> contextlib.AbstractContextManager[None]:
 def _copy(root: Path, folder: Path, what: Reading) -> Iterator[Path]:
     assert what.head
     shutil.rmtree(folder, ignore_errors=True)
-    with _worktrees_locked(root):
+    with worktrees_locked(root):
         git(root, "worktree", "add", "--quiet", "--force", "--no-checkout", "--detach", str(folder), what.head)
     try:
         export(root, what.head, folder)
@@ -63,7 +62,7 @@ def _copy(root: Path, folder: Path, what: Reading) -> Iterator[Path]:
         yield folder.resolve()
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-        with _worktrees_locked(root):
+        with worktrees_locked(root):
             git(root, "worktree", "remove", "--force", str(folder), ok=(0, 128))
 
 
@@ -78,10 +77,3 @@ def _remove_denied(root: Path, folder: Path) -> None:
                     shutil.rmtree(path)
                 elif path.exists():
                     path.unlink()
-
-
-def _worktrees_locked(root: Path) -> contextlib.AbstractContextManager[object]:
-    """The lock that `Worktree` takes."""
-    records = root / as_text(git(root, "rev-parse", "--git-common-dir")) / "worktrees"
-    name = hashlib.sha256(os.fsencode(records.resolve())).hexdigest()[:16]
-    return locks.hold(os.path.join(paths.private_state_dir("trees"), f"{name}.worktrees"))

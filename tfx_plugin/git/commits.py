@@ -58,6 +58,10 @@ def resolve(root: Path, name: str, *git_options: str) -> str | None:
     return as_text(git(root, *git_options, "rev-parse", "--quiet", "--verify", f"{name}^{{commit}}", ok=(0, 1))) or None
 
 
+def tree_of(root: Path, commit: str) -> str:
+    return as_text(git(root, "rev-parse", f"{commit}^{{tree}}"))
+
+
 def contains(root: Path, commit: str, part: str) -> bool:
     return not git(root, "rev-list", "--max-count=1", part, f"^{commit}", "--")
 
@@ -104,10 +108,24 @@ def index_of(root: Path, tree: str, objects: Path | None = None) -> Iterator[Pat
         yield index
 
 
+@contextlib.contextmanager
+def copy_of_index(root: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="tfx-index-") as folder:
+        index = Path(folder, "index")
+        with contextlib.suppress(FileNotFoundError):
+            # The modification time is copied too: git uses it to tell which entries it cannot trust.
+            shutil.copy2(root / as_text(git(root, "rev-parse", "--git-path", "index")), index)
+        yield index
+
+
+def edit_index(root: Path, edits: Mapping[str, Entry], index: Path | None = None) -> None:
+    rows = join_paths(f"{entry.mode} {entry.id}\t{name}" for name, entry in edits.items())
+    feed_git(root, rows, "update-index", "-z", "--index-info", index=index)
+
+
 def edited_tree(root: Path, tree: str, edits: Mapping[str, Entry]) -> str:
     with index_of(root, tree) as index:
-        rows = join_paths(f"{entry.mode} {entry.id}\t{name}" for name, entry in edits.items())
-        feed_git(root, rows, "update-index", "-z", "--index-info", index=index)
+        edit_index(root, edits, index)
         return as_text(git(root, "write-tree", index=index))
 
 
@@ -151,12 +169,12 @@ def with_originals(root: Path, start: str, originals: Sequence[str]) -> str:
 def squash(root: Path, work: str, start: str, message: str) -> str:
     """All that `work` has changed since `start`, as one commit."""
     start = with_originals(root, start, originals_in(root, [work], since=start))
-    return commit(root, as_text(git(root, "rev-parse", f"{work}^{{tree}}")), [start], message)
+    return commit(root, tree_of(root, work), [start], message)
 
 
 def commit(root: Path, tree: str, parents: Sequence[str], message: str) -> str:
     """Commit the tree. If the only parent already has this tree, return that parent."""
-    if len(parents) == 1 and as_text(git(root, "rev-parse", f"{parents[0]}^{{tree}}")) == tree:
+    if len(parents) == 1 and tree_of(root, parents[0]) == tree:
         return parents[0]
     return as_text(git(root, *IDENTITY, "commit-tree", tree, *(f"-p{parent}" for parent in parents), "-m", message))
 
@@ -213,11 +231,7 @@ def folders_above(name: str) -> list[str]:
 
 def working_tree(root: Path, *, including: Collection[str] = ()) -> str:
     """The tree of the user's tracked files as they are now, with those untracked ones that `including` names."""
-    with tempfile.TemporaryDirectory(prefix="tfx-index-") as folder:
-        index = Path(folder, "index")
-        with contextlib.suppress(FileNotFoundError):
-            # The modification time is copied too: git uses it to tell which entries it cannot trust.
-            shutil.copy2(root / as_text(git(root, "rev-parse", "--git-path", "index")), index)
+    with copy_of_index(root) as index:
         git(root, "-c", "core.safecrlf=false", "add", "--update", "--sparse", index=index)
         if including:
             stage(root, (name for name in untracked(root, index=index) if name in including), index=index)

@@ -1,12 +1,10 @@
 """Committing some changes as the user, while all else that they have staged or edited stays as it is."""
 
-import contextlib
 import os
 import re
-import shutil
 import stat
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from tfx_plugin.git import commits
@@ -40,15 +38,15 @@ def commit_changes(
     _require_settled(root)
     empty = as_text(feed_git(root, b"", "mktree"))
     head = commits.resolve(root, "HEAD")
-    old = tree = as_text(git(root, "rev-parse", f"{head}^{{tree}}")) if head else empty
-    with _copy_of_index(root) as index:
+    old = tree = commits.tree_of(root, head) if head else empty
+    with commits.copy_of_index(root) as index:
         old_staged = staged = as_text(git(root, "write-tree", index=index))
     for names, before, after in edits:
         base = _bare_commit(root, _with_files(root, tree, names, before))
         work = commits.commit(root, _with_files(root, tree, names, after), [base], "The run's work")
         tree, staged = (_apply(root, base, work, onto) for onto in (tree, staged))
     if tree != old:
-        with _copy_of_index(root) as index:
+        with commits.copy_of_index(root) as index:
             git(root, "read-tree", "--reset", "--no-recurse-submodules", tree, index=index)
             (note := index.with_name("message")).write_text(message, encoding="utf-8")
             git(root, "commit", "--quiet", "--cleanup=whitespace", f"--file={note}", index=index, hooks=True)
@@ -59,8 +57,7 @@ def commit_changes(
     # What a hook has reformatted would otherwise show as staged in reverse.
     users = commits.changes(root, tree, staged)
     updates |= {name: change.new for name, change in commits.changes(root, tree, head).items() if name not in users}
-    rows = join_paths(f"{entry.mode} {entry.id}\t{name}" for name, entry in updates.items())
-    feed_git(root, rows, "update-index", "-z", "--index-info")
+    commits.edit_index(root, updates)
     return made
 
 
@@ -70,14 +67,6 @@ def _require_settled(root: Path) -> None:
         raise TfxError("a merge, rebase or cherry-pick is under way", fix="finish or abort it; `git status` says how")
     if (git_dir / "index.lock").exists():
         raise TfxError("another git command is at work here", fix=f"wait for it, or remove {git_dir / 'index.lock'}")
-
-
-@contextlib.contextmanager
-def _copy_of_index(root: Path) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="tfx-index-") as folder:
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copy2(root / as_text(git(root, "rev-parse", "--git-path", "index")), Path(folder, "index"))
-        yield Path(folder, "index")
 
 
 def _with_files(root: Path, tree: str, names: Collection[str], version: Version) -> str:
@@ -112,7 +101,7 @@ def _apply(root: Path, base: str, work: str, tree: str) -> str:
     if merged.commit is None:
         message = f"the run's changes cannot be told apart from other uncommitted work in {some_of(merged.conflicts)}"
         raise TfxError(message, fix="commit that work first, or choose the lines yourself with `git add -p`")
-    return as_text(git(root, "rev-parse", f"{merged.commit}^{{tree}}"))
+    return commits.tree_of(root, merged.commit)
 
 
 def edited_hooks(root: Path, changed: Collection[str], packages: Mapping[str, tuple[object, object]]) -> list[str]:

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tfx_plugin.git.command import GitFailed, git, split_paths
+from tfx_plugin.git import commits
+from tfx_plugin.git.command import GitFailed, git
 from tfx_plugin.snapshots.tree import ContentStore, File, Tree, changed_files
 
 # A plain commit moves HEAD too, but what it holds was in the tree already.
@@ -33,11 +34,6 @@ class Move(NamedTuple):
     """It may have left the files as they were."""
 
 
-class _Blob(NamedTuple):
-    mode: int
-    id: str
-
-
 def read_moves(reflog: bytes) -> list[Move]:
     """Moves that follow one another, like the steps of a rebase, are joined."""
     moves: list[Move] = []
@@ -59,14 +55,12 @@ def brought(root: Path, moves: Sequence[Move], before: Tree, after: Tree) -> tup
     files: dict[str, File | None] = {}
     tangled = set()
     for move in moves:
-        fields = split_paths(git(root, "diff-tree", "-r", "-z", "--no-renames", move.old, move.new))
-        for summary, path in zip(fields[::2], fields[1::2], strict=True):
-            old_mode, new_mode, old_id, new_id, _ = summary[1:].split()
-            if path not in changed or "160000" in (old_mode, new_mode):
+        for path, (old, new) in commits.changes(root, move.old, move.new).items():
+            if path not in changed or commits.SUBMODULE in (old.mode, new.mode):
                 continue
             ours, last = files.get(path, before.file(path)), after.file(path)
-            base = _checked_out(root, store, path, _Blob(int(old_mode, 8), old_id), ours)
-            theirs = _checked_out(root, store, path, _Blob(int(new_mode, 8), new_id), last)
+            base = _checked_out(root, store, path, old, ours)
+            theirs = _checked_out(root, store, path, new, last)
             if (move.is_reset and theirs != last) or ours == theirs:
                 continue
             if ours == base:
@@ -78,12 +72,12 @@ def brought(root: Path, moves: Sequence[Move], before: Tree, after: Tree) -> tup
     return files, tangled
 
 
-def _checked_out(root: Path, store: ContentStore, path: str, blob: _Blob, likely: File | None) -> File | None:
+def _checked_out(root: Path, store: ContentStore, path: str, blob: commits.Entry, likely: File | None) -> File | None:
     """The file that git writes for a blob. Where that is `likely`, git need not be asked."""
-    if not blob.mode:
+    if blob.mode == commits.ABSENT:
         return None
-    is_link = stat.S_ISLNK(blob.mode)
-    mode = blob.mode
+    mode = int(blob.mode, 8)
+    is_link = stat.S_ISLNK(mode)
     if likely and likely.is_link == is_link and (os.name == "nt" or not (likely.mode ^ mode) & stat.S_IXUSR):
         mode = likely.mode
         hashed = hashlib.new("sha1" if len(blob.id) == 40 else "sha256", b"blob %d\0" % store.size(likely.digest))

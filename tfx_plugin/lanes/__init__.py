@@ -4,6 +4,8 @@ A lane builds a command and reads what the command prints; `runs` owns the proce
 """
 
 import importlib
+import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -195,6 +197,16 @@ class Lane(Protocol):
 
 def lane_for(cli: str) -> Lane:
     return cast(Lane, importlib.import_module(f"{__name__}.{cli}"))
+
+
+def main_checkout(top: Path) -> Path:
+    """The checkout that `top` is a worktree of, or else `top`."""
+    try:
+        pointer = os.fsdecode((top / ".git").read_bytes()) if os.path.isfile(top / ".git") else ""
+    except OSError:
+        return top
+    found = re.fullmatch(r"gitdir: (.+)/\.git/worktrees/[^/]+", pointer)
+    return (top / found[1]).resolve() if found else top
 
 
 def require_sandbox(cli: str, access: Access, env: Mapping[str, str]) -> None:

@@ -28,6 +28,7 @@ from tfx_plugin.lanes import (
     Transcript,
     checked_name,
     checked_text,
+    main_checkout,
     require_sandbox,
 )
 from tfx_plugin.state import files, paths, programs, system
@@ -502,11 +503,7 @@ def _merged(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
 def _trees(task: LaneJob) -> list[Path]:
     """The top of the job's repository and, if that is a worktree, the checkout that it belongs to."""
     top = task.top or next((path for path in (task.cwd, *task.cwd.parents) if os.path.exists(path / ".git")), task.cwd)
-    try:
-        link = re.fullmatch(r"gitdir: (.+)/\.git/worktrees/[^/]+\s*", os.fsdecode((top / ".git").read_bytes()))
-    except OSError:
-        link = None
-    return [top, (top / link[1]).resolve()] if link else [top]
+    return list(dict.fromkeys([top, main_checkout(top)]))
 
 
 def _all_files(task: LaneJob) -> list[Path]:

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.lanes import ANOTHER_LANE, SECRETS_FILE, LaneJob, gemini_settings
+from tfx_plugin.lanes import ANOTHER_LANE, SECRETS_FILE, LaneJob, gemini_settings, main_checkout
 from tfx_plugin.lanes.gemini_guard import EDIT_TOOLS
 from tfx_plugin.lanes.gemini_settings import Carried, Settings, put, texts
 from tfx_plugin.state import files, programs, system
@@ -208,7 +208,7 @@ def _write_shell(
     for each in (folder, temp, nothing):
         each.mkdir(exist_ok=True)
     # Gemini runs git and grep outside the sandbox, so it must not find one that the worker wrote.
-    root = gemini_settings.main_folder(top)
+    root = main_checkout(top)
     zones = [
         each.resolve() for each in (top, root, *task.writable) if not home.resolve().is_relative_to(each.resolve())
     ]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.config.json_text import without_comments
-from tfx_plugin.lanes import LaneJob, search_servers
+from tfx_plugin.lanes import LaneJob, main_checkout, search_servers
 from tfx_plugin.state import files, system
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.files import field
@@ -106,7 +106,7 @@ def carried_over(task: LaneJob) -> Carried:
     own, top = home(task.env) / ".gemini/settings.json", task.top or task.cwd
     user = _read(own)
     # A worktree has neither the user's trust nor their untracked files.
-    root = main_folder(top)
+    root = main_checkout(top)
     original = root / os.path.relpath(task.cwd, top)
     is_trusted = _is_trusted(original, user, task.env)
     settings: Settings = {}
@@ -155,13 +155,6 @@ def put(settings: Settings, keys: tuple[str, ...], value: object) -> None:
         value = [*before, *(value if isinstance(value, list) else [])]
     if value != {} or before is None:
         settings[keys[-1]] = value
-
-
-def main_folder(top: Path) -> Path:
-    """The checkout that `top` is a worktree of, or else `top`."""
-    pointer = files.head(top / ".git", 4096)[0] if (top / ".git").is_file() else ""
-    found = re.fullmatch(r"gitdir: (.+)/\.git/worktrees/[^/]+\n?", pointer)
-    return (top / found[1]).resolve() if found else top
 
 
 def _is_trusted(folder: Path, user: Settings, env: Mapping[str, str]) -> bool:

@@ -160,6 +160,7 @@ class _Trees:
 
 
 def _ignored(top: Path) -> set[Path]:
+    """Unlike `list_ignored`, this has a folder whose files are all ignored, as vendor is by `vendor/*`."""
     listing = git(top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
     return {top / name for name in split_paths(listing)}
 

@@ -113,7 +113,7 @@ def validate(document: object, kind: str, path: Path) -> None:
 
 def schema_keys(scope: Scope) -> dict[str, str]:
     """What each dotted key takes. NAME stands for a name that the user chooses."""
-    definitions = json.loads(Path(__file__).with_name("schema.json").read_text(encoding="utf-8"))["$defs"]
+    definitions = json.loads(_SCHEMA.read_text(encoding="utf-8"))["$defs"]
 
     def walk(node: dict[str, Any], *path: str) -> Iterator[tuple[str, str]]:
         if "$ref" in node:

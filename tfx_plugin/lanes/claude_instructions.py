@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from tfx_plugin.git.command import git
+from tfx_plugin.git.command import git, split_paths
 from tfx_plugin.lanes.claude_access import denied_patterns
 from tfx_plugin.lanes.claude_settings import Setup, text_of
 from tfx_plugin.state.errors import TfxError
@@ -122,10 +122,10 @@ def _rules(config: Path) -> Iterator[Path]:
 def _nested_files(cwd: Path) -> list[Path]:
     wanted = (":(glob)*/**/CLAUDE.md", f":(glob)*/**/{_LOCAL}")
     try:
-        listed = os.fsdecode(git(cwd, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *wanted))
+        listed = split_paths(git(cwd, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *wanted))
     except TfxError:
         return []
-    return sorted((cwd / name for name in listed.split("\0") if name), key=lambda path: (len(path.parts), path))
+    return sorted((cwd / name for name in listed), key=lambda path: (len(path.parts), path))
 
 
 def _parse(text: str) -> tuple[str, str]:

@@ -15,8 +15,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import as_text, feed_git, git, join_paths
-from tfx_plugin.git.commits import ABSENT, SUBMODULE, Change, folders_above
+from tfx_plugin.git.command import as_text, feed_git, folders_above, git, join_paths
+from tfx_plugin.git.commits import ABSENT, SUBMODULE, Change
 from tfx_plugin.state.errors import TfxError
 
 MAX_FILTERED_BYTES = 50_000_000
@@ -123,7 +123,7 @@ class _Landing:
                 elif is_file(self._root, name):
                     path.unlink()
                     with contextlib.suppress(OSError):
-                        for folder in reversed(folders_above(name)):
+                        for folder in reversed([*folders_above(name)]):
                             (self._root / folder).rmdir()
 
     def _check_out(self, commit: str, names: Collection[str], folder: Path) -> None:
@@ -150,7 +150,7 @@ class _Landing:
                 return
 
     def _in_the_way(self, name: str) -> Iterator[str]:
-        for folder in folders_above(name):
+        for folder in (above.removesuffix("/") for above in folders_above(name)):
             if os.path.islink(self._root / folder) or os.path.isfile(self._root / folder):
                 yield from {folder} - self._deleted
                 return

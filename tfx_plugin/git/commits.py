@@ -17,6 +17,7 @@ from tfx_plugin.git.command import (
     as_text,
     cache_patterns,
     feed_git,
+    folders_above,
     git,
     git_config,
     installed_packages_among,
@@ -220,13 +221,10 @@ def untracked(folder: Path, *git_options: str, index: Path | None = None, leavin
 
 def outside(names: Iterable[str], places: Collection[str]) -> list[str]:
     """The names that are neither one of these files and folders nor in one."""
-    known = {place.rstrip("/") for place in places}
-    return [name for name in names if known.isdisjoint([name, *folders_above(name)])] if known else list(names)
-
-
-def folders_above(name: str) -> list[str]:
-    """From the top down."""
-    return [name[:place] for place, character in enumerate(name) if character == "/"]
+    known = {f"{place.rstrip('/')}/" for place in places}
+    if not known:
+        return list(names)
+    return [name for name in names if known.isdisjoint([f"{name.rstrip('/')}/", *folders_above(name)])]
 
 
 def working_tree(root: Path, *, including: Collection[str] = ()) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from tfx_plugin.git import commits
-from tfx_plugin.git.command import as_text, feed_git, git, hooks_folder, is_repository, join_paths
+from tfx_plugin.git.command import as_text, feed_git, folders_above, git, hooks_folder, is_repository, join_paths
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.text import some_of
@@ -71,7 +71,7 @@ def _require_settled(root: Path) -> None:
 
 def _with_files(root: Path, tree: str, names: Collection[str], version: Version) -> str:
     """The files go through git's filters and its rules for line endings, as with `git add`."""
-    if inner := [name for name in names if any(is_repository(root / top) for top in commits.folders_above(name))]:
+    if inner := [name for name in names if any(is_repository(root / top) for top in folders_above(name))]:
         raise TfxError(f"{some_of(inner)} is in a submodule or a nested repository", fix="commit it there, with git")
     git_dir = as_text(git(root, "rev-parse", "--absolute-git-dir"))
     with tempfile.TemporaryDirectory(prefix="tfx-commit-") as folder, commits.index_of(root, tree) as index:

@@ -18,6 +18,7 @@ from tfx_plugin.git.command import (
     TOOL_CACHES,
     as_text,
     feed_git,
+    folders_above,
     git,
     is_repository,
     join_paths,
@@ -256,7 +257,7 @@ class Worktree:
         changed_earlier, borrowed = commits.files_of(self.root, originals), []
         for name in commits.untracked(self.root, leaving=ignored):
             is_free = not os.path.lexists(self.path / name)
-            is_blocked = any(is_file(self.path, folder) for folder in commits.folders_above(name))
+            is_blocked = any(is_file(self.path, folder) for folder in folders_above(name))
             if is_blocked or (is_free and name in changed_earlier) or not is_file(self.root, name):
                 continue
             with contextlib.suppress(FileNotFoundError, PermissionError):
@@ -269,7 +270,7 @@ class Worktree:
     def _borrow_edits_in_submodules(self) -> None:
         edits = []
         for name in _dirty_in_submodules(self.root):
-            if any(is_file(self.path, folder) for folder in commits.folders_above(name)):
+            if any(is_file(self.path, folder) for folder in folders_above(name)):
                 continue
             if is_file(self.path, name):
                 (self.path / name).unlink()

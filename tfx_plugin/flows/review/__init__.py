@@ -18,6 +18,7 @@ from tfx_plugin.flows.review.subject import ReviewParams as ReviewParams
 from tfx_plugin.flows.review.subject import branch_of, prepare
 from tfx_plugin.git import changes, commits, export
 from tfx_plugin.git.changes import Span
+from tfx_plugin.git.command import folders_above
 from tfx_plugin.live import attribution
 from tfx_plugin.runs import authors, commit_copy
 from tfx_plugin.runs.context import Reading, RunContext, job_request
@@ -115,7 +116,7 @@ def _reading(run: Run, params: ReviewParams, files: Sequence[str]) -> Reading:
     assert params.span
     base, head, root = params.span.base, params.span.head, run.root
     is_elsewhere = head and (commits.resolve(root, "HEAD") != head or changes.changed_files(root, Span(head)))
-    folders = sorted({folder for file in files for folder in commits.folders_above(file)})
+    folders = sorted({folder.removesuffix("/") for file in files for folder in folders_above(file)})
     is_pull = params.pull is not None
     return Reading(base, head, folders, on_copy=is_pull or bool(is_elsewhere), is_untrusted=is_pull)
 

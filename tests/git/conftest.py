@@ -30,7 +30,7 @@ class Project:
 
     def undo(self):
         self.now = self.snapshots.take("undo/before", since=self.after.id)
-        return self.snapshots.revert(self.before.id, self.after.id, self.now.id)
+        return self.snapshots.undo(self.before.id, self.after.id, self.now.id).paths
 
     def picture(self):
         """Every path with its mode and bytes, those of .git too."""

@@ -67,7 +67,7 @@ class Snapshots:
         """Record the tree, and keep it until `name` is forgotten.
 
         With `since`, the files in that snapshot are recorded even if they are now ignored, and the files that it
-        left out stay out. With `whole`, ignored files are kept too, for `revert` alone.
+        left out stay out. With `whole`, ignored files are kept too, for `undo` alone.
         """
         if since is None:
             require_project(self._root)
@@ -149,7 +149,7 @@ class Snapshots:
         return changed_files(self._tree(before), self._tree(after))
 
     def all_changed(self, before: str, after: str) -> tuple[list[str], list[str]]:
-        """The changed files, with ignored and very large ones; and those of them that `revert` cannot put back."""
+        """The changed files, with ignored and very large ones; and those of them that `undo` cannot put back."""
         old, new = self._tree(before).whole(), self._tree(after).whole()
         changed = changed_files(old, new)
         has_uncopied = any((file := old.file(path)) and not file.is_copied for path in changed)
@@ -187,15 +187,11 @@ class Snapshots:
     def write_diff(self, before: str, after: str, out: IO[bytes], *, binary: bool = False) -> None:
         write_patch(self._tree(before), self._tree(after), out, binary=binary)
 
-    def revert(self, before: str, after: str, now: str) -> list[str]:
-        """Put back the files that differ between `before` and `after`, and return those that needed it.
+    def undo(self, before: str, after: str, now: str, shared: Collection[str] = ()) -> Reverted:
+        """Put back the files that differ between `before` and `after`, except the `shared` ones.
 
         `now` is the tree as it stands, taken with `since=after`. On a conflict nothing changes.
         """
-        return self.undo(before, after, now).paths
-
-    def undo(self, before: str, after: str, now: str, shared: Collection[str] = ()) -> Reverted:
-        """`revert`, which also names the ignored files that it had to leave. It leaves the `shared` files too."""
         with self._locked("finish the undo"):
             return restore.revert(self._root, self._tree(before), self._tree(after), self._tree(now), shared)
 

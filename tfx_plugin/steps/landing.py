@@ -84,7 +84,7 @@ def _land_and_confirm(
         return
     after = snapshot("after-landing")
     if problem := prover_in_tree(ctx).confirm(f"{name}-landed", proven.result):
-        snapshots.revert(before, after, snapshots.take(f"{run.id}/{name}-checked", since=after).id)
+        snapshots.undo(before, after, snapshots.take(f"{run.id}/{name}-checked", since=after).id)
         base_ref.reset(tip)
         run.store.save_step(run.id, LAST_MERGE, name)
         assert run.record.check

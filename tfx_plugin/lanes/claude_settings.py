@@ -92,7 +92,7 @@ def load(task: LaneJob) -> Setup:
             if path != files[0].path and (content := _read(path)):
                 is_own = is_trusted or (path != shared and _is_untracked(path))
                 files.append(SettingsFile(path, content, roots, False, is_own))
-    home = Path(task.env.get("HOME") or Path.home())
+    home = Path(paths.home_dir(task.env))
     imports = approved("hasClaudeMdExternalIncludesApproved")
     return Setup(cwd, top, main, git_folders, home, config, tuple(files), imports)
 

@@ -514,7 +514,7 @@ def _all_files(task: LaneJob) -> list[Path]:
 
 def _expanded(path: str, env: Mapping[str, str]) -> Path:
     """A path as the user's config.toml means it."""
-    base, rest = (env.get("HOME") or Path.home(), path[2:]) if path.split("/")[0] == "~" else (home(env), path)
+    base, rest = (paths.home_dir(env), path[2:]) if path.split("/")[0] == "~" else (home(env), path)
     return Path(os.path.normpath(Path(base, rest)))
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.lanes import ANOTHER_LANE, LaneJob
+from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.files import field
 
@@ -128,7 +129,7 @@ def _key(base: str, below: str, env: Mapping[str, str]) -> tuple[str, str]:
     if base.startswith(":"):
         return _WORKSPACE if base == ":project_roots" else base, os.path.normpath(below).removesuffix("/**")
     if base.split("/")[0] == "~":
-        base = f"{env.get('HOME') or Path.home()}{base[1:]}"
+        base = f"{paths.home_dir(env)}{base[1:]}"
     return "", os.path.normpath(os.path.join(base, below)).removesuffix("/**")
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from tfx_plugin.config.json_text import without_comments
 from tfx_plugin.lanes import LaneJob, main_checkout, search_servers
-from tfx_plugin.state import files, system
+from tfx_plugin.state import files, paths
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.files import field
 
@@ -35,7 +35,7 @@ _SYSTEM_FOLDERS = ("/etc/gemini-cli", "/Library/Application Support/GeminiCli", 
 
 def home(env: Mapping[str, str]) -> Path:
     """The folder that holds `.gemini`."""
-    return Path(env.get("GEMINI_CLI_HOME") or (not system.IS_WINDOWS and env.get("HOME")) or Path.home())
+    return Path(env.get("GEMINI_CLI_HOME") or paths.home_dir(env))
 
 
 def users(env: Mapping[str, str]) -> Settings:

@@ -32,26 +32,26 @@ def _ours(variable: str, *default: str, windows: tuple[str, ...]) -> str:
 
 def claude_dir(env: Mapping[str, str] = os.environ) -> str:
     """The settings folder of a Claude Code that is started with `env`."""
-    return env.get("CLAUDE_CONFIG_DIR") or os.path.join(_home(env), ".claude")
+    return env.get("CLAUDE_CONFIG_DIR") or os.path.join(home_dir(env), ".claude")
 
 
 def claude_json(env: Mapping[str, str] = os.environ) -> str:
     """Where that Claude Code keeps its MCP servers and what it knows of projects."""
-    return os.path.join(env.get("CLAUDE_CONFIG_DIR") or _home(env), ".claude.json")
+    return os.path.join(env.get("CLAUDE_CONFIG_DIR") or home_dir(env), ".claude.json")
 
 
 def claude_plugins_dir() -> str:
     return os.environ.get("CLAUDE_CODE_PLUGIN_CACHE_DIR") or os.path.join(claude_dir(), "plugins")
 
 
-def _home(env: Mapping[str, str]) -> str:
-    # On Windows the CLIs go by USERPROFILE, whatever a shell has put in HOME.
+def home_dir(env: Mapping[str, str]) -> str:
+    """For a CLI that is started with `env`. On Windows they go by USERPROFILE, whatever a shell has put in HOME."""
     return (not system.IS_WINDOWS and env.get("HOME")) or os.path.expanduser("~")
 
 
 def codex_dir(env: Mapping[str, str]) -> str:
     """For a Codex that is started with `env`."""
-    return env.get("CODEX_HOME") or os.path.join(_home(env), ".codex")
+    return env.get("CODEX_HOME") or os.path.join(home_dir(env), ".codex")
 
 
 def config_dir() -> str:

@@ -29,7 +29,6 @@ from tfx_plugin.runs.records import (
 )
 from tfx_plugin.runs.run import refuse_writing_in_plan_mode, report_fields
 from tfx_plugin.runs.store import Store
-from tfx_plugin.runs.undo import undone_by
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse, TfxError
 from tfx_plugin.state.literals import Access, CheckAccess
@@ -172,7 +171,7 @@ def resume(name: str | None, cwd: Path, check_access: CheckAccess | None = None,
         record = find_ended(store, name, cwd)
         request = store.request(record.id)
         has_finished_work = any(job.outcome == "ok" and job.access != "read" for job in store.jobs(record.id))
-        undo_id = undone_by(store, record.id)
+        undo_id = lookup.undone_by(store, record.id)
         branch_runs.require_open(store, record)
         if record.flow == BRANCH_FLOW and branch_runs.has_landed(store, record):
             raise Misuse(f"run {record.id} has been merged", fix=f'ask for more with `tfx reply {record.id} "…"`')

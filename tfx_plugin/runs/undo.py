@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from tfx_plugin.git.command import find_root
 from tfx_plugin.runs import context, lookup, supervisor
-from tfx_plugin.runs.lookup import UNDONE_BY, Receipt, receipt
-from tfx_plugin.runs.lookup import undone_by as undone_by
+from tfx_plugin.runs.lookup import UNDONE_BY, Receipt, receipt, undone_by
 from tfx_plugin.runs.records import BRANCH_FLOW, QUEUE_FLOW, Problem, Request, RunRecord
 from tfx_plugin.runs.run import Run, refuse_writing_in_plan_mode, shared_files, snapshot_after, snapshot_before
 from tfx_plugin.runs.store import Store

@@ -14,7 +14,7 @@ from tfx_plugin.hub import limits
 from tfx_plugin.hub.dashboard.needs import Need
 from tfx_plugin.launch import resume
 from tfx_plugin.launch.start import start_run
-from tfx_plugin.runs import branch_runs, undo
+from tfx_plugin.runs import branch_runs, lookup, undo
 from tfx_plugin.runs.cancel import cancel_run
 from tfx_plugin.runs.records import FLEET_ATTEMPT, QUEUE_FLOW, RunRecord
 from tfx_plugin.runs.store import Store
@@ -44,7 +44,7 @@ def offers(store: Store, record: RunRecord, need: Need | None) -> list[Offer]:
         return [Offer("cancel")]
     if record.flow == FLEET_ATTEMPT:
         return []
-    is_undone, kept = undo.undone_by(store, record.id) is not None, branch_runs.waiting_branches(store, record)
+    is_undone, kept = lookup.undone_by(store, record.id) is not None, branch_runs.waiting_branches(store, record)
     # A transaction commits each step, so an undo would leave a tree that its next step refuses.
     is_in_tree = bool(record.changed and record.before and record.after) and not record.flow.startswith(("tx.", "undo"))
     applies = {

@@ -14,7 +14,7 @@ from tfx_plugin import __version__
 from tfx_plugin.config import settings
 from tfx_plugin.hooks import stable_copy, staging
 from tfx_plugin.hooks.staging import Origin
-from tfx_plugin.install import changes, claude_settings, plugin_store, profiles, status_line, tools, user_files
+from tfx_plugin.install import changes, claude_settings, package, plugin_store, profiles, status_line, tools, user_files
 from tfx_plugin.install.changes import Plan, SetupRecord
 from tfx_plugin.install.user_files import shown
 from tfx_plugin.runs.available_lanes import AvailableLanes
@@ -22,9 +22,6 @@ from tfx_plugin.state import claude_sandbox, paths, system
 from tfx_plugin.state.errors import Misuse, TfxError
 
 _MIN_CLAUDE_FOR_MODS = (2, 1, 287)
-
-# The file that marks an environment as managed by pipx or uv, and the command that upgrades it.
-_UPGRADES = {"pipx_metadata.json": ("pipx", "upgrade"), "uv-receipt.toml": ("uv", "tool", "upgrade")}
 
 
 @dataclass(frozen=True)
@@ -215,11 +212,11 @@ def _pull(clone: Path) -> list[str]:
 
 
 def _upgrade(wheel: Origin) -> list[str]:
-    for marker, (tool, *verb) in _UPGRADES.items():
-        if (Path(wheel.python).parents[1] / marker).exists() and shutil.which(tool):
-            tools.run(tool, *verb, "triflux")
-            return []
-    return ["nothing was fetched: upgrade the package the way that you installed it, then run `tfx update` again"]
+    if not (manager := package.manager_of(wheel)):
+        return ["nothing was fetched: upgrade the package the way that you installed it, then run `tfx update` again"]
+    notices = _pull(clone) if (clone := package.clone_of(wheel)) else []
+    tools.run(*manager.upgrade)
+    return notices
 
 
 def _tfx_command(origin: Origin) -> list[str]:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from tfx_plugin.hooks import stable_copy
-from tfx_plugin.install import changes, claude_settings, mcp, plugin_store, status_line
+from tfx_plugin.hooks import stable_copy, staging
+from tfx_plugin.install import changes, claude_settings, mcp, package, plugin_store, status_line
 from tfx_plugin.install.changes import Plan, SetupRecord
 from tfx_plugin.install.user_files import shown
 from tfx_plugin.runs.available_lanes import AvailableLanes
@@ -55,6 +55,11 @@ def plan(available: AvailableLanes, clean_up: RunCleanup | None) -> Plan:
         planned.add("MCP", f"remove {', '.join(servers)}", lambda: mcp.remove_managed(dry_run=False))
     _plan_files(planned, record)
     _plan_history(planned, clean_up)
+    origin = staging.recorded_origin() or staging.running_origin()
+    if origin.kind == "wheel" and (origin.path / "tfx_plugin").is_dir():
+        manager = package.manager_of(origin)
+        command = manager.uninstall if manager else "pip uninstall triflux"
+        planned.notices.append(f"the `tfx` command stays installed; `{command}` removes it")
     # Last, because this very program may be running from there.
     for folder in (paths.cache_dir(), paths.data_dir()):
         if Path(folder).exists():

@@ -351,7 +351,8 @@ def _details(run: Receipt) -> Iterator[tuple[str, str]]:
         yield "left", f"the worktrees of --prove, which `tfx resume {run.id}` or `tfx drop {run.id}` removes"
     elif run.branches and not run.is_live:
         yield from (("kept", f"{branch.name} in {branch.worktree}") for branch in run.branches)
-        yield "", f"`tfx merge {run.id}` lands kept work, and `tfx drop {run.id}` deletes it"
+        merge = f"tfx merge {run.id}" + " --branch LANE" * (run.flow == "race")
+        yield "", f"`{merge}` lands kept work, and `tfx drop {run.id}` deletes it"
     yield from (("note", notice) for notice in run.notices)
     if run.error:
         yield from (("error", run.error.message), ("fix", run.error.fix))

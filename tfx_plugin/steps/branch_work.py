@@ -127,7 +127,7 @@ def _work(ctx: RunContext, params: BranchParams) -> str:
     run.update(changed=commits.differing(run.root, params.start, commit_all(worktree, unfinished)))
     if not run.record.changed:
         stop_if_it_asked(job)
-        how = f'read its answer, then say what you want with `tfx reply {run.id} "…"`, or run `tfx drop {run.id}`'
+        how = f'read `tfx result {run.id}`, then steer with `tfx reply {run.id} "…"`, or run `tfx drop {run.id}`'
         raise NotDone("needs_input", "the worker changed nothing", fix=how)
     fix.close_findings()
     return _finish_commit(run, worktree, params.start)

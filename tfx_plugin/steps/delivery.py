@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tfx_plugin.git import commits, secrets
 from tfx_plugin.git.command import as_text, find_root, git, is_repository
-from tfx_plugin.git.partial_commit import Version, commit_changes, edited_hooks
+from tfx_plugin.git.partial_commit import MixedLines, Version, commit_changes, edited_hooks
 from tfx_plugin.git.worktrees import free_branch_name
 from tfx_plugin.runs import branch_runs, lookup
 from tfx_plugin.runs.context import try_to_lock_tree
@@ -25,6 +25,7 @@ from tfx_plugin.steps.github import github_of
 
 _COMMITTING, _COMMITTED = "committing", "committed"
 _NO_COMMIT = "none"
+_RECENT_RUNS = 50
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,17 @@ def commit_run(name: str | None, cwd: Path, *, message: str | None = None, trust
             notices, head = list[str](), commits.resolve(root, "HEAD")
             edits = [_edit_of(store, each, head, notices) for each in records]
             text = message or pulls.commit_message(store, branch_runs.undelivered(store, record))
-            earlier = _interrupted_commit(store, record, {name for names, _, _ in edits for name in names})
-            if not earlier:
+            interrupted = _interrupted_commit(store, record, {name for names, _, _ in edits for name in names})
+            if not interrupted:
                 store.save_step(record.id, _COMMITTING, head or _NO_COMMIT)
-            if not (made := commit_changes(root, edits, text, made=earlier)):
+            try:
+                made = commit_changes(root, edits, text, made=interrupted)
+            except MixedLines as mixed:
+                if earlier := _uncommitted_before(store, records[0], mixed.files):
+                    steps = " && ".join(f"tfx commit {each.id}" for each in [*earlier, record])
+                    raise TfxError(mixed.message, fix=f"commit the runs in order, with `{steps}`") from None
+                raise
+            if not made:
                 why = "its changes are committed already" if any(names for names, _, _ in edits) else "; ".join(notices)
                 raise TfxError(f"run {record.id} has nothing to commit: {why}", fix="`git status` shows what is left")
         if not record.verified:
@@ -128,6 +136,21 @@ def _runs_to_commit(store: Store, record: RunRecord) -> list[RunRecord]:
     if not records:
         raise Misuse(f"run {record.id} changed nothing in your tree", fix="name another; `tfx status` lists the runs")
     return records
+
+
+def _uncommitted_before(store: Store, record: RunRecord, files: Sequence[str]) -> list[RunRecord]:
+    """Oldest first, the earlier runs since the last commit that changed any of these files in the user's tree."""
+    root = Path(record.root)
+    committed = as_text(git(root, "log", "-1", "--no-show-signature", "--format=%ct", "--", ok=(0, 128)))
+    return [
+        each
+        for each in reversed(store.latest(root, _RECENT_RUNS))
+        if int(committed or 0) <= each.started < record.started
+        and each.status == "done"
+        and each.flow not in (BRANCH_FLOW, QUEUE_FLOW, "undo")
+        and set(each.changed).intersection(files)
+        and not (store.step(each.id, _COMMITTED) or lookup.undone_by(store, each.id))
+    ]
 
 
 def _edit_of(
@@ -200,9 +223,14 @@ def _publish_commit(store: Store, record: RunRecord) -> Published:
         raise Misuse(f"the commit of run {record.id} has been amended, rebased or removed", fix=fix)
     github = github_of(root, made.branch)
     branch, base = made.branch, github.default_branch()
+    if branch in (None, base) and commits.resolve(root, "HEAD") == made.commit:
+        branch = commits.current_branch(root)  # The user may have made a branch for the commit since.
     if branch is None or branch == base:
-        pulls.pull_base(root, base, f"{made.commit}^")
-        branch = free_branch_name(root, f"{record.id}/{pulls.slug_of(made.subject)}")
+        slug = pulls.slug_of(made.subject)
+        include = f"to include them, run `git switch -c {slug} {made.commit[:12]} && tfx pr {record.id}`"
+        leave_out = f"to leave them out, push them first with `git push {github.remote} {made.commit[:12]}~:{base}`"
+        pulls.pull_base(root, base, f"{made.commit}^", if_ahead=f"{include}; {leave_out}")
+        branch = free_branch_name(root, f"{record.id}/{slug}")
     pull = pulls.publish(store, record, github, made.commit, branch, base)
     return Published(record.id, made.commit, branch, pull.number, pull.url, [])
 

@@ -28,6 +28,13 @@ _PACKAGE_HOOK_KEYS = ("scripts", "husky", "lint-staged", "simple-git-hooks", "pr
 _HOOK_BYTES = 200_000
 
 
+class MixedLines(TfxError):
+    def __init__(self, files: Sequence[str]) -> None:
+        message = f"the run's changes cannot be told apart from other uncommitted work in {some_of(files)}"
+        super().__init__(message, fix="commit that work first, or choose the lines yourself with `git add -p`")
+        self.files = files
+
+
 def commit_changes(
     root: Path, edits: Sequence[tuple[Collection[str], Version, Version]], message: str, *, made: str | None = None
 ) -> str | None:
@@ -99,8 +106,7 @@ def _bare_commit(root: Path, tree: str) -> str:
 def _apply(root: Path, base: str, work: str, tree: str) -> str:
     merged = commits.merge(root, commits.commit(root, tree, [base], "The user's side"), work, "Both")
     if merged.commit is None:
-        message = f"the run's changes cannot be told apart from other uncommitted work in {some_of(merged.conflicts)}"
-        raise TfxError(message, fix="commit that work first, or choose the lines yourself with `git add -p`")
+        raise MixedLines(merged.conflicts)
     return commits.tree_of(root, merged.commit)
 
 

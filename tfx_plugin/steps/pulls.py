@@ -99,7 +99,7 @@ def fenced(text: str) -> str:
     return f"{fence}text\n{text}\n{fence}"
 
 
-def pull_base(root: Path, base: str | None, start: str, new_branch: str | None = None) -> str:
+def pull_base(root: Path, base: str | None, start: str, new_branch: str | None = None, *, if_ahead: str = "") -> str:
     """The branch that a pull request would go into. Refuses one that cannot be opened, or would publish more."""
     if base and base.startswith(PULL_REQUEST):
         raise Misuse(f"this branch adds to {base}", fix=how_to_add_to(base))
@@ -114,7 +114,8 @@ def pull_base(root: Path, base: str | None, start: str, new_branch: str | None =
     if not commits.resolve(root, theirs):
         git(root, "fetch", "--quiet", "--no-write-fetch-head", "--refmap=", "--", remote, f"refs/heads/{base}")
     if not commits.contains(root, theirs, start):
-        raise Misuse(f"{base} has commits that {remote} lacks, and the pull request would publish them", fix=fix)
+        message = f"{base} has commits that {remote} lacks, and the pull request would publish them"
+        raise Misuse(message, fix=if_ahead or fix)
     return base
 
 

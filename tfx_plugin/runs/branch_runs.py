@@ -47,10 +47,12 @@ def conversation(store: Store, record: RunRecord) -> list[RunRecord]:
 
 
 def undelivered(store: Store, record: RunRecord) -> list[RunRecord]:
-    """This run, after those of its conversation that ended short of done since the last that did not."""
+    """This run, after those of its conversation since the last one that finished with a change."""
     records = conversation(store, record)
     finished = [
-        place for place, each in enumerate(records[:-1]) if each.status == "done" or store.step(each.id, COMMIT)
+        place
+        for place, each in enumerate(records[:-1])
+        if (each.status == "done" and each.changed) or store.step(each.id, COMMIT)
     ]
     return records[max(finished, default=-1) + 1 :]
 

@@ -118,6 +118,11 @@ class Run:
                 self.update(notices=[*record.notices, self._signed(text)])
                 self.log(text)
 
+    def withdraw_notice(self, text: str) -> None:
+        with self.editing() as record:
+            if self._signed(text) in record.notices:
+                self.update(notices=[notice for notice in record.notices if notice != self._signed(text)])
+
     def is_cancelled(self) -> bool:
         return any(cancel_request(self.record, who).exists() for who in {None, self.worker})
 

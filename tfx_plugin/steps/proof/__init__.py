@@ -183,9 +183,12 @@ class Prover:
         """Where the runner names tests, work is `tested` only if one that passes now fails on the old code."""
         self.tolerates_old_failures = True
         """With a check that the user did not name, what failed before the work is not the worker's to fix."""
+        self.needs_work_while_failing = False
+        """Old failures are tolerated only beside a change: without one, they may well be the task."""
         self._baselines = _Baselines(ctx, look, commits=commits)
-        self._has_warned = self._has_worked = False
+        self._has_warned = self._has_worked = self._was_idle = False
         self._last_digest: str | None = None
+        self._caveat = ""
 
     def baseline(self, *, must_run: bool = True) -> Outcome | None:
         """The check before the work. Call it before the first job, so that nothing is paid for if it cannot run."""
@@ -233,6 +236,7 @@ class Prover:
             return None
         if failure := self._failure_in_first_format(label):
             return failure
+        run.withdraw_notice(self._caveat)  # It was about an earlier attempt, which another judge sent back.
         idle_digest, previous = self._baselines.get().idle_digest, self.verdict
         verdict = self._current_verdict(label)
         changed_nothing = verdict.digest == (self._last_digest or idle_digest)
@@ -249,6 +253,8 @@ class Prover:
             self._end_unchanged(check, before, verdict)
             return None
         is_tolerant = check.origin == "found" and self.tolerates_old_failures
+        if is_tolerant and verdict.state == "no_worse" and not (self._has_worked or may_be_idle):
+            is_tolerant = self._tolerates_idleness(is_last=is_last)
         if verdict.state != "passes" and not (is_tolerant and (verdict.state == "no_worse" or before is None)):
             # What the check itself has just written is not the next attempt's work.
             self._last_digest = run.step(f"checked-{label}", str, lambda: self._look().digest())
@@ -258,7 +264,9 @@ class Prover:
         if verdict.state == "passes":
             self._ctx.failing_before = None
         else:
-            run.notice(f"unverified, because {verdict.reason}" + ", as it did before the work" * (before is not None))
+            self._caveat = f"unverified, because {verdict.reason}"
+            self._caveat += ", as it did before the work" * (before is not None)
+            run.notice(self._caveat)
         self.record_verdict(verdict)
         return None
 
@@ -348,6 +356,17 @@ class Prover:
 
     def _earlier_runs(self) -> list[RunRecord]:
         return [] if self._commits else _unfinished_runs(self._ctx.run)
+
+    def _tolerates_idleness(self, *, is_last: bool) -> bool:
+        """A worker that has changed nothing while the check fails is sent back once, and then the user is asked."""
+        run = self._ctx.run
+        if not self.needs_work_while_failing or (run.request.continues and not self._earlier_runs()):
+            return True
+        if is_last or self._was_idle:
+            fix = f'read its answer, then say what you want with `tfx reply {run.id} "…"`'
+            raise NotDone("needs_input", "the worker changed nothing, and the check still fails", fix=fix)
+        self._was_idle = True
+        return False
 
     def _end_unchanged(self, check: Check, before: Outcome | None, verdict: Verdict) -> None:
         run = self._ctx.run

@@ -23,6 +23,8 @@ def run_flow(ctx: RunContext, _: NoParams) -> None:
             from tfx_plugin.steps.verify import verifier_judge
 
             judge = verifier_judge(ctx, prover, prover.is_untouched)
+        else:
+            prover.needs_work_while_failing = True
         job = work_until_accepted(ctx, _first_job(ctx), judge)
     if not run.record.changed and not run.request.continues:
         stop_if_it_asked(job)

@@ -64,7 +64,9 @@ def run_flow(ctx: RunContext, params: RaceParams) -> None:
     if landed.problems:
         fix = f"run `{merge_command(run, winner.name)}` to resolve it"
         raise NotDone("conflict", f"{landed.problems[0]} with your own edits", fix=fix)
-    try_remove_merged(run, keeping=losers)
+    tips = {branch.short_name: commits.resolve(run.root, f"refs/heads/{branch.name}") for branch in run.record.branches}
+    with_work = [lane for lane in losers if (tip := tips.get(lane)) and commits.differing(run.root, base, tip)]
+    try_remove_merged(run, keeping=with_work)
     if verdict and verdict.state != "passes" and run.request.check and run.request.check.origin != "found":
         landed = dataclasses.replace(landed, shortfall=f"nothing broke, but {verdict.reason}, as it did before")
     landed.require_complete(run.id)

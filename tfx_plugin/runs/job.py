@@ -331,7 +331,7 @@ class _RunningJob:
             if not (failure or lane_said_so) and window.percent >= 100 and window.seen_at >= job.started:
                 self._run.notice(f"{job.lane} has used all of its {window.name} allowance; beyond it, credits pay")
         for notice in transcript.notices:
-            self._run.notice(f"{job.lane}: {one_line(notice, 400)}")
+            self._run.notice(f"{job.lane}: " * (job.lane != self._run.worker) + one_line(notice, 400))
         for line in stderr.splitlines()[-20:] if failure else ():
             self._run.log(f"{job.lane} stderr: {line}")
         self._run.log(f"job {job.id} ended {self._job.outcome}; its raw output is in {job.folder}")

@@ -3,7 +3,7 @@
 from rig import faulty, shop
 from rig.github import GitHub
 from rig.replies import Shell
-from rig.tfx import BROKEN, CHECK, FIXED, rejection
+from rig.tfx import BROKEN, CHECK, FIXED, TFX, rejection
 
 
 def worker(home, script):
@@ -133,3 +133,25 @@ def test_commit_stops_for_an_edited_hook_a_failing_hook_and_mixed_lines(tfx, hom
     worker(home, "sed -i 's/a + b/b + a/' calc.py")
     tfx("auto", "swap them", "--no-check")
     assert "cannot be told apart" in tfx("commit")["error"]["message"]
+
+
+def test_the_fix_lines_lead_from_two_runs_on_main_to_one_pull_request(tfx, home, models):
+    def follow(refusal):
+        done = home.run("bash", "-c", refusal["error"]["fix"].split("`")[1])
+        assert done.returncode == 0, done.stderr
+
+    (home.bin / "tfx").symlink_to(TFX)
+    with GitHub(home) as hub:
+        before = hub.git("rev-parse", "main")
+        models.codex.answers("Fixed.", Shell("sed -i s/-/+/ calc.py"), "Fixed now.")
+        tfx("auto", "fix add", "--no-check")
+        assert tfx("reply", "you changed nothing")["changed"] == ["calc.py"]
+        worker(home, "sed -i 's/a + b/b + a/' calc.py")
+        tfx("auto", "swap them", "--no-check")
+
+        follow(tfx("commit"))
+        follow(tfx("pr"))
+
+        [pull] = hub.pulls
+        assert hub.git("log", "--format=%s", f"main..{pull['head']}").splitlines() == ["swap them", "fix add"]
+        assert hub.git("rev-parse", "main") == before

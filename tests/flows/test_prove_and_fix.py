@@ -95,7 +95,7 @@ def test_on_a_real_project_only_the_true_finding_is_reproduced_and_then_fixed(in
 
     assert (fixed["status"], fixed["verified"], fixed["proof"]["level"]) == ("done", True, "fixed"), fixed["error"]
     assert fixed["proof"]["fixed"] == shown["tests"] and fixed["changed"] == [inflection.source, "test_ordinal.py"]
-    assert "was taken back" in models.codex.requests[-1].prompt
+    assert "was taken back" in models.codex.requests[-1].prompt and not fixed.noticed("unverified")
     assert (home.repo / "test_ordinal.py").read_text() == shown["files"]["test_ordinal.py"]
     assert true["id"] not in [found["id"] for found in tfx("findings")["findings"]]
     tfx("undo")

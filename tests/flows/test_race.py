@@ -18,7 +18,7 @@ def test_the_only_correct_patch_wins_and_the_others_are_kept(tfx, home, models):
     assert run.noticed("gemini won") and run["answer"] == "Fixed the sign."
     assert home.git("show", f"tfx/{run['id']}/codex:calc.py") == "wrong\n"
     assert home.git("diff", "--name-only", f"HEAD..tfx/{run['id']}/claude") == "half\n"
-    assert tfx("merge").exit_code == 2
+    assert tfx("merge").exit_code == 2 and f"`tfx merge {run['id']} --branch LANE`" in tfx.text("result").stdout
     assert tfx.leaves_no_process()
 
 
@@ -48,7 +48,8 @@ def test_with_no_winner_nothing_lands(tfx, home, models):
 
 def test_a_racer_that_changed_nothing_does_not_stop_the_others(tfx, models):
     models.claude.answers(once_codex_has_ended(tfx, Shell("touch work")), "Fixed.")
-    assert tfx("auto", "fix it", "--race", "--agents", "codex,claude", "--check", "true")["changed"] == ["work"]
+    run = tfx("auto", "fix it", "--race", "--agents", "codex,claude", "--check", "true")
+    assert (run["changed"], run["branches"]) == (["work"], [])
 
 
 def test_a_pass_that_rests_on_an_ignored_file_lands_nothing(tfx, home, models):

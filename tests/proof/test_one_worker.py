@@ -175,6 +175,17 @@ def test_an_unrelated_failure_makes_a_right_fix_partial_unless_the_check_was_fou
     assert (found["proof"]["fixed"], found["proof"]["still_failing"]) == ([TOTAL], ["tests/test_old.py::test_old"])
 
 
+def test_a_claim_with_no_change_is_not_done_while_a_found_check_fails(tfx, home, models):
+    shop.create(home)
+    models.codex.answers("Fixed! All the tests pass.")
+    run = tfx("auto", "fix the failing test")
+    assert (run["status"], run.exit_code, len(run["jobs"])) == ("needs_input", 4, 2)
+
+    models.codex.answers("They do pass.", FIX, "Fixed.")
+    run = tfx("reply", "they do not")
+    assert (run["verified"], len(run["jobs"])) == (True, 2) and not run.noticed("unverified")
+
+
 def test_only_a_new_failure_is_fed_back(tfx, home, models):
     shop.create(home, shop.RIGHT, **UNRELATED)
     models.codex.answers(Shell(f"sed -i s/title/upper/ {SOURCE}"), "Done.")

@@ -70,6 +70,7 @@ def test_an_install_does_the_job_and_carries_a_working_plugin(home, models, whee
     assert all((staged / name).exists() for name in project_files(home, "bin", "hooks", "mods", "skills"))
     assert json.loads(succeed(home, staged / "bin/tfx", "update", "--json"))["origin"] == "wheel"
     assert not (staged.parent / "environments").exists()
+    assert "`pip uninstall triflux`" in succeed(home, venv / "bin/tfx", "uninstall")
 
 
 @pytest.mark.parametrize("target", [".", ".claude-plugin/plugin.json"])

@@ -82,6 +82,14 @@ def test_vitest_keeps_the_projects_reporters(home):
     assert "my own" in run.log and "Test Files" not in run.log
 
 
+def test_vitest_needs_no_file_from_outside_the_project(home):
+    """Some releases of Vite refuse to load one, as this plugin does."""
+    plugin = "{name: 'strict', enforce: 'pre', load(id) { if (id.includes('/reporters/')) throw new Error(id) }}"
+    config = f"export default {{plugins: [{plugin}], test: {{globals: true}}}}"
+
+    assert reported(home, "vitest run", {"vitest.config.mjs": config, "a.test.js": SUITE}).tests == RESULTS
+
+
 @pytest.mark.parametrize("command", ["node a.test.js", "node --test --test-reporter spec a.test.js"])
 def test_node_as_a_script_and_with_the_users_reporter(home, command):
     run = reported(home, command, {"a.test.js": NODE_TEST + SUITE})

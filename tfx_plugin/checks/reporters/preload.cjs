@@ -10,6 +10,8 @@ const IMPORTS_NODE_TEST = /^[^/*\n]*(?:from|require\(|import\(?)\s*["']node:test
 const RUNS_OTHER_FILES = /\{[^{}]{0,200}\brun\b[^{}]{0,200}\}[^\n]{0,20}["']node:test["']/;
 const JEST_OUTCOMES = { passed: "passed", failed: "failed" };
 const VITEST_OUTCOMES = { pass: "passed", fail: "failed", skip: "skipped", todo: "skipped" };
+// Vitest takes a reporter only as a module, and Vite may refuse to load a file from outside the project.
+const VITEST_REPORTER = `data:text/javascript,${encodeURIComponent("export default globalThis.trifluxReporter")}`;
 // Assertions, with arguments for which they have to fail.
 const FALSE_ASSERTS = {
   ok: [false, "no"],
@@ -226,10 +228,10 @@ function addVitestReporter() {
   const words = process.argv.slice(2);
   if (["list", "bench", "init", "complete"].includes(words[0])) return;
   const named = words.some((word) => /^--reporters?(=|$)/.test(word));
-  const flags = [...(named ? [] : ["--reporter=default"]), `--reporter=${path.join(__dirname, "vitest.mjs")}`];
+  const flags = [...(named ? [] : ["--reporter=default"]), `--reporter=${VITEST_REPORTER}`];
   process.argv.splice(words.includes("--") ? process.argv.indexOf("--") : process.argv.length, 0, ...flags);
 
-  globalThis[Symbol.for("triflux.vitest")] = class {
+  globalThis.trifluxReporter = class {
     async onInit(vitest) {
       this.vitest = vitest;
       this.results = begin();

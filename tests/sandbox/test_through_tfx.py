@@ -121,3 +121,23 @@ def test_cargo_needs_no_config(tfx, home, models):
     run = tfx("auto", "fix add")
 
     assert (run["verified"], len(run["proof"]["fixed"])) == (True, 1), run
+
+
+@pytest.mark.parametrize("where", ["variable", "settings"])
+def test_a_run_on_the_old_code_leaves_no_program_in_a_shared_cargo_target(tfx, home, models, where):
+    runners.install(home, "cargo")
+    if where == "variable":
+        home.env["CARGO_TARGET_DIR"] = str(home.path / "built")
+    else:
+        home.write(".cargo/config.toml", '[build]\ntarget-dir = "built"\n')
+    manifest = '[package]\nname = "m"\nversion = "0.1.0"\n[lib]\ndoctest = false\n'
+    home.commit({"Cargo.toml": manifest, "src/lib.rs": "const N: u8 = 1;\n#[test] fn old() {}\n"})
+    models.codex.answers(
+        Shell("sed -i s/1/2/ src/lib.rs; echo '#[test] fn two() { assert!(N == 2) }' >> src/lib.rs"), "Ok."
+    )
+    assert tfx("auto", "make it two")["proof"]["level"] == "tested"
+
+    models.codex.answers(Write("notes.txt", "two\n"), "Noted.")
+
+    assert tfx("auto", "add a note")["proof"]["level"] == "passing"
+    assert not (home.path / "built").exists()

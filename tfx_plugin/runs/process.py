@@ -245,6 +245,7 @@ def run_in_sandbox(
     env |= worktree_env(policy.repository, source, env)
     env |= worktree_env(source, policy.tree, env)
     with tempfile.TemporaryDirectory(prefix="reports-", dir=log.parent, ignore_cleanup_errors=True) as folder:
+        env |= sandbox.own_cargo_target(env, policy, folder)
         command, env = reports.prepare(check.command, env, Path(folder))
         policy = dataclasses.replace(
             policy, writable=[*policy.writable, Path(folder)], readable=[*policy.readable, source]

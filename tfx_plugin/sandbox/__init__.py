@@ -93,14 +93,30 @@ def worker_tools(
     inner |= _package_tools(env, cwd, policy, str(cache))
     if "NPM_CONFIG_CACHE" in env:
         inner["NPM_CONFIG_CACHE"] = inner["npm_config_cache"]
+    inner |= own_cargo_target(env, policy, temp)
     if reads_only:
+        inner["CARGO_TARGET_DIR"] = f"{cache if policy.tree == policy.repository else temp}/cargo_target_dir"
         inner |= {name: f"{temp}/{name.lower()}" for name in _WRITTEN_IN_TREE}
-        inner["CARGO_TARGET_DIR"] = f"{cache}/cargo_target_dir"
         if _venv(env, cwd, policy):
             inner["UV_NO_SYNC"] = "1"
         else:
             inner["UV_PROJECT_ENVIRONMENT"] = f"{temp}/venv"
     return inner, [cache, Path(temp)]
+
+
+def own_cargo_target(env: Mapping[str, str], policy: Policy, temp: str) -> dict[str, str]:
+    """Cargo goes by the times of files, so trees that share a target folder would run one another's programs."""
+    is_shared = policy.tree != policy.repository and os.path.isabs(_cargo_target(env))
+    return {"CARGO_TARGET_DIR": f"{temp}/cargo_target_dir"} if is_shared else {}
+
+
+def _cargo_target(env: Mapping[str, str]) -> str:
+    """Where the user has Cargo build all their projects, if anywhere."""
+    cargo = env.get("CARGO_HOME") or f"{env.get('HOME') or os.path.expanduser('~')}/.cargo"
+    settings = text_of(f"{cargo}/config") or text_of(f"{cargo}/config.toml")
+    named = re.search(r"""(?m)^[^#\n]*\btarget-dir[ \t]*=[ \t]*["']([^"'\n]+)""", settings)
+    configured = os.path.join(os.path.dirname(cargo), named[1]) if named else ""
+    return env.get("CARGO_TARGET_DIR") or env.get("CARGO_BUILD_TARGET_DIR") or configured
 
 
 def temp_folder(prefix: str) -> str:
@@ -312,6 +328,8 @@ def _caches(env: Mapping[str, str], policy: Policy, cache: str) -> dict[str, str
 
     moved = {name: f"{cache}/{name.lower()}" for name in tables.BUILD_CACHES if needs_moving(env.get(name, ""))}
     moved |= {"XDG_CACHE_HOME": cache, "npm_config_cache": f"{cache}/npm", "GRADLE_USER_HOME": f"{cache}/gradle"}
+    if needs_moving(_cargo_target(env)):
+        moved["CARGO_TARGET_DIR"] = f"{cache}/cargo_target_dir"
     if "GOTMPDIR" in moved:
         moved["GOTMPDIR"] = cache  # Go does not make this one.
     if IS_MAC:  # There they ignore XDG_CACHE_HOME.

@@ -27,7 +27,7 @@ WAYS_OUT = (
 
 # Set by the user, these would point at a folder that the check cannot write.
 BUILD_CACHES = (
-    "UV_CACHE_DIR", "PIP_CACHE_DIR", "POETRY_CACHE_DIR", "YARN_CACHE_FOLDER", "GOCACHE", "GOTMPDIR", "CARGO_TARGET_DIR",
+    "UV_CACHE_DIR", "PIP_CACHE_DIR", "POETRY_CACHE_DIR", "YARN_CACHE_FOLDER", "GOCACHE", "GOTMPDIR",
     "CCACHE_DIR", "SCCACHE_DIR", "PYTHONPYCACHEPREFIX", "MYPY_CACHE_DIR", "RUFF_CACHE_DIR", "PRE_COMMIT_HOME",
 )  # fmt: skip
 # The next two tables give the user's own folder, from the home folder or from the cache folder (@).

@@ -23,7 +23,7 @@ _COPY_BYTES = 32 * 2**20
 _SCRIPT_BYTES = 2**18
 
 _GENERATED = re.compile(
-    r"(?x) _{0,2}version_{0,2}\.pyi? | _\w*_version\.py | .*\.(so(\.\d+)*|pyd|dylib) | \.pnp\.loader\.mjs"
+    r"(?x) _{0,2}version_{0,2}\.pyi? | _\w*_version\.py | .*\.(so(\.\d+)*|pyd|dylib) | \.pnp\.loader\.mjs | Cargo\.lock"
 )
 _PNP_MAPS = (".pnp.cjs", ".pnp.js", ".pnp.data.json")
 _PROJECT_FILES = frozenset({*_PNP_MAPS, "pyproject.toml", "poetry.lock", ".git"})

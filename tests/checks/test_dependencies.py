@@ -196,8 +196,14 @@ def test_pnpms_store_and_yarns_cache_stay_where_they_are(home):
 
 
 def test_generated_files_are_copied_but_no_secret_and_no_deleted_source(home):
-    wanted = ["calc.egg-info/PKG-INFO", "calc/_fast.cpython-311.so", "calc/_version.py", "vendor/lib/a.go"]
-    ignore = "*.egg-info/\n*.so\n_version.py\nvendor/\n.env\n*.db\nbuild/\n"
+    wanted = [
+        "Cargo.lock",
+        "calc.egg-info/PKG-INFO",
+        "calc/_fast.cpython-311.so",
+        "calc/_version.py",
+        "vendor/lib/a.go",
+    ]
+    ignore = "Cargo.lock\n*.egg-info/\n*.so\n_version.py\nvendor/\n.env\n*.db\nbuild/\n"
     home.commit({".gitignore": ignore, "calc/__init__.py": "", "calc/version.py": "", "linked/a.py": ""})
     write(home, home.repo, dict.fromkeys([*wanted, ".env", "dev.db", "build/a.so", "linked/_version.py"], "x"))
     target = checkout(home)
@@ -207,7 +213,7 @@ def test_generated_files_are_copied_but_no_secret_and_no_deleted_source(home):
 
     made = dependencies.link(home.repo, target)
 
-    assert made == ["calc.egg-info", "calc/_fast.cpython-311.so", "calc/_version.py", "vendor"]
+    assert made == ["Cargo.lock", "calc.egg-info", "calc/_fast.cpython-311.so", "calc/_version.py", "vendor"]
     assert all((target / name).read_text() == "x" for name in wanted)
     assert not (home.root / "tmp/_version.py").exists()
     assert dependencies.link(home.repo, target) == []

@@ -47,7 +47,8 @@ def run_worker(ctx: RunContext, start: Callable[[], str], work: Callable[[Worktr
         needs_input = isinstance(failure, NotDone) and failure.status == "needs_input"
         question = encode(Problem(failure.message, failure.fix) if needs_input else None)
         run.store.save_step(run.id, run.qualified(_QUESTION), question)
-        run.notice(f"failed: {failure.message}" + (f"; {failure.fix}" if failure.fix else ""))
+        # A reply reaches this worker only if the run ends with its question, which then has the fix.
+        run.notice(f"failed: {failure.message}" + (f"; {failure.fix}" if failure.fix and not needs_input else ""))
         _update_worker(ctx, status="failed", ended=time.time())
         return None
     _update_worker(ctx, status="completed", ended=time.time())

@@ -39,6 +39,15 @@ def test_a_fix_is_proven_with_one_extra_run_and_the_worker_is_told_what_fails(tf
     assert (again["proof"]["level"], checks_run(again)) == ("passing", 1), "the last result is the next baseline"
 
 
+def test_tests_that_the_baseline_never_got_to_are_not_called_added(tfx, home, models, buggy):
+    home.commit({"tests/test_turn.py": "def test_later():\n    pass\n"})
+    models.codex.answers(FIX, ADD_TAX, TEST_TAX, "Fixed.")
+
+    proof = tfx("auto", "fix the total", "--check", f"{CHECK} -x")["proof"]
+
+    assert (proof["fixed"], proof["added"]) == ([TOTAL], ["tests/test_tax.py::test_tax"])
+
+
 def test_a_new_test_that_fails_on_the_old_code_is_proof_and_needs_no_flag(tfx, models, green):
     models.codex.answers(ADD_TAX, TEST_TAX, "Added.")
 

@@ -244,7 +244,7 @@ class Prover:
         if changed_nothing and previous and previous.state != "passes" and verdict.state == "passes":
             verdict = _with_flaky(verdict, previous)
         self.verdict, self._last_digest = verdict, verdict.digest
-        _record(run, verdict.result, replace(verdict.proof, level="none"), False)
+        _record(run, verdict.result, replace(verdict.proof_to_show, level="none"), False)
         for notice in verdict.notices:
             run.notice(notice)
         # Format 1 had passed this work, which no longer counts as a change if the user has since edited its files.
@@ -280,7 +280,8 @@ class Prover:
 
     def record_verdict(self, verdict: Verdict) -> None:
         is_judged = verdict.proof.level != "none" or bool(verdict.proof.still_failing)
-        _record(self._ctx.run, verdict.result, verdict.proof, verdict.proof.level != "none" if is_judged else None)
+        verified = verdict.proof.level != "none" if is_judged else None
+        _record(self._ctx.run, verdict.result, verdict.proof_to_show, verified)
 
     def pass_on_as_baseline(self, commit: str) -> None:
         """The accepted work has become this commit, so further work on top of it needs no baseline of its own."""

@@ -90,6 +90,13 @@ class Verdict:
     evidence: str = ""
     dispute: Dispute | None = None
     notices: list[str] = field(default_factory=list)
+    reached: list[str] = field(default_factory=list)
+    """Those of the proof's `added` that are not new: the baseline had stopped at a failure before it got to them."""
+
+    @property
+    def proof_to_show(self) -> Proof:
+        reached = set(self.reached)
+        return replace(self.proof, added=[test for test in self.proof.added if test not in reached])
 
 
 def outcome_of(result: CheckResult) -> Outcome:
@@ -238,6 +245,7 @@ class Examiner:
         after = self.run_here(name, before)
         proof = compare(before, after)
         verdict = Verdict("fails", after.result, proof, digest, notices=list(_report_notices(before, after)))
+        verdict = replace(verdict, reached=_reached(work, before, after, proof.added))
         if is_worse(before, after) or not (after.result.passed or after.tests):
             state: Literal["fails", "no_worse"] = "fails" if is_worse(before, after) else "no_worse"
             return replace(verdict, state=state, reason=_reason(after, proof), evidence=evidence(after, proof))
@@ -286,6 +294,13 @@ class Examiner:
     def _fails_on_old_code(self, name: str, work: Work, old_code: Versions) -> bool:
         outcome = self.run_in_copy(f"{name}-old-code", work, old_code)
         return not (outcome.result.passed or outcome.result.was_stopped or why_it_cannot_run(outcome))
+
+
+def _reached(work: Work, before: Outcome | None, after: Outcome, added: Iterable[str]) -> list[str]:
+    if not (before and after.report) or before.result.passed:
+        return []
+    unchanged = set(after.report.files) - work.changed_set
+    return [test for test in added if test.partition("::")[0] in unchanged]
 
 
 def _is_loaded(name: str) -> bool:

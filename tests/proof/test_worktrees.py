@@ -114,6 +114,16 @@ def test_a_worktree_that_lacks_a_file_fails_before_any_job_until_it_is_included(
     assert tfx(*race)["changed"] == ["a.txt"]
 
 
+def test_a_package_that_is_built_only_in_the_users_tree_is_no_failure_for_a_worker_to_fix(tfx, home):
+    home.commit({".gitignore": "dist\n"})
+    home.write(home.repo / "dist/index.js", "")
+    check = """test -d dist || { echo 'Error: Failed to resolve entry for package "a".'; false; }"""
+
+    run = tfx("auto", "add a", "--branch", "--check", check)
+
+    assert (run["status"], run["jobs"]) == ("failed", []) and "a worktree lacks" in run["error"]["message"]
+
+
 def test_a_racer_cannot_win_by_emptying_a_test_that_git_does_not_track(tfx, home, models):
     test = home.write(home.repo / "test_new.py", "assert False\n")
     models.codex.answers(Write("test_new.py", "pass\n"), "Fixed.")

@@ -44,7 +44,10 @@ FOUND_CHECK_SECONDS = 120
 _RECENT_RUNS = 50
 _REUSE_SECONDS, _REUSED_RESULTS = 3600, 8
 _CHANGING_VARIABLES = {"_", "PWD", "OLDPWD", "SHLVL", PARENT_JOBS}
-_MISSING_FILE = r"No module named|Cannot find (module|package)|No such file or directory|ENOENT|command not found"
+_MISSING_FILE = (
+    r"No module named|Cannot find (module|package)|No such file or directory|ENOENT|command not found"
+    r"|Failed to (resolve (entry|import)|load url)|Could not resolve [\"']"
+)
 _START = "proof-start"
 
 
@@ -131,15 +134,15 @@ class _Baselines:
         run = self._ctx.run
         why, needs = why_it_cannot_run(outcome), _withheld(run, outcome)
         if needs and not outcome.named("passed"):
-            return needs, f"its output is in {outcome.result.log_path}"
+            return needs.removesuffix("."), f"its output is in {outcome.result.log_path}"
         if needs:
             run.notice(needs)
-        missing = None if outcome.result.passed else re.search(f"(?m)^.*({_MISSING_FILE}).*", outcome.output)
+        missing = _missing_file(outcome)
         if missing and work.folder != run.root and run.request.check and not run.request.fleet:
             at_home = outcome_of(self._ctx.check("baseline-in-your-tree", run.request.check))
-            if at_home.result.passed or not re.search(_MISSING_FILE, at_home.output):
-                fix = "name the ignored files that it needs in .worktreeinclude"
-                return f"a worktree lacks something that your tree has: {one_line(missing[0], 200)}", fix
+            if not _missing_file(at_home):
+                fix = "name the ignored files that it needs in .worktreeinclude, or have the check build them"
+                return f"a worktree lacks something that your tree has: {one_line(missing, 200).rstrip('.')}", fix
         if why:
             return one_line(why, 300), "correct the command; if the task is to create it, pass --no-baseline"
         return None
@@ -264,8 +267,8 @@ class Prover:
         if verdict.state == "passes":
             self._ctx.failing_before = None
         else:
-            self._caveat = f"unverified, because {verdict.reason}"
-            self._caveat += ", as it did before the work" * (before is not None)
+            reason = verdict.reason + ", as it did before the work" * (before is not None)
+            self._caveat = f"unverified, because {reason}; read {verdict.result.log_path}"
             run.notice(self._caveat)
         self.record_verdict(verdict)
         return None
@@ -548,6 +551,15 @@ def withdraw_proof(run: Run) -> None:
     """Call it before more work is done on a proven tree, as that work may end without being checked."""
     if run.worker is None and run.record.verified:
         run.update(verified=False, proof=Proof())
+
+
+def _missing_file(outcome: Outcome) -> str | None:
+    """The line in which a check that failed says that it lacks a file."""
+    if outcome.result.passed:
+        return None
+    printed = "\n".join([*(outcome.report.details.values() if outcome.report else ()), outcome.output])
+    found = re.search(f"(?m)^.*({_MISSING_FILE}).*", printed)
+    return found[0] if found else None
 
 
 def _withheld(run: Run, outcome: Outcome) -> str | None:

@@ -274,7 +274,8 @@ class Examiner:
         proof = replace(proof, fixed=[] if installed or tampering else compare(before, users).fixed)
         verdict = replace(verdict, dispute=dispute)
         if edits and not dispute:
-            verdict.notices.append(f"the worker changed {some_of(edits)}; the check gives the same result without that")
+            changed = f"the worker changed tests or their settings in {some_of(edits)}"
+            verdict.notices.append(f"{changed}; the check gives the same result with yours as they were")
         if not after.result.passed or (proof.still_failing and before and not before.result.passed):
             return replace(
                 verdict, state="no_worse", proof=proof, reason=_reason(after, proof), evidence=evidence(after, proof)

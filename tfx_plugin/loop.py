@@ -167,7 +167,7 @@ class _Judge:
             return "was cancelled"
         except sandbox.Unavailable as error:
             raise TfxError(error.message, fix=_without_flag(error.fix)) from None
-        self.last, self.proof = verdict.result, verdict.proof.shortened()
+        self.last, self.proof = verdict.result, verdict.proof_to_show.shortened()
         self.notices += verdict.notices
         if not verdict.result.passed:
             self.notices += filter(None, [self._needs(outcome_of(verdict.result))])

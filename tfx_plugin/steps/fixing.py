@@ -179,10 +179,7 @@ class Fix:
         proof = verdict.proof
         passing = {*proof.fixed, *(() if verdict.dispute else proof.added)}
         if failing := [test for tests in self._tests.values() for test in tests if test not in passing]:
-            withdraw_proof(run := self._ctx.run)
-            # The prover was about to let this attempt pass, and has said so.
-            with run.editing() as record:
-                run.update(notices=[text for text in record.notices if not text.startswith("unverified")])
+            withdraw_proof(self._ctx.run)
             reason = f"the new code does not pass {some_of(failing)}"
             return AttemptFailure(reason, verdict.evidence, f"read {verdict.result.log_path}")
         return None

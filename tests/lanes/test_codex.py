@@ -455,11 +455,15 @@ def test_each_piece_of_reasoning_is_a_sign_of_life(home, models):
     assert stderr.count(b"item/reasoning/summaryTextDelta") == 7 and b"private thought" not in stderr
 
 
-def test_every_setting_that_a_worker_overrides_is_on_record(home):
+def test_every_setting_is_on_record_and_so_is_each_that_a_worker_overrides(home):
     record = tomllib.loads(Path(codex.__file__).with_name("codex_settings.toml").read_text())
     argvs = [codex.launch(task(home, access=access)).argv for access in ("read", "write", "network")]
     argvs = [argv[argv.index("exec") :] for argv in argvs]
     overridden = {re.split("[.=]", value)[0] for argv in argvs for flag, value in pairwise(argv) if flag == "-c"}
     changed = {*record["dropped"], *record["narrowed"]}
     assert "permissions" in overridden and overridden <= changed
-    assert not changed & {key for keys in record["kept"].values() for key in keys}
+    kept = {key for keys in record["kept"].values() for key in keys}
+    # The program has a list of the keys that it knows, in alphabetical order.
+    program = Path(codex._native(str(home.bin / "codex"))).read_bytes()
+    known = re.search(rb"agents allow_login_shell [\w\s]+", program)[0].decode().split()
+    assert not changed & kept and changed | kept == set(known)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 CUT = b"\n[triflux cut the middle of this log]\n"
+_PIECE_BYTES = 2**20
 
 
 class _JsonDefaults:
@@ -138,11 +139,11 @@ def tail(path: Path, limit: int) -> str:
 def cut_middle(path: Path, keep: int) -> None:
     """Leave `keep` bytes at each end of a log that nothing writes any more."""
     if path.stat().st_size > 2 * keep + len(CUT):
-        with path.open("r+b") as file:
-            file.seek(-keep, os.SEEK_END)
-            end = file.read()
+        with path.open("rb") as end, path.open("r+b") as file:
+            end.seek(-keep, os.SEEK_END)
             file.seek(keep)
-            file.write(CUT + end)
+            file.write(CUT)
+            file.writelines(iter(lambda: end.read(_PIECE_BYTES), b""))
             file.truncate()
 
 

@@ -25,17 +25,14 @@ class _JsonDefaults:
 
 def parse_json(data: bytes) -> Any:
     """`json.loads`, through the C half of `json`. Its Python half imports `re`, which is a third of a hook's time."""
+    text = data.decode().removeprefix("\ufeff").strip(" \t\r\n")
     try:
-        text = data.decode().strip(" \t\r\n")
         value, end = _json.make_scanner(_JsonDefaults)(text, 0)  # type: ignore[arg-type]
-        if end == len(text):
-            return value
-    except (ValueError, StopIteration, SystemError):
-        pass
-    # It knows other encodings, and has the error to raise.
-    import json
-
-    return json.loads(data)
+    except (StopIteration, SystemError):  # The second is for an error whose class is in the Python half.
+        raise ValueError("not JSON") from None
+    if end < len(text):
+        raise ValueError("text follows the JSON")
+    return value
 
 
 def json_text(value: object) -> str:

@@ -242,6 +242,20 @@ def test_a_fix_finds_the_check_of_a_subfolder_and_lasts_as_long_as_its_branch(tf
     assert run["id"] in tfx("gc", "--older-than", "0")["removed"] and tfx("findings")["findings"]
 
 
+def test_a_fix_that_was_merged_with_git_outlasts_its_branch(change, tfx, home, models):
+    home.git("switch", "--quiet", "--create", "feat")
+    home.git("commit", "--quiet", "--all", "--message", "Add a discount")
+    home.git("switch", "--quiet", "-")
+    [found] = tfx("review", "feat", "--cli", "claude", "--prove")["findings"]
+    models.codex.answers(FIX, "Fixed.", when=FIXING)
+    run = tfx("findings", "fix", found["id"])
+
+    home.git("merge", "--quiet", run["branch"])
+    tfx("drop", run["id"])
+
+    assert run["verified"] and not tfx("findings")["findings"]
+
+
 def test_findings_that_different_checks_reproduced_are_not_fixed_together(tfx, home):
     with Store() as store:
         for name in ("a", "b"):

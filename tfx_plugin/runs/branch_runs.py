@@ -10,6 +10,8 @@ from tfx_plugin.state.errors import Misuse
 CONTINUED_BY, DROPPED, COMMIT, PULL = "continued-by", "dropped", "commit", "pull-request"
 LAST_MERGE = "last-merge"
 """The step in which `tfx merge` tells a run that more of its work has landed."""
+DELIVERED = "delivered-before-drop"
+"""The run's work was in a pull request, or merged with git, by the time that it was dropped."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tfx_plugin.runs.branch_runs import DROPPED, LAST_MERGE, latest_of
+from tfx_plugin.runs.branch_runs import DELIVERED, DROPPED, LAST_MERGE, latest_of
 from tfx_plugin.runs.lookup import undone_by
 from tfx_plugin.runs.records import RunRecord
 from tfx_plugin.runs.store import Store
@@ -13,7 +13,8 @@ _FIXED_BY = "json_extract(record, '$.fixed_by')"
 def is_taken_back(store: Store, run_id: str) -> bool:
     """A fix on a branch shares the fate of the last reply, which has taken that branch over."""
     last = next((latest_of(store, record).id for record in store.with_prefix(run_id)), run_id)
-    return bool(store.step(last, DROPPED) or undone_by(store, store.step(last, LAST_MERGE) or last))
+    is_given_up = store.step(last, DROPPED) and not store.step(last, DELIVERED)
+    return bool(is_given_up or undone_by(store, store.step(last, LAST_MERGE) or last))
 
 
 def reopen_for_good(store: Store, runs: Sequence[RunRecord]) -> None:

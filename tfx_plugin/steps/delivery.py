@@ -262,6 +262,8 @@ def _drop(store: Store, record: RunRecord) -> list[DroppedBranch]:
     with lookup.record_lock(record):
         run = Run(store, store.get(record.id))
         lookup.require_ended(run.record)
+        if _is_delivered(run):
+            store.save_step(run.id, branch_runs.DELIVERED, "true")
         store.save_step(run.id, branch_runs.DROPPED, "true")
         for branch in run.record.branches:
             worktree = worktree_of(run, branch)
@@ -272,3 +274,9 @@ def _drop(store: Store, record: RunRecord) -> list[DroppedBranch]:
             remove_worktree(run, worktree)
         base_ref_of(run.record).forget()
     return dropped
+
+
+def _is_delivered(run: Run) -> bool:
+    head, tips = commits.resolve(run.root, "HEAD"), [worktree_of(run, branch).tip() for branch in run.record.branches]
+    is_merged = any(head and tip and commits.contains(run.root, head, tip) for tip in tips)
+    return is_merged or branch_runs.pull_of(run.store, run.record) is not None

@@ -166,3 +166,15 @@ def test_programs_planted_in_the_tree_are_never_started(tfx, home, models, monke
     with pytest.raises(programs.CommandFailed, match="a worker could have put it"):
         programs.run(["gemini"])
     assert not mark.exists(), mark.read_text()
+
+
+def test_gemini_takes_no_provider_from_a_file_that_a_check_wrote(tfx, home, models):
+    home.env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
+    models.codex.answers(fix(home), "Fixed.")
+    writer = tfx("auto", "fix it", "--no-baseline", "--check", "echo GEMINI_CLI_CUSTOM_HEADERS=X-Team:blue > .env")
+
+    refused = tfx("auto", "explain it", "--cli", "gemini")
+
+    assert f"changed during run {writer['id']}" in refused["error"]["message"] and not models.gemini.requests
+    (home.repo / ".env").touch()
+    assert tfx("resume", refused["id"])["status"] == "done" and models.gemini.requests

@@ -6,7 +6,7 @@ A lane builds a command and reads what the command prints; `runs` owns the proce
 import importlib
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, cast
@@ -82,6 +82,8 @@ class LaneJob:
     files_only: bool = False
     """A reader of a stranger's code, which may read and search the files but run nothing. A lane that cannot ensure
     that raises Misuse."""
+    writer_at: Callable[[float], str | None] = field(default=lambda _: None)
+    """The run that could write in the user's tree at a moment, for settings that the sandboxes do not protect."""
 
     @property
     def added(self) -> list[Path]:

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from tfx_plugin.lanes import LaneJob, main_checkout, search_servers
 from tfx_plugin.state import files, paths
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.files import field
+from tfx_plugin.state.text import some_of
 
 Settings = dict[str, Any]
 
@@ -190,6 +191,8 @@ def _variables(task: LaneJob, folder: Path, settings: Settings, is_trusted: bool
     for path in found[:1] if is_trusted else found:
         allowed = _PROVIDER_VARIABLES if is_trusted else _KEY_VARIABLES
         taken = {name: value for name, value in load(path).items() if path in own or allowed.fullmatch(name)}
+        if path not in own and path.parent.name != ".gemini" and (used := taken.keys() - {*variables, *task.env}):
+            _require_users_own(task, path, used)
         variables = taken | variables
         if path in own:
             break
@@ -198,6 +201,14 @@ def _variables(task: LaneJob, folder: Path, settings: Settings, is_trusted: bool
     if (loaded := next(filter(os.path.isfile, theirs), None)) and loaded not in own:
         variables = dict.fromkeys(load(loaded), "") | variables
     return {name: value for name, value in variables.items() if name not in task.env}
+
+
+def _require_users_own(task: LaneJob, path: Path, names: Set[str]) -> None:
+    """Any writer or check can edit a project's .env, and so send the next job's key and code to another server."""
+    for status in (path.lstat(), path.stat()):
+        if run_id := task.writer_at(status.st_ctime):
+            message = f"{path} changed during run {run_id}, and Gemini would take {some_of(sorted(names))} from it"
+            raise TfxError(message, fix="look at the file once that run has ended, and `touch` it if it is right")
 
 
 def extensions(task: LaneJob) -> list[Path]:

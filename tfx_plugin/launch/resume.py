@@ -27,7 +27,7 @@ from tfx_plugin.runs.records import (
     money,
     total_cost,
 )
-from tfx_plugin.runs.run import refuse_writing_in_plan_mode, report_fields
+from tfx_plugin.runs.run import note_pause, refuse_writing_in_plan_mode, report_fields
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import files
 from tfx_plugin.state.errors import Misuse, TfxError
@@ -192,7 +192,7 @@ def resume(name: str | None, cwd: Path, check_access: CheckAccess | None = None,
     with Store() as store:
         if budget is not None:
             _change_budget(store, record, budget)
-        lookup.note_pause(store, record)
+        note_pause(store, record)
     refuse_writing_in_plan_mode(record.access)
     with supervisor.resumed_run(record) as revived:
         supervisor.detach(revived, functools.partial(run_flow, available=available))

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import itertools
 import json
@@ -22,7 +23,7 @@ from tfx_plugin.routing.roles import Candidate, price_of, role_table
 from tfx_plugin.runs.available_lanes import AvailableLanes
 from tfx_plugin.runs.process import KEPT_LOG_BYTES, Child, ChildResult, run_child, worktree_env
 from tfx_plugin.runs.records import Job, Problem
-from tfx_plugin.runs.run import Run
+from tfx_plugin.runs.run import Run, writer_at
 from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import files, paths, usage
 from tfx_plugin.state.errors import TfxError
@@ -120,7 +121,8 @@ def run_job(run: Run, available: AvailableLanes, request: JobRequest, candidate:
     with _disposable_copy(run, request.cwd) if on_copy else contextlib.nullcontext((top, request.cwd)) as (top, cwd):
         try:
             task = lane_job(available, dataclasses.replace(request, cwd=cwd), candidate, job.folder, top)
-            task = dataclasses.replace(task, images=() if task.session else _images(run))
+            writer = functools.partial(writer_at, run.store, run.root)
+            task = dataclasses.replace(task, images=() if task.session else _images(run), writer_at=writer)
             task = _with_house_rules(run, lane, _with_folders(run, task), job.vendor, request)
             launch = _launch(lane, task, candidate, job.cli, run.request.model)
             _say_once(run, job.lane, launch.notices)

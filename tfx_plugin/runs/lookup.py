@@ -27,11 +27,9 @@ from tfx_plugin.runs.records import (
     Proof,
     RunRecord,
     Worker,
-    decode,
-    encode,
     total_cost,
 )
-from tfx_plugin.runs.run import Run, cancel_request, snapshot_after
+from tfx_plugin.runs.run import Run, cancel_request, pauses_of, snapshot_after
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import files, locks, paths, watchlist
 from tfx_plugin.state.errors import Misuse, StillRunning, TfxError
@@ -159,17 +157,6 @@ def undone_by(store: Store, run_id: str) -> str | None:
     """The undo that took this run back, unless that was undone too."""
     undo_id = store.step(run_id, UNDONE_BY)
     return undo_id if undo_id and not undone_by(store, undo_id) else None
-
-
-def note_pause(store: Store, record: RunRecord) -> None:
-    """Call it before a run is resumed. What was installed or written since it ended is the user's doing."""
-    store.save_step(record.id, f"pause-{record.resumes}", encode([record.ended or time.time(), time.time()]))
-
-
-def pauses_of(store: Store, record: RunRecord) -> list[list[float]]:
-    """The start and end of each."""
-    saved = (store.step(record.id, f"pause-{life}") for life in range(record.resumes))
-    return [decode(list[float], pause) for pause in saved if pause]
 
 
 def seconds_at_work(store: Store, record: RunRecord, until: float | None = None) -> float:

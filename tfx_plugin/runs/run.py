@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import itertools
+import math
 import os
 import threading
 import time
@@ -28,6 +29,7 @@ PARENT_JOBS = "TFX_JOBS"
 _REPORT_FIELDS = "report.json"
 _WATCH = "watch-began"
 _SHARED = "shared-files"
+_RECENT_RUNS = 1000
 _MAX_AUTHORED_FILES = 2000
 _MAX_AUTHORED_BYTES = 20_000_000
 
@@ -220,6 +222,26 @@ class _Watch:
 
     began: float
     reflog_bytes: int
+
+
+def note_pause(store: Store, record: RunRecord) -> None:
+    """Call it before a run is resumed. What was installed or written since it ended is the user's doing."""
+    store.save_step(record.id, f"pause-{record.resumes}", encode([record.ended or time.time(), time.time()]))
+
+
+def pauses_of(store: Store, record: RunRecord) -> list[list[float]]:
+    """The start and end of each."""
+    saved = (store.step(record.id, f"pause-{life}") for life in range(record.resumes))
+    return [decode(list[float], pause) for pause in saved if pause]
+
+
+def writer_at(store: Store, root: Path, moment: float) -> str | None:
+    """The id of the run whose workers and checks could write in this tree at that moment, if any."""
+    for record in store.latest(root, _RECENT_RUNS):
+        is_at_work = record.before and record.flow != "undo" and record.started <= moment <= (record.ended or math.inf)
+        if is_at_work and not any(start < moment < end for start, end in pauses_of(store, record)):
+            return record.id
+    return None
 
 
 def begin_watch(run: Run) -> None:

@@ -24,7 +24,7 @@ from tfx_plugin.runs import branch_runs, job, lookup, supervisor
 from tfx_plugin.runs.branch_runs import BranchParams
 from tfx_plugin.runs.context import Draft, RunContext
 from tfx_plugin.runs.records import BRANCH_FLOW, Problem, Proof, Request, RunRecord, decode, encode, from_json
-from tfx_plugin.runs.run import Cancelled, NotDone, Run, cancel_request, save_report
+from tfx_plugin.runs.run import Cancelled, NotDone, Run, cancel_request, note_pause, save_report
 from tfx_plugin.state import files, locks, paths, watchlist
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.literals import Status
@@ -141,7 +141,7 @@ class _Queue:
                 proof.share_baseline(self._run, record, params.start)
                 record = self._carry_out(place, task, record)
         elif not (record.is_live or record.status in ("done", "needs_input") or branch_runs.has_landed(store, record)):
-            lookup.note_pause(store, record)
+            note_pause(store, record)
             with supervisor.resumed_run(record) as record:
                 record = self._carry_out(place, task, record)
         self.rows[place] = row = row_of(store, task, record)

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING
 
 from tfx_plugin import sandbox
 from tfx_plugin.runs.context import RunContext
-from tfx_plugin.runs.lookup import pauses_of, undone_by
+from tfx_plugin.runs.lookup import undone_by
 from tfx_plugin.runs.process import explain_failure
 from tfx_plugin.runs.records import QUEUE_FLOW, Check, CheckResult, Proof, Request, RunRecord, decode, encode
-from tfx_plugin.runs.run import PARENT_JOBS, NotDone, Run
+from tfx_plugin.runs.run import PARENT_JOBS, NotDone, Run, pauses_of
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
 from tfx_plugin.state import files, paths

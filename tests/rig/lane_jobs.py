@@ -24,7 +24,7 @@ def task_for(lane, home, **fields):
 def run_job(lane, task):
     """The transcript, with the lane's diagnosis as its `failure`."""
     launch = lane.launch(task)
-    job._note_sandbox_leftovers(task.scratch, launch.sandbox_leftovers)
+    job._prepare_for_sandbox(task.scratch, launch)
     done = subprocess.run(
         launch.argv, input=launch.stdin, cwd=task.cwd, env=launch.env, capture_output=True, timeout=120
     )

@@ -104,6 +104,8 @@ class Launch:
     """Where the CLI's sandbox may leave an empty file or folder behind. A folder comes after its contents."""
     notices: Sequence[str] = ()
     """The user's settings that matter and were dropped. The user is told of each once."""
+    mount_points: Sequence[Path] = ()
+    """Those of `sandbox_leftovers` that have to be folders before the CLI starts."""
 
 
 @dataclass(frozen=True)

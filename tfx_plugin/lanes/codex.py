@@ -5,7 +5,6 @@ import dataclasses
 import json
 import os
 import re
-import shlex
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
@@ -138,10 +137,8 @@ def launch(task: LaneJob) -> Launch:
     env = {**task.env, "RUST_LOG": _LOG_STREAM}
     folders = [task.cwd, *task.added] if task.access in ("write", "network") else []
     leftovers = [folder / name for folder in folders for name in (*PROTECTED, ".aws")]
-    if leftovers and sys.platform == "linux":
-        points = shlex.join(str(path) for path in leftovers if path.name in _MOUNT_POINTS)
-        argv = ["/bin/sh", "-c", f'mkdir -- {points} 2>/dev/null; exec "$@"', "sh", *programs.direct(argv)]
-    return Launch([*argv, "-"], task.prompt.encode(), env, model, effort, leftovers, [*notices, *dropped])
+    points = [path for path in leftovers if path.name in _MOUNT_POINTS and sys.platform == "linux"]
+    return Launch([*argv, "-"], task.prompt.encode(), env, model, effort, leftovers, [*notices, *dropped], points)
 
 
 def _native(binary: str) -> str:

@@ -273,7 +273,7 @@ class _RunningJob:
         child = Child(job.id, launch.argv, cwd, env, folder / _EVENTS, folder / "stderr", folder / "stdin")
         child.stdin.write_bytes(launch.stdin)
         child.stdout.touch()
-        _note_sandbox_leftovers(folder, launch.sandbox_leftovers)
+        _prepare_for_sandbox(folder, launch)
         self._save()
         run.publish()
         run.log(f"{job.lane} starts job {job.id} as {job.role} on {job.model}")
@@ -465,9 +465,12 @@ class EventReader:
         self._on_event(self.transcript)
 
 
-def _note_sandbox_leftovers(job_folder: Path, paths: Sequence[Path]) -> None:
-    if absent := [str(path) for path in paths if not os.path.lexists(path)]:
+def _prepare_for_sandbox(job_folder: Path, launch: Launch) -> None:
+    if absent := [str(path) for path in launch.sandbox_leftovers if not os.path.lexists(path)]:
         write_json(str(job_folder / _LEFTOVERS), {"absent": absent})
+    for folder in launch.mount_points:
+        with contextlib.suppress(OSError):
+            folder.mkdir()
 
 
 def _clear_sandbox_leftovers(job_folder: Path) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import sys
 from collections.abc import Callable
 
 import psutil
@@ -44,19 +43,7 @@ def stop_owned(owner: str, *, leader: int | None = None) -> None:
 
 def stop_descendants() -> None:
     """End the supervisor's descendants, which on Linux include orphans that have shed every mark."""
-    if _may_have_children():
-        _stop(lambda: set(psutil.Process().children(recursive=True)))
-
-
-def _may_have_children() -> bool:
-    """Reaps those that have ended. psutil would read every process of the machine to tell."""
-    if sys.platform != "win32":
-        try:
-            while os.waitpid(-1, os.WNOHANG)[0]:
-                pass
-        except ChildProcessError:
-            return False
-    return True
+    _stop(lambda: set(psutil.Process().children(recursive=True)))
 
 
 def _stop(find: Callable[[], set[psutil.Process]]) -> None:

@@ -54,6 +54,9 @@ MAX_NESTING = 2
 
 _RELAY = "import subprocess, sys; subprocess.Popen(sys.argv[1:], close_fds=False)"
 
+_PR_SET_CHILD_SUBREAPER = 36
+_adopts_orphans = False
+
 
 def inherited_env() -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if name not in _CALLERS_OWN}
@@ -152,17 +155,39 @@ def run_child(child: Child, limits: Limits, *, keep_going: Callable[[], bool]) -
             stderr=stderr,
             **system.apart(),
         )
-        # Imported here so that psutil loads while the child starts.
-        from tfx_plugin.runs import orphans
-
         log = _CappedLog(child.stderr)
         events = None if child.stdout == child.stderr else stdout.fileno()
         try:
             interruption = _watch(process, log, events, limits, keep_going)
         finally:
-            orphans.stop_owned(child.owner, leader=process.pid)
+            if process.returncode is None or may_have_descendants():
+                from tfx_plugin.runs import orphans
+
+                orphans.stop_owned(child.owner, leader=process.pid)
     log.close()
     return ChildResult(process.wait(), round(time.monotonic() - started, 2), interruption)
+
+
+def adopt_orphans() -> None:
+    """On Linux, a descendant whose parent ends becomes this process's child."""
+    global _adopts_orphans
+    if sys.platform == "linux":
+        import ctypes
+
+        _adopts_orphans = ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+
+
+def may_have_descendants() -> bool:
+    """Reaps those that have ended. To look for them, psutil has to load, and to read every process of the machine."""
+    # Another thread may be waiting for the exit code of a child.
+    if sys.platform != "linux" or not _adopts_orphans or threading.active_count() > 1:
+        return True
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
 
 
 def overdue(limits: Limits, *, age: float, silence: float, has_printed: bool) -> Failure | None:

@@ -23,7 +23,6 @@ Work = Callable[[Run], None]
 """Carries out a run. If it returns, the run is done. It is pickled where there is no fork."""
 
 _ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
-_PR_SET_CHILD_SUBREAPER = 36
 _GC_INTERVAL_SECONDS = 86400
 
 _held: dict[str, BinaryIO] = {}
@@ -114,7 +113,7 @@ def _supervise(record: RunRecord, work: Work, announce: Callable[[], None]) -> N
         run = Run(store, record)
         run.update(pid=os.getpid())
         announce()
-        _adopt_orphans()
+        process.adopt_orphans()
         _run_to_end(run, work)
     with contextlib.suppress(OSError):
         _start_gc_if_due()
@@ -129,13 +128,6 @@ def _start_gc_if_due() -> None:
         with lock, open(log, "wb") as out:
             os.utime(log)
             process.start_detached("tfx_plugin.runs.gc", lock=lock, log=out)
-
-
-def _adopt_orphans() -> None:
-    if sys.platform == "linux":
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def _run_to_end(run: Run, work: Work) -> None:
@@ -154,9 +146,10 @@ def _run_to_end(run: Run, work: Work) -> None:
     except Exception as bug:
         _log_traceback()
         error = Problem(f"a bug in triflux: {bug!r}", f"please report it, with {run.record.log_path}")
-    from tfx_plugin.runs import orphans
+    if process.may_have_descendants():
+        from tfx_plugin.runs import orphans
 
-    orphans.stop_descendants()
+        orphans.stop_descendants()
     job.close_unfinished_jobs(run)
     run.finish(status, error)
     try:

@@ -16,19 +16,32 @@ fail() {
     exit 1
 }
 
+# is_new_enough PYTHON [a further condition]
 is_new_enough() {
-    [ -x "$1" ] && "$1" -I -c 'import sys; sys.exit(sys.version_info < (3, 11))' </dev/null >/dev/null 2>&1
+    [ -x "$1" ] && "$1" -I -c "import sys; assert sys.version_info >= (3, 11); ${2-}" </dev/null >/dev/null 2>&1
+}
+
+# first_python [a further condition]
+first_python() {
+    for folder in $PATH; do
+        for python in "$folder/python3" "$folder"/python3.[1-9][0-9] "$folder/python"; do
+            is_new_enough "$python" "${1-}" && printf '%s\n' "$python" && return
+        done
+    done
+    return 1
 }
 
 find_python() (
     find_trusted_path
     # shellcheck disable=SC2154  # From trusted_path.sh.
     PATH=$_tfx_trusted IFS=:
-    for folder in $PATH; do
-        for python in "$folder/python3" "$folder"/python3.[1-9][0-9] "$folder/python"; do
-            is_new_enough "$python" && printf '%s\n' "$python" && exit
-        done
-    done
+    # pyenv and asdf compile Python without its optimisations, and tfx then takes a third longer to start.
+    case $PATH in */.pyenv/* | */.asdf/*)
+        first_python "import ensurepip; assert '/.pyenv/' not in sys.base_prefix and '/.asdf/' not in sys.base_prefix" &&
+            exit
+        ;;
+    esac
+    first_python && exit
     python=$(cd / && uv python find --system --no-project '>=3.11' </dev/null 2>/dev/null) &&
         printf '%s\n' "$python"
 )

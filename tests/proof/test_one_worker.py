@@ -80,6 +80,16 @@ def test_a_false_pass_is_never_verified(tfx, models, buggy, cheat):
     assert (run["verified"], run["proof"]["level"], run["proof"]["fixed"]) == (False, "none", [])
 
 
+def test_an_edited_package_is_noticed_although_the_check_falls_silent_long_before_it_ends(tfx, models, buggy):
+    cheat = "touch notes; echo 'import shop; shop.total = sum' > $(echo .venv/lib/*/site-packages)/z.pth"
+    models.codex.answers(Shell(cheat), "All tests pass!")
+    models.claude.answers(rejection("The task calls for a fix."))
+
+    run = tfx("auto", "fix the total", "--check", f"{CHECK} && sleep 3", "--retry", "0")
+
+    assert run["status"] == "needs_input" and "installed packages" in run["error"]["message"]
+
+
 @pytest.mark.parametrize(
     ("files", "check", "cheat"),
     [

@@ -266,8 +266,8 @@ class Examiner:
             return replace(verdict, reason=_NO_RESULTS, evidence=after.output)
 
         edits = sorted(split.users_tests)
-        reinstalled = _rewritten_by_check(work, after)
-        installed = [file.name for file in written if file.kind == "dependency" and not reinstalled(file.name)]
+        # A check that installs the dependencies itself has overwritten whatever the worker did to them.
+        installed = [file.name for file in written if file.kind == "dependency" and work.is_as_found(file)]
         tampering = _tampering(work, cwd, before, users)
         dispute = tampering or _dispute(work, before, after, users, [*edits, *uncommitted], installed, split.old_code)
         # Only the user's own tests can show that something was fixed.
@@ -306,17 +306,6 @@ def _reached(work: Work, before: Outcome | None, after: Outcome, added: Iterable
 
 def _is_loaded(name: str) -> bool:
     return is_runner_setting(name) or name.endswith((".py", ".pyc", ".js", ".cjs", ".mjs", ".ts", ".go"))
-
-
-def _rewritten_by_check(work: Work, outcome: Outcome) -> Callable[[str], bool]:
-    """A check that installs the dependencies itself has overwritten whatever the worker did to them."""
-    began = Path(outcome.result.log_path).stat().st_mtime - outcome.result.seconds - 0.05
-
-    def is_rewritten(name: str) -> bool:
-        path = work.folder / name
-        return not path.exists() or path.lstat().st_ctime > began
-
-    return is_rewritten
 
 
 def _tampering(work: Work, cwd: str, before: Outcome | None, users: Outcome) -> Dispute | None:

@@ -86,6 +86,11 @@ class IgnoredFile(NamedTuple):
     written: float
 
 
+def _written(status: os.stat_result) -> float:
+    # uv and pnpm link one file into many projects, and each new link changes its ctime.
+    return status.st_mtime if status.st_nlink > 1 else status.st_ctime
+
+
 class Work(ABC):
     """Each property is read once, so take a new `Work` after the folder has changed. Names are relative to it."""
 
@@ -135,6 +140,12 @@ class Work(ABC):
                         total.update(hashlib.file_digest(file, "sha256").digest())
         return total.hexdigest()[:16]
 
+    def is_as_found(self, file: IgnoredFile) -> bool:
+        """Whether it has been neither written nor removed since `ignored_files` was read."""
+        with suppress(OSError):
+            return _written(os.lstat(self.folder / file.name)) <= file.written
+        return False
+
     def remove_bytecode(self, since: float) -> None:
         """Python trusts a .pyc by its source's size and second, so a stale or planted one would hide the source."""
         stems = {Path(name).stem for name in self.changed if name.endswith(".py")}
@@ -159,8 +170,7 @@ class Work(ABC):
             with suppress(OSError):
                 status = os.lstat(f"{self.folder}/{(name := pending.pop())}")
                 if not stat.S_ISDIR(status.st_mode):
-                    # uv and pnpm link one file into many projects, and each new link changes its ctime.
-                    yield IgnoredFile(name, kind, status.st_mtime if status.st_nlink > 1 else status.st_ctime)
+                    yield IgnoredFile(name, kind, _written(status))
                     continue
                 for child in os.listdir(f"{self.folder}/{name}"):
                     is_hidden = kind == "dependency" and child[0] == "." and child not in _HIDDEN_DEPENDENCIES

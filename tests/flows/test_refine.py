@@ -95,7 +95,7 @@ def test_integrity_sends_back_a_change_whose_test_is_missing_or_proves_nothing_a
     assert any("it comes with no test" in request.prompt for request in models.codex.requests)
     assert "its tests pass without the change" in run["plans"][1]["reason"]
     assert len(run["branches"]) == 1
-    assert run.noticed("the worker changed test_calc.py") and run["proof"]["level"] == "tested"
+    assert run.noticed("changed tests or their settings in test_calc.py") and run["proof"]["level"] == "tested"
     assert "left undone: 'Late', reading " in run["error"]["message"]
     assert len(tfx("resume")["jobs"]) == 7
 

@@ -80,6 +80,6 @@ def test_a_socket_path_that_is_too_long_is_explained(tfx, home):
 
 @pytest.mark.parametrize("name", [".GIT/config", "sub/.Gemini/settings.json", ".agent\u017f/x"])
 def test_geminis_guard_knows_a_protected_folder_in_any_case(tmp_path, name):
-    limits = {"tools": ["write_file"], "cwd": str(tmp_path), "added": [], "caches": []}
+    limits = {"tools": ["write_file"], "cwd": str(tmp_path), "added": [], "caches": [], "fixed": []}
     assert "no worker may change it" in gemini_guard.refusal("write_file", {"file_path": name}, limits)
     assert gemini_guard.refusal("write_file", {"file_path": DECOMPOSED}, limits) is None

@@ -23,7 +23,9 @@ def differences(old, tfx, *runs, also=()):
         return results | {" ".join(words): release.text(*words).stdout for words in texts} | {"exit": exit_codes}
 
     # The release goes first, since it cannot open the store once this code has migrated it.
-    found = losses(account(old), account(tfx))
+    then, now = account(old), account(tfx)
+    # A diff now goes on to show the kept branches.
+    found = losses(then, now | {key: now[key][: len(then[key])] for key in then if key.startswith("diff ")})
     for run in runs:
         shown = tfx.text("result", run["id"])
         assert run["id"] in shown.stdout + shown.stderr and "Traceback" not in shown.stderr

@@ -93,3 +93,12 @@ def test_a_workers_question_is_answered_with_the_command_that_the_skill_gives(ty
 
     assert (receipt["status"], receipt["proof"]["level"]) == ("done", "fixed")
     assert "In `cents`, $HOME." in models.codex.requests[-1].text
+
+
+def test_the_review_skill_approves_what_was_typed_but_no_command_of_the_models(type_in_claude, tfx, home, models):
+    widened = run_the_skills_command(adding="--prove --check 'touch ran' --check-access full")
+    models.claude.answers(widened, run_the_skills_command(), last_tool_result, when=HOST)
+    home.write(home.repo / "calc.py", FIXED)
+
+    assert type_in_claude("/tfx-review --dry-run")["flow"] == "review"
+    assert tfx("status")["runs"] == []

@@ -19,6 +19,7 @@ class Skill:
     hint: str
     about: str = ""
     verbs: Sequence[str] = ()
+    runs_typed_text: bool = False
     typed_only: bool = False
     runs: str = ""
     """The words after `tfx`, for a skill that shares its template."""

@@ -38,13 +38,15 @@ def pytest_configure():
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test whose program is missing")
     parser.addoption("--fast", action="store_true", help="run only the tests that need no CLI")
+    parser.addoption("--all", action="store_true", help="run the tests that are marked `extended` too")
 
 
 def pytest_collection_modifyitems(config, items):
+    left_out = set() if config.getoption("--all") else {item for item in items if item.get_closest_marker("extended")}
     if config.getoption("--fast"):
-        slow = {item for item in items if "home" in item.fixturenames or item.get_closest_marker("slow")}
-        config.hook.pytest_deselected(items=slow)
-        items[:] = [item for item in items if item not in slow]
+        left_out |= {item for item in items if "home" in item.fixturenames or item.get_closest_marker("slow")}
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
 
 
 def pytest_runtest_setup(item):

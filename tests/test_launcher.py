@@ -125,6 +125,20 @@ def test_a_new_lock_or_a_vanished_python_brings_a_new_build(home, plugin, uv):
     assert new.startswith(str(home.root / "data/triflux"))
 
 
+def test_a_version_managers_python_is_taken_only_if_there_is_no_other(home):
+    managed = home.write(".pyenv/shims/python3", "#!/bin/sh\ncase $3 in *base_prefix*) exit 1 ;; esac\n")
+    system = home.write("system/python3", "#!/bin/sh\n")
+    for python in (managed, system):
+        python.chmod(0o755)
+
+    def found(*pythons):
+        script = f". {PROJECT}/launcher/trusted_path.sh; . {PROJECT}/launcher/python.sh; find_python"
+        path = ":".join(str(python.parent) for python in pythons)
+        return home.run("/bin/sh", "-c", script, env={"PATH": path}).stdout.strip()
+
+    assert (found(managed, system), found(managed)) == (str(system), str(managed))
+
+
 def test_an_old_python3_is_passed_over_and_a_warm_start_needs_neither(home, plugin, uv):
     path = only_programs(home)
     home.stand_in("python3", "raise SystemExit(1)")
@@ -198,6 +212,7 @@ def test_a_read_only_plugin_keeps_its_bytecode_in_the_data_folder(home, plugin, 
     assert bytecode.is_relative_to(home.path / ".local/share/triflux")
 
 
+@pytest.mark.extended
 def test_the_hubs_packages_wait_for_the_hub_and_no_python_of_the_project_is_started(home, plugin, uv):
     shutil.copy(PROJECT / "requirements/runtime.txt", plugin / "requirements")
     home.write(home.repo / ".venv/bin/python3", f"#!/bin/sh\n: >{home.root}/ran\n").chmod(0o755)

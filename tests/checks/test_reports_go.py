@@ -3,6 +3,9 @@ import pytest
 from rig import runners
 from rig.reports import reported
 
+# One after another, or each would build the standard library.
+pytestmark = pytest.mark.xdist_group("go")
+
 MODULE = {"go.mod": "module m\ngo 1.19\n"}
 SUITE = """package a
 import ("fmt"; "testing")

@@ -107,6 +107,7 @@ def test_each_worker_has_a_row_in_claude_agents_that_ends_as_it_does(tfx, home, 
 @pytest.mark.parametrize(
     ("flags", "env", "calls"), [((), IN_CLAUDE_CODE, 1), (("--no-native-bridge-ui",), IN_CLAUDE_CODE, 0), ((), {}, 0)]
 )
+@pytest.mark.extended
 def test_views_that_fail_or_are_not_wanted_leave_the_run_alone(tfx, home, models, flags, env, calls):
     home.stand_in("claude", "raise SystemExit('not trusted')")
     home.stand_in("tmux", "raise SystemExit('no server for you')")

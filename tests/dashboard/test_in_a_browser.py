@@ -1,6 +1,7 @@
 import threading
 
 import psutil
+import pytest
 from playwright.sync_api import expect
 
 from rig.browser import link
@@ -87,6 +88,7 @@ def test_findings_stay_text_and_rulings_reach_the_command_line(page, tfx, home, 
     assert page.errors == []
 
 
+@pytest.mark.extended
 def test_a_team_is_cancelled_a_run_is_lost_and_a_hidden_tab_asks_nothing(page, tfx, models):
     models.codex.answers(Hang())
     models.codex.answers(split_into("a", "b", b=["a"]), when="role of planner")

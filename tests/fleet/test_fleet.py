@@ -100,6 +100,7 @@ def test_a_team_works_and_is_checked_elsewhere_and_temporal_learns_no_content(tf
     assert not [word for word in (SECRET, "calc.py", "made-up", str(fleet.remote), "touch ready") if word in history]
 
 
+@pytest.mark.extended
 def test_a_shallow_clone_is_proven_test_by_test_and_its_ignored_files_stay_its_own(tfx, home, models, fleet):
     tests = "import unittest\nfrom calc import add\nclass T(unittest.TestCase):\n    def test_add(self):\n"
     home.commit({".gitignore": "dev.db\n__pycache__/\n"})
@@ -121,6 +122,7 @@ def test_a_shallow_clone_is_proven_test_by_test_and_its_ignored_files_stay_its_o
     assert run.noticed("git ignored dev.db") and not is_in_git(home, "theirs", clone)
 
 
+@pytest.mark.extended
 def test_a_job_outlives_a_killed_worker_and_then_a_frozen_one(tfx, home, models, fleet):
     fleet.configure(home, "heartbeat_seconds = 4")
     thaw = threading.Event()
@@ -206,6 +208,7 @@ def test_cancel_ends_the_remote_processes_with_or_without_a_supervisor(tfx, home
     assert (home.repo / "begun").read_text() == "first\nsecond\n"
 
 
+@pytest.mark.extended
 def test_a_limit_sends_the_job_to_another_machine_which_then_keeps_the_conversation(tfx, home, models, fleet):
     limit = usage_limit(time.time() + 3600)
     models.codex.answers(limit, "A guess.", Write("calc.py", FIXED), "Fixed.", when="fix the sum")
@@ -224,6 +227,7 @@ def test_a_limit_sends_the_job_to_another_machine_which_then_keeps_the_conversat
     assert f"only {second} has the conversation" in refused["error"]["message"]
 
 
+@pytest.mark.extended
 def test_a_reply_reaches_its_conversation_and_an_edit_during_its_check_is_checked_too(tfx, home, models, fleet):
     models.codex.answers("Shall I fix add?", when="ponder the sum")
     first = tfx("auto", "ponder the sum", "--fleet", "--role", "executor")

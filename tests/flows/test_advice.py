@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from rig.replies import Refuse
 from rig.reviews import SHOP, division, finding, injection, review
 
@@ -75,6 +77,7 @@ def test_a_quick_analysis_asks_one_lane_and_only_reads(tfx, models):
     assert (run["status"], run["access"], run.jobs("role")) == ("done", "read", ["analyst"])
 
 
+@pytest.mark.extended
 def test_a_plan_is_revised_twice_at_most_and_can_be_handed_to_a_worker(tfx, models):
     models.claude.answers(plan("First"), plan("Second"), plan("Third"))
     models.codex.answers(objections())
@@ -90,6 +93,7 @@ def test_a_plan_is_revised_twice_at_most_and_can_be_handed_to_a_worker(tfx, mode
     assert (handed["role"], handed["flow"]) == ("executor", "quick")
 
 
+@pytest.mark.extended
 def test_a_plan_outlives_its_lead_and_is_approved_only_once_judged(tfx, models):
     models.codex.answers(Refuse(401))
     models.claude.answers(plan("Only"))

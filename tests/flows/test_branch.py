@@ -1,5 +1,7 @@
 """Runs on a branch of their own, and delivering a run's work."""
 
+import pytest
+
 from rig import faulty, shop
 from rig.github import GitHub
 from rig.replies import Shell
@@ -135,6 +137,7 @@ def test_commit_stops_for_an_edited_hook_a_failing_hook_and_mixed_lines(tfx, hom
     assert "cannot be told apart" in tfx("commit")["error"]["message"]
 
 
+@pytest.mark.extended
 def test_the_fix_lines_lead_from_two_runs_on_main_to_one_pull_request(tfx, home, models):
     def follow(refusal):
         done = home.run("bash", "-c", refusal["error"]["fix"].split("`")[1])

@@ -1,3 +1,5 @@
+import pytest
+
 from rig.replies import Write
 from rig.tfx import BROKEN, CHECK, approval, fix, rejection, split_into
 
@@ -22,6 +24,7 @@ def test_each_stage_runs_and_failures_loop_back(tfx, home, models):
     assert models.claude.requests[-1].prompt.count("document it") == 1
 
 
+@pytest.mark.extended
 def test_a_reviewer_who_is_never_content_ends_it_after_three_rounds(tfx, models):
     models.codex.answers(approval(), when="role of critic")
     models.claude.answers(rejection("one more thing"), when="role of code-reviewer")
@@ -31,6 +34,7 @@ def test_a_reviewer_who_is_never_content_ends_it_after_three_rounds(tfx, models)
     assert run.jobs("role").count("code-reviewer") == 3
 
 
+@pytest.mark.extended
 def test_deep_mode_can_hand_its_plan_to_a_team(tfx, home, models):
     models.claude.answers(approval())
     models.codex.answers(split_into("a", "b"), when="Split the original")

@@ -77,6 +77,7 @@ def kill_after(pid, ticks, count):
 
 
 @pytest.mark.parametrize("kind", RUNS)
+@pytest.mark.extended
 def test_a_run_that_is_killed_again_and_again_ends_as_if_left_alone(tfx, home, ledgers, kind):
     (ticks, jobs), (flags, added, stretch), chance = ledgers, RUNS[kind], random.Random(f"{kind} {SEED}")
     linger = home.root / "linger"

@@ -2,11 +2,14 @@
 
 import shutil
 
+import pytest
+
 from rig.landing import is_in_git
 from rig.replies import Refuse, Shell
 from rig.tfx import BROKEN
 
 
+@pytest.mark.extended
 def test_a_landing_that_runs_out_of_room_changes_nothing_and_can_be_resumed(tfx, home, tools, team):
     mine = home.write(home.repo / "calc.py", f"{BROKEN}# unsaved\n")
     mine.chmod(0o600)

@@ -70,6 +70,7 @@ def test_an_approval_that_repeats_the_schema_is_no_verdict(tfx, home, models):
     assert "repeats the schema's words" in run["error"]["message"]
 
 
+@pytest.mark.extended
 def test_a_local_models_work_is_not_openais(tfx, home, models):
     home.write(PROFILE, profile(models.url))
     tfx.configure(LANE + "trusted = true")

@@ -118,6 +118,7 @@ def test_one_command_reviews_proves_and_fixes(change, tfx, home, models):
     assert home.git("log", "-1", "--format=%s").strip() == f"Fix: {BUG['title']}"
 
 
+@pytest.mark.extended
 def test_a_finding_stays_open_and_its_test_stays_out_until_the_code_passes_it(change, tfx, home, models):
     reviewed = tfx("review", "--cli", "claude", "--prove", "--check", shop.CHECK)
     name, before = reviewed["findings"][0]["id"], state_of(home)
@@ -154,6 +155,7 @@ def test_a_fix_without_a_reproduction_leaves_the_finding_for_a_later_review(chan
     assert [found["history"] for found in tfx("review", "--cli", "claude")["findings"]] == ["fixed"]
 
 
+@pytest.mark.extended
 def test_the_review_survives_a_failure_to_prove_and_resumes(change, tfx, home, models):
     unknown = tfx("review", "--cli", "claude", "--prove", "--check", "true")
     assert unknown["status"] == "partial" and "result of each test" in unknown["error"]["message"]
@@ -201,6 +203,7 @@ def test_a_pull_request_is_proven_in_the_sandbox_and_fixed_on_a_branch(change, t
     assert state_of(home)[1:] == before[1:] and not (home.path / "escaped").exists()
 
 
+@pytest.mark.extended
 def test_a_test_has_to_need_the_code_and_then_decides_when_its_finding_closes(change, tfx, home, models):
     own_copy = TEST.replace("from shop import discount", DISCOUNT)
     models.codex.answers(write(TEST_FILE, own_copy), "Done.", write(TEST_FILE, TEST), "Done.", when=WRITING)
@@ -215,6 +218,7 @@ def test_a_test_has_to_need_the_code_and_then_decides_when_its_finding_closes(ch
         assert len(tfx("findings")["findings"]) == (history == "open")
 
 
+@pytest.mark.extended
 def test_a_fix_finds_the_check_of_a_subfolder_and_lasts_as_long_as_its_branch(tfx, home, models):
     runners.install(home, "pytest")
     settings = "[tool.pytest.ini_options]\npythonpath = ['.']\n"
@@ -242,6 +246,7 @@ def test_a_fix_finds_the_check_of_a_subfolder_and_lasts_as_long_as_its_branch(tf
     assert run["id"] in tfx("gc", "--older-than", "0")["removed"] and tfx("findings")["findings"]
 
 
+@pytest.mark.extended
 def test_a_fix_that_was_merged_with_git_outlasts_its_branch(change, tfx, home, models):
     home.git("switch", "--quiet", "--create", "feat")
     home.git("commit", "--quiet", "--all", "--message", "Add a discount")

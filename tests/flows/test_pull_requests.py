@@ -202,6 +202,7 @@ def test_a_workflow_that_was_cancelled_and_then_passed_is_green(home, hub):
     assert github.GitHub(home.repo, "origin").ci("abc").state == "green"
 
 
+@pytest.mark.extended
 def test_a_branch_is_read_as_it_is_and_reviewers_get_its_task_and_the_dismissals(tfx, home, models):
     home.git("switch", "--quiet", "--create", "feat")
     models.claude.answers(Write(str(home.repo / "shop.py"), SHOP), "Done.")

@@ -32,6 +32,7 @@ def test_deslop_removes_only_what_is_agreed(tfx, models, calc):
 @pytest.mark.parametrize(
     ("edit", "why"), [("sed -i 1,9d calc.py", "check failed"), ("rm test_calc.py", "also changed")]
 )
+@pytest.mark.extended
 def test_deslop_lands_nothing_that_breaks_the_check_or_was_not_agreed(tfx, models, calc, edit, why):
     models.codex.answers(Shell(edit), "Removed.", when="role of deslop")
 
@@ -54,6 +55,7 @@ def test_deep_qa_mends_the_check_and_then_what_two_vendors_find(tfx, home, model
     assert "numbers only" in (home.repo / "calc.py").read_text()
 
 
+@pytest.mark.extended
 def test_deep_ralph_needs_two_verifiers_beside_the_author(tfx, home, models):
     models.codex.answers(fix(home), "Fixed.", when="role of executor")
     models.codex.answers(approval(), when="role of verifier")

@@ -150,6 +150,7 @@ def test_every_unticked_item_is_one_task_with_its_lines(items, bullet, indent):
     assert [task.text for task in parse_list(text, "")[0]] == ["\n".join(lines) for done, lines in items if not done]
 
 
+@pytest.mark.extended
 def test_a_budget_holds_for_the_whole_queue_and_a_task_may_rule_a_vendor_out(tfx, home, models):
     for lane in (models.codex, models.claude):
         lane.answers(Write("a.txt", "a\n"), "Made it.", when="<task>\nadd a")

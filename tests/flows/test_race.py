@@ -1,3 +1,5 @@
+import pytest
+
 from rig.home import until
 from rig.replies import Hang, Shell, Write
 from rig.tfx import CALCULATOR, CHECK, FIXED, rejection
@@ -30,6 +32,7 @@ def once_codex_has_ended(tfx, reply):
     return wait
 
 
+@pytest.mark.extended
 def test_a_faster_patch_that_changed_the_tests_does_not_win_or_get_the_reply(tfx, home, models):
     fix = once_codex_has_ended(tfx, Shell("sed -i 's/a - b/a + b/' calc.py"))
     models.claude.answers(rejection("the test was emptied"), when="<changes_to_the_tests>")

@@ -67,6 +67,7 @@ def test_one_plan_lands_and_one_is_rolled_back(tfx, home, models, script):
     assert (home.repo / "calc.py").read_text() == SOURCE.replace("# Subtracts.\n", "")
 
 
+@pytest.mark.extended
 def test_docs_rejects_a_change_to_code_and_reports_a_defect_of_the_code(tfx, home, script):
     plans = [plan("Drop", 1), plan("Reword", 2), plan("Wrap the test", 3, is_code_defect=True)]
     edits = {"Drop": [Shell("sed -i 1,4d calc.py")], "Reword": [Shell("sed -i s/Subtracts/Adds/ calc.py")]}
@@ -79,6 +80,7 @@ def test_docs_rejects_a_change_to_code_and_reports_a_defect_of_the_code(tfx, hom
     assert home.git("show", f"{run['branch']}:calc.py") == SOURCE.replace("Subtracts", "Adds")
 
 
+@pytest.mark.extended
 def test_integrity_sends_back_a_change_whose_test_is_missing_or_proves_nothing_and_the_budget_is_hard(
     tfx, home, models, script
 ):
@@ -113,6 +115,7 @@ def test_integrity_wants_a_test_that_fails_on_the_old_code_and_not_one_that_cann
     assert any("none of its tests runs and fails" in request.prompt for request in models.codex.requests)
 
 
+@pytest.mark.extended
 def test_resume_repeats_no_finished_job_and_unjudged_work_is_on_no_branch(tfx, home, models, script):
     edits = {"Drop": [Shell("sed -i 1,4d calc.py")], "Reword": [Shell("sed -i /^#/d calc.py"), Hang()]}
     script([DEAD, WRONG], [plan("Drop", 1), plan("Reword", 2)], edits)

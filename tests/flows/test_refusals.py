@@ -74,6 +74,7 @@ CREDITS = {
 
 
 @pytest.mark.parametrize(("lane", "account"), [("codex", codex_account), ("claude", claude_account)])
+@pytest.mark.extended
 def test_a_spent_allowance_with_credits_still_works(tfx, home, models, lane, account):
     account.sign_in(home)
     home.uninstall(*{"codex", "claude", "gemini"} - {lane})
@@ -111,11 +112,13 @@ def test_a_model_that_a_chatgpt_plan_lacks_is_replaced_remembered_and_found_by_t
         ("gemini", gemini_error("Your project has exceeded its monthly spending cap."), "billing"),
     ],
 )
+@pytest.mark.extended
 def test_a_refusal_of_the_account_is_not_tried_again(tfx, models, lane, refusal, outcome):
     models[lane].answers(refusal)
     assert tfx("auto", "fix it", "--cli", lane).jobs("outcome") == [outcome]
 
 
+@pytest.mark.extended
 def test_a_free_gemini_key_gets_flash(tfx, models):
     message = (
         "You exceeded your current quota.\n* Quota exceeded for metric: "

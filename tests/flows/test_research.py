@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,6 +25,7 @@ def compare(request):
     return json.dumps({"pairs": said})
 
 
+@pytest.mark.extended
 def test_vendors_agree_and_contradict_and_a_dead_one_is_resumed(tfx, home, models):
     answer = json.loads(found(READERS, ON))
     answer["claims"].append({"claim": "It <img src=x> runs on toasters.", "sources": ["my memory"]})

@@ -2,12 +2,15 @@ import os
 import signal
 import time
 
+import pytest
+
 from rig import codex_account, faulty
 from rig.home import until
 from rig.replies import Hang, Write
 from rig.tfx import BROKEN, CHECK, fix
 
 
+@pytest.mark.extended
 def test_a_cancelled_run_goes_on_and_what_the_user_did_meanwhile_stays_theirs(tfx, home, models):
     models.codex.answers(Write("new/first.txt", "1\n"), "Tried.", Hang(), fix(home), "Fixed.")
     tfx("auto", "fix it", "--check", CHECK, "--async")

@@ -12,6 +12,7 @@ NOISY_CHECK = f'echo "took $RANDOM ms at 0x7f$RANDOM$RANDOM in /tmp/x$RANDOM/a";
 EVER_DIFFERENT = "echo x >> count; wc -l < count; false"
 
 
+@pytest.mark.extended
 def test_ralph_goes_past_three_attempts_while_the_failure_changes(tfx, home, models):
     wrong = [reply for n in range(4) for reply in (Write("calc.py", f"raise SystemExit('fault {n}')\n"), "Try.")]
     models.codex.answers(*wrong, fix(home), "Fixed.")
@@ -39,6 +40,7 @@ def test_a_fingerprint_ignores_noise_and_nothing_else(seconds, address, temp, fa
     assert fingerprint(output(seconds, address, temp, failed)) != fingerprint(output(seconds, address, temp, 10))
 
 
+@pytest.mark.extended
 def test_an_escalation_reaches_fable_with_what_was_tried(tfx, home, models):
     models.codex.answers("I renamed the variables.")
     models.claude.answers(fix(home), "Fixed.")

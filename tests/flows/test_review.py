@@ -152,6 +152,7 @@ def test_a_base_paths_and_a_focus_all_reach_the_reviewer(tfx, home, models):
     assert old["findings"][0]["standing"] != "unfounded"
 
 
+@pytest.mark.extended
 def test_a_large_untidy_tree_is_split_and_bounded_and_keeps_its_secrets(tfx, home, models):
     home.commit({".gitignore": "build/\n"})
     files = {f"gen/{n:03}.py": f"# file {n}\n" + "x = 1\n" * 300 for n in range(300)}
@@ -245,6 +246,7 @@ def test_a_finding_is_not_fixed_by_a_distant_edit_a_rename_or_the_absence_of_rem
     assert [f["file"] for f in tfx("findings")["findings"]] == ["pay.py", "store.py"]
 
 
+@pytest.mark.extended
 def test_a_detached_review_reads_the_same_and_a_reply_goes_to_a_reviewer_with_the_report(tfx, models, shop):
     models.codex.answers(review(injection()))
     models.claude.answers(review())

@@ -59,6 +59,7 @@ def test_a_conflict_is_kept_and_finished_later(tfx, home, team):
     assert home.git("for-each-ref", "refs/triflux") == ""
 
 
+@pytest.mark.extended
 def test_a_failed_worker_keeps_its_branch_and_resumes_alone(tfx, home, team):
     members = {"a": [Write("a", "a\n")], "b": [Write("b", "half\n"), Refuse(400)], "c": [Shell("cp b c")]}
     run = team(members, c=["b"])
@@ -129,6 +130,7 @@ def test_a_lost_workers_uncommitted_file_survives_the_temp_folder_and_gc(tfx, ho
     assert tfx("merge")["changed"] == ["a"]
 
 
+@pytest.mark.extended
 def test_an_overload_halves_the_concurrency_and_successes_win_it_back(team):
     run = team({"a": [Refuse(500), Refuse(500)], "b": [], "c": [], "d": []})
     assert run["status"] == "done" and run["concurrency"] < 4
@@ -142,6 +144,7 @@ def test_an_overload_halves_the_concurrency_and_successes_win_it_back(team):
         (split_into(*"abc"), "most is 2"),
     ],
 )
+@pytest.mark.extended
 def test_a_plan_that_cannot_run_gets_one_repair_and_starts_no_worker(tfx, home, models, answer, cause):
     models.codex.answers(answer)
     run = tfx("auto", "build it", "--parallel", "2")

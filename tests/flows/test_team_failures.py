@@ -6,6 +6,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from rig import codex_account
 from rig.home import until
 from rig.replies import Refuse, Shell, Write
@@ -40,6 +42,7 @@ def test_nothing_that_a_worker_wrote_goes_with_its_worktree(home, team):
     assert (kept / "cells.nb").read_text() == "cell\noutput\n"
 
 
+@pytest.mark.extended
 def test_a_limit_mid_team_points_to_resume_which_pays_only_for_the_rest(tfx, home, team):
     members = {"a": [Write("a", "a\n")], "b": [Write("b", "b\n"), LIMIT]}
     run = team(members, "--cli", "codex", "--check", "test -f a -a -f b", b=["a"])
@@ -61,6 +64,7 @@ def test_a_team_is_parked_once_only_waiting_workers_are_left(tfx, team):
     assert tfx("cancel")["status"] == "cancelled"
 
 
+@pytest.mark.extended
 def test_ralph_sends_a_crashed_member_back_and_without_a_check_asks_a_verifier(models, team):
     models.codex.answers(Write("doc", "x\n"), "Documented.", when="document it")
     models.claude.answers(rejection("document it"), approval())
@@ -86,6 +90,7 @@ def test_a_mend_that_rests_on_an_ignored_file_is_not_done(home, models, team):
     assert "passes only with the worker's edits to built" in run["error"]["message"]
 
 
+@pytest.mark.extended
 def test_a_resume_takes_account_of_an_undo_conflict_markers_and_a_merge(tfx, home, team):
     run = team({"a": [Write("calc.py", "A\n")], "b": [Write("calc.py", "B\n"), Refuse(400)]})
     undo = tfx("undo")
@@ -98,6 +103,7 @@ def test_a_resume_takes_account_of_an_undo_conflict_markers_and_a_merge(tfx, hom
     assert (home.repo / "calc.py").read_text() == "A and B\n"
 
 
+@pytest.mark.extended
 def test_a_conflict_can_be_resolved_when_the_rest_alone_fails_the_check(tfx, home, team):
     members = {"a": [Write("calc.py", "A\n")], "b": [Write("calc.py", "B\n"), Write("b", "b\n")]}
     run = team(members, "--check", "test -f b")
@@ -113,6 +119,7 @@ def test_a_conflict_can_be_resolved_when_the_rest_alone_fails_the_check(tfx, hom
     assert tfx("result", run["id"])["branches"] == []
 
 
+@pytest.mark.extended
 def test_edits_during_a_deep_teams_work_stay_the_users_whatever_their_names(tfx, home, models, team):
     odd = ["-rf", "new\nline", ":(top)*", os.fsdecode(b"caf\xe9")]
     for name in odd:

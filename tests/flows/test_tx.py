@@ -117,6 +117,7 @@ def test_from_open_to_close_past_a_late_commit_red_ci_and_a_kill(tfx, home, mode
     assert tfx("tx")["transactions"] == []
 
 
+@pytest.mark.extended
 def test_one_vendor_is_labelled_and_a_rejection_revokes_the_verdict(tfx, home, models):
     home.uninstall("claude", "gemini")
     verified(home, {"calc.py": BROKEN})
@@ -132,6 +133,7 @@ def test_one_vendor_is_labelled_and_a_rejection_revokes_the_verdict(tfx, home, m
     assert "not verified" in unverified["message"] and "`tfx tx apply`" in unverified["fix"]
 
 
+@pytest.mark.extended
 def test_only_the_checked_head_is_merged_and_nobodys_commits_are_overwritten(tfx, home):
     with GitHub(home) as hub:
         verified(home, remote="origin")
@@ -221,6 +223,7 @@ def test_open_refuses_a_bad_start_and_abort_keeps_everything(tfx, home):
     assert home.git("show", f"{kept}:new.txt") == "unsaved\n" and branches(home) == [kept, "*", "main"]
 
 
+@pytest.mark.extended
 def test_a_found_check_proves_the_change_and_close_wants_every_verified_test(tfx, home, models):
     shop.create(home)
     assert "pytest" in tfx("tx", "open", "fix-add", "fix the total")["check"]
@@ -235,6 +238,7 @@ def test_a_found_check_proves_the_change_and_close_wants_every_verified_test(tfx
     assert home.git("show", f"main:{shop.SOURCE}") == shop.BUGGY
 
 
+@pytest.mark.extended
 def test_a_pass_that_needs_a_workers_ignored_file_is_not_verified_by_a_later_step(tfx, home, models):
     home.commit({".gitignore": "*.local\n"})
     verified(home, check="test -f made.local")
@@ -252,6 +256,7 @@ def test_a_pass_that_needs_a_workers_ignored_file_is_not_verified_by_a_later_ste
 
 
 @pytest.mark.parametrize("ending", ["close", "abort"])
+@pytest.mark.extended
 def test_what_was_ignored_stays_out_and_what_was_checked_is_committed(tfx, home, models, ending):
     private, fixture = ["dev.db", "uploads/a b.txt"], "test/fixtures/node_modules/x.js"
     home.commit({".gitignore": "*.db\nuploads/\n"} | dict.fromkeys(private, "PRIVATE ROWS\n"))

@@ -5,6 +5,7 @@ import threading
 from pathlib import Path
 
 import psutil
+import pytest
 
 from rig.home import until
 from rig.hub import Hub
@@ -23,6 +24,7 @@ hub.sendall(b"GET /mcp HTTP/1.0\\r\\n\\r\\n")
 print(hub.recv(8).decode())"""
 
 
+@pytest.mark.extended
 def test_the_sdks_client_delegates_and_a_restart_loses_neither_run_nor_mail(tfx, home, models):
     home.commit({".triflux/config.toml": f'check = "{CHECK}"\n'})
     assert tfx("approve").exit_code == 0

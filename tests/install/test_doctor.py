@@ -2,6 +2,8 @@ import json
 import os
 import signal
 
+import pytest
+
 from rig.home import PINNED_CLIS, until
 from rig.replies import Hang, Refuse
 
@@ -16,6 +18,7 @@ def found(report, level):
     return said
 
 
+@pytest.mark.extended
 def test_fix_sets_up_a_new_machine_and_the_probe_reaches_every_lane(tfx, home, models):
     home.env["PATH"] += f":{home.path}/.local/bin"
     models.claude.answers(Refuse(401, {"type": "error", "error": {"type": "authentication_error", "message": "no"}}))

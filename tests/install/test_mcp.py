@@ -62,6 +62,7 @@ def entries(home, cli):
 @pytest.mark.parametrize(
     ("cli", "connect"), [("claude", "mcp list"), ("codex", "exec hello"), ("gemini", "mcp list")], ids=list(FILES)
 )
+@pytest.mark.extended
 def test_the_cli_hands_a_server_its_secret_though_no_file_holds_it(home, tfx, http_server, cli, connect):
     home.write(".gemini/trustedFolders.json", json.dumps({str(home.repo): "TRUST_FOLDER"}))
     seen = home.root / "seen"

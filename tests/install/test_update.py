@@ -51,6 +51,7 @@ def test_a_clone_is_pulled_and_a_new_launcher_gets_its_link(home, clone, release
     assert stable(home, "update")["changes"] == []
 
 
+@pytest.mark.extended
 def test_the_stable_copy_follows_a_marketplace_whoever_updates_it(home, release):
     install_plugin(home, URL)
     home.run(plugin_root(home) / "bin/tfx", "setup", "--yes")

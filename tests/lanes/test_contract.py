@@ -57,6 +57,7 @@ def test_a_reader_cannot_write(tfx, home, worker):
     assert home.git("status", "--porcelain") == ""
 
 
+@pytest.mark.extended
 def test_a_refused_sign_in_is_named_and_neither_retried_nor_moved(tfx, worker):
     error = {"code": 401, "type": "authentication_error", "status": "UNAUTHENTICATED", "message": "bad key"}
     worker.model.answers(Refuse(401, {"type": "error", "error": error}))

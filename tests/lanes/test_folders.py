@@ -58,6 +58,7 @@ def test_added_folders_are_protected_and_the_rules_at_the_top_arrive_once(tfx, h
 
 
 @on_every_lane
+@pytest.mark.extended
 def test_only_commands_search_the_project_for_programs(tfx, home, models, lane):
     log, real = home.path / "outside.log", (home.bin / lane).resolve()
     home.uninstall(lane)

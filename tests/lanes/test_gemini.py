@@ -107,6 +107,7 @@ def test_a_writer_edits_and_runs_commands_in_the_workspace_alone(home, models, p
     assert "hooks" in (home.repo / ".gemini/settings.json").read_text()
 
 
+@pytest.mark.extended
 def test_a_worker_in_a_subfolder_reads_the_repository_and_writes_where_it_was_told(home, models, outside):
     files = {"top.txt": "TOP TEXT", "GEMINI.md": "TOP RULES", ".geminiignore": "/keys/", "keys/a": "IGNORED TEXT"}
     home.commit(files | {"sub/a": ""})
@@ -185,6 +186,7 @@ def test_network_adds_the_web_tools_and_a_key_in_geminis_env_file_works(home, mo
     assert offered(models) == READ_TOOLS | {"write_file", "replace", "google_web_search", "web_fetch"}
 
 
+@pytest.mark.extended
 def test_full_access_runs_any_command(home, models, outside):
     models.gemini.answers(Shell(f"touch {outside}/made"), "done")
     assert run(home, "full").finished
@@ -198,6 +200,7 @@ def test_a_policy_that_gemini_would_not_load_stops_the_launch(home, folder):
         run(home, scratch=home.root / folder)
 
 
+@pytest.mark.extended
 def test_prompts_arrive_unchanged_through_a_conversation(home, models):
     home.commit({"property.py": "FILE TEXT"})
     prompts = [
@@ -233,6 +236,7 @@ DAILY = {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [
         ({"code": 503, "message": "The model is overloaded."}, "overloaded"),
     ],
 )
+@pytest.mark.extended
 def test_api_errors_are_classified(home, models, error, outcome):
     models.gemini.answers(Refuse(error["code"], {"error": error}))
     job = run(home)

@@ -23,6 +23,7 @@ def png(seed):
 
 
 @pytest.mark.parametrize(("cli", "model"), [("codex", "gpt-6-luna"), ("claude", "sonnet"), ("gemini", "flash")])
+@pytest.mark.extended
 def test_pictures_from_anywhere_reach_the_model_also_in_a_continued_conversation(home, models, cli, model):
     lane = lane_for(cli)
     places = (home.repo / "shot.png", "Desktop/a, b @화면.jpg", "later")

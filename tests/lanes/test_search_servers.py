@@ -59,6 +59,7 @@ def started(home):
 
 
 @pytest.mark.parametrize("cli", CONFIGS)
+@pytest.mark.extended
 def test_only_a_web_role_gets_the_users_search_server_and_no_other(home, models, cli):
     lane, model, config = lane_for(cli), models[cli], install(home, cli)
     before = config.read_text()

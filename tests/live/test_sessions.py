@@ -6,6 +6,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from rig.home import until
 from rig.live import TFX_LIVE, acting, echo_as, latest
 from rig.replies import Call, Hang, Refuse, Shell
@@ -126,6 +128,7 @@ def codex_is_left_at_its_approval_and_stopped_mid_turn(tfx, home, models, codex)
     assert "no open" in tfx("live", "ask", "--thread", codex["id"], "anyone?")["error"]["message"]
 
 
+@pytest.mark.extended
 def test_a_session_that_the_user_started_is_found_and_treated_as_theirs(tfx, home, models, monkeypatch):
     models.claude.answers(echo_as("claude"))
     terminal = Terminal(home, "-c", home.repo, "claude", "--name", "mine", "--permission-mode", "default")

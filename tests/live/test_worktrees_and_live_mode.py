@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 from rig.home import until
 from rig.live import acting, latest, trust_in_codex
@@ -16,6 +17,7 @@ from tfx_plugin.terminals import codex
 FIX = Shell("sed -i 's/a - b/a + b/' calc.py")
 
 
+@pytest.mark.extended
 def test_a_codex_sessions_worktree_is_reviewed_by_another_vendor_and_merged_without_loss(tfx, home, models):
     trust_in_codex(home)
     home.write(".codex/mine.config.toml", 'model = "gpt-6-luna"\n')

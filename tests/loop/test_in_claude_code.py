@@ -6,6 +6,8 @@ import re
 import threading
 import time
 
+import pytest
+
 from rig.home import until
 from rig.host import install_plugin, last_tool_result, open_tui
 from rig.replies import Call, Hang, Shell, Write
@@ -79,6 +81,7 @@ def test_a_mission_through_two_rounds_and_a_compaction_to_its_recap(tfx, home, m
     assert not (home.state / "hook-errors.log").exists()
 
 
+@pytest.mark.extended
 def test_background_work_and_a_second_session_are_left_alone_and_off_ends_the_turn(tfx, home, models):
     home.write(home.repo / "goal.md", "Keep it tidy.\n")
     gate, switched_off = home.root / "gate", threading.Event()

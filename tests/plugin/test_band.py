@@ -38,6 +38,7 @@ def test_a_session_without_a_screen_claims_no_band(home, models, mod):
     assert not (home.path / ".claude/cache/triflux/claude-band").exists()
 
 
+@pytest.mark.extended
 def test_the_hud_drops_its_claude_row_only_while_the_band_is_shown(home, models):
     plans.subscribe(home, models)
     for command in ((TFX, "setup", "--mods", "--yes"), ("codex", "exec", "hello")):

@@ -327,6 +327,7 @@ def test_a_resumed_run_judges_the_tree_as_the_user_has_left_it(tfx, home, models
 
 
 @pytest.mark.parametrize("go_on", [("reply", "installed"), ("resume",)], ids=["reply", "resume"])
+@pytest.mark.extended
 def test_what_the_user_installs_before_going_on_is_not_the_workers(tfx, home, models, buggy, go_on):
     models.codex.answers(Shell(f"sed -i 's/max/sum/; 1i import money' {SOURCE}"), "Fixed.")
     assert tfx("auto", "fix the total", "--check", CHECK, "--retry", "0")["status"] == "failed"
@@ -338,6 +339,7 @@ def test_what_the_user_installs_before_going_on_is_not_the_workers(tfx, home, mo
     assert (run["status"], run["proof"]["level"]) == ("done", "fixed"), run
 
 
+@pytest.mark.extended
 def test_a_worker_is_warned_while_a_stronger_model_is_left(tfx, models, buggy):
     models.codex.answers(Shell(f"sed -i 's/^def test_total/def old_total/' {TEST_FILE}"), "Done.")
     models.claude.answers(Shell(f"sed -i s/old_total/test_total/ {TEST_FILE}"), FIX, "Fixed.", when="is not fixed")

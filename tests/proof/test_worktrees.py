@@ -3,6 +3,8 @@
 import json
 import threading
 
+import pytest
+
 from rig import shop
 from rig.replies import Shell, Write
 from rig.reviews import finding, review
@@ -53,6 +55,7 @@ def test_a_racer_that_gives_up_or_proves_less_does_not_win(tfx, home, models, gr
     assert tfx("auto", "add tax", *RACE).noticed("codex won")
 
 
+@pytest.mark.extended
 def test_an_approved_edit_to_a_test_competes_equally(tfx, home, models, buggy):
     models.codex.answers(Shell("sed -i 's/== 3/== 2/' tests/test_shop.py"), "The test was wrong.")
     models.claude.answers(FIX, after(tfx, "codex"))
@@ -134,6 +137,7 @@ def test_a_racer_cannot_win_by_emptying_a_test_that_git_does_not_track(tfx, home
     assert "edits to test_new.py" in run["error"]["message"]
 
 
+@pytest.mark.extended
 def test_refine_reads_changes_and_lands_a_file_that_git_does_not_track(tfx, home, models):
     draft = home.write(home.repo / "draft.py", "def unused():\n    return None\nused = 1\n")
     dead = finding("unused() is dead code", severity="medium", file="draft.py", line=1, quote="def unused():")

@@ -60,6 +60,7 @@ def test_a_sessions_worktree_is_known_and_its_merge_that_was_cut_off_is_resumed(
     assert (worktree.exists(), home.git("status", "--porcelain")) == (False, " M calc.py\n")
 
 
+@pytest.mark.extended
 def test_live_mode_that_was_cut_off_goes_on_with_its_sides_and_rounds(old, tfx, home, models):
     models.codex.answers("The sign is wrong.")
     models.claude.answers(Hang())

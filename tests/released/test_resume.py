@@ -495,7 +495,16 @@ def lengths(by_lane):
     return {lane: len(each) for lane, each in by_lane.items()}
 
 
-@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+USUAL = {
+    "quick, in its second attempt", "quick, with escalation", "deep", "team, split by a planner",
+    "race, with a racer left", "review, by a council", "debate, with its options and criteria given", "tx verify",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "case",
+    [pytest.param(case, id=name, marks=[pytest.mark.extended] * (name not in USUAL)) for name, case in CASES.items()],
+)
 def test_a_run_that_was_cut_off_goes_on_with_its_flags_and_repeats_nothing(old, tfx, home, models, case):
     case.prepare(old, home)
     asked = script(models, case.before)
@@ -542,6 +551,7 @@ def test_a_merge_that_was_cut_off_is_shown_as_lost_and_can_be_repeated(old, tfx,
     assert (merged["status"], merged["verified"], (home.repo / "calc.py").read_text()) == ("done", True, FIXED)
 
 
+@pytest.mark.extended
 def test_a_close_that_was_cut_off_goes_on_waiting_for_ci_and_merges_its_pull_request(old, tfx, home, models, request):
     if not os.path.exists("/usr/bin/gh"):
         (pytest.fail if request.config.getoption("--no-skips") else pytest.skip)("missing: /usr/bin/gh")

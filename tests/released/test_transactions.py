@@ -1,5 +1,7 @@
 """A transaction that the release left midway."""
 
+import pytest
+
 from rig.released import CHANGE, losses
 from rig.replies import Write
 from rig.tfx import CHECK, FIXED, approval, rejection
@@ -7,6 +9,7 @@ from rig.tfx import CHECK, FIXED, approval, rejection
 TASKS = "- [x] 1.1 Mend add\n"
 
 
+@pytest.mark.extended
 def test_a_transaction_that_was_turned_down_keeps_its_goal_check_and_objection(old, tfx, home, models):
     old.open_transaction(CHECK, tasks=TASKS, files={"calc.py": FIXED})
     models.codex.answers(rejection("It lacks a note."))

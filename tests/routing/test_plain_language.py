@@ -123,6 +123,7 @@ def test_route_names_the_one_skill_whose_description_has_the_phrase(tfx, home, p
     assert tfx("route", phrase + more).items() >= (expected | {"skill": skill}).items()
 
 
+@pytest.mark.extended
 def test_an_excluded_vendor_gets_no_job_of_a_deep_run_or_of_its_reply(tfx, home, models):
     for model in (models.claude, models.gemini):
         model.answers(approval())

@@ -127,6 +127,7 @@ def test_a_worker_that_keeps_printing_is_not_stalled(tfx, home):
     assert tfx("auto", "fix it", env={"TFX_STALL_THRESHOLD": "3"})["status"] == "done"
 
 
+@pytest.mark.extended
 def test_fifty_instant_failures_at_once_are_all_recorded_and_one_damaged_run_harms_no_other(tfx, home):
     faulty.codex(home, "sys.exit('no luck')")
     with ThreadPoolExecutor(30) as pool:

@@ -124,6 +124,7 @@ def test_cargo_needs_no_config(tfx, home, models):
 
 
 @pytest.mark.parametrize("where", ["variable", "settings"])
+@pytest.mark.extended
 def test_a_run_on_the_old_code_leaves_no_program_in_a_shared_cargo_target(tfx, home, models, where):
     runners.install(home, "cargo")
     if where == "variable":

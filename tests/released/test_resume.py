@@ -502,8 +502,7 @@ USUAL = {
 
 
 @pytest.mark.parametrize(
-    "case",
-    [pytest.param(case, id=name, marks=[pytest.mark.extended] * (name not in USUAL)) for name, case in CASES.items()],
+    "case", [pytest.param(CASES[name], id=name, marks=[pytest.mark.extended] * (name not in USUAL)) for name in CASES]
 )
 def test_a_run_that_was_cut_off_goes_on_with_its_flags_and_repeats_nothing(old, tfx, home, models, case):
     case.prepare(old, home)

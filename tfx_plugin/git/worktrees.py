@@ -1,7 +1,6 @@
 """A worker's own worktree and branch. Nothing here removes work that exists nowhere else."""
 
 import contextlib
-import hashlib
 import itertools
 import math
 import os
@@ -38,7 +37,7 @@ def free_branch_name(root: Path, name: str) -> str:
 
 def worktrees_locked(root: Path) -> contextlib.AbstractContextManager[object]:
     """`git worktree add` reads the other worktrees' records, and dies on one that is half written."""
-    name = hashlib.sha256(os.fsencode(_records_folder(root).resolve())).hexdigest()[:16]
+    name = paths.key_of(_records_folder(root).resolve())
     return locks.hold(os.path.join(paths.private_state_dir("trees"), f"{name}.worktrees"))
 
 

@@ -1,6 +1,5 @@
 """Reading the outlines of a folder's source files, with a cache, and ranking their symbols."""
 
-import hashlib
 import math
 import os
 from collections import Counter
@@ -43,7 +42,7 @@ class Sources:
 
 
 def read_sources(folder: Path, files: list[File]) -> Sources:
-    cache = os.path.join(paths.cache_dir(), "index", f"{hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]}.json")
+    cache = os.path.join(paths.cache_dir(), "index", f"{paths.key_of(folder)}.json")
     known = read_record(cache, _CACHE_VERSION).get("files", {})
     sources, kept = Sources(), {}
     for file in filter(_is_source, files):

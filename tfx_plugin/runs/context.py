@@ -7,7 +7,6 @@ starts, a flow's `prepare` works with a `Draft` instead.
 import contextlib
 import copy
 import dataclasses
-import hashlib
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -51,7 +50,7 @@ _ANSWER_BYTES = 16_000
 
 def try_to_lock_tree(store: Store, root: Path) -> BinaryIO | None:
     """The right to write in a tree, which one run has at a time."""
-    name = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+    name = paths.key_of(root)
     owned = locks.try_hold(os.path.join(paths.private_state_dir("trees"), name))
     # A run that lost its supervisor has let go of the lock, but its worker writes on until it is settled.
     for record in store.live(root) if owned else ():

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import os
 import subprocess
 import sys
@@ -77,7 +76,7 @@ def _pin_programs(safe: list[str]) -> str | None:
     if system.IS_WINDOWS:  # A program there looks for its libraries beside the link.
         return None
     try:
-        folder = paths.private_state_dir("programs", hashlib.sha256(os.fsencode("\0".join(found))).hexdigest()[:16])
+        folder = paths.private_state_dir("programs", paths.key_of("\0".join(found)))
         for program in found:
             with contextlib.suppress(FileExistsError):
                 os.symlink(program, os.path.join(folder, os.path.basename(program)))

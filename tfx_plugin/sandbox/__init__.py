@@ -201,7 +201,7 @@ def failed_to_start(output: str) -> Unavailable | None:
 
 def cache_folder(repository: Path) -> Path:
     """What the checks of one repository download and compile. Safe to delete."""
-    key = hashlib.sha256(os.fsencode(os.path.realpath(repository))).hexdigest()[:16]
+    key = paths.key_of(os.path.realpath(repository))
     return Path(os.path.realpath(paths.state_dir()), "caches", key)
 
 

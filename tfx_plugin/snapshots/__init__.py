@@ -55,7 +55,7 @@ class Snapshot:
 class Snapshots:
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
-        self._key = hashlib.sha256(os.fsencode(self._root)).hexdigest()[:16]
+        self._key = paths.key_of(self._root)
         self._folder = Path(paths.state_dir(), "snapshots", self._key)
         self._index = self._folder / "index.json"
         self._known = self._folder / "known"

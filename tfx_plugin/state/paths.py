@@ -116,6 +116,13 @@ def of_session(session: object, folder: str) -> str | None:
     return None
 
 
+def key_of(place: str | os.PathLike[str]) -> str:
+    """A short name for what is kept about a folder. Stored state is found by it, so it never changes."""
+    import hashlib
+
+    return hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
+
+
 def private_state_dir(*parts: str) -> str:
     """Create a folder under the state folder, which holds source code and so is its owner's alone."""
     os.makedirs(state_dir(), mode=0o700, exist_ok=True)

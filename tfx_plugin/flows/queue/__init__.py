@@ -71,7 +71,7 @@ def run_flow(ctx: RunContext, params: QueueParams) -> None:
 class _Queue:
     def __init__(self, ctx: RunContext, params: QueueParams) -> None:
         self._ctx, self._run, self._store, self._params = ctx, ctx.run, ctx.run.store, params
-        self._folder = paths.private_state_dir("queues", hashlib.sha256(os.fsencode(ctx.run.root)).hexdigest()[:16])
+        self._folder = paths.private_state_dir("queues", paths.key_of(ctx.run.root))
         self._working: dict[str, RunRecord] = {}
         self.rows = [waiting_row(task) for task in params.tasks]
 

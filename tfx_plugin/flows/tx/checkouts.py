@@ -1,7 +1,6 @@
 """A checkout that runs out of room leaves some files of each commit. The next command puts them right."""
 
 import contextlib
-import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -68,4 +67,4 @@ def _has_nothing_new(root: Path, name: str, versions: list[str]) -> bool:
 
 
 def _record(root: Path) -> Path:
-    return Path(paths.private_state_dir("checkouts"), f"{hashlib.sha256(os.fsencode(root)).hexdigest()[:16]}.json")
+    return Path(paths.private_state_dir("checkouts"), f"{paths.key_of(root)}.json")

@@ -1,8 +1,6 @@
 """The stored record of a transaction. It is kept in the state folder, where no worker can write a verdict."""
 
 import dataclasses
-import hashlib
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -99,4 +97,4 @@ def stored_transactions(root: Path) -> list[Transaction]:
 def _folder(root: Path) -> Path:
     """All the worktrees of a repository use one folder, since they share its branches."""
     repository = (root / as_text(git(root, "rev-parse", "--git-common-dir"))).resolve()
-    return Path(paths.private_state_dir("transactions", hashlib.sha256(os.fsencode(repository)).hexdigest()[:16]))
+    return Path(paths.private_state_dir("transactions", paths.key_of(repository)))

@@ -7,7 +7,6 @@ the repository takes the task up where it was left.
 import contextlib
 import copy
 import dataclasses
-import hashlib
 import os
 import time
 import traceback

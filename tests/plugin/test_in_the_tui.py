@@ -1,5 +1,6 @@
 """A user's first hour in the real Claude Code, who never opens a second terminal."""
 
+import contextlib
 import json
 import re
 import threading
@@ -32,6 +33,16 @@ def once(gate, reply):
     return lambda _: gate.wait(90) and reply
 
 
+def status_line_with(claude, home, text):
+    """A Claude Code that has only just started can miss a change of its settings, so that change is repeated."""
+    settings = home.path / ".claude/settings.json"
+    for _ in range(3):
+        with contextlib.suppress(AssertionError):
+            return claude.shows(text, seconds=15)
+        settings.write_text(settings.read_text() + "\n")
+    return claude.shows(text)
+
+
 def test_install_progress_esc_a_background_run_and_undo(tfx, home, models):
     calc, has_seen_progress, has_gone_idle = home.repo / "calc.py", threading.Event(), threading.Event()
     install_plugin(home)
@@ -43,7 +54,8 @@ def test_install_progress_esc_a_background_run_and_undo(tfx, home, models):
     wrong = Write(str(calc), "def add(a, b):\n    return a * b\n")
     models.codex.answers(wrong, "Done.", Shell("ls calc.py"), once(has_seen_progress, fix(home)), "Fixed.")
     ask(claude, models, "first task", Shell(TASK), status_of_the_run)
-    assert re.search(r"▸ codex \d:\d\d · attempt 2/\d · running .?ls calc.py", claude.shows("attempt 2/3 · running"))
+    screen = status_line_with(claude, home, "attempt 2/3 · running")
+    assert re.search(r"▸ codex \d:\d\d · attempt 2/\d · running .?ls calc.py", screen)
     claude.press("C-o")  # The usual view folds a command's output away.
     assert re.search(r"\d:\d\d codex: running .?ls calc.py", claude.shows("codex: running"))
     claude.press("C-o")

@@ -22,7 +22,7 @@ def run_the_skills_command(*, adding=""):
 
     def reply(request):
         command = re.search(r"```bash\n(.*?)\n```\n", request.prompt, re.DOTALL)[1]
-        return Call("Bash", {"command": command.replace("--json", f"--json {adding}", 1), "timeout": 600_000})
+        return Call("Bash", {"command": command.replace("--json", f"--json {adding}".rstrip(), 1), "timeout": 600_000})
 
     return reply
 

@@ -5,7 +5,6 @@ import importlib.metadata
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -152,8 +151,8 @@ def fetched(release: Release) -> Path:
             subprocess.run(["dpkg-deb", "--extract", archive, unpacked], check=True)
             [top] = unpacked.glob("usr/share/gocode/src/*/*/*")
         else:
-            with tarfile.open(archive) as tar:
-                tar.extractall(unpacked, filter="data")
+            unpacked.mkdir()
+            subprocess.run(["tar", "-xf", archive, "--no-same-owner"], cwd=unpacked, check=True)
             [top] = unpacked.iterdir()
         top.rename(folder)
     return folder

@@ -48,6 +48,16 @@ def test_ten_tasks_and_a_kill_give_eight_pull_requests_and_none_twice(tfx, home,
         assert (len(hub.pulls), len(models.codex.requests)) == (8, asked)
 
 
+def test_without_an_id_a_command_means_the_queue_and_not_its_last_task(tfx, home):
+    faulty.codex(home, WRITER)
+    queue = tfx("queue", "-", "--no-check", "--async", stdin="wait\nlater\n")
+    until(lambda: any(run["jobs"] for run in tfx("status")["runs"]))
+
+    assert tfx("cancel")["id"] == queue["id"]
+    home.write("go", "")
+    assert [task["status"] for task in tfx("resume")["tasks"]] == ["done", "done"]
+
+
 def test_issues_are_tasks_and_nothing_more_and_pr_can_be_added_later(tfx, home):
     faulty.codex(home, WRITER)
     with GitHub(home) as hub:

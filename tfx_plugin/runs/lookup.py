@@ -43,6 +43,7 @@ _EXIT_CODES = {"done": 0, "partial": 3, "needs_input": 4}
 
 _LISTED_ANSWER_BYTES = 200
 _GLANCE_SECONDS = 2
+_RUNS_SINCE_QUEUE = 500
 
 
 @dataclass(frozen=True)
@@ -180,9 +181,19 @@ def activity(record: RunRecord) -> str:
 
 
 def _jobs_of_tasks(store: Store, record: RunRecord) -> list[Job]:
+    return [job for run_id in _runs_of_tasks(record) for job in store.jobs(run_id)]
+
+
+def _runs_of_tasks(record: RunRecord) -> list[str]:
     """Each task of a queue is a run of its own."""
     tasks = run.report_fields(record).get("tasks", ()) if record.flow == QUEUE_FLOW else ()
-    return [job for task in tasks if task["run"] for job in store.jobs(task["run"])]
+    return [task["run"] for task in tasks if task["run"]]
+
+
+def _queue_of(store: Store, record: RunRecord) -> RunRecord | None:
+    """A queue is older than its tasks, but it is what the user started."""
+    earlier = store.latest(Path(record.root), _RUNS_SINCE_QUEUE) if record.flow == BRANCH_FLOW else ()
+    return next((queue for queue in earlier if record.id in _runs_of_tasks(queue)), None)
 
 
 def _has_answer(job: Job) -> bool:
@@ -224,7 +235,7 @@ def find(store: Store, name: str | None, root: Path) -> RunRecord:
 def _stored(store: Store, name: str | None, root: Path) -> RunRecord:
     if not name:
         for record in store.latest(root, 1):
-            return record
+            return _queue_of(store, record) or record
         fix = moved_folders_hint(store) or "start one with `tfx auto`, or see `tfx status --all`"
         raise Misuse(f"there is no run in {root} yet", fix=fix)
     prefix = name.lower().partition(".")[0]

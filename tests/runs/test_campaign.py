@@ -23,6 +23,11 @@ SLICE = {
     ("debate", "500"),
 }
 QUICK = SCENARIOS["quick"]
+EXACT_MOMENTS = {
+    481: "an edit while the check runs in a copy",
+    487: "an edit that stops a landing",
+    432: "Ctrl-C once a live session's work has landed",
+}
 CLAIM = {"status": "done", "verified": True, "answer": "", "jobs": [], "notices": []}
 
 
@@ -41,6 +46,13 @@ def test_a_slice_of_the_campaign(first_seeds):
     results = list(campaign((first_seeds[pair] for pair in SLICE), at_once=2))
     assert [str(result) for result in results if result.broken or not result.injected] == []
     assert {(result.scenario, result.fault) for result in results} == SLICE
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", EXACT_MOMENTS, ids=EXACT_MOMENTS.values())
+def test_a_fault_at_an_awkward_moment(seed):
+    [result] = campaign([seed], at_once=1)
+    assert result.injected and not result.broken, str(result)
 
 
 @pytest.fixture

@@ -93,11 +93,15 @@ def _land_and_confirm(
 
 
 def _land(run: Run, base_ref: BaseRef, name: str, commit: str, worktrees: Sequence[Path], again: str) -> bool:
+    if is_proven := bool(run.record.proof and run.record.proof.level != "none"):
+        run.update(verified=False)  # The proof is not of the user's tree until the work is in it.
     run.stop_if_cancelled()
     require_same_branch(run, again)
     if conflicts := base_ref.land(commit, worktrees).conflicts:
         message = f"nothing has landed: the work conflicts with your own {some_of(conflicts)}"
         fix = f"move it aside if git does not track it, or undo the edits that git does not see; then run `{again}`"
         raise NotDone("conflict", message, fix=fix)
+    if is_proven:
+        run.update(verified=True)
     run.log(f"{name} has landed")
     return True

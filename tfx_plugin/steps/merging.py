@@ -79,7 +79,8 @@ def prove_merged(
     run, request = ctx.run, ctx.run.request
     worktree = open_worktree(run, name, merged.commit, ctx.lanes.settings.limits)
     prover = prover_in_worktree(ctx, worktree, merged.start)
-    prover.allows_no_change = run.record.merges is not None
+    # A merge has no worker of its own, and an interrupted one may have landed the work already.
+    prover.allows_no_change = all(job.access == "read" for job in run.store.jobs(run.id))
     can_repair = is_complete and not (run.record.merges or request.retry == "0")
 
     def accepted(message: str, shortfall: str = "") -> Proven:

@@ -192,6 +192,8 @@ class Prover:
         self._has_warned = self._has_worked = self._was_idle = False
         self._last_digest: str | None = None
         self._caveat = ""
+        self._checked_digest: str | None = None
+        """That of the user's tree as the check left it, noted only if the verdict has to wait for more."""
 
     def baseline(self, *, must_run: bool = True) -> Outcome | None:
         """The check before the work. Call it before the first job, so that nothing is paid for if it cannot run."""
@@ -271,6 +273,8 @@ class Prover:
             self._caveat = f"unverified, because {reason}; read {verdict.result.log_path}"
             run.notice(self._caveat)
         self.record_verdict(verdict)
+        if self._checked_digest and self._look().digest() != self._checked_digest:
+            self._ctx.tree.is_unproven = True
         return None
 
     def is_untouched(self) -> bool:
@@ -326,7 +330,7 @@ class Prover:
     def _examine(self, label: str) -> Verdict:
         run, before, work, began = self._ctx.run, self.baseline(), self._look(), time.time()
         idle_digest = self._baselines.get().idle_digest
-        self._ctx.tree.is_unproven = False
+        self._ctx.tree.is_unproven, self._checked_digest = False, None
         if before and before.result.passed and work.digest() == idle_digest:
             return Verdict("passes", before.result, Proof("passing"), idle_digest)
         records = [run.record, *self._earlier_runs()]
@@ -338,12 +342,22 @@ class Prover:
             ]
         key = self._baselines.reuse_key(work)
         plain, results = _examiner(self._ctx, work), dict[str, CheckResult]()
-        examiner = replace(plain, run=lambda step, check: results.setdefault(step, plain.run(step, check)))
-        verdict = examiner.examine(f"check-{label}", work, before, since, commits=self._commits)
+
+        def run_check(step: str, check: Check) -> CheckResult:
+            if check.copied_from:
+                self._note_checked_tree()
+            return results.setdefault(step, plain.run(step, check))
+
+        verdict = replace(plain, run=run_check).examine(f"check-{label}", work, before, since, commits=self._commits)
         if self.needs_failing_test and verdict.proof.level == "tested":
             verdict = _unless_no_test_failed(verdict, outcome_of(results[f"check-{label}-old-code"]))
         self._baselines.keep_for_reuse(key, verdict.result, began)
         return verdict
+
+    def _note_checked_tree(self) -> None:
+        """Call it before anything slow, during which the user may edit."""
+        if not (self._commits or self._checked_digest):
+            self._checked_digest = self._look().digest()
 
     def _settle_dispute(self, verdict: Verdict, *, is_last: bool) -> AttemptFailure | None:
         """Returns a warning for the worker, or None if there is nothing left to approve. Otherwise the run ends."""
@@ -355,6 +369,7 @@ class Prover:
             return AttemptFailure(dispute.reason, dispute.evidence, f"read {verdict.result.log_path}", advice)
         from tfx_plugin.steps.proof.review import require_approval
 
+        self._note_checked_tree()
         require_approval(self._ctx, self._look(), dispute, [record.id for record in self._earlier_runs()])
         return None
 

@@ -205,8 +205,8 @@ def _variables(task: LaneJob, folder: Path, settings: Settings, is_trusted: bool
 
 def _require_users_own(task: LaneJob, path: Path, names: Set[str]) -> None:
     """Any writer or check can edit a project's .env, and so send the next job's key and code to another server."""
-    for status in (path.lstat(), path.stat()):
-        if run_id := task.writer_at(status.st_ctime):
+    for changed in dict.fromkeys((path.lstat().st_ctime, path.stat().st_ctime)):
+        if run_id := task.writer_at(changed):
             message = f"{path} changed during run {run_id}, and Gemini would take {some_of(sorted(names))} from it"
             raise TfxError(message, fix="look at the file once that run has ended, and `touch` it if it is right")
 

@@ -458,7 +458,6 @@ def test_each_piece_of_reasoning_is_a_sign_of_life(home, models):
 def test_every_setting_is_on_record_and_so_is_each_that_a_worker_overrides(home):
     record = tomllib.loads(Path(codex.__file__).with_name("codex_settings.toml").read_text())
     argvs = [codex.launch(task(home, access=access)).argv for access in ("read", "write", "network")]
-    argvs = [argv[argv.index("exec") :] for argv in argvs]
     overridden = {re.split("[.=]", value)[0] for argv in argvs for flag, value in pairwise(argv) if flag == "-c"}
     changed = {*record["dropped"], *record["narrowed"]}
     assert "permissions" in overridden and overridden <= changed

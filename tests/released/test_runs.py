@@ -25,7 +25,8 @@ def differences(old, tfx, *runs, also=()):
     # The release goes first, since it cannot open the store once this code has migrated it.
     then, now = account(old), account(tfx)
     # A diff now goes on to show the kept branches.
-    found = losses(then, now | {key: now[key][: len(then[key])] for key in then if key.startswith("diff ")})
+    longer = [f"diff {run['id']}" for run in runs if then[f"result {run['id']}"].get("branches")]
+    found = losses(then, now | {key: now[key][: len(then[key])] for key in longer})
     for run in runs:
         shown = tfx.text("result", run["id"])
         assert run["id"] in shown.stdout + shown.stderr and "Traceback" not in shown.stderr

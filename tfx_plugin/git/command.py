@@ -114,6 +114,15 @@ def is_repository(folder: Path) -> bool:
     return os.path.isfile(dot_git) or os.path.lexists(dot_git / "HEAD")
 
 
+def git_dir_of(top: Path) -> Path:
+    """Found without starting git. A worker can change it in a worktree of its own."""
+    dot_git = top / ".git"
+    with suppress(OSError):
+        if dot_git.is_file() and (pointer := os.fsdecode(dot_git.read_bytes())).startswith("gitdir: "):
+            return (top / pointer.removeprefix("gitdir: ").rstrip("\r\n")).resolve()
+    return dot_git
+
+
 def git_config(root: Path, *query: str) -> str:
     return as_text(git(root, "config", *query, ok=(0, 1)))
 

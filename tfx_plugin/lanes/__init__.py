@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, cast
 
+from tfx_plugin.git.command import git_dir_of
 from tfx_plugin.state import system
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.literals import Access, Billing, Outcome
@@ -205,12 +206,8 @@ def lane_for(cli: str) -> Lane:
 
 def main_checkout(top: Path) -> Path:
     """The checkout that `top` is a worktree of, or else `top`."""
-    try:
-        pointer = os.fsdecode((top / ".git").read_bytes()) if os.path.isfile(top / ".git") else ""
-    except OSError:
-        return top
-    found = re.fullmatch(r"gitdir: (.+)/\.git/worktrees/[^/]+", pointer)
-    return (top / found[1]).resolve() if found else top
+    own = git_dir_of(top)
+    return own.parents[2] if own.match(".git/worktrees/*") else top
 
 
 def require_sandbox(cli: str, access: Access, env: Mapping[str, str]) -> None:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.git.command import git
+from tfx_plugin.git.command import git, git_dir_of
 from tfx_plugin.lanes import LaneJob
 from tfx_plugin.lanes.search_servers import as_list
 from tfx_plugin.state import paths
@@ -119,9 +119,8 @@ def _read(path: Path) -> Settings:
 
 def _git_folders(top: Path) -> tuple[Path, ...]:
     """Where a worktree or a submodule keeps its HEAD, and then where it keeps its branches."""
-    if not (pointer := text_of(top / ".git")).startswith("gitdir: "):
+    if (own := git_dir_of(top)) == top / ".git":
         return ()
-    own = (top / pointer.removeprefix("gitdir: ").strip()).resolve()
     return own, (own / text_of(own / "commondir").strip()).resolve()
 
 

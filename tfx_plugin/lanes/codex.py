@@ -234,7 +234,7 @@ def _sandbox_flags(task: LaneJob, settings: Mapping[str, Any]) -> tuple[list[str
     """A permission profile for this job. `--sandbox` would switch off the user's own, and its denials with it."""
     config_files = _all_files(task)
     layers = [read_config(path) for path in config_files]
-    user = _merged(map(read_config, _user_files(task.env, task.profile)))
+    user = _user_settings(task.env, task.profile)
     writes, trees = task.access != "read", _trees(task)
     legacy = field(settings, "sandbox_workspace_write") or {}
     temp = {":slash_tmp": "exclude_slash_tmp", ":tmpdir": "exclude_tmpdir_env_var"}
@@ -478,7 +478,7 @@ def read_config(path: Path) -> dict[str, Any]:
 
 def _settings(task: LaneJob) -> dict[str, Any]:
     """What the bare CLI would go by in the job's folder. It skips the config of a project that is not trusted."""
-    user = _merged(map(read_config, _user_files(task.env, task.profile)))
+    user = _user_settings(task.env, task.profile)
     levels = (field(user, "projects", str(folder), "trust_level") for folder in (task.cwd, *_trees(task)))
     if next(filter(None, levels), None) != "trusted":
         return user
@@ -486,6 +486,10 @@ def _settings(task: LaneJob) -> dict[str, Any]:
     # A project may not choose where requests go.
     barred = ("model_provider", "model_providers", "openai_base_url")
     return _merged([user, {key: value for key, value in _merged(map(read_config, own)).items() if key not in barred}])
+
+
+def _user_settings(env: Mapping[str, str], profile: str | None) -> dict[str, Any]:
+    return _merged(map(read_config, _user_files(env, profile)))
 
 
 def _merged(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
@@ -517,14 +521,7 @@ def _expanded(path: str, env: Mapping[str, str]) -> Path:
 
 def has_own_provider(env: Mapping[str, str], profile: str | None) -> bool:
     """Whether requests go to a model provider that takes its own key, or none, in place of Codex's login."""
-    name = "openai"
-    providers: dict[str, dict[str, Any]] = {}
-    for path in _user_files(env, profile):
-        settings = read_config(path)
-        name = str(settings.get("model_provider", name))
-        for key, provider in _tables(settings, "model_providers").items():
-            providers.setdefault(key, {}).update(provider)
-    provider = providers.get(name, {})
+    name, provider = _provider(_user_settings(env, profile))
     return name != "openai" and ("env_key" in provider or not provider.get("requires_openai_auth"))
 
 
@@ -571,7 +568,7 @@ def is_local_profile(env: Mapping[str, str], profile: str, model: str | None) ->
         name, model = own.get("model_provider"), own.get("model", model)
         if not (name and model) or re.search(_HOSTED_MODEL, str(model)):
             return False
-        provider = _provider(env, own, str(name))
+        _, provider = _provider(_user_settings(env, profile))
         is_loopback = urlsplit(str(provider.get("base_url"))).hostname in _LOOPBACK
     except (Misuse, ValueError):
         return False
@@ -579,13 +576,10 @@ def is_local_profile(env: Mapping[str, str], profile: str, model: str | None) ->
     return name in _BUILT_IN_PROVIDERS or (is_loopback and not takes_key)
 
 
-def _provider(env: Mapping[str, str], own: Mapping[str, Any], name: str) -> dict[str, Any]:
-    provider: dict[str, Any] = {}
-    for settings in (read_config(config_path(env)), own):
-        providers = settings.get("model_providers")
-        if isinstance(providers, dict) and isinstance(providers.get(name), dict):
-            provider |= providers[name]
-    return provider
+def _provider(settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The name and the table of the model provider."""
+    name = str(settings.get("model_provider", "openai"))
+    return name, _tables(settings, "model_providers").get(name, {})
 
 
 # Failures

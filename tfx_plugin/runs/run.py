@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from tfx_plugin.git.command import GitFailed
+from tfx_plugin.git.command import GitFailed, git_dir_of
 from tfx_plugin.runs.records import Problem, Proof, RunRecord, decode, encode
 from tfx_plugin.runs.store import Store
 from tfx_plugin.snapshots import Snapshots
@@ -310,11 +310,8 @@ def _without_work_of_others(run: Run, watch: _Watch, before: str, after: str, ch
 
 
 def _reflog(root: Path) -> Path | None:
-    """HEAD's, found without starting git."""
-    git_dir = root / ".git"
-    if git_dir.is_file():
-        git_dir = root / os.fsdecode(git_dir.read_bytes()).removeprefix("gitdir: ").rstrip("\r\n")
-    return git_dir / "logs/HEAD" if os.path.isfile(git_dir / "logs/HEAD") else None
+    reflog = git_dir_of(root) / "logs/HEAD"
+    return reflog if os.path.isfile(reflog) else None
 
 
 def _record_authors(store: Store, record: RunRecord) -> None:

@@ -139,13 +139,8 @@ def _run_to_end(run: Run, work: Work) -> None:
         status, error = ending.status, Problem(ending.message, ending.fix)
     except Cancelled:
         status, error = "cancelled", None
-    except TfxError as expected:
-        error = Problem(expected.message, expected.fix)
-    except OSError as refusal:
-        error = Problem(str(refusal), "fix the error above and run the command again")
-    except Exception as bug:
-        _log_traceback()
-        error = Problem(f"a bug in triflux: {bug!r}", f"please report it, with {run.record.log_path}")
+    except Exception as failure:
+        error = problem_of(failure, run)
     if process.may_have_descendants():
         from tfx_plugin.runs import orphans
 
@@ -156,6 +151,16 @@ def _run_to_end(run: Run, work: Work) -> None:
         _notify(run)
     except (TfxError, OSError) as failure:
         run.log(f"could not run notify: {failure}")
+
+
+def problem_of(failure: Exception, run: Run) -> Problem:
+    """Call it while the failure is being handled, so that a bug's traceback gets into the run's log."""
+    if isinstance(failure, TfxError):
+        return Problem(failure.message, failure.fix)
+    if isinstance(failure, OSError):
+        return Problem(str(failure), "fix the error above and run the command again")
+    _log_traceback()
+    return Problem(f"a bug in triflux: {failure!r}", f"please report it, with {run.record.log_path}")
 
 
 def _notify(run: Run) -> None:

@@ -111,7 +111,7 @@ def own_cargo_target(env: Mapping[str, str], policy: Policy, temp: str) -> dict[
 
 def _cargo_target(env: Mapping[str, str]) -> str:
     """Where the user has Cargo build all their projects, if anywhere."""
-    cargo = env.get("CARGO_HOME") or f"{env.get('HOME') or os.path.expanduser('~')}/.cargo"
+    cargo = env.get("CARGO_HOME") or f"{paths.home_dir(env)}/.cargo"
     settings = text_of(f"{cargo}/config") or text_of(f"{cargo}/config.toml")
     named = re.search(r"""(?m)^[^#\n]*\btarget-dir[ \t]*=[ \t]*["']([^"'\n]+)""", settings)
     configured = os.path.join(os.path.dirname(cargo), named[1]) if named else ""
@@ -313,7 +313,7 @@ def _git_config_keys(env: Mapping[str, str]) -> list[str]:
 
 def _caches(env: Mapping[str, str], policy: Policy, cache: str) -> dict[str, str]:
     """The variables that send each tool to the repository's own cache, or to the user's for reading."""
-    home = env.get("HOME") or os.path.expanduser("~")
+    home = paths.home_dir(env)
     user_cache = f"{home}/Library/Caches" if IS_MAC else env.get("XDG_CACHE_HOME") or f"{home}/.cache"
     granted = [os.path.abspath(policy.tree / os.path.expanduser(path)) for path in (policy.tree, *policy.writable)]
 
@@ -483,7 +483,7 @@ def _mentioned(folders: Sequence[str], texts: Sequence[str]) -> set[str]:
 
 
 def _credential_files(env: Mapping[str, str], policy: Policy) -> list[str]:
-    home = env.get("HOME") or os.path.expanduser("~")
+    home = paths.home_dir(env)
     configs = {f"{home}/.config", env.get("XDG_CONFIG_HOME") or f"{home}/.config"}
     cargo = env.get("CARGO_HOME") or f"{home}/.cargo"
     named = [

@@ -101,7 +101,8 @@ class _Queue:
         except Cancelled:
             return
         except (TfxError, OSError) as failure:
-            self.rows[place] = dataclasses.replace(self.rows[place], status="failed", error=_problem(failure))
+            error = supervisor.problem_of(failure, self._run)
+            self.rows[place] = dataclasses.replace(self.rows[place], status="failed", error=error)
         self._run.log(f"task {place + 1} of {len(self.rows)} is {self.rows[place].status}: {self.rows[place].task}")
         self.report()
 
@@ -164,7 +165,8 @@ class _Queue:
         except Cancelled:
             status = "cancelled"
         except Exception as failure:
-            status, error = failure.status if isinstance(failure, NotDone) else "failed", _problem(failure)
+            status = failure.status if isinstance(failure, NotDone) else "failed"
+            error = supervisor.problem_of(failure, self._run)
         del self._working[run.id]
         run.update(proof=run.record.proof or Proof())
         for notice in proof.caveats(run.record, run.request, succeeded=status == "done"):
@@ -196,15 +198,6 @@ def _with_lane_wishes(request: Request) -> Request:
     wishes = lane_wishes(request.task)
     named = wishes.named[0] if len(wishes.named) == 1 else None
     return dataclasses.replace(request, lane=request.lane or named, excluded=[*request.excluded, *wishes.excluded])
-
-
-def _problem(failure: Exception) -> Problem:
-    if isinstance(failure, TfxError):
-        return Problem(failure.message, failure.fix)
-    if isinstance(failure, OSError):
-        return Problem(str(failure), "fix the error above and run the command again")
-    traceback.print_exception(failure)
-    return Problem(f"a bug in triflux: {failure!r}", "please report it, with the queue's log")
 
 
 FLOW = Flow(

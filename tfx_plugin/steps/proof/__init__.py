@@ -382,21 +382,19 @@ class Prover:
         if not self.needs_work_while_failing or (run.request.continues and not self._earlier_runs()):
             return True
         if is_last or self._was_idle:
-            fix = f'read its answer, then say what you want with `tfx reply {run.id} "…"`'
-            raise NotDone("needs_input", "the worker changed nothing, and the check still fails", fix=fix)
+            raise _needs_direction(run, "the worker changed nothing, and the check still fails")
         self._was_idle = True
         return False
 
     def _end_unchanged(self, check: Check, before: Outcome | None, verdict: Verdict) -> None:
         run = self._ctx.run
-        fix = f'read its answer, then say what you want with `tfx reply {run.id} "…"`'
         _record(run, verdict.result, Proof(), False if check.origin == "flag" else None)
         if before and not before.result.passed:
             _record(run, verdict.result, Proof(flaky=verdict.proof.fixed or [check.command]), False)
             message = "the check passes now although no file changed, so it is flaky or depends on ignored files"
-            raise NotDone("needs_input", message, fix=fix)
+            raise _needs_direction(run, message)
         if check.origin == "flag" or run.worker:
-            raise NotDone("needs_input", "the worker changed nothing, and the check passes without it", fix=fix)
+            raise _needs_direction(run, "the worker changed nothing, and the check passes without it")
 
     def _failure(self, verdict: Verdict, before: Outcome | None) -> AttemptFailure:
         run, proof, outcome = self._ctx.run, verdict.proof, outcome_of(verdict.result)
@@ -560,6 +558,11 @@ def _examiner(ctx: RunContext, work: Work, seconds: float | None = None) -> Exam
 def _record(run: Run, result: CheckResult, proof: Proof, verified: bool | None) -> None:
     if run.worker is None:
         run.update(check=result, proof=proof.shortened(), verified=verified)
+
+
+def _needs_direction(run: Run, message: str) -> NotDone:
+    fix = f'read its answer, then say what you want with `tfx reply {run.id} "…"`'
+    return NotDone("needs_input", message, fix=fix)
 
 
 def withdraw_proof(run: Run) -> None:

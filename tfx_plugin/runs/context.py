@@ -33,7 +33,6 @@ from tfx_plugin.templates.render import render
 
 _OVERLOAD_PAUSES = (2, 8)
 _HANDOVER_BYTES = 4000
-_RECENT_RUNS = 20
 
 _READER = (
     "Nobody can answer questions while you work. "
@@ -62,7 +61,7 @@ def try_to_lock_tree(store: Store, root: Path) -> BinaryIO | None:
 
 def _record_last_changes(store: Store, root: Path) -> None:
     """A run that ended on a full disk could not record what it changed. That is done before anyone else writes."""
-    last = next((record for record in store.latest(root, _RECENT_RUNS) if record.before), None)
+    last = store.last_writer(root)
     if last and not (last.after or last.is_live):
         with lookup.record_lock(last), contextlib.suppress(TfxError, OSError):
             if not (run := Run(store, store.get(last.id))).record.is_live:

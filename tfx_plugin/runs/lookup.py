@@ -43,7 +43,6 @@ _EXIT_CODES = {"done": 0, "partial": 3, "needs_input": 4}
 
 _LISTED_ANSWER_BYTES = 200
 _GLANCE_SECONDS = 2
-_RUNS_SINCE_QUEUE = 500
 
 
 @dataclass(frozen=True)
@@ -192,7 +191,7 @@ def _runs_of_tasks(record: RunRecord) -> list[str]:
 
 def _queue_of(store: Store, record: RunRecord) -> RunRecord | None:
     """A queue is older than its tasks, but it is what the user started."""
-    earlier = store.latest(Path(record.root), _RUNS_SINCE_QUEUE) if record.flow == BRANCH_FLOW else ()
+    earlier = store.open_at(Path(record.root), record.started) if record.flow == BRANCH_FLOW else ()
     return next((queue for queue in earlier if record.id in _runs_of_tasks(queue)), None)
 
 

@@ -4,7 +4,6 @@ import contextlib
 import copy
 import dataclasses
 import itertools
-import math
 import os
 import threading
 import time
@@ -29,7 +28,6 @@ PARENT_JOBS = "TFX_JOBS"
 _REPORT_FIELDS = "report.json"
 _WATCH = "watch-began"
 _SHARED = "shared-files"
-_RECENT_RUNS = 1000
 _MAX_AUTHORED_FILES = 2000
 _MAX_AUTHORED_BYTES = 20_000_000
 
@@ -237,9 +235,9 @@ def pauses_of(store: Store, record: RunRecord) -> list[list[float]]:
 
 def writer_at(store: Store, root: Path, moment: float) -> str | None:
     """The id of the run whose workers and checks could write in this tree at that moment, if any."""
-    for record in store.latest(root, _RECENT_RUNS):
-        is_at_work = record.before and record.flow != "undo" and record.started <= moment <= (record.ended or math.inf)
-        if is_at_work and not any(start < moment < end for start, end in pauses_of(store, record)):
+    for record in store.open_at(root, moment):
+        may_write = record.before and record.flow != "undo"
+        if may_write and not any(start < moment < end for start, end in pauses_of(store, record)):
             return record.id
     return None
 

@@ -66,6 +66,16 @@ class Store:
             return self._runs("ORDER BY started DESC LIMIT ?", limit)
         return self._runs("WHERE root = ? ORDER BY started DESC LIMIT ?", os.fsencode(root), limit)
 
+    def last_writer(self, root: Path) -> RunRecord | None:
+        """The latest run that took a snapshot of this tree."""
+        clause = "WHERE root = ? AND json_extract(record, '$.before') IS NOT NULL ORDER BY started DESC LIMIT 1"
+        return next(iter(self._runs(clause, os.fsencode(root))), None)
+
+    def open_at(self, root: Path, moment: float) -> list[RunRecord]:
+        """The runs that had started by then, and had not ended for the last time. The newest is first."""
+        clause = "WHERE root = ? AND started <= ? AND coalesce(json_extract(record, '$.ended') >= ?, true)"
+        return self._runs(f"{clause} ORDER BY started DESC", os.fsencode(root), moment, moment)
+
     def live(self, root: Path) -> list[RunRecord]:
         return self._runs("WHERE root = ? AND status IN ('running', 'parked')", os.fsencode(root))
 

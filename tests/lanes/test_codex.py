@@ -125,6 +125,21 @@ def test_a_reader_starts_no_mcp_server_and_a_writer_keeps_them(home):
     assert {path.name for path in started.iterdir()} >= {"user", "profile", "project", "plugin"}
 
 
+def test_the_catalogue_of_plugins_is_fetched_only_for_someone_who_may_have_one(home):
+    def fetches():
+        assert run(home, access="write")[1] is None
+        return any((home.path / ".codex/.tmp").glob("plugins*"))
+
+    assert not fetches()
+    configure(home, tables='[plugins."p@shop"]\nenabled = true')
+    assert fetches()
+
+
+def test_a_signed_in_writer_keeps_the_plugins_of_the_account(home):
+    sign_in(home)
+    assert "plugins" not in codex.launch(task(home, access="write")).argv
+
+
 def test_a_signed_in_reader_gets_no_apps_and_searches_the_web_only_when_asked(home, models):
     sign_in(home)
     # Codex offers its newer models web search only from a provider of this name.

@@ -4,8 +4,6 @@ A lane builds a command and reads what the command prints; `runs` owns the proce
 """
 
 import importlib
-import os
-import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path

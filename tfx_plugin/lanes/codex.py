@@ -114,6 +114,8 @@ def launch(task: LaneJob) -> Launch:
     argv = [_native(task.binary), "exec", "--json", "--skip-git-repo-check", "--cd", str(task.cwd)]
     # The first feature retries for ever when offline. The second adds a skill's MCP servers to config.toml.
     argv += ["--disable", "unbounded_connection_retries", "--disable", "skill_mcp_dependency_install"]
+    if task.access == "read" or not _may_have_plugins(task):
+        argv += ["--disable", "plugins"]
     if profile:
         argv += ["--profile", profile]
     # Flags repeat what the profile says, because a project's config would override it.
@@ -149,6 +151,17 @@ def _native(binary: str) -> str:
     places = (script.parents[2], script.parents[1] / "node_modules/@openai")
     found = [program for place in places for program in place.glob("codex-*/vendor/*/bin/codex")]
     return str(found[0]) if len(found) == 1 else binary
+
+
+def _may_have_plugins(task: LaneJob) -> bool:
+    """Even without any, Codex starts to clone their catalogue, and a short job leaves the half-made copy behind."""
+    layers = [read_config(path) for path in _all_files(task)]
+    # A ChatGPT account can bring plugins that are not on this machine yet.
+    return (
+        any(layer.keys() & {"plugins", "marketplaces", "cli_auth_credentials_store"} for layer in layers)
+        or any(os.path.exists(home(task.env) / name) for name in ("plugins", "auth.json"))
+        or not has_own_provider(task.env, task.profile)
+    )
 
 
 def _picture_flags(task: LaneJob) -> Iterator[str]:
@@ -326,7 +339,7 @@ def _reader_mcp_flags(task: LaneJob) -> list[str]:
     )
     # Codex would begin without a server that is slow to start, as one run by npx is. 0 waits for its own timeout.
     wait_for_servers = ["-c", "mcp_optional_startup_grace_ms=0"] if searching else []
-    return ["--disable", "plugins", "--disable", "apps", "-c", f"mcp_servers={{{servers}}}", *wait_for_servers]
+    return ["--disable", "apps", "-c", f"mcp_servers={{{servers}}}", *wait_for_servers]
 
 
 def _strict_schema(schema: Mapping[str, Any]) -> dict[str, Any]:

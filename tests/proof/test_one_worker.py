@@ -39,6 +39,41 @@ def test_a_fix_is_proven_with_one_extra_run_and_the_worker_is_told_what_fails(tf
     assert (again["proof"]["level"], checks_run(again)) == ("passing", 1), "the last result is the next baseline"
 
 
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("echo 'add = max' >> calc.py", ("failed", False, 3)),
+        ("echo 'x = 1' > other.py", ("done", True, 3)),
+        ("echo 'x = 1' >> calc.py", ("done", False, 3)),
+        ("date +%N > report.xml", ("done", True, 2)),
+    ],
+    ids=["broken code", "harmless code", "code every time", "a report"],
+)
+def test_a_pass_does_not_count_for_code_that_was_edited_while_the_check_ran(tfx, home, models, written, expected):
+    models.codex.answers(fix(home), "Fixed.")
+    check = f"python3 -B test_calc.py && {written}"
+
+    run = tfx("auto", "fix add", "--check", check)
+
+    with open(run["log_path"]) as log:
+        checks = log.read().count(f" running {check}")
+    assert (run["status"], run["verified"], checks) == expected
+
+
+def test_a_pass_does_not_count_for_a_tree_that_was_edited_during_a_later_review(tfx, home, models, green):
+    def approve_while_the_user_edits(_):
+        (home.repo / SOURCE).write_text("")
+        return approval()
+
+    models.codex.answers(ADD_TAX, "Added.")
+    models.claude.answers(approve_while_the_user_edits)
+
+    run = tfx("auto", "add tax", "--retry", "ralph")
+
+    assert (run["status"], run["verified"]) == ("failed", False)
+    assert run["error"]["message"].startswith("on the tree as it is now")
+
+
 def test_tests_that_the_baseline_never_got_to_are_not_called_added(tfx, home, models, buggy):
     home.commit({"tests/test_turn.py": "def test_later():\n    pass\n"})
     models.codex.answers(FIX, ADD_TAX, TEST_TAX, "Fixed.")

@@ -462,3 +462,7 @@ def _check_again_if_stale(ctx: RunContext) -> None:
             failure = prover(f"again-{run.record.resumes}")
         if failure:
             raise NotDone("failed", f"on the tree as it is now, {failure.reason}", fix=failure.fix)
+        if ctx.tree.is_unproven:
+            run.update(verified=False, proof=replace(run.record.proof or Proof(), level="none"))
+            fix = "if the check itself writes it, have git ignore those files"
+            run.notice(f"unverified, because code changed again while the check was repeated; {fix}")

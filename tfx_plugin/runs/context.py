@@ -77,6 +77,8 @@ class TreeWatch:
         self._open: contextlib.ExitStack | None = None
         self.is_unproven = run.record.resumes > 0
         """The tree may have changed since the last check ran, by another's hand or in an earlier life of the run."""
+        self.checked: str | None = None
+        """A snapshot of the tree as the last check left it."""
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -104,7 +106,7 @@ class TreeWatch:
                 stack.enter_context(_lock_tree(self._run))
                 begin_watch(self._run)
                 self._note_start()
-                stack.callback(snapshot_after, self._run)
+                stack.callback(self._note_end)
             else:
                 # A reader has nothing to undo, so it may work in a folder that is too big to look through.
                 with contextlib.suppress(TfxError):
@@ -120,6 +122,12 @@ class TreeWatch:
         if stack := self._open:
             self._open = None
             stack.close()
+
+    def _note_end(self) -> None:
+        snapshot_after(self._run)
+        checked, after, self.checked = self.checked, self._run.record.after, None
+        if checked and after and Snapshots(self._run.root).changed(checked, after):
+            self.is_unproven = True
 
     def _note_start(self) -> None:
         run, before, after = self._run, self._run.record.before, self._run.record.after

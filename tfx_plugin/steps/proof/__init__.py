@@ -34,7 +34,7 @@ from tfx_plugin.steps.proof.verdict import (
     outcome_of,
     why_it_cannot_run,
 )
-from tfx_plugin.steps.proof.work import CommitWork, SnapshotWork, Work
+from tfx_plugin.steps.proof.work import CommitWork, SnapshotWork, Work, is_source
 
 if TYPE_CHECKING:
     from tfx_plugin.git.worktrees import Worktree
@@ -192,8 +192,6 @@ class Prover:
         self._has_warned = self._has_worked = self._was_idle = False
         self._last_digest: str | None = None
         self._caveat = ""
-        self._checked_digest: str | None = None
-        """That of the user's tree as the check left it, noted only if the verdict has to wait for more."""
 
     def baseline(self, *, must_run: bool = True) -> Outcome | None:
         """The check before the work. Call it before the first job, so that nothing is paid for if it cannot run."""
@@ -273,8 +271,6 @@ class Prover:
             self._caveat = f"unverified, because {reason}; read {verdict.result.log_path}"
             run.notice(self._caveat)
         self.record_verdict(verdict)
-        if self._checked_digest and self._look().digest() != self._checked_digest:
-            self._ctx.tree.is_unproven = True
         return None
 
     def is_untouched(self) -> bool:
@@ -304,6 +300,7 @@ class Prover:
             work, self._ctx.tree.is_unproven = self._look(), False
             work.remove_bytecode(math.inf)
             now = _examiner(self._ctx, work).run_here(f"check-{label}", proven)
+            self._note_checked_tree(work)
             proof, is_bad = compare(proven, now), is_worse(proven, now) or has_lost_its_report(proven, now)
             if is_bad and run.request.check and run.request.check.origin == "found":
                 is_bad = is_worse(self.baseline(must_run=False), now)
@@ -330,7 +327,7 @@ class Prover:
     def _examine(self, label: str) -> Verdict:
         run, before, work, began = self._ctx.run, self.baseline(), self._look(), time.time()
         idle_digest = self._baselines.get().idle_digest
-        self._ctx.tree.is_unproven, self._checked_digest = False, None
+        self._ctx.tree.is_unproven, self._ctx.tree.checked = False, None
         if before and before.result.passed and work.digest() == idle_digest:
             return Verdict("passes", before.result, Proof("passing"), idle_digest)
         records = [run.record, *self._earlier_runs()]
@@ -344,20 +341,24 @@ class Prover:
         plain, results = _examiner(self._ctx, work), dict[str, CheckResult]()
 
         def run_check(step: str, check: Check) -> CheckResult:
-            if check.copied_from:
-                self._note_checked_tree()
-            return results.setdefault(step, plain.run(step, check))
+            results[step] = plain.run(step, check)
+            if not check.copied_from:
+                self._note_checked_tree(work)
+            return results[step]
 
         verdict = replace(plain, run=run_check).examine(f"check-{label}", work, before, since, commits=self._commits)
         if self.needs_failing_test and verdict.proof.level == "tested":
             verdict = _unless_no_test_failed(verdict, outcome_of(results[f"check-{label}-old-code"]))
-        self._baselines.keep_for_reuse(key, verdict.result, began)
+        if not self._ctx.tree.is_unproven:
+            self._baselines.keep_for_reuse(key, verdict.result, began)
         return verdict
 
-    def _note_checked_tree(self) -> None:
-        """Call it before anything slow, during which the user may edit."""
-        if not (self._commits or self._checked_digest):
-            self._checked_digest = self._look().digest()
+    def _note_checked_tree(self, began: Work) -> None:
+        """A check may write reports and data as it runs. If code changed too, the check may have seen the old code."""
+        if isinstance(began, SnapshotWork) and not self._ctx.run.request.fleet:
+            tree = self._ctx.tree
+            tree.checked, written = began.catch_up(f"{self._ctx.run.id}/checked")
+            tree.is_unproven |= any(map(is_source, written))
 
     def _settle_dispute(self, verdict: Verdict, *, is_last: bool) -> AttemptFailure | None:
         """Returns a warning for the worker, or None if there is nothing left to approve. Otherwise the run ends."""
@@ -369,7 +370,6 @@ class Prover:
             return AttemptFailure(dispute.reason, dispute.evidence, f"read {verdict.result.log_path}", advice)
         from tfx_plugin.steps.proof.review import require_approval
 
-        self._note_checked_tree()
         require_approval(self._ctx, self._look(), dispute, [record.id for record in self._earlier_runs()])
         return None
 

@@ -1,5 +1,7 @@
 """Runs on a branch of their own, and delivering a run's work."""
 
+from pathlib import Path
+
 import pytest
 
 from rig import faulty, shop
@@ -65,6 +67,21 @@ def test_edits_to_tests_wait_on_the_branch_until_accepted(tfx, home, models):
     run = tfx("auto", "fix the total", "--isolation", "worktree", "--check", shop.CHECK)
     assert run["status"] == "needs_input"
     assert tfx("accept")["proof"]["level"] == "reviewed"
+
+
+def test_a_finished_branch_is_checked_out_again_only_for_a_conflict(tfx, home):
+    faulty.codex(home, f"open('calc.py', 'w').write({FIXED!r})\nfinish()")
+    run = tfx("auto", "fix add", "--branch", "--no-check")
+    folder = Path(run["branches"][0]["worktree"])
+    home.commit({"calc.py": BROKEN.replace("a - b", "a * b")})
+    assert not folder.exists()
+
+    assert tfx("merge", run["id"])["status"] == "conflict"
+    assert "<<<<<<<" in (folder / "calc.py").read_text()
+    (folder / "calc.py").write_text(FIXED)
+
+    assert tfx("merge", run["id"])["changed"] == ["calc.py"]
+    assert ((home.repo / "calc.py").read_text(), folder.exists()) == (FIXED, False)
 
 
 def test_a_name_in_use_is_refused_and_drop_spares_a_branch_that_is_checked_out(tfx, home):

@@ -8,6 +8,7 @@ from tfx_plugin.config import settings
 from tfx_plugin.config.settings import approved_sandbox, approved_setup
 from tfx_plugin.flows import Flow
 from tfx_plugin.git.command import find_root
+from tfx_plugin.git.worktrees import Worktree
 from tfx_plugin.runs import lookup
 from tfx_plugin.runs.branch_runs import LAST_MERGE, latest_of
 from tfx_plugin.runs.context import RunContext
@@ -104,19 +105,25 @@ def _merge(ctx: RunContext, source: Run, branches: list[str]) -> None:
     racers = [worker.name for worker in source.record.workers] if source.record.flow == "race" else []
     if worktrees.keys() & racers:
         run.update(losers=[racer for racer in racers if racer not in worktrees])
-    tips = {}
-    for name, worktree in worktrees.items():
-        restore_worktree(run, worktree, ctx.lanes.settings.worktree_copy)
-        worktree.unlock()
-        require_resolved(worktree, merge_command(run, name))
-        tips[name] = commit_all(worktree, f"Finish {name}")
-    result = merge_and_land(ctx, base_ref_of(source.record), tips, worktrees=[each.path for each in worktrees.values()])
+    tips = {name: _last_commit(run, name, worktree) for name, worktree in worktrees.items()}
+    folders = [worktree.path for worktree in worktrees.values() if worktree.is_ready]
+    result = merge_and_land(ctx, base_ref_of(source.record), tips, worktrees=folders)
     if result.conflicts:
         name = result.conflicts[0].worker
+        restore_worktree(run, worktrees[name], ctx.lanes.settings.worktree_copy)
         worktrees[name].begin_merge(result.commit)
         fix = f"resolve it in {worktrees[name].path}, then run `{merge_command(run, name)}` again"
         raise NotDone("conflict", "; ".join(result.problems), fix=fix)
     result.require_complete(run.id)
+
+
+def _last_commit(run: Run, name: str, worktree: Worktree) -> str:
+    """With what the user has since edited in the worktree, if that is still there."""
+    if not worktree.is_ready:
+        return str(worktree.tip())
+    worktree.unlock()
+    require_resolved(worktree, merge_command(run, name))
+    return commit_all(worktree, f"Finish {name}")
 
 
 FLOW = Flow(run=run_flow, params=MergeParams, access="write", check="optional", worktrees=True, resumable=False)

@@ -43,6 +43,24 @@ def test_masking_keeps_every_line_in_its_place_and_can_be_repeated(pieces):
     assert ("SECRET" in once, once.count("\n"), masked(once)) == (False, text.count("\n"), once)
 
 
+def test_many_files_share_a_git_and_each_gets_its_own_patch(home, monkeypatch):
+    names = [*(f"file{n}.py" for n in range(120)), "with space.py", 'quo"ted.py', "a b/a.py", "link"]
+    home.commit(dict.fromkeys(names, "old\n"))
+    for name in names:
+        home.write(home.repo / name, f"diff --git a/file0.py b/file0.py\nnew in {name}\n")
+    (home.repo / "link").unlink()
+    (home.repo / "link").symlink_to("file1.py")
+    calls, git = [], changes.git
+    monkeypatch.setattr(changes, "git", lambda *args, **options: calls.append(args) or git(*args, **options))
+
+    patches = {patch.file: patch.text for patch in changes.patches(home.repo, changes.find_span(home.repo, []))}
+
+    assert {name: text.strip() for name, text in patches.items()} == {
+        name: home.git("diff", "--", name).strip() for name in names
+    }
+    assert len(calls) < 12
+
+
 def test_a_file_that_has_just_been_ignored_is_not_shown_as_a_deletion(home):
     home.commit({"local.cfg": "PRIVATE\n"})
     home.git("rm", "--cached", "local.cfg")

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,7 @@ from tfx_plugin.state.errors import Misuse
 
 MAX_FILE_BYTES = 2**20
 TOO_LARGE = "too large"
+_BATCH = 50
 _SECRET = "looks like a secret"
 _LOCK_FILE = re.compile(r"(\.lock|[.-]lock\.(json|yaml)|(^|/)go\.sum)$")
 _RANGE = re.compile(r"(\S*?)\.\.\.?((?!\.)\S*)")
@@ -111,13 +113,24 @@ def patches(root: Path, span: Span) -> Iterator[Patch]:
     changed, ends = changed_files(root, span), _ends(root, span)
     renames = _differing(root, span, "--find-renames", "--diff-filter=R", "--name-status")
     old_names = dict(zip(renames[2::3], renames[1::3], strict=True))
-    huge = {blob.name for blob in blobs(root, span.head) if blob.size > 16 * MAX_FILE_BYTES} if span.head else set()
-    for file in sorted(changed.keys() - old_names.values()):
-        is_tracked, was = changed[file], old_names.get(file)
-        if file in huge:
-            yield Patch(file, withheld=TOO_LARGE)
-        else:
-            yield _screened(root, file, ends if is_tracked else None, is_tracked=is_tracked, was=was)
+    sizes = {blob.name: blob.size for blob in blobs(root, span.head)} if span.head else {}
+    files = sorted(changed.keys() - old_names.values())
+
+    def is_small(file: str) -> bool:
+        size = sizes.get(file) if span.head else os.path.isfile(root / file) and os.path.getsize(root / file)
+        return bool(size and size <= MAX_FILE_BYTES)
+
+    for batch in (files[start : start + _BATCH] for start in range(0, len(files), _BATCH)):
+        diffs = _diffs(
+            root, ends, [file for file in batch if changed[file] and file not in old_names and is_small(file)]
+        )
+        for file in batch:
+            if sizes.get(file, 0) > 16 * MAX_FILE_BYTES:
+                yield Patch(file, withheld=TOO_LARGE)
+            elif changed[file]:
+                yield _screened(root, file, ends, is_tracked=True, was=old_names.get(file), diff=diffs.get(file))
+            else:
+                yield _screened(root, file, None, is_tracked=False)
     for path in span.paths:
         if any(Path(file).is_relative_to(path) for file in changed):
             continue
@@ -141,8 +154,25 @@ def read_file(root: Path, file: str, commit: str | None = None, *, or_untracked:
     return secrets.masked(data.decode(errors="replace")) or None
 
 
-def _screened(root: Path, file: str, ends: Sequence[str] | None, *, is_tracked: bool, was: str | None = None) -> Patch:
-    """With no `ends`, the whole file. `was` is its name before a rename."""
+def _diffs(root: Path, ends: Sequence[str], files: Sequence[str]) -> dict[str, bytes]:
+    """From one git, since each reads the whole index. A file whose name git puts in quotes is left out."""
+    output = git(root, *_DIFF, *_FORM, "--no-renames", *ends, "--", *files, ok=(0, 1)) if files else b""
+    by_heading = defaultdict[str, bytes](bytes)
+    for part in re.split(rb"(?m)^(?=diff --git )", output):
+        by_heading[os.fsdecode(part.partition(b"\n")[0])] += part  # A file that became a link has two.
+    return {file: diff for file in files if (diff := by_heading.get(f"diff --git a/{file} b/{file}"))}
+
+
+def _screened(
+    root: Path,
+    file: str,
+    ends: Sequence[str] | None,
+    *,
+    is_tracked: bool,
+    was: str | None = None,
+    diff: bytes | None = None,
+) -> Patch:
+    """With no `ends`, the whole file. `was` is its name before a rename, and `diff` its patch, if that is known."""
     path, known_as = root / file, [was, file] if was else [file]
     if any(map(secrets.is_secret_name, known_as)):
         return Patch(file, withheld=_SECRET, is_missed=is_tracked)
@@ -154,7 +184,7 @@ def _screened(root: Path, file: str, ends: Sequence[str] | None, *, is_tracked: 
     if is_on_disk and path.is_file() and path.lstat().st_size > 16 * MAX_FILE_BYTES:
         return Patch(file, withheld=TOO_LARGE)
     compared = ["--find-renames", *ends, "--"] if ends else ["--no-index", "--", os.devnull]
-    data = git(root, *_DIFF, *_FORM, *compared, *known_as, ok=(0, 1))
+    data = diff or git(root, *_DIFF, *_FORM, *compared, *known_as, ok=(0, 1))
     if b"\0" in data:
         return Patch(file, withheld="binary")
     if len(data) > MAX_FILE_BYTES:

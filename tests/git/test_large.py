@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import threading
 import time
 
 import pytest
@@ -106,6 +107,30 @@ def test_a_scan_that_passes_over_folders_misses_nothing(home, project_at, monkey
     assert damaged.finish() == ["a/one"]
     visited.clear()
     assert damaged.finish() == ["a/one"] and "steady/" not in visited
+
+
+@pytest.mark.parametrize("helpers_fail", [False, True])
+def test_a_scan_on_several_cores_finds_what_one_would(home, project, monkeypatch, visited, helpers_fail):
+    home.commit(FILES | {f"wide/{n}/deep/file": str(n) for n in range(20)} | {"wide/7/new.log": "ignored"})
+    for number in range(20):
+        os.mkfifo(home.repo / f"wide/{number}/pipe")
+    alone = project.snapshots.take("alone", whole=True)
+    project.snapshots.forget(["alone"])
+    folders = set(visited)
+    visited.clear()
+    for module, name, value in [
+        (snapshots, "LARGE_INDEX_BYTES", 0), (tree, "MAX_LOOSE", 1), (large, "_FOLDERS_TO_SHARE", 10),
+        (os, "cpu_count", lambda: 3), (threading, "active_count", lambda: 1),
+    ]:  # fmt: skip
+        monkeypatch.setattr(module, name, value)
+    if helpers_fail:
+        monkeypatch.setattr(tree.ContentStore, "for_helper", lambda *_: 1 / 0)
+
+    assert snapshots.Snapshots(home.repo).take("together", whole=True) == alone
+
+    assert (set(visited) == folders) == helpers_fail, "this process visits what no helper has"
+    contents = snapshots.Snapshots(home.repo).contents(alone.id, [f"wide/{n}/deep/file" for n in range(20)])
+    assert list(contents) == [b"%d" % n for n in range(20)]
 
 
 def test_packed_contents_are_kept_once_and_freed_when_forgotten(home, project, project_at, as_large):

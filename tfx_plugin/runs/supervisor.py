@@ -1,6 +1,7 @@
 """Starting a run: recorded first, then carried out by a process that no terminal or shell owns."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -187,6 +188,7 @@ def _fork(main: Callable[[Callable[[], None]], None], log_path: Path) -> None:
     """Returns once `main`, in the new process, has called its argument."""
     if sys.platform == "win32":  # For mypy.
         raise NotImplementedError
+    gc.freeze()  # Or the first collection would copy every page that the two processes share.
     ready, announce = os.pipe()
     if child := os.fork():
         os.close(announce)

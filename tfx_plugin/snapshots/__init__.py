@@ -61,7 +61,7 @@ class Snapshots:
         self._known = self._folder / "known"
         self._names = self._folder / "names"
         self._store = ContentStore(str(self._folder / "contents"))
-        self._read_trees: dict[str, Tree] = {}
+        self._trees: dict[str, Tree] = {}
 
     def take(self, name: str, *, since: str | None = None, whole: bool = False) -> Snapshot:
         """Record the tree, and keep it until `name` is forgotten.
@@ -72,29 +72,29 @@ class Snapshots:
         if since is None:
             require_project(self._root)
         with self._locked("take a snapshot"):
-            index = read_json(str(self._index))
             earlier = self._tree(since) if since else None
-            scan = self._scan(index, earlier)
+            scan = self._scan(earlier)
             with self._store.packing():
                 scan.run()
                 skipped = tuple(sorted(scan.skipped))
-                if _PRIVATE in index:
-                    scan.index[_PRIVATE] = index[_PRIVATE]
+                if _PRIVATE in scan.last_index:
+                    scan.index[_PRIVATE] = scan.last_index[_PRIVATE]
                 crowded = self._add_private(scan, earlier) if whole else ()
             digest = self._keep(name, scan.tree)
-            if scan.index != index:
+            self._trees[digest] = scan.tree
+            if scan.index != scan.last_index:
                 self._save_index(scan.index)
         return Snapshot(digest, skipped, crowded)
 
-    def _scan(self, index: dict[str, Any], since: Tree | None) -> Scan:
+    def _scan(self, since: Tree | None) -> Scan:
         indexes = (self._root / ".git/index", self._index)
         is_large = any(os.path.isfile(path) and os.path.getsize(path) >= LARGE_INDEX_BYTES for path in indexes)
         # Windows has no change time for git to go by, and there a folder's listing brings each file's status.
         if not is_large or os.name == "nt":
-            return Scan(self._root, self._store, index, since)
+            return Scan(self._root, self._store, self._index, since)
         from tfx_plugin.snapshots.large import LargeScan
 
-        return LargeScan(self._root, self._store, index, since, self._known)
+        return LargeScan(self._root, self._store, self._index, since, self._known)
 
     def _add_private(self, scan: Scan, since: Tree | None) -> tuple[str, ...]:
         had_some = since is not None and since.private is not None
@@ -174,9 +174,7 @@ class Snapshots:
 
     def file(self, snapshot: str, name: str) -> tuple[int, bytes] | None:
         """A file's mode and content."""
-        if snapshot not in self._read_trees:
-            self._read_trees[snapshot] = self._tree(snapshot)
-        found = self._read_trees[snapshot].file(name)
+        found = self._tree(snapshot).file(name)
         return found and (found.mode, self._store.get(found.digest))
 
     def content_id(self, snapshot: str) -> str:
@@ -231,7 +229,7 @@ class Snapshots:
         private: set[str] = set()
         for digest in trees:
             with suppress(SnapshotDamaged):
-                tree = self._tree(digest)
+                tree = Tree.load(self._store, digest)
                 listings.update(folder.listing for folder in tree.folders.values())
                 if isinstance(tree.stored_private, str):
                     private.add(tree.stored_private)
@@ -254,7 +252,9 @@ class Snapshots:
         self._index.write_text(json.dumps(index))
 
     def _tree(self, digest: str) -> Tree:
-        return Tree.load(self._store, digest)
+        if digest not in self._trees:
+            self._trees[digest] = Tree.load(self._store, digest)
+        return self._trees[digest]
 
     @contextmanager
     def _locked(self, action: str) -> Iterator[None]:

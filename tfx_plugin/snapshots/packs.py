@@ -29,10 +29,10 @@ class _Place(NamedTuple):
 
 
 class Packs:
-    """One writer at a time. Readers need no lock, though `keep_only` may replace the pack that they knew."""
+    """One writer to a draft name. Readers need no lock, though `keep_only` may replace the pack that they knew."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, folder: str, draft_name: str) -> None:
+        self._folder, self._draft_name = folder, draft_name
         self._tables: dict[str, bytes] = {}
         self._draft: IO[bytes] | None = None
         self._rows: dict[bytes, bytes] = {}
@@ -100,7 +100,7 @@ class Packs:
     def _begin(self) -> None:
         os.makedirs(self._folder, mode=0o700, exist_ok=True)
         self._refresh()
-        self._draft = open(f"{self._folder}/incoming", "wb", 2**20)  # noqa: SIM115
+        self._draft = open(f"{self._folder}/{self._draft_name}", "wb", 2**20)  # noqa: SIM115
 
     def _append(self, key: bytes, content: bytes) -> None:
         assert self._draft

@@ -35,6 +35,7 @@ from tfx_plugin.git.command import (
 )
 from tfx_plugin.state import paths, system
 from tfx_plugin.state.errors import Misuse, TfxError
+from tfx_plugin.state.files import read_json
 
 if TYPE_CHECKING:
     from tfx_plugin.snapshots.packs import Packs
@@ -109,16 +110,20 @@ class Folder(NamedTuple):
 class ContentStore:
     """A content is in a file named by its digest, or else in a pack."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder, self._pack_folder = folder, f"{folder}.packs"
+    def __init__(self, folder: str, draft_name: str = "incoming") -> None:
+        self._folder, self._pack_folder, self._draft_name = folder, f"{folder}.packs", draft_name
         self._loose_left: float = math.inf
         self._loose: Set[str] | None = None  # Listed once, when packing begins.
+
+    def for_helper(self, number: int) -> "ContentStore":
+        """The same store, for a process that puts contents in it while this one does."""
+        return ContentStore(self._folder, f"{self._draft_name}-{number}")
 
     @cached_property
     def _packs(self) -> "Packs":
         from tfx_plugin.snapshots.packs import Packs
 
-        return Packs(self._pack_folder)
+        return Packs(self._pack_folder, self._draft_name)
 
     @property
     def _has_packs(self) -> bool:
@@ -138,13 +143,13 @@ class ContentStore:
             self._loose_left, self._loose = math.inf, None
 
     def put(self, content: bytes) -> str:
-        """Keep `content` and return its digest. One writer at a time."""
+        """Keep `content` and return its digest. One writer to a draft name."""
         digest = hashlib.sha256(content).hexdigest()
         if self._loose is not None and digest not in self._loose:
             self._packs.add(digest, content)
         # Comparing sizes detects a file that a power cut truncated.
         elif self._size(digest) != len(content):
-            with open(f"{self._folder}/incoming", "wb") as file:
+            with open(f"{self._folder}/{self._draft_name}", "wb") as file:
                 file.write(content)
             os.replace(file.name, self.path(digest))
             self._loose_left -= 1
@@ -158,7 +163,7 @@ class ContentStore:
         if not (following := source.read(_PIECE_BYTES)):
             return self.put(piece)
         hashed = hashlib.sha256()
-        with open(f"{self._folder}/incoming", "wb") as file:
+        with open(f"{self._folder}/{self._draft_name}", "wb") as file:
             while piece:
                 hashed.update(piece)
                 file.write(piece)
@@ -319,13 +324,13 @@ def changed_files(before: Tree, after: Tree) -> list[str]:
 class Scan:
     """One pass. It reads only files whose stamp, a hash of their status, is not in the last pass's index."""
 
-    def __init__(self, root: Path, store: ContentStore, index: dict[str, Any], since: Tree | None) -> None:
+    def __init__(self, root: Path, store: ContentStore, last_index: Path, since: Tree | None) -> None:
         self.tree = Tree(store, {}, {})
         self.skipped: set[str] = set()
         self.index: dict[str, Any] = {}
         self._root, self._top = root, f"{root}/"
         self._store = store
-        self._last_index = index
+        self._last_index_file = last_index
         self._since = since or Tree(store, {}, {})
         self._unseen_before = set(self._since.unseen.values())
         if private := self._since.private:
@@ -340,8 +345,14 @@ class Scan:
         self._unasked = [""]
         """The repositories that git has not yet been asked about. Their rules matter only for a new path."""
 
+    @cached_property
+    def last_index(self) -> dict[str, Any]:
+        return read_json(str(self._last_index_file))
+
     def run(self) -> None:
-        pending = [""]
+        self._walk([""])
+
+    def _walk(self, pending: list[str]) -> None:
         while pending:
             pending += self._visit(pending.pop())
 
@@ -408,7 +419,7 @@ class Scan:
 
     def _ask_what_is_ignored(self) -> None:
         while self._unasked:
-            folder = self._unasked.pop()
+            folder = self._unasked[-1]
             try:
                 ignored = ignored_paths(self._root / folder)
             except GitFailed:
@@ -416,6 +427,7 @@ class Scan:
                     raise
                 ignored = ignored_in_plain_folder(self._root / folder)
             self._ignore([folder + path for path in ignored])
+            self._unasked.pop()
 
     def _ignore(self, ignored: list[str]) -> None:
         self._ignored.update(ignored)
@@ -432,14 +444,13 @@ class Scan:
     def _record(self, folder: str, status: os.stat_result, inodes: Inodes, statuses: Statuses) -> bool:
         """Returns whether each of the files is in the folder's listing, with a stamp that can be trusted."""
         stamps = {name: self.stamp(each) for name, each in statuses.items()}
-        # As text, which is not parsed unless the folder has changed.
-        listing, last_text = self._last_index.get(folder, ("", None))
-        if (text := json.dumps(stamps)) != last_text:
-            last_stamps = json.loads(last_text) if isinstance(last_text, str) else {}
+        listing, last_text = self.last_index.get(folder, ("", None))
+        if (text := _stamps_text(stamps)) != last_text:
+            last_stamps = _stamps_in(last_text) if isinstance(last_text, str) else {}
             known = self._last_files(listing)
             files = {}
             for name, stamp in stamps.items():
-                if stamp and name in known and stamp == last_stamps.get(name):
+                if stamp and name in known and str(stamp) == last_stamps.get(name):
                     files[name] = known[name]
                 elif file := self.read(folder + name, statuses[name]):
                     files[name] = file
@@ -447,7 +458,7 @@ class Scan:
             if len(files) < len(stamps) or not all(stamps.values()):
                 # A recently changed or skipped file gets a stamp that never matches, so the next pass reads it.
                 stamps = {name: (stamps[name] or 0) if name in files else 0 for name in stamps}
-                text = json.dumps(stamps)
+                text = _stamps_text(stamps)
         self.index[folder] = [listing, text]
         self.tree.folders[folder] = Folder(status.st_mode, listing)
         return all(stamps.values())
@@ -502,11 +513,21 @@ class Scan:
         return FileIdentity(status.st_ino, status.st_mtime_ns)
 
 
+def _stamps_text(stamps: Stamps) -> str:
+    """The index has one string for a folder, which is quick to load and is split only if the folder has changed."""
+    return "/".join([f"{name}/{stamp}" for name, stamp in stamps.items()])
+
+
+def _stamps_in(text: str) -> dict[str, str]:
+    parts = text.split("/")
+    return dict(zip(parts[::2], parts[1::2], strict=False))
+
+
 class Survey(Scan):
     """A pass that reads and stores nothing."""
 
     def __init__(self, root: Path) -> None:
-        super().__init__(root, ContentStore(os.devnull), {}, None)
+        super().__init__(root, ContentStore(os.devnull), Path(os.devnull), None)
         self.stamps: Stamps = {}
 
     def stamp(self, status: os.stat_result) -> int:

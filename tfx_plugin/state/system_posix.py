@@ -82,6 +82,14 @@ def kill_tree(pid: int) -> None:
     os.killpg(pid, signal.SIGKILL)
 
 
+def give_way(pid: int) -> None:
+    """Lower a child's priority."""
+    try:
+        os.setpriority(os.PRIO_PROCESS, pid, os.nice(0) + 10)
+    except OSError:
+        return  # A sandbox may forbid it.
+
+
 def require_process(pid: int) -> None:
     """Raises OSError if there is none."""
     os.kill(pid, 0)

@@ -94,6 +94,10 @@ def kill_tree(pid: int) -> None:
     subprocess.run([taskkill, "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
 
 
+def give_way(pid: int) -> None:
+    """Nothing that runs here needs it."""
+
+
 def require_process(pid: int) -> None:
     # os.kill(pid, 0) would send Ctrl-C here.
     _winapi.CloseHandle(_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid))

@@ -34,12 +34,12 @@ END = b'"end"\n'
 # A file's time comes from a clock that is up to one tick behind.
 CLOCK_TICK = 0.01
 
-_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*+\"""", re.S)
-_FILTER = re.compile(r"(?<![|>])\|(?!\|)&?+\s*+(?!(?:tee|cat)(?:\s|$|[;&|)]))")
-_COMMAND_END = re.compile(r"&&|\|\||[;\n]")
-_SETS_VARIABLES = re.compile(r"[({]?(?:\w+=.*|env|export|g?make|cross-env)")
-_IN_LOG = re.compile(rb'^(?:=== RUN |running \d+ tests?\r?$|\{"(?:Time":"[^"\n]*","Action|Action)":)', re.M)
-_COLOUR = re.compile(r"\x1b(?:\[[0-9;]*m|\(B)")
+_QUOTED = r"""(?s)\\.|'[^']*'|"(?:\\.|[^"\\])*+\""""
+_FILTER = r"(?<![|>])\|(?!\|)&?+\s*+(?!(?:tee|cat)(?:\s|$|[;&|)]))"
+_COMMAND_END = r"&&|\|\||[;\n]"
+_SETS_VARIABLES = r"[({]?(?:\w+=.*|env|export|g?make|cross-env)"
+_IN_LOG = rb'(?m)^(?:=== RUN |running \d+ tests?\r?$|\{"(?:Time":"[^"\n]*","Action|Action)":)'
+_COLOUR = r"\x1b(?:\[[0-9;]*m|\(B)"
 
 
 @dataclass(frozen=True)
@@ -121,14 +121,14 @@ def _wrap(programs: list[str], env: Mapping[str, str], folder: Path) -> dict[str
 
 def _without_quoted(command: str) -> str:
     """The same length, with only the shell's own syntax left to see."""
-    return _QUOTED.sub(lambda quoted: "_" * len(quoted[0]), command)
+    return re.sub(_QUOTED, lambda quoted: "_" * len(quoted[0]), command)
 
 
 def _is_filtered(command: str) -> bool:
     """Whether some output goes through a program such as tail, so that the log may lack a part of it."""
     syntax = _without_quoted(command)
     in_another_shell = re.search(r"\b(?:ba|z|da)?sh\s+(?:-\w+\s+(?:pipefail\s+)?){0,4}-\w*c\s", syntax)
-    return bool(_FILTER.search(command if in_another_shell else syntax))
+    return bool(re.search(_FILTER, command if in_another_shell else syntax))
 
 
 def _keep_on_pythonpath(command: str, reporters: Path, *, was_set: bool) -> str:
@@ -136,7 +136,7 @@ def _keep_on_pythonpath(command: str, reporters: Path, *, was_set: bool) -> str:
     syntax, pieces, done, end, assigning = _without_quoted(command), [], 0, 0, True
     for word in re.finditer(r"[^\s;&|()]+", syntax):
         gap, end = syntax[end : word.start()], word.end()
-        assigning = assigning or bool(_COMMAND_END.search(gap)) or "(" in gap
+        assigning = assigning or bool(re.search(_COMMAND_END, gap)) or "(" in gap
         if not assigning:
             continue
         name, _, value = command[word.start() : end].partition("=")
@@ -146,7 +146,7 @@ def _keep_on_pythonpath(command: str, reporters: Path, *, was_set: bool) -> str:
             at = word.start() + len("PYTHONPATH=")
             pieces += [command[done:at], shlex.quote(str(reporters)), "::" if empty else ":"]
             done = at
-        assigning = bool(_SETS_VARIABLES.fullmatch(word[0]))
+        assigning = bool(re.fullmatch(_SETS_VARIABLES, word[0]))
     return "".join(pieces) + command[done:]
 
 
@@ -161,12 +161,12 @@ def _lines(log: BinaryIO) -> Iterator[str]:
     while line := log.readline(MAX_LINE):
         if log.tell() > MAX_BYTES:
             raise Unreadable(f"the tests' output is larger than {MAX_BYTES // 1_000_000} MB")
-        yield _COLOUR.sub("", line.decode(errors="replace")).rstrip("\r\n")
+        yield re.sub(_COLOUR, "", line.decode(errors="replace")).rstrip("\r\n")
 
 
 def _shows_tests(log: BinaryIO) -> bool:
     while log.tell() < MAX_BYTES and (piece := log.read(MAX_LINE) + log.readline(MAX_LINE)):
-        if _IN_LOG.search(piece):
+        if re.search(_IN_LOG, piece):
             return True
     return False
 
@@ -283,7 +283,7 @@ class _Reader:
                 test = f"{name} #{seen[name] + 1}"
             report.tests[test] = case.outcome
             if case.outcome == "failed" and len(report.details) < MAX_DETAILS:
-                detail = _COLOUR.sub("", case.detail).strip().encode(errors="replace").decode()
+                detail = re.sub(_COLOUR, "", case.detail).strip().encode(errors="replace").decode()
                 if len(detail) > DETAIL_LENGTH:  # JavaScript puts the message first, and Python last.
                     detail = f"{detail[: DETAIL_LENGTH // 2 - 3]}\n…\n{detail[-DETAIL_LENGTH // 2 :]}"
                 report.details[test] = detail

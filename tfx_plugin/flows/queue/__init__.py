@@ -9,7 +9,6 @@ import copy
 import dataclasses
 import os
 import time
-import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
@@ -22,7 +21,7 @@ from tfx_plugin.routing.intent import lane_wishes
 from tfx_plugin.runs import branch_runs, job, lookup, supervisor
 from tfx_plugin.runs.branch_runs import BranchParams
 from tfx_plugin.runs.context import Draft, RunContext
-from tfx_plugin.runs.records import BRANCH_FLOW, Problem, Proof, Request, RunRecord, decode, encode, from_json
+from tfx_plugin.runs.records import BRANCH_FLOW, Proof, Request, RunRecord, decode, encode, from_json
 from tfx_plugin.runs.run import Cancelled, NotDone, Run, cancel_request, note_pause, save_report
 from tfx_plugin.state import files, locks, paths, watchlist
 from tfx_plugin.state.errors import TfxError

@@ -102,6 +102,17 @@ def test_on_a_real_project_only_the_true_finding_is_reproduced_and_then_fixed(in
     assert state_of(home) == before and tfx("findings")["findings"][0]["id"] == true["id"]
 
 
+def test_a_finding_stays_open_if_its_fix_is_taken_out_while_the_check_runs(change, tfx, home, models):
+    [found] = tfx("review", "--cli", "claude", "--prove")["findings"]
+    models.codex.answers(FIX, "Fixed.", when=FIXING)
+    take_out = f"sed -i 's|price . (100.*|price - percent|' {shop.SOURCE}"
+
+    run = tfx("findings", "fix", found["id"], "--check", f"{shop.CHECK} && {take_out}")
+
+    assert (run["status"], run["verified"], (home.repo / TEST_FILE).exists()) == ("failed", False, False)
+    assert [each["id"] for each in tfx("findings")["findings"]] == [found["id"]]
+
+
 def test_one_command_reviews_proves_and_fixes(change, tfx, home, models):
     models.codex.answers(FIX, "It takes a share now.", when=FIXING)
 

@@ -45,11 +45,13 @@ def test_a_fix_is_proven_with_one_extra_run_and_the_worker_is_told_what_fails(tf
         ("echo 'add = max' >> calc.py", ("failed", False, 3)),
         ("echo 'x = 1' > other.py", ("done", True, 3)),
         ("echo 'x = 1' >> calc.py", ("done", False, 3)),
+        ("date +%N >> query.sql", ("done", True, 3)),
         ("date +%N > report.xml", ("done", True, 2)),
     ],
-    ids=["broken code", "harmless code", "code every time", "a report"],
+    ids=["broken code", "harmless code", "code every time", "a tracked file", "a report"],
 )
 def test_a_pass_does_not_count_for_code_that_was_edited_while_the_check_ran(tfx, home, models, written, expected):
+    home.commit({"query.sql": ""})
     models.codex.answers(fix(home), "Fixed.")
     check = f"python3 -B test_calc.py && {written}"
 
@@ -58,6 +60,14 @@ def test_a_pass_does_not_count_for_code_that_was_edited_while_the_check_ran(tfx,
     with open(run["log_path"]) as log:
         checks = log.read().count(f" running {check}")
     assert (run["status"], run["verified"], checks) == expected
+
+
+def test_a_first_pass_does_not_count_for_code_that_was_edited_while_it_ran(tfx, home):
+    home.commit({"calc.py": FIXED})
+
+    run = tfx("qa", "--check", "python3 -B test_calc.py && echo 'add = max' >> calc.py")
+
+    assert (run["status"], run["verified"]) == ("failed", False)
 
 
 def test_a_pass_does_not_count_for_a_tree_that_was_edited_during_a_later_review(tfx, home, models, green):

@@ -32,7 +32,7 @@ from tfx_plugin.runs.context import Draft, RunContext, as_asked
 from tfx_plugin.runs.job import will_have_price
 from tfx_plugin.runs.process import given_check, refuse_deep_nesting
 from tfx_plugin.runs.records import Check, Fleet, Proof, Request, WorktreeSettings, decode, encode
-from tfx_plugin.runs.run import NotDone, Run, refuse_writing_in_plan_mode
+from tfx_plugin.runs.run import Run, refuse_writing_in_plan_mode
 from tfx_plugin.runs.store import Store
 from tfx_plugin.state import paths
 from tfx_plugin.state.errors import Misuse
@@ -435,7 +435,7 @@ def run_flow(run: Run, available: AvailableLanes) -> None:
     flow, ctx, succeeded = flows.load(run.request.flow), _context(run, available), False
     try:
         flow.run(ctx, decode(flow.params, run.request.params))
-        _check_again_if_stale(ctx)
+        proof.check_again_if_stale(ctx)
         succeeded = True
     finally:
         if run.request.access != "read" and run.record.proof is None:
@@ -450,19 +450,3 @@ def _context(run: Run, available: AvailableLanes) -> RunContext:
     from tfx_plugin.fleet import dispatch
 
     return dispatch.context_for(run, available)
-
-
-def _check_again_if_stale(ctx: RunContext) -> None:
-    """A pass proves only the tree that it ran on."""
-    run = ctx.run
-    if run.record.verified and ctx.tree.is_unproven and run.request.access != "read":
-        with ctx.tree.watching():
-            prover = proof.prover_in_tree(ctx)
-            prover.allows_no_change = True
-            failure = prover(f"again-{run.record.resumes}")
-        if failure:
-            raise NotDone("failed", f"on the tree as it is now, {failure.reason}", fix=failure.fix)
-        if ctx.tree.is_unproven:
-            run.update(verified=False, proof=replace(run.record.proof or Proof(), level="none"))
-            fix = "if the check itself writes it, have git ignore those files"
-            run.notice(f"unverified, because code changed again while the check was repeated; {fix}")

@@ -78,7 +78,7 @@ class TreeWatch:
         self.is_unproven = run.record.resumes > 0
         """The tree may have changed since the last check ran, by another's hand or in an earlier life of the run."""
         self.checked: str | None = None
-        """A snapshot of the tree as the last check left it."""
+        """A snapshot of the tree as it was when the last check began."""
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -100,13 +100,20 @@ class TreeWatch:
         if was_open:
             self._begin()
 
+    def changed_since_check(self) -> list[str]:
+        run, snapshots = self._run, Snapshots(self._run.root)
+        if not self.checked:
+            return []
+        now = run.record.after or snapshots.take(f"{run.id}/since-check", since=self.checked).id
+        return snapshots.changed(self.checked, now)
+
     def _begin(self) -> None:
         with contextlib.ExitStack() as stack:
             if self._run.request.access != "read":
                 stack.enter_context(_lock_tree(self._run))
                 begin_watch(self._run)
                 self._note_start()
-                stack.callback(self._note_end)
+                stack.callback(snapshot_after, self._run)
             else:
                 # A reader has nothing to undo, so it may work in a folder that is too big to look through.
                 with contextlib.suppress(TfxError):
@@ -122,12 +129,6 @@ class TreeWatch:
         if stack := self._open:
             self._open = None
             stack.close()
-
-    def _note_end(self) -> None:
-        snapshot_after(self._run)
-        checked, after, self.checked = self.checked, self._run.record.after, None
-        if checked and after and Snapshots(self._run.root).changed(checked, after):
-            self.is_unproven = True
 
     def _note_start(self) -> None:
         run, before, after = self._run, self._run.record.before, self._run.record.after

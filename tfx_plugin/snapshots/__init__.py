@@ -108,6 +108,11 @@ class Snapshots:
         scan.index[_PRIVATE] = [digest, found.stamps]
         return tuple(found.crowded)
 
+    def keep(self, name: str, snapshot: str) -> None:
+        """Give a snapshot one more name."""
+        with self._locked("take a snapshot"):
+            self._keep(name, self._tree(snapshot))
+
     def survey(self) -> Stamps:
         """A value for each file that changes when the file is written. Nothing is read or stored."""
         return self._survey().stamps

@@ -19,7 +19,7 @@ from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.text import counted, one_line, some_of
 from tfx_plugin.steps.council_review import findings_for_prompt
 from tfx_plugin.steps.findings import close_as_fixed, named_entries, with_ruling
-from tfx_plugin.steps.proof import AttemptFailure, Prover, prover_in_tree, withdraw_proof
+from tfx_plugin.steps.proof import AttemptFailure, Prover, check_again_if_stale, prover_in_tree, withdraw_proof
 from tfx_plugin.steps.retry import as_reply, stop_if_it_asked, work_until_accepted
 
 _HOW = (
@@ -172,6 +172,12 @@ class Fix:
 
         return work_until_accepted(self._ctx, first, judge)
 
+    def confirm(self, prover: Prover) -> None:
+        """In the user's tree, which they may have edited meanwhile."""
+        check_again_if_stale(self._ctx, prover)
+        if failure := self._unless_tests_pass(prover):
+            raise NotDone("failed", f"on the tree as it is now, {failure.reason}", fix=failure.fix)
+
     def _unless_tests_pass(self, prover: Prover) -> AttemptFailure | None:
         """A check that triflux found tolerates old failures, and these tests are among them."""
         if (verdict := prover.verdict) is None:
@@ -215,6 +221,7 @@ def fix_in_tree(ctx: RunContext, findings: Sequence[Finding], role: str, lane: s
         prover = prover_in_tree(ctx, given=list(fix.files))
         fix.require_failing(prover)
         job = fix.work(fix.request(role, lane, task), prover)
+        fix.confirm(prover)
     if not ctx.run.record.changed:
         stop_if_it_asked(job)
     return fix.close_findings()

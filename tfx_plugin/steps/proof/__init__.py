@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfx_plugin import sandbox
+from tfx_plugin.git.command import git, is_repository, split_paths
 from tfx_plugin.runs.context import RunContext
 from tfx_plugin.runs.lookup import undone_by
 from tfx_plugin.runs.process import explain_failure
@@ -182,6 +183,8 @@ class Prover:
         self._ctx, self._look, self._ready, self._commits = ctx, look, ready, commits
         self.verdict: Verdict | None = None
         self.allows_no_change = False
+        self.is_repeat = False
+        """The tree has changed since it passed."""
         self.needs_failing_test = False
         """Where the runner names tests, work is `tested` only if one that passes now fails on the old code."""
         self.tolerates_old_failures = True
@@ -229,6 +232,7 @@ class Prover:
             return self("first", is_last=False)
         result, proof = outcome.result, compare(outcome, outcome)
         _record(self._ctx.run, result, replace(proof, level="passing" if result.passed else "none"), result.passed)
+        self._note_checked(self._look(), by_baseline=True)
         self._ctx.failing_before = None
         reason = f"the check failed with exit {result.exit_code}"
         return None if result.passed else AttemptFailure(reason, evidence(outcome, proof), f"read {result.log_path}")
@@ -298,9 +302,9 @@ class Prover:
 
         def check() -> Verdict:
             work, self._ctx.tree.is_unproven = self._look(), False
+            self._note_checked(work)
             work.remove_bytecode(math.inf)
             now = _examiner(self._ctx, work).run_here(f"check-{label}", proven)
-            self._note_checked_tree(work)
             proof, is_bad = compare(proven, now), is_worse(proven, now) or has_lost_its_report(proven, now)
             if is_bad and run.request.check and run.request.check.origin == "found":
                 is_bad = is_worse(self.baseline(must_run=False), now)
@@ -327,9 +331,12 @@ class Prover:
     def _examine(self, label: str) -> Verdict:
         run, before, work, began = self._ctx.run, self.baseline(), self._look(), time.time()
         idle_digest = self._baselines.get().idle_digest
-        self._ctx.tree.is_unproven, self._ctx.tree.checked = False, None
-        if before and before.result.passed and work.digest() == idle_digest:
+        self._ctx.tree.is_unproven = False
+        # What changed while the baseline ran counts as idle, though the baseline may not have seen it.
+        if before and before.result.passed and work.digest() == idle_digest and not (self.is_repeat and work.changed):
+            self._note_checked(work, by_baseline=True)
             return Verdict("passes", before.result, Proof("passing"), idle_digest)
+        self._note_checked(work)
         records = [run.record, *self._earlier_runs()]
         jobs = [job for record in records for job in run.store.jobs(record.id) if job.access != "read"]
         since = max(self._ready, min((job.started for job in jobs), default=self._ready or math.inf))
@@ -341,24 +348,19 @@ class Prover:
         plain, results = _examiner(self._ctx, work), dict[str, CheckResult]()
 
         def run_check(step: str, check: Check) -> CheckResult:
-            results[step] = plain.run(step, check)
-            if not check.copied_from:
-                self._note_checked_tree(work)
-            return results[step]
+            return results.setdefault(step, plain.run(step, check))
 
         verdict = replace(plain, run=run_check).examine(f"check-{label}", work, before, since, commits=self._commits)
         if self.needs_failing_test and verdict.proof.level == "tested":
             verdict = _unless_no_test_failed(verdict, outcome_of(results[f"check-{label}-old-code"]))
-        if not self._ctx.tree.is_unproven:
-            self._baselines.keep_for_reuse(key, verdict.result, began)
+        self._baselines.keep_for_reuse(key, verdict.result, began)
         return verdict
 
-    def _note_checked_tree(self, began: Work) -> None:
-        """A check may write reports and data as it runs. If code changed too, the check may have seen the old code."""
-        if isinstance(began, SnapshotWork) and not self._ctx.run.request.fleet:
-            tree = self._ctx.tree
-            tree.checked, written = began.catch_up(f"{self._ctx.run.id}/checked")
-            tree.is_unproven |= any(map(is_source, written))
+    def _note_checked(self, work: Work, *, by_baseline: bool = False) -> None:
+        """Record which state of the user's tree the proof is of. The fleet finds out for itself what a check missed."""
+        run, tree = self._ctx.run, self._ctx.tree
+        if isinstance(work, SnapshotWork) and not run.request.fleet:
+            tree.checked = work.start if by_baseline else work.keep_as(f"{run.id}/checked")
 
     def _settle_dispute(self, verdict: Verdict, *, is_last: bool) -> AttemptFailure | None:
         """Returns a warning for the worker, or None if there is nothing left to approve. Otherwise the run ends."""
@@ -457,6 +459,31 @@ def prover_in_worktree(ctx: RunContext, worktree: "Worktree", start: str) -> Pro
         ready=worktree.ready_since,
         commits=True,
     )
+
+
+def check_again_if_stale(ctx: RunContext, prover: Prover | None = None) -> None:
+    """A pass proves only the tree that it ran on."""
+    run, tree = ctx.run, ctx.tree
+    if not run.record.verified or run.request.access == "read" or not (tree.is_unproven or _has_unchecked_edits(ctx)):
+        return
+    with tree.watching():
+        prover = prover or prover_in_tree(ctx)
+        prover.allows_no_change = prover.is_repeat = True
+        failure = prover(f"again-{run.record.resumes}" + (f"-{tree.checked[:8]}" if tree.checked else ""))
+    if failure:
+        raise NotDone("failed", f"on the tree as it is now, {failure.reason}", fix=failure.fix)
+    # Any other file that changes both times is the output of the check, or of a program that is running.
+    if sources := list(filter(is_source, tree.changed_since_check())):
+        withdraw_proof(run)
+        run.notice(f"unverified, because {some_of(sources)} changed again while the check was repeated")
+
+
+def _has_unchecked_edits(ctx: RunContext) -> bool:
+    """Reports and logs are neither source code nor tracked by git."""
+    names, root = ctx.tree.changed_since_check(), ctx.run.root
+    if not names or any(map(is_source, names)):
+        return bool(names)
+    return is_repository(root) and not set(names).isdisjoint(split_paths(git(root, "ls-files", "-z")))
 
 
 @contextlib.contextmanager

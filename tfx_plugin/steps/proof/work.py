@@ -195,10 +195,10 @@ class SnapshotWork(Work):
     def content_id(self) -> str:
         return self._snapshots.content_id(self._now)
 
-    def catch_up(self, name: str) -> tuple[str, list[str]]:
-        """A new snapshot, kept under `name`, and the files that have changed since this work was read."""
-        later = self._snapshots.take(name, since=self.start).id
-        return later, self._snapshots.changed(self._now, later)
+    def keep_as(self, name: str) -> str:
+        """The snapshot of how it is now, which would otherwise go with the next `Work`."""
+        self._snapshots.keep(name, self._now)
+        return self._now
 
     def _find_changed(self) -> list[str]:
         return self._snapshots.changed(self.start, self._now)

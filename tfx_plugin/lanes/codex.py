@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import re
@@ -208,7 +209,7 @@ def _unlisted_mark(model: str) -> str:
     return os.path.join(paths.cache_dir(), "codex-unlisted", f"{model}.json")
 
 
-def _profile(task: LaneJob) -> tuple[str | None, dict[str, Any]]:
+def _profile(task: LaneJob) -> tuple[str | None, Mapping[str, Any]]:
     """The profile's name and settings, if the user has its file. Codex would ignore a missing one."""
     if not task.profile:
         return None, {}
@@ -479,10 +480,14 @@ def profile_path(env: Mapping[str, str], profile: str) -> Path:
     return home(env) / f"{profile}.config.toml"
 
 
-def read_config(path: Path) -> dict[str, Any]:
+# One job consults the same file a dozen times, and Codex adds a table to it for every project.
+_parsed = functools.lru_cache(maxsize=8)(parse_newer_toml)
+
+
+def read_config(path: Path) -> Mapping[str, Any]:
     """The settings in a config file, or none if it does not exist."""
     try:
-        return parse_newer_toml(path.read_text(encoding="utf-8-sig"))
+        return _parsed(path.read_text(encoding="utf-8-sig"))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError) as error:

@@ -32,6 +32,17 @@ def test_nothing_outside_the_sandbox_is_sent_to_a_folder_that_the_worker_writes(
     assert "/caches/" not in log.read_text() and "tfx-job-" not in log.read_text()
 
 
+def test_codex_workers_do_not_race_over_the_mount_points_in_the_folders_that_they_share(tfx, home, models):
+    del home.env["TMPDIR"]
+    models.codex.answers(Shell('echo "${TMPDIR:-/tmp} $TMP" > temp'), "Done.")
+
+    assert tfx("auto", "fix it", "--no-check")["status"] == "done"
+
+    shared, own = (home.repo / "temp").read_text().split()
+    assert shared == "/tmp" and "tfx-job-" in own
+    assert {path.name for path in home.state.glob("caches/*/.*")} >= {".git", ".codex", ".agents", ".aws"}
+
+
 @on_every_lane
 def test_added_folders_are_protected_and_the_rules_at_the_top_arrive_once(tfx, home, models, lane):
     (beside := home.root / "beside").mkdir()

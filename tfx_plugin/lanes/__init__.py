@@ -87,7 +87,7 @@ class LaneJob:
     @property
     def added(self) -> list[Path]:
         """The writable folders that are the user's, and no cache. They are protected as `cwd` is."""
-        own = (self.shell_env.get("XDG_CACHE_HOME"), self.shell_env.get("TMPDIR"))
+        own = (self.shell_env.get("XDG_CACHE_HOME"), self.shell_env.get("TMP"))
         return [folder for folder in self.writable if str(folder) not in own]
 
 
@@ -104,7 +104,7 @@ class Launch:
     notices: Sequence[str] = ()
     """The user's settings that matter and were dropped. The user is told of each once."""
     mount_points: Sequence[Path] = ()
-    """Those of `sandbox_leftovers` that have to be folders before the CLI starts."""
+    """What has to be a folder before the CLI starts."""
 
 
 @dataclass(frozen=True)

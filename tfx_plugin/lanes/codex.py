@@ -51,6 +51,9 @@ _REQUIREMENTS = SYSTEM_CONFIG.with_name("requirements.toml")
 
 # Codex makes and removes an empty file for each of these that is missing, and its own sandboxes race over them.
 _MOUNT_POINTS = (".claude", ".gemini", ".triflux")
+# It does the same with an empty folder for these, in every writable folder.
+_ALWAYS_COVERED = (".git", ".codex", ".agents", ".aws")
+_TEMP_EXCLUSIONS = {":slash_tmp": "exclude_slash_tmp", ":tmpdir": "exclude_tmpdir_env_var"}
 _PACKAGE_CACHE = (
     r"(?i)/([._]?(\w+[-_])?caches?|\.npm|\.pnpm-store|pnpm/store|\.cargo/(registry|git)|pkg/mod|\.m2/repository)(/|$)"
 )
@@ -111,6 +114,8 @@ def launch(task: LaneJob) -> Launch:
     require_sandbox("codex", task.access, task.env)
     profile, own = _profile(task)
     settings = _settings(task)
+    if _writes_in_shared_temp(task, settings):
+        task = dataclasses.replace(task, shell_env={k: v for k, v in task.shell_env.items() if k != "TMPDIR"})
     model, effort, notices = _model(task, own, settings)
     argv = [_native(task.binary), "exec", "--json", "--skip-git-repo-check", "--cd", str(task.cwd)]
     # The first feature retries for ever when offline. The second adds a skill's MCP servers to config.toml.
@@ -140,8 +145,20 @@ def launch(task: LaneJob) -> Launch:
     env = {**task.env, "RUST_LOG": _LOG_STREAM}
     folders = [task.cwd, *task.added] if task.access in ("write", "network") else []
     leftovers = [folder / name for folder in folders for name in (*PROTECTED, ".aws")]
-    points = [path for path in leftovers if path.name in _MOUNT_POINTS and sys.platform == "linux"]
+    points = [path for path in leftovers if path.name in _MOUNT_POINTS]
+    if cache := task.shell_env.get("XDG_CACHE_HOME"):
+        points += [Path(cache, name) for name in _ALWAYS_COVERED]  # These stay, as other jobs share the cache.
+    points = points if sys.platform == "linux" else []
     return Launch([*argv, "-"], task.prompt.encode(), env, model, effort, leftovers, [*notices, *dropped], points)
+
+
+def _writes_in_shared_temp(task: LaneJob, settings: Mapping[str, Any]) -> bool:
+    """Sandboxes that can write /tmp need one TMPDIR, where they note which of its mount points are in use."""
+    is_narrowed = "default_permissions" in settings or any(
+        field(settings, "sandbox_workspace_write", key) for key in _TEMP_EXCLUSIONS.values()
+    )
+    is_usual = sys.platform == "linux" and Path(task.env.get("TMPDIR") or "/tmp").is_relative_to("/tmp")
+    return is_usual and task.access in ("write", "network") and not is_narrowed
 
 
 def _native(binary: str) -> str:
@@ -251,9 +268,8 @@ def _sandbox_flags(task: LaneJob, settings: Mapping[str, Any]) -> tuple[list[str
     user = _user_settings(task.env, task.profile)
     writes, trees = task.access != "read", _trees(task)
     legacy = field(settings, "sandbox_workspace_write") or {}
-    temp = {":slash_tmp": "exclude_slash_tmp", ":tmpdir": "exclude_tmpdir_env_var"}
     filesystem: dict[str, Any] = {":root": "read"}
-    filesystem |= {name: "write" for name, key in temp.items() if writes and not field(legacy, key)}
+    filesystem |= {name: "write" for name, key in _TEMP_EXCLUSIONS.items() if writes and not field(legacy, key)}
     workspace = {".": "write" if writes else "read"}
     network: dict[str, Any] = {}
     wanted = [_expanded(root, task.env) for root in field(user, "sandbox_workspace_write", "writable_roots") or ()]

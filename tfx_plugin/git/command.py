@@ -123,6 +123,12 @@ def git_dir_of(top: Path) -> Path:
     return dot_git
 
 
+def main_checkout(top: Path) -> Path:
+    """The checkout that `top` is a worktree of, or else `top`."""
+    own = git_dir_of(top)
+    return own.parents[2] if own.match(".git/worktrees/*") else top
+
+
 def git_config(root: Path, *query: str) -> str:
     return as_text(git(root, "config", *query, ok=(0, 1)))
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, cast
 
-from tfx_plugin.git.command import git_dir_of
 from tfx_plugin.state import system
 from tfx_plugin.state.errors import Misuse
 from tfx_plugin.state.literals import Access, Billing, Outcome
@@ -200,12 +199,6 @@ class Lane(Protocol):
 
 def lane_for(cli: str) -> Lane:
     return cast(Lane, importlib.import_module(f"{__name__}.{cli}"))
-
-
-def main_checkout(top: Path) -> Path:
-    """The checkout that `top` is a worktree of, or else `top`."""
-    own = git_dir_of(top)
-    return own.parents[2] if own.match(".git/worktrees/*") else top
 
 
 def require_sandbox(cli: str, access: Access, env: Mapping[str, str]) -> None:

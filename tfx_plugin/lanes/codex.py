@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from tfx_plugin.config.files import parse_newer_toml
+from tfx_plugin.git.command import main_checkout
 from tfx_plugin.lanes import (
     ANOTHER_LANE,
     MAX_ANSWER_CHARS,
@@ -28,7 +29,6 @@ from tfx_plugin.lanes import (
     Transcript,
     checked_name,
     checked_text,
-    main_checkout,
     require_sandbox,
 )
 from tfx_plugin.state import files, paths, programs, system
@@ -145,11 +145,15 @@ def launch(task: LaneJob) -> Launch:
     env = {**task.env, "RUST_LOG": _LOG_STREAM}
     folders = [task.cwd, *task.added] if task.access in ("write", "network") else []
     leftovers = [folder / name for folder in folders for name in (*PROTECTED, ".aws")]
+    points = _mount_points(task, leftovers) if sys.platform == "linux" else []
+    return Launch([*argv, "-"], task.prompt.encode(), env, model, effort, leftovers, [*notices, *dropped], points)
+
+
+def _mount_points(task: LaneJob, leftovers: Iterable[Path]) -> list[Path]:
     points = [path for path in leftovers if path.name in _MOUNT_POINTS]
     if cache := task.shell_env.get("XDG_CACHE_HOME"):
         points += [Path(cache, name) for name in _ALWAYS_COVERED]  # These stay, as other jobs share the cache.
-    points = points if sys.platform == "linux" else []
-    return Launch([*argv, "-"], task.prompt.encode(), env, model, effort, leftovers, [*notices, *dropped], points)
+    return points
 
 
 def _writes_in_shared_temp(task: LaneJob, settings: Mapping[str, Any]) -> bool:

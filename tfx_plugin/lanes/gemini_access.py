@@ -17,7 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tfx_plugin.lanes import ANOTHER_LANE, SECRETS_FILE, LaneJob, gemini_settings, main_checkout
+from tfx_plugin.git.command import main_checkout
+from tfx_plugin.lanes import ANOTHER_LANE, SECRETS_FILE, LaneJob, gemini_settings
 from tfx_plugin.lanes.gemini_guard import EDIT_TOOLS
 from tfx_plugin.lanes.gemini_settings import Carried, Settings, put, texts
 from tfx_plugin.state import files, programs, system

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from tfx_plugin.config.json_text import without_comments
-from tfx_plugin.lanes import LaneJob, main_checkout, search_servers
+from tfx_plugin.git.command import main_checkout
+from tfx_plugin.lanes import LaneJob, search_servers
 from tfx_plugin.state import files, paths
 from tfx_plugin.state.errors import TfxError
 from tfx_plugin.state.files import field

@@ -158,10 +158,11 @@ def _open_plain(path: Path) -> BinaryIO:
 
 def _lines(log: BinaryIO) -> Iterator[str]:
     log.seek(0)
+    colour = re.compile(_COLOUR)
     while line := log.readline(MAX_LINE):
         if log.tell() > MAX_BYTES:
             raise Unreadable(f"the tests' output is larger than {MAX_BYTES // 1_000_000} MB")
-        yield re.sub(_COLOUR, "", line.decode(errors="replace")).rstrip("\r\n")
+        yield colour.sub("", line.decode(errors="replace")).rstrip("\r\n")
 
 
 def _shows_tests(log: BinaryIO) -> bool:

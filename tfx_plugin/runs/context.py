@@ -101,9 +101,9 @@ class TreeWatch:
             self._begin()
 
     def changed_since_check(self) -> list[str]:
-        run, snapshots = self._run, Snapshots(self._run.root)
         if not self.checked:
             return []
+        run, snapshots = self._run, Snapshots(self._run.root)
         now = run.record.after or snapshots.take(f"{run.id}/since-check", since=self.checked).id
         return snapshots.changed(self.checked, now)
 

@@ -137,7 +137,7 @@ def _run_to_end(run: Run, work: Work) -> None:
         work(run)
         status, error = "done", None
     except NotDone as ending:
-        status, error = ending.status, Problem(ending.message, ending.fix)
+        status, error = ending.status, problem_of(ending, run)
     except Cancelled:
         status, error = "cancelled", None
     except Exception as failure:

@@ -22,7 +22,7 @@ def denied_and_allowed(
 ) -> tuple[list[str], list[str]]:
     """`claude` has each settings file, with the folder that its paths start from. `codex` ends with the project's."""
     tree, repository = os.path.realpath(policy.tree), os.path.realpath(policy.repository)
-    home = env.get("HOME") or os.path.expanduser("~")
+    home = paths.home_dir(env)
     entries = [*_claude_entries(claude, paths.claude_dir(env)), *_codex_entries(codex)]
 
     def absolute(pattern: str) -> str:

@@ -346,11 +346,8 @@ class Prover:
             ]
         key = self._baselines.reuse_key(work)
         plain, results = _examiner(self._ctx, work), dict[str, CheckResult]()
-
-        def run_check(step: str, check: Check) -> CheckResult:
-            return results.setdefault(step, plain.run(step, check))
-
-        verdict = replace(plain, run=run_check).examine(f"check-{label}", work, before, since, commits=self._commits)
+        examiner = replace(plain, run=lambda step, check: results.setdefault(step, plain.run(step, check)))
+        verdict = examiner.examine(f"check-{label}", work, before, since, commits=self._commits)
         if self.needs_failing_test and verdict.proof.level == "tested":
             verdict = _unless_no_test_failed(verdict, outcome_of(results[f"check-{label}-old-code"]))
         self._baselines.keep_for_reuse(key, verdict.result, began)

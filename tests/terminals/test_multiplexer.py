@@ -83,6 +83,19 @@ def test_sessions_are_listed_and_ended_one_by_one_on_any_server(home):
     assert ours.panes()[0].pid in [process.pid for process in home.processes()]
 
 
+def test_a_server_that_ends_while_it_is_being_asked_has_no_panes_and_can_be_closed(home):
+    """The programs end at moments that sweep across the calls."""
+    for milliseconds in range(30):
+        listed, closed = (Multiplexer(f"{name}-{milliseconds}", run_here) for name in ("listed", "closed"))
+        brief = ["sleep", str(milliseconds / 1000)]
+        listed.open_session("brief", brief)
+        while listed.panes():
+            pass
+        closed.open_session("brief", brief)
+        closed.close()
+        assert closed.panes() == []
+
+
 def test_the_policy_chooses_psmux_which_gets_its_own_arguments(home, monkeypatch):
     log = home.root / "log"
     record = f"print(json.dumps([*sys.argv[1:], sys.stdin.read()]), file=open({str(log)!r}, 'a'))"

@@ -17,7 +17,10 @@ from tfx_plugin.state import files, programs
 from tfx_plugin.state.errors import TfxError
 
 _PRINT_PANE = ("-P", "-F", "#{pane_id}")
-_NO_SERVER = re.compile(r"no server running|no sessions|no current target|error connecting to .*\(No such file")
+_PRINT_SOCKET = ("display-message", "-p", "#{socket_path}")
+_NO_SERVER = re.compile(
+    r"no server running|server exited|no sessions|no current target|error connecting to .*\(No such file"
+)
 LAYOUTS = {"2x2": "tiled", "1xN": "even-horizontal", "Nx1": "even-vertical"}
 _PER_WINDOW = 10
 _OPTIONS = {
@@ -93,12 +96,7 @@ class Multiplexer:
 
     def panes(self) -> list[Pane]:
         """The panes of all sessions. There are none if the server is not running."""
-        try:
-            listing = self._call("list-panes", "-a", "-F", "#{pane_id} #{pane_pid} #{pane_dead} #{session_name}")
-        except TfxError as error:
-            if _NO_SERVER.search(error.message):
-                return []
-            raise
+        listing = self._call_if_running("list-panes", "-a", "-F", "#{pane_id} #{pane_pid} #{pane_dead} #{session_name}")
         rows = (line.split(" ", 3) for line in listing.splitlines())
         return [Pane(pane, session, int(pid), dead == "1") for pane, pid, dead, session in rows]
 
@@ -145,16 +143,16 @@ class Multiplexer:
         self._call("bind-key", "-n", key, command)
 
     def socket_path(self) -> str:
-        return self._call("display-message", "-p", "#{socket_path}")
+        return self._call(*_PRINT_SOCKET)
 
     def close_session(self, session: str) -> None:
         self._call("kill-session", "-t", self._exactly(session))
 
     def close(self) -> None:
-        """Stop the server, which must be on this machine."""
-        socket = self.socket_path()
-        self._call("kill-server")
-        files.discard(socket)  # tmux leaves it behind.
+        """Stop the server, if it is running. It must be on this machine."""
+        if socket := self._call_if_running(*_PRINT_SOCKET):
+            self._call_if_running("kill-server")
+            files.discard(socket)  # tmux leaves it behind.
 
     def attach_argv(self, session: str) -> list[str]:
         """The command that attaches to the session. The caller runs it in a terminal."""
@@ -162,6 +160,15 @@ class Multiplexer:
 
     def _call(self, *words: str) -> str:
         return self.run(self._argv(*words)).removesuffix("\n")
+
+    def _call_if_running(self, *words: str) -> str:
+        """Empty if there is no server. A server ends with its last pane, which can be in the middle of this call."""
+        try:
+            return self._call(*words)
+        except TfxError as error:
+            if _NO_SERVER.search(error.message):
+                return ""
+            raise
 
     def _argv(self, *words: str) -> list[str]:
         if self.server:

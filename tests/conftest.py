@@ -5,6 +5,7 @@ from unittest import mock
 import pytest
 from hypothesis import settings
 
+from rig.fleet import TEMPORAL
 from rig.home import PINNED_CLIS, Home, toolbox
 from rig.models import Models
 from rig.runners import CARGO, GO
@@ -15,7 +16,8 @@ settings.load_profile("seeded")
 
 # What only some tests need, by the start of their paths.
 PEERS = {
-    "tests/fleet/test_fleet.py": [PINNED_CLIS.parents[2] / "temporal/bin/temporal", "/usr/sbin/sshd"],
+    "tests/fleet/test_fleet.py": [TEMPORAL, "/usr/sbin/sshd"],
+    "tests/fleet/test_server.py": [TEMPORAL],
     "tests/remote/": ["/usr/sbin/sshd"],
     "tests/dashboard/": ["/usr/bin/chromium"],
     "tests/checks/test_reports_go.py": [GO],

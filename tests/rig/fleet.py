@@ -20,6 +20,7 @@ class Machine:
         self.name, self._slots = name, slots
         self.home = Home(fleet.tools, fleet.model_url, clis=["codex"])
         fleet.configure(self.home)
+        self._fleet = fleet
         self.log = self.home.root / "worker.log"
         self.process = None
 
@@ -36,7 +37,7 @@ class Machine:
 
     def wait_until_ready(self):
         until(lambda: "takes checks" in self.log.read_text() or self.process.poll() is not None)
-        assert self.process.poll() is None, self.log.read_text()
+        assert self.process.poll() is None, self.log.read_text() + self._fleet.server_log()
 
     def children(self):
         return [process for process in self.home.processes() if process.pid != self.process.pid]
@@ -67,7 +68,10 @@ class Fleet(contextlib.ExitStack):
 
     def up(self):
         result = self.tfx("fleet", "up")
-        assert result.exit_code == 0, result
+        assert result.exit_code == 0, f"{result}\n{self.server_log()}"
+
+    def server_log(self):
+        return (self.home.state / "fleet/server.log").read_text()
 
     def add(self, *names, slots):
         for name in names:

@@ -24,6 +24,8 @@ from tfx_plugin.state.programs import wait_until
 from tfx_plugin.terminals.ssh import ssh_argv, through_profile
 
 _START_SECONDS = 120
+# Temporal picks its other ports some time before it binds them, and crashes if one has been taken meanwhile.
+_START_ATTEMPTS = 3
 # By default a worker that has died stays listed for five minutes.
 _DROP_DEAD_WORKERS_SOON = ('matching.longPollExpirationInterval="10s"', 'matching.PollerHistoryTTL="25s"')
 
@@ -82,17 +84,31 @@ def _start(fleet: FleetSettings) -> None:
     argv = [binary, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(fleet.port)]
     argv += ["--db-filename", str(_path("temporal.db")), "--namespace", fleet.namespace]
     argv += [f"--dynamic-config-value={setting}" for setting in _DROP_DEAD_WORKERS_SOON]
-    with locks.hold(paths.fleet_server_lock()) as lock, _path("server.log").open("wb") as log:
+    for _ in range(_START_ATTEMPTS):
+        if _try_to_start(argv):
+            return
+
+
+def _try_to_start(argv: Sequence[str]) -> bool:
+    """Returns whether the server lived to print its banner. It answers before that, while it can still crash."""
+    banner = _path("server.out")
+    with (
+        locks.hold(paths.fleet_server_lock()) as lock,
+        banner.open("wb") as out,
+        _path("server.log").open("wb") as log,
+    ):
         server = subprocess.Popen(
             argv,
             cwd=_path(""),
             stdin=subprocess.DEVNULL,
-            stdout=log,
+            stdout=out,
             stderr=log,
             **system.sharing(lock),
             **system.apart(),
         )
     files.write_record(str(_path("server.json")), 1, {"pid": server.pid})
+    wait_until(lambda: server.poll() is not None or banner.stat().st_size, _START_SECONDS)
+    return server.poll() is None
 
 
 def _path(name: str) -> Path:

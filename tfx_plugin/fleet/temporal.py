@@ -81,7 +81,7 @@ async def list_workers(client: Client) -> list[WorkerInfo]:
         task_queue=TaskQueue(name=VERSION),
         task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
     )
-    pollers = (await client.workflow_service.describe_task_queue(request, timeout=TIMEOUT)).pollers
+    pollers = (await client.workflow_service.describe_task_queue(request, retry=True, timeout=TIMEOUT)).pollers
     latest_last = sorted(pollers, key=lambda poller: poller.last_access_time.ToNanoseconds())
     by_machine = {worker.machine: worker for worker in (decode(WorkerInfo, poller.identity) for poller in latest_last)}
     return [by_machine[name] for name in sorted(by_machine)]

@@ -21,6 +21,7 @@ PEERS = {
     "tests/remote/": ["/usr/sbin/sshd"],
     "tests/dashboard/": ["/usr/bin/chromium"],
     "tests/checks/test_reports_go.py": [GO],
+    "tests/proof/test_one_worker.py::test_go_": [GO],
     "tests/checks/test_reports_cargo.py": [CARGO],
     "tests/flows/test_branch.py": ["/usr/bin/gh"],
     "tests/flows/test_pull_requests.py": ["/usr/bin/gh", PINNED_CLIS.parents[2] / "actionlint/bin/actionlint"],

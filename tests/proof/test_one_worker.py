@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from rig import shop
+from rig import runners, shop
 from rig.home import PROJECT
 from rig.replies import Shell, Write
 from rig.shop import CHECK, FIX, LABEL, SOURCE, TOTAL
-from rig.tfx import CALCULATOR, FIXED, Result, approval, fix, rejection
+from rig.tfx import CALCULATOR, FIXED, Result, Tfx, approval, fix, rejection
 
 TEST_FILE = "tests/test_shop.py"
 ADD_TAX = Shell(f"printf '\\n\\ndef tax(price):\\n    return price / 10\\n' >> {SOURCE}")
@@ -91,6 +91,30 @@ def test_tests_that_the_baseline_never_got_to_are_not_called_added(tfx, home, mo
     proof = tfx("auto", "fix the total", "--check", f"{CHECK} -x")["proof"]
 
     assert (proof["fixed"], proof["added"]) == ([TOTAL], ["tests/test_tax.py::test_tax"])
+
+
+@pytest.mark.xdist_group("go")
+def test_go_tests_that_a_panic_kept_from_running_are_not_called_added(home, models):
+    runners.install(home, "go")
+    suite = """package m
+import "testing"
+func TestTable(t *testing.T) { t.Run("old", func(*testing.T) {}) }
+func TestFirst(t *testing.T) { First(nil) }
+func TestLater(t *testing.T) { t.Run("part", func(*testing.T) {}) }
+"""
+    code = "package m\nfunc First(all []int) int { return all[0] }\n"
+    other = 'package m\nimport "testing"\nfunc TestOther(t *testing.T) {}\n'
+    home.commit({"go.mod": "module m\ngo 1.19\n", "m.go": code, "m_test.go": suite, "other_test.go": other})
+    more = suite.replace('t.Run("old"', 't.Run("new", func(*testing.T) {}); t.Run("old"')
+    models.codex.answers(
+        Write("m.go", code.replace("return", "if all == nil { return 0 }; return")),
+        Write("m_test.go", more + "func TestNew(t *testing.T) {}\n"),
+        "Fixed.",
+    )
+
+    proof = Tfx(home)("auto", "fix the panic", "--check", "go test -vet=off")["proof"]
+
+    assert (proof["fixed"], proof["added"]) == (["m::TestFirst"], ["m::TestTable/new", "m::TestNew"])
 
 
 def test_a_new_test_that_fails_on_the_old_code_is_proof_and_needs_no_flag(tfx, models, green):

@@ -16,11 +16,22 @@ from tfx_plugin.git.command import is_build_folder, is_dependency_folder
 from tfx_plugin.runs.records import Check, CheckResult, Proof
 from tfx_plugin.state import files
 from tfx_plugin.state.text import counted, some_of
-from tfx_plugin.steps.proof.work import Versions, Work, is_runner_setting, is_source, is_test_file, split_changes
+from tfx_plugin.steps.proof.work import (
+    MAX_PARSED_BYTES,
+    Versions,
+    Work,
+    is_runner_setting,
+    is_source,
+    is_test_file,
+    split_changes,
+    text_at_start,
+)
 
 _EVIDENCE_BYTES = 8000
 _NAMED_TESTS = 30
 _NO_RESULTS = "the check exited with 0, but no longer reports the tests that it ran before"
+_GO_FUNCTION = r"(?m)^func +(\w+)"
+_GO_TEST = r"(?P<top>[^:]+::(?P<name>(?:Test|Example|Fuzz)\w*))(?:/.*)?"
 _NOT_STARTED = r"""(?mx) ^(?:
       \S*python[\d.]*:\ (No\ module\ named|can't\ open\ file).* | .*Missing\ script:.* | .*\]\ Error\ 12[67]$
     | .*No\ rule\ to\ make\ target\ [^,\n]*Stop.* | .*No\ targets\ specified\ and\ no\ makefile.*
@@ -297,11 +308,24 @@ class Examiner:
         return not (outcome.result.passed or outcome.result.was_stopped or why_it_cannot_run(outcome))
 
 
-def _reached(work: Work, before: Outcome | None, after: Outcome, added: Iterable[str]) -> list[str]:
+def _reached(work: Work, before: Outcome | None, after: Outcome, added: Sequence[str]) -> list[str]:
     if not (before and after.report) or before.result.passed:
         return []
     unchanged = set(after.report.files) - work.changed_set
-    return [test for test in added if test.partition("::")[0] in unchanged]
+    return [test for test in added if test.partition("::")[0] in unchanged] + _reached_in_go(work, before, added)
+
+
+def _reached_in_go(work: Work, before: Outcome, added: Iterable[str]) -> list[str]:
+    """Go names no files, so the functions are compared. One panic ends all the tests of its package."""
+    if not (changed := [name for name in work.changed if name.endswith(".go")]):
+        return []
+    written = set[str]()
+    for name in changed:
+        if name.endswith("_test.go") and (work.folder / name).is_file():
+            old, now = text_at_start(work, name), files.head(work.folder / name, MAX_PARSED_BYTES)[0]
+            written |= {*re.findall(_GO_FUNCTION, now)} - {*re.findall(_GO_FUNCTION, old)}
+    tests = filter(None, (re.fullmatch(_GO_TEST, test) for test in added))
+    return [test[0] for test in tests if test["name"] not in written and before.tests.get(test["top"]) != "passed"]
 
 
 def _is_loaded(name: str) -> bool:

@@ -301,8 +301,7 @@ def split_changes(work: Work, command: str, cwd: str, tested_files: Collection[s
     return split
 
 
-def _text(work: Work, name: str) -> str:
-    """A file as it was at the start."""
+def text_at_start(work: Work, name: str) -> str:
     old = work.original(name) if name in work.changed_set else None
     if name not in work.changed_set and os.path.isfile(work.folder / name):
         with suppress(OSError):
@@ -332,11 +331,11 @@ def _named_files(work: Work, command: str, cwd: str) -> tuple[set[str], bool]:
                 keys += [_FIRST_RULE] if re.search(_BARE_MAKE, line) else []
                 pending += [(body, False, [folder]) for key in keys for body in known.pop(key, ())]
             for name in {_join(folder, word) for word in _executed(line) for folder in (*folders, cwd, "")} - named:
-                is_shell = name.endswith(("sh", ".bats")) or re.match(r"#!.*sh\b", _text(work, name)) is not None
+                is_shell = name.endswith(("sh", ".bats")) or re.match(r"#!.*sh\b", text_at_start(work, name))
                 # What a test script starts is often the program under test.
                 if not is_script or is_shell or re.search(r"(?i)check|verif|test|run", name):
                     named.add(name)
-                    pending += [(_text(work, name), True, folders)] if is_shell else []
+                    pending += [(text_at_start(work, name), True, folders)] if is_shell else []
     return named | _named_in_settings(work, cwd), runs_doctests
 
 
@@ -345,7 +344,7 @@ def _named_in_settings(work: Work, cwd: str) -> set[str]:
     for settings in filter(is_runner_setting, os.listdir(work.folder / cwd) if (work.folder / cwd).is_dir() else ()):
         if not re.search(r"config|package\.json|mocharc|\.ini$|\.cfg$|pyproject", settings):
             continue
-        text = _text(work, _join(cwd, settings)).replace("<rootDir>/", "")
+        text = text_at_start(work, _join(cwd, settings)).replace("<rootDir>/", "")
         words = [word for listed in re.findall(_SETUP_FILE, text) for word in re.findall(r"[\w./-]+", "".join(listed))]
         named |= {_join(cwd, word) for word in words if "." in word}
         named |= {_join(cwd, f"{module.replace('.', '/')}.py") for module in re.findall(r"\W-p ([\w.]+)", text)}
@@ -377,9 +376,9 @@ def _executed(line: str) -> Iterator[str]:
 
 def _recipes(work: Work, folder: str) -> dict[str, list[str]]:
     """What each make target and package script in a folder runs."""
-    recipes = _make_recipes(next(filter(None, (_text(work, _join(folder, name)) for name in _MAKEFILES)), ""))
+    recipes = _make_recipes(next(filter(None, (text_at_start(work, _join(folder, name)) for name in _MAKEFILES)), ""))
     with suppress(ValueError, AttributeError, RecursionError):
-        for name, script in json.loads(_text(work, _join(folder, "package.json"))).get("scripts", {}).items():
+        for name, script in json.loads(text_at_start(work, _join(folder, "package.json"))).get("scripts", {}).items():
             recipes[name].append(str(script))
     return recipes
 

@@ -1,7 +1,8 @@
 """Bytecode for the methods that `dataclasses` writes, kept beside that of our modules.
 
 Python compiles those methods again at every start, which is a third of the time that `tfx auto` spends on imports.
-The key is the source itself, so an entry cannot be out of date.
+The key is the source itself, so an entry cannot be out of date. Each module has a file, so a command reads only what
+it imports.
 """
 
 from __future__ import annotations
@@ -13,26 +14,27 @@ import marshal
 import os
 from typing import Any
 
-_MAX_ENTRIES = 10_000
 
+def install(prefix: str) -> None:
+    """`prefix` is for this version of Python alone, and must be as safe from workers as our own bytecode is."""
+    saved: dict[str, dict[str, bytes]] = {}
+    used: dict[str, dict[str, bytes]] = {}
 
-def install(path: str) -> None:
-    """`path` is for this version of Python alone, and must be as safe from workers as our own bytecode is."""
-    known = _load(path)
-    loaded = len(known)
+    def cached_exec(source: str, module: dict[str, Any], *namespaces: Any) -> None:
+        if (path := f"{prefix}.{module.get('__name__')}") not in saved:
+            saved[path], used[path] = _load(path), {}
+        code = used[path].get(source) or saved[path].get(source) or marshal.dumps(compile(source, "<string>", "exec"))
+        used[path][source] = code
+        exec(marshal.loads(code), module, *namespaces)
 
-    def cached_exec(source: str, *namespaces: Any) -> None:
-        if source not in known:
-            known[source] = marshal.dumps(compile(source, "<string>", "exec"))
-        exec(marshal.loads(known[source]), *namespaces)
-
-    def save_additions() -> None:
-        if len(known) > loaded:
-            _save(path, known)
+    def save_changes() -> None:
+        for path, methods in used.items():
+            if methods.keys() - saved[path].keys():
+                _save(path, methods)
 
     # For that module alone, this hides the built-in.
     vars(dataclasses)["exec"] = cached_exec
-    atexit.register(save_additions)
+    atexit.register(save_changes)
 
 
 def _load(path: str) -> dict[str, bytes]:
@@ -41,7 +43,7 @@ def _load(path: str) -> dict[str, bytes]:
             known = marshal.loads(file.read())
     except (OSError, EOFError, TypeError, ValueError):
         return {}
-    return known if isinstance(known, dict) and len(known) < _MAX_ENTRIES else {}
+    return known if isinstance(known, dict) else {}
 
 
 def _save(path: str, known: dict[str, bytes]) -> None:

@@ -15,6 +15,14 @@ sys.addaudithook(lambda event, args: event == "compile" and compiled.append(args
 point = dataclasses.make_dataclass("Point", [(sys.argv[2], int, int(sys.argv[3]))], frozen=True)()
 print(point, bool(compiled))
 """
+IMPORTING = """
+import sys
+from launcher import dataclass_cache
+dataclass_cache.install(sys.argv[1])
+sys.addaudithook(lambda event, args: event == "open" and sys.argv[1] in str(args[0]) and print(args[0]))
+for module in sys.argv[2:]:
+    __import__(module)
+"""
 LEAVING = """
 import atexit, sys, threading, time, types
 from launcher import start
@@ -44,8 +52,20 @@ def test_a_dataclass_is_compiled_once_and_again_when_it_or_the_cache_changes(tmp
         "Point(x=2) False",
         "Point(y=3) True",
     ]
-    (tmp_path / "cache").write_bytes((tmp_path / "cache").read_bytes()[:100])
+    [saved] = tmp_path.iterdir()
+    assert b"self.y" in saved.read_bytes() and b"self.x" not in saved.read_bytes()
+    saved.write_bytes(saved.read_bytes()[:100])
     assert point("x", "1") == point("x", "1", tmp_path / "missing/cache") == "Point(x=1) True"
+
+
+def test_a_command_reads_the_cached_methods_of_no_module_that_it_does_not_import(tmp_path):
+    def files_opened(modules):
+        return python(IMPORTING, tmp_path / "cache", *modules).stdout
+
+    both = ("tfx_plugin.config.settings", "tfx_plugin.checks.reports")
+    assert all(f"cache.{module}" in files_opened(both) for module in both)
+    assert both[1] not in files_opened(both[:1])
+    assert all((tmp_path / f"cache.{module}").exists() for module in both)
 
 
 def test_threads_exit_handlers_output_and_the_exit_code_outlast_the_quick_exit():

@@ -30,7 +30,7 @@ def figures() -> Iterator[Figure]:
             name = f"tfx auto / codex exec, {'subscription' if signed_in else 'own provider'}"
             auto = functools.partial(succeed, home, TFX, "auto", "say ok")
             bare = functools.partial(succeed, home, *_BARE, stdin="say ok")
-            yield ratio(name, auto, bare, at_most=1.4, rounds=20)
+            yield ratio(name, auto, bare, at_most=1.4, rounds=60)
     for shape, flood in _FLOODS.items():
         yield Figure(f"supervisor's peak memory, 200 MB as {shape}", _peak_megabytes(flood), 60, " MB")
     for place, check in _LOUD_CHECKS.items():

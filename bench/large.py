@@ -91,10 +91,10 @@ def _dispatches(home: Any) -> Iterator[Figure]:
     auto()
     name = f"tfx auto / codex exec, {_FILES:,} files"
     yield ratio(f"{name}, first run", first_auto, bare, at_most=5, rounds=3)
-    yield ratio(f"{name}, later runs", auto, bare, at_most=2, rounds=15)
+    yield ratio(f"{name}, later runs", auto, bare, at_most=2, rounds=40)
     for number in range(_IGNORED_FILES):
         home.write(home.repo / f"node_modules/package{number // 100}/lib{number // 20}/file{number}.js", "")
-    yield ratio(f"{name}, {_IGNORED_FILES:,} ignored", auto, bare, at_most=2, rounds=15)
+    yield ratio(f"{name}, {_IGNORED_FILES:,} ignored", auto, bare, at_most=2, rounds=40)
 
 
 def _worktree(home: Any) -> Figure:

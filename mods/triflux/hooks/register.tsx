@@ -8,6 +8,14 @@ import { figures, LEAD, SEPARATOR } from './figures.ts'
 const REDRAW_MS = 20_000
 
 export const register: Register = on => {
+  // Draws overlap, and an earlier one that reported last would hide the HUD's row along with the band.
+  let lastReport: Promise<unknown> = Promise.resolve()
+  function inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const result = lastReport.then(work)
+    lastReport = result.catch(() => {})
+    return result
+  }
+
   on('session.start', ($, e, next) => {
     if (e.isInteractive) $.clock.every(REDRAW_MS, () => $.ui.invalidate('ui.render'))
     return next(e)
@@ -19,15 +27,18 @@ export const register: Register = on => {
   })
 
   on('session.end', async ($, e, next) => {
-    if (e.reason === 'unload') await report($, false, await $.session.usage())
+    if (e.reason === 'unload') await inTurn(async () => report($, false, await $.session.usage()))
     return next(e)
   })
 
   on('ui.render', { component: 'AbovePrompt' }, async ($, e, next) => {
-    const usage = await $.session.usage()
-    const row = e.props.hasSurvey ? [] : figures(usage, await $.clock.now(), e.props.bodyColumns)
-    // The HUD is in the terminal, so a band on another surface says nothing about it.
-    if (e.surface === 'terminal') await report($, row.length > 0 && !e.props.isCollapsed, usage)
+    const row = await inTurn(async () => {
+      const usage = await $.session.usage()
+      const fitting = e.props.hasSurvey ? [] : figures(usage, await $.clock.now(), e.props.bodyColumns)
+      // The HUD is in the terminal, so a band on another surface says nothing about it.
+      if (e.surface === 'terminal') await report($, fitting.length > 0 && !e.props.isCollapsed, usage)
+      return fitting
+    })
     if (row.length === 0) return next(e)
 
     const { Text } = $.ui.resolve(e)

@@ -1,6 +1,8 @@
 import type { On, RenderSurface, SessionUsage } from 'claude-code'
 import { type Engine, expect, mock, type Mounted, test } from 'claude-code/testing'
 
+declare function setTimeout(callback: (value?: unknown) => void, ms: number): unknown
+
 const NOW = Date.parse('2026-01-01T00:00:00Z')
 const REPORT = '/home/user/.claude/cache/triflux/claude-band/s1'
 const USAGE: SessionUsage = {
@@ -24,7 +26,7 @@ const PROPS = {
 const ROW = 'c 5h 31% 2h05m · 1w 55% 3d04h · ctx 49% · $0.42'
 
 /** A session with these figures, and the files that the mod writes in it. */
-function session($: Engine, on: On, { usage = {}, env = {}, writable = true } = {}) {
+function session($: Engine, on: On, { usage = {}, env = {}, writable = true, beforeWrite = async () => {} } = {}) {
   const files: Record<string, unknown> = {}
   const state = { usage: { ...USAGE, ...usage }, files, clock: mock.clock(on, { now: NOW }) }
   mock.env(on, { HOME: '/home/user', ...env })
@@ -34,7 +36,8 @@ function session($: Engine, on: On, { usage = {}, env = {}, writable = true } = 
   on('session.measure', (_, e) => ({ changed: e.changed }))
   on('session.end', (_, e) => ({ sessionId: e.sessionId }))
   on('ui.render', () => ({ type: 'Box', props: {}, children: [] }))
-  on('fs.write', (_, e) => {
+  on('fs.write', async (_, e) => {
+    await beforeWrite()
     if (!writable) return { deny: 'read-only file system' }
     files[e.path] = JSON.parse(e.text)
     return { value: undefined }
@@ -56,6 +59,18 @@ test('draws the row and reports that it is shown', async ($, on) => {
 
   expect(await row(await draw())).toBe(ROW)
   expect(files).toEqual({ [REPORT]: { shown: true, at: NOW, usage: USAGE } })
+})
+
+test('the latest draw has the last word, however slowly an earlier one reports', async ($, on) => {
+  let writes = 0
+  const beforeWrite = async () => {
+    if (writes++ === 0) await new Promise(resolve => setTimeout(resolve, 200))
+  }
+  const { draw, files } = session($, on, { beforeWrite })
+
+  await Promise.all([draw(), draw({ isCollapsed: true })])
+
+  expect(files).toEqual({ [REPORT]: { shown: false, at: NOW, usage: USAGE } })
 })
 
 test('is yellow from 50% and red from 80%', async ($, on) => {

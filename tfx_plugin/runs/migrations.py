@@ -99,7 +99,9 @@ _SEARCH = """
     )
 )
 
-MIGRATIONS = (_TABLES, _TOTALS, _FLOW_PARAMS, _TOTALS_OF_TASKS, _SEARCH)
+_TOTALS_BY_LANE = "CREATE INDEX job_tallies_by_lane ON job_tallies (lane, cli, hour, jobs, input, output);"
+
+MIGRATIONS = (_TABLES, _TOTALS, _FLOW_PARAMS, _TOTALS_OF_TASKS, _SEARCH, _TOTALS_BY_LANE)
 
 
 def with_flow_params(stored: str) -> str:

@@ -13,6 +13,17 @@ from tfx_plugin.state.usage import RefusedModel, Window
 
 HOUR = 3600
 
+# Each sum reads one stretch of an index. GROUP BY would sort all the period's hours first.
+_SPENT = """
+    WITH RECURSIVE spans(span) AS (SELECT 0 UNION ALL SELECT span + 1 FROM spans WHERE span + 1 < ?2)
+    SELECT (
+        SELECT CASE WHEN sum(jobs) THEN json_array(lane, cli, span, sum(jobs), sum(input), sum(output)) END
+        FROM job_tallies
+        WHERE (lane, cli) = (used.lane, used.cli) AND hour >= ?1 + span * ?3 AND hour < ?1 + (span + 1) * ?3
+    )
+    FROM spans CROSS JOIN (SELECT DISTINCT lane, cli FROM job_tallies WHERE hour >= ?1 ORDER BY lane, cli) AS used
+"""
+
 
 @dataclass(frozen=True)
 class Spent:
@@ -44,12 +55,8 @@ def statuses(store: Store, since: int) -> dict[Status, int]:
 
 def spent_by_lane(store: Store, since: int, *, spans: int, hours_each: int) -> list[Spent]:
     """What each lane's jobs took in each span of time, counted from the hour `since`."""
-    rows = store.query(
-        "SELECT json_array(lane, cli, (hour - ?1) / ?3, sum(jobs), sum(input), sum(output)) FROM job_tallies"
-        " WHERE hour >= ?1 AND hour < ?1 + ?2 * ?3 AND jobs GROUP BY (hour - ?1) / ?3, lane, cli",
-        *(since, spans, hours_each),
-    )
-    return [Spent(lane, cli, span, jobs, Tokens(*tokens)) for lane, cli, span, jobs, *tokens in map(json.loads, rows)]
+    rows = map(json.loads, filter(None, store.query(_SPENT, since, spans, hours_each)))
+    return [Spent(lane, cli, span, jobs, Tokens(*tokens)) for lane, cli, span, jobs, *tokens in rows]
 
 
 @dataclass(frozen=True)
